@@ -1,0 +1,66 @@
+"""Probability distributions over discrete variables as multilinear polynomials."""
+
+from mlrpoly.algebra.variables import Variable
+from mlrpoly.errors import (
+    ArgumentError,
+    DataError,
+    LimitError,
+    MLRError,
+    MLRWarning,
+    NotADistributionError,
+    NotAnEventError,
+    VariableError,
+    ZeroProbabilityError,
+)
+from mlrpoly.inference.evidence import Range
+from mlrpoly.learning.learn import learn
+from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, FixedSize
+from mlrpoly.objects.constructors import (
+    booleans,
+    conditional,
+    from_array,
+    indicator,
+    indicators,
+    mixture,
+    parse,
+    product,
+)
+from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.evaluator import Evaluator
+from mlrpoly.objects.polynomial import Polynomial
+from mlrpoly.report import Report
+from mlrpoly.tables.encoded import EncodedRows
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Approx",
+    "ArgumentError",
+    "ClosedPatterns",
+    "DataError",
+    "Distribution",
+    "EncodedRows",
+    "Evaluator",
+    "Exact",
+    "FixedSize",
+    "LimitError",
+    "MLRError",
+    "MLRWarning",
+    "NotADistributionError",
+    "NotAnEventError",
+    "Polynomial",
+    "Range",
+    "Report",
+    "Variable",
+    "VariableError",
+    "ZeroProbabilityError",
+    "booleans",
+    "conditional",
+    "from_array",
+    "indicator",
+    "indicators",
+    "learn",
+    "mixture",
+    "parse",
+    "product",
+]

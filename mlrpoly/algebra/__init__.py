@@ -1,0 +1,1 @@
+"""Variables, coefficients, and the two forms of terms."""

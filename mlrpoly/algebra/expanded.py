@@ -1,0 +1,81 @@
+"""The expanded form: a coefficient times indicators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from mlrpoly.algebra.coefficients import Coefficient, times
+from mlrpoly.algebra.monomial_products import multiply_monomials
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import Absent, Contraction, Factor, Terms, Weights
+
+Monomial: TypeAlias = tuple[int, ...]
+"""Literals in rising order, at most one per variable. Its size does not grow with the scope."""
+
+
+def one_hot(size: int, code: int) -> Weights:
+    """An indicator as a linear form."""
+    return (0,) * code + (1,) + (0,) * (size - code - 1)
+
+
+class Monomials(Terms[Monomial]):
+    """A polynomial in expanded form."""
+
+    __slots__ = ()
+    form = "expanded"
+
+    def factors(self, key: Monomial) -> Iterable[Factor]:
+        sizes = self.scope.sizes
+        return ((place, one_hot(sizes[place], code)) for place, code in map(self.scope.locate, key))
+
+    def positions(self, key: Monomial) -> Iterable[int]:
+        return map(self.scope.owners.__getitem__, key)
+
+    def moved(self, scope: Scope) -> Monomials:
+        if scope is self.scope:
+            return self
+        images = {}
+        for literal in set().union(*self.coefficients):
+            position, code = self.scope.locate(literal)
+            variable = self.scope.variables[position]
+            images[literal] = scope.literal(scope.positions[variable.name], variable.states[code])
+        if all(literal == image for literal, image in images.items()):
+            return Monomials(scope, self.coefficients)
+        image = images.__getitem__
+        return Monomials(
+            scope,
+            {tuple(sorted(map(image, key))): value for key, value in self.coefficients.items()},
+        )
+
+    def contract(self, weights: Contraction) -> Monomials:
+        scope, rest = self.scope, self.scope.without(weights)
+        owners, offsets = scope.owners, scope.offsets
+        shifts = {
+            position: offsets[position] - rest.offsets[rest.positions[variable.name]]
+            for position, variable in enumerate(scope)
+            if position not in weights
+        }
+        absent = Absent(scope, weights)
+
+        def contracted() -> Iterator[tuple[Monomial, Coefficient]]:
+            for key, value in self.coefficients.items():
+                kept, summed = [], []
+                for literal in key:
+                    position = owners[literal]
+                    if position in shifts:
+                        kept.append(literal - shifts[position])
+                        continue
+                    summed.append(position)
+                    if (likelihood := weights[position]) is not None:
+                        if not (weight := likelihood.get(literal - offsets[position])):
+                            break
+                        value = times(value, weight)
+                else:
+                    yield tuple(kept), times(value, absent.factor(summed))
+
+        return Monomials.collect(rest, contracted())
+
+    def multiply(self, other: Monomials, max_terms: int | None) -> Monomials:
+        product = multiply_monomials(self.scope, self.coefficients, other.coefficients, max_terms)
+        return Monomials(self.scope, product)

@@ -1,0 +1,84 @@
+"""Events: polynomials that take only the values 0 and 1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.fingerprint import fingerprint
+from mlrpoly.algebra.terms import AnyTerms
+
+
+@dataclass(frozen=True)
+class Event:
+    """Terms known to be 0/1-valued.
+
+    `outside` is the complement, where that is known to be a single factored term. With it,
+    `a | b` is `a + b·outside`, which adds no terms beyond those of `b`.
+    """
+
+    inside: AnyTerms
+    outside: AnyTerms | None = None
+
+
+def as_event(terms: AnyTerms) -> Event | None:
+    """The terms as an event, or None if they take another value than 0 and 1."""
+    exact = terms.exact()
+    used = exact.used()
+    if len(used) == 1 and not exact.is_symbolic():
+        values = arithmetic.linear_form(exact, used[0])
+        if not set(values) <= {0, 1}:
+            return None
+        flipped = tuple(int(not value) for value in values)
+        return Event(exact, Products.term(exact.scope, [(used[0], flipped)]))
+    if fingerprint(arithmetic.multiply(exact, exact)) != fingerprint(exact):
+        return None
+    return Event(exact)
+
+
+def negation(event: Event) -> Event:
+    inside, outside = event.inside, event.outside
+    if outside is None:
+        outside = arithmetic.subtract(arithmetic.constant(1), inside)
+    elif inside.form == "expanded":
+        outside = arithmetic.expanded_if_free(outside, max(inside.scope.sizes, default=1))
+    return Event(outside, Products.of(inside) if len(inside) == 1 else _as_box(inside))
+
+
+def _as_box(terms: AnyTerms) -> AnyTerms | None:
+    """Terms in a single variable as one factored term."""
+    return arithmetic.factored_product([terms], terms.scope) if len(terms.used()) == 1 else None
+
+
+def conjunction(left: Event, right: Event) -> Event:
+    return Event(arithmetic.multiply(left.inside, right.inside))
+
+
+def disjunction(left: Event, right: Event) -> Event:
+    """`left | right`. An `|` of n indicators has at most n terms.
+
+    The complement of a state of three is two monomials, so that bound needs the factored form for
+    categorical variables. Expanded operands stay expanded whenever it costs no terms.
+    """
+    scope = left.inside.scope.union(right.inside.scope)
+    expanded = left.inside.form == right.inside.form == "expanded"
+    best = None
+    for whole, rest in sorted([(left, right), (right, left)], key=lambda pair: len(pair[1].inside)):
+        if whole.outside is None:
+            continue
+        extra = arithmetic.multiply(whole.outside, rest.inside)
+        if expanded:
+            extra = arithmetic.expanded_if_free(extra, len(rest.inside))
+        if best is None or extra.form == "expanded":
+            best = arithmetic.add(whole.inside, extra)
+        if not expanded or best.form == "expanded":
+            break
+    if best is None:
+        both = arithmetic.multiply(left.inside, right.inside)
+        best = arithmetic.subtract(arithmetic.add(left.inside, right.inside), both)
+    if best.scope.variables != scope.variables:
+        best = best.moved(scope)
+    if left.outside is None or right.outside is None:
+        return Event(best)
+    return Event(best, arithmetic.multiply(left.outside, right.outside))

@@ -1,0 +1,154 @@
+"""Multiplying sums of monomials: pair by pair, or for large operands as arrays of bit masks."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Collection
+from fractions import Fraction
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+
+from mlrpoly import limits
+from mlrpoly.algebra.coefficients import EXACT, Coefficient, common_denominator, plus, times
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.arrays import Array, blocks
+
+Sum: TypeAlias = dict[tuple[int, ...], Coefficient]
+
+_FEW_PAIRS = 400  # below this, setting up the arrays costs more than it saves
+_MOST_WORDS = 16  # beyond this, masks are mostly zeros and tuples are as fast
+
+
+def multiply_monomials(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum:
+    """The product of two sums on one scope. The limits apply after like terms have merged."""
+    pairs = len(left) * len(right)
+    if pairs > _FEW_PAIRS:
+        left_used, right_used = set().union(*left), set().union(*right)
+        owner = scope.owners.__getitem__
+        if set(map(owner, left_used)).isdisjoint(map(owner, right_used)):  # nothing can merge
+            factors = len(right) * sum(map(len, left)) + len(left) * sum(map(len, right))
+            limits.check_product(pairs, factors, max_terms)
+        literals = sorted(left_used | right_used)
+        arrays = len(literals) <= 64 * _MOST_WORDS and _as_arrays(left.values(), right.values())
+        if arrays:
+            limits.check_pairs(pairs, limits.PAIRS, max_terms)
+            return _by_masks(_Masks(scope, literals), left, right, arrays, max_terms)
+    limits.check_pairs(pairs, limits.SLOW_PAIRS, max_terms)
+    return _by_pairs(scope, left, right, max_terms)
+
+
+def _by_pairs(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum:
+    owner = scope.owners.__getitem__
+    others = [(key, set(map(owner, key)), value) for key, value in right.items()]
+    product: Sum = {}
+    factors = 0
+    for key, value in left.items():
+        literals, positions = set(key), set(map(owner, key))
+        for other_key, other_positions, other_value in others:
+            union = literals.union(other_key)
+            if len(union) != len(positions | other_positions):  # two states of one variable
+                continue
+            merged, term = tuple(sorted(union)), times(value, other_value)
+            if merged in product:
+                product[merged] = plus(product[merged], term)
+            else:
+                product[merged] = term
+                factors += len(merged)
+        limits.check_product(len(product), factors, max_terms)
+    return {key: value for key, value in product.items() if value}
+
+
+def _as_arrays(
+    left: Collection[Coefficient], right: Collection[Coefficient]
+) -> tuple[Array, Array, int | None] | None:
+    """Both sides' coefficients as arrays whose products and sums stay in range, if there are such.
+
+    Fractions become integers over the denominator that is returned third.
+    """
+    left_types, right_types = set(map(type, left)), set(map(type, right))
+    types = left_types | right_types
+    if types <= EXACT:
+        (first, below), (second, other_below) = common_denominator(left), common_denominator(right)
+        dtype = np.int64 if sum(map(abs, first)) * sum(map(abs, second)) < 2**63 else object
+        denominator = below * other_below if Fraction in types else None
+        return np.array(first, dtype), np.array(second, dtype), denominator
+    if types <= {*EXACT, float} and all(1e-140 < abs(v) < 1e140 for v in chain(left, right)):
+        return np.array(list(left), float), np.array(list(right), float), None
+    return None
+
+
+class _Masks:
+    """Monomials as rows of 64-bit words, with one bit for each literal in use."""
+
+    def __init__(self, scope: Scope, literals: list[int]) -> None:
+        self.literals = np.array(literals, np.uint32)
+        self.words = max(1, -(-len(literals) // 64))
+        self.bits = {literal: 1 << place for place, literal in enumerate(literals)}
+        by_variable = dict.fromkeys(map(scope.owners.__getitem__, literals), 0)
+        for literal, bit in self.bits.items():
+            by_variable[scope.owners[literal]] |= bit
+        # The other states of the same variable: a product with any of them is 0.
+        self.rivals = {
+            literal: by_variable[scope.owners[literal]] ^ bit for literal, bit in self.bits.items()
+        }
+
+    def pack(self, monomials: Sum, bits: dict[int, int]) -> Array:
+        masks = (sum(map(bits.__getitem__, key)) for key in monomials)
+        raw = b"".join(mask.to_bytes(8 * self.words, "little") for mask in masks)
+        return np.frombuffer(raw, "<u8").reshape(-1, self.words)
+
+    def unpack(self, masks: Array, degree: int) -> list[tuple[int, ...]]:
+        """The monomials of masks that all have `degree` bits set."""
+        if not degree:
+            return [()] * len(masks)
+        bits = np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little").view(bool)
+        places = np.flatnonzero(bits).reshape(-1, degree)
+        places -= np.arange(0, bits.size, bits.shape[1])[:, None]
+        return list(struct.iter_unpack(f"{degree}I", self.literals.take(places).tobytes()))
+
+
+def _by_masks(
+    layout: _Masks, left: Sum, right: Sum, arrays: tuple[Array, Array, int | None], most: int | None
+) -> Sum:
+    left_values, right_values, denominator = arrays
+    left_masks, right_masks = layout.pack(left, layout.bits), layout.pack(right, layout.bits)
+    rivals = layout.pack(left, layout.rivals)
+    masks, values = left_masks[:0], left_values[:0]  # (terms, words), (terms,)
+    for rows in blocks(len(left), len(right) * layout.words, cells=2**21):
+        unions = (left_masks[rows, None] | right_masks).reshape(-1, layout.words)
+        products = (left_values[rows, None] * right_values).ravel()
+        if rivals[rows].any():
+            possible = ~(rivals[rows, None] & right_masks).any(axis=2).ravel()
+            unions, products = unions[possible], products[possible]
+        masks, values = _merged(np.concatenate([masks, unions]), np.concatenate([values, products]))
+        limits.check_product(len(masks), int(np.bitwise_count(masks).sum()), most)
+
+    degrees = np.bitwise_count(masks).sum(axis=1, dtype=np.int16)
+    product: Sum = {}
+    for degree in np.flatnonzero(np.bincount(degrees)).tolist():
+        alike = np.flatnonzero(degrees == degree)
+        for part in blocks(len(alike), layout.words, cells=2**14):
+            coefficients = values[alike[part]].tolist()
+            if denominator:
+                coefficients = [Fraction(value, denominator) for value in coefficients]
+            keys = layout.unpack(masks[alike[part]], degree)
+            product.update(zip(keys, coefficients, strict=True))
+    return product
+
+
+def _merged(masks: Array, values: Array) -> tuple[Array, Array]:
+    """With the values of equal masks added up, and zeros dropped."""
+    if not len(masks):
+        return masks, values
+    # Float sums depend on their order, so only integers may use the faster, unstable sort.
+    if masks.shape[1] == 1 and values.dtype.kind != "f":
+        order = np.argsort(masks[:, 0])
+    else:
+        order = np.lexsort(masks.T)
+    masks = masks.take(order, axis=0)
+    starts = np.flatnonzero(np.append(True, (masks[1:] != masks[:-1]).any(axis=1)))
+    sums = np.add.reduceat(values.take(order), starts)
+    nonzero = sums != 0
+    return masks.take(starts[nonzero], axis=0), sums[nonzero]

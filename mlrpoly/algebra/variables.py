@@ -1,0 +1,216 @@
+"""Variables and their states."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field
+from itertools import pairwise
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mlrpoly.errors import VariableError, brief, listing, suggestion
+
+Label: TypeAlias = str | int | float | bool
+
+
+def as_label(value: object) -> Label | None:
+    """A value as a plain Python label, or None if it cannot be one."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
+        return int(value)
+    if isinstance(value, float | np.floating) and not math.isnan(value):
+        # By its digits, so that a float32 0.1 is the label 0.1.
+        return float(value if isinstance(value, float) else str(value))
+    return None
+
+
+def label_order(label: Label) -> tuple[bool, Label]:
+    """A sort key for labels of mixed types: numbers come before text."""
+    return isinstance(label, str), label
+
+
+def is_number(value: object) -> bool:
+    """Whether a value is a real number other than NaN or a truth value."""
+    return isinstance(value, Real) and not isinstance(value, bool) and value == value
+
+
+def interval_labels(edges: Iterable[float]) -> tuple[str, ...]:
+    """The states of a variable that is cut at these edges."""
+    bounds = ["-inf", *(str(edge).removesuffix(".0") for edge in edges), "inf"]
+    return tuple(f"({low}, {high}{')' if high == 'inf' else ']'}" for low, high in pairwise(bounds))
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Variable:
+    """A name with finitely many states, each a str, int, float or bool.
+
+    Variables are equal when their names, their sets of states and their edges are.
+
+    A binned variable has `edges`, the cuts between its states: one fewer than the states, with
+    each bin closed on the right. A raw number then stands for its bin. `representatives` holds a
+    number inside each bin, and `dtype` names the pandas type of the column that the variable came
+    from; both only shape the tables that `sample` and `impute` return.
+
+    >>> Variable("color", ["red", "green"]) == Variable("color", ["green", "red"])
+    True
+    >>> Variable("age", edges=[40, 53]).states
+    ('(-inf, 40]', '(40, 53]', '(53, inf)')
+    """
+
+    name: str
+    states: tuple[Label, ...]
+    edges: tuple[float, ...] | None
+    representatives: tuple[float, ...] | None
+    dtype: str | None
+    _codes: dict[Any, int] = field(init=False)
+
+    def __init__(
+        self,
+        name: str,
+        states: Iterable[Label] | None = None,
+        edges: Iterable[float] | None = None,
+        *,
+        representatives: Iterable[float] | None = None,
+        dtype: str | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise VariableError(f"A variable's name must be non-empty text, not {brief(name)}.")
+        cuts = None if edges is None else _checked_edges(name, edges)
+        if states is None:
+            states = (0, 1) if cuts is None else interval_labels(cuts)
+        codes = _checked_states(name, states)
+        if cuts is not None and tuple(codes) != interval_labels(cuts):
+            raise VariableError(
+                f"The states of {name!r} do not match its edges. Leave the states out: "
+                "they follow from the edges."
+            )
+        # Frozen, so the fields are set behind the dataclass's guard.
+        vars(self).update(
+            name=str.__str__(name),
+            states=tuple(codes),
+            edges=cuts,
+            representatives=_checked_representatives(name, cuts, representatives),
+            dtype=dtype,
+            _codes=codes,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Variable):
+            return NotImplemented
+        return (self.name, self.edges) == (other.name, other.edges) and (
+            self._codes.keys() == other._codes.keys()
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.name, len(self.states)))
+
+    def __repr__(self) -> str:
+        if self.edges is not None:
+            return f"Variable({self.name!r}, edges={list(self.edges)})"
+        return f"Variable({self.name!r}, {list(self.states)})"
+
+
+def is_boolean(variable: Variable) -> bool:
+    """Whether the states are 0 and 1, or False and True."""
+    return variable._codes.keys() == {0, 1}
+
+
+def renamed(variable: Variable, name: str) -> Variable:
+    return Variable(
+        name,
+        variable.states,
+        variable.edges,
+        representatives=variable.representatives,
+        dtype=variable.dtype,
+    )
+
+
+def find_code(variable: Variable, value: Any) -> int | None:
+    """The position of the state that a label or a raw number stands for, if there is one."""
+    try:
+        code = variable._codes.get(value)
+    except TypeError:  # unhashable
+        return None
+    if code is None and is_number(value):
+        value = as_label(value) or value
+        if variable.edges is not None:
+            return bisect_left(variable.edges, value)
+        return variable._codes.get(value)
+    return code
+
+
+def code_of(variable: Variable, value: object) -> int:
+    """As `find_code`, but an unknown state is an error."""
+    code = find_code(variable, value)
+    if code is None:
+        raise unknown_state(variable, value)
+    return code
+
+
+def unknown_state(variable: Variable, value: object, advice: str = "") -> VariableError:
+    label = as_label(value)
+    shown = brief(value if label is None else label)
+    return VariableError(
+        f"{variable.name!r} has no state {shown}; its states are "
+        f"{listing(variable.states)}.{suggestion(value, variable.states)}{advice}"
+    )
+
+
+def _checked_states(name: str, states: Iterable[Label]) -> dict[Label, int]:
+    if isinstance(states, str | bytes) or not isinstance(states, Iterable):
+        raise VariableError(f"The states of {name!r} must be a list, not {brief(states)}.")
+    labels = []
+    for state in states:
+        if (label := as_label(state)) is None:
+            raise VariableError(
+                f"A state of {name!r} must be a str, int, float or bool, not {brief(state)}."
+            )
+        labels.append(label)
+    if isinstance(states, Set) and not isinstance(states, type({}.keys())):
+        labels.sort(key=label_order)  # the order of a set changes from run to run
+    codes: dict[Label, int] = {}
+    for position, label in enumerate(labels):
+        if (first := codes.setdefault(label, position)) != position:
+            raise VariableError(
+                f"{name!r} has the states {brief(labels[first])} and {brief(label)}, which are "
+                "equal. Keep one, or write them as different texts."
+            )
+    if not codes:
+        raise VariableError(f"{name!r} needs at least one state.")
+    return codes
+
+
+def _checked_edges(name: str, edges: Iterable[float]) -> tuple[float, ...]:
+    is_list = isinstance(edges, Iterable) and not isinstance(edges, str | Mapping)
+    cuts: list[Any] = [as_label(edge) for edge in edges] if is_list else [None]
+    if not all(is_number(cut) and abs(cut) < math.inf for cut in cuts) or any(
+        low >= high for low, high in pairwise(cuts)
+    ):
+        raise VariableError(
+            f"The edges of {name!r} must be finite numbers in rising order, not {brief(edges)}."
+        )
+    return tuple(cut + 0 for cut in cuts)  # adding 0 turns -0.0 into 0.0
+
+
+def _checked_representatives(
+    name: str, edges: tuple[float, ...] | None, given: Iterable[float] | None
+) -> tuple[float, ...] | None:
+    if given is None:
+        if edges is None:
+            return None
+        return (*edges, math.nextafter(edges[-1], math.inf)) if edges else (0,)
+    values: tuple[Any, ...] = tuple(map(as_label, given))
+    if (
+        edges is None
+        or not all(map(is_number, values))
+        or [bisect_left(edges, value) for value in values] != list(range(len(edges) + 1))
+    ):
+        raise VariableError(f"The representatives of {name!r} must be one number inside each bin.")
+    return values

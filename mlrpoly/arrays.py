@@ -1,0 +1,29 @@
+"""Names for the array types, and the blocking that keeps temporary arrays small."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.signedinteger[Any]]
+
+Codes: TypeAlias = Integers
+"""(rows, variables): the position of each cell's state, or `MISSING`."""
+
+MISSING = -1
+
+
+def blocks(length: int, width: int = 1, cells: int = 2**16) -> Iterator[slice]:
+    """Slices that cover `length` rows of `width` cells, with about `cells` cells in each."""
+    step = max(1, cells // max(1, width))
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def code_type(most_states: int) -> np.dtype[Any]:
+    """The smallest type that holds the codes of a variable with this many states."""
+    return np.min_scalar_type(-most_states - 1)

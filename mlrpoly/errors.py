@@ -1,0 +1,82 @@
+"""The errors and the warning that the library raises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+from typing import Any
+
+
+class MLRError(Exception):
+    """The base of every error that mlrpoly raises."""
+
+
+class MLRWarning(UserWarning):
+    """A result that is usable but deserves a look."""
+
+
+class ArgumentError(MLRError, ValueError, TypeError):
+    """An argument of the wrong kind, or outside its range."""
+
+
+class VariableError(MLRError, ValueError, KeyError):
+    """An unknown or clashing variable or state."""
+
+    # KeyError would print the message in quotes.
+    __str__ = Exception.__str__
+
+
+class DataError(MLRError, ValueError):
+    """A table, text or file that cannot be read as asked."""
+
+
+class NotADistributionError(MLRError, ValueError):
+    """A polynomial that sums to 0, or is negative at the assignment `witness`."""
+
+    def __init__(self, message: str, witness: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.witness = witness
+
+
+class NotAnEventError(MLRError, ValueError, TypeError):
+    """An event, or an operand of `~`, `&` or `|`, that is not 0/1-valued."""
+
+
+class ZeroProbabilityError(MLRError, ValueError, ZeroDivisionError):
+    """Conditioning on something impossible."""
+
+
+class LimitError(MLRError, RuntimeError):
+    """A stated limit of size or time. Where a search was cut short, `best` is what it had found."""
+
+    def __init__(self, message: str, best: Any = None) -> None:
+        super().__init__(message)
+        self.best = best
+
+
+def missing_extra(feature: str, package: str, extra: str) -> ImportError:
+    return ImportError(
+        f'{feature} needs {package}. Install it with: pip install "mlrpoly[{extra}]"', name=package
+    )
+
+
+def brief(value: object, width: int = 60) -> str:
+    """The `repr` of a value, cut to fit in a message."""
+    if isinstance(value, int) and value.bit_length() > 4 * width:
+        return f"an integer of {value.bit_length():,} bits"
+    text = repr(value)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """The first few values, for a message."""
+    shown = [brief(value) for value in islice(values, most + 1)]
+    return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."]) or "none"
+
+
+def suggestion(wrong: object, known: Iterable[object]) -> str:
+    """A sentence that proposes the nearest known value, or nothing if none is near."""
+    by_text = {str(value).casefold(): value for value in islice(known, 10_000)}
+    near = get_close_matches(str(wrong).casefold()[:200], by_text, n=1)
+    return f" Did you mean {brief(by_text[near[0]])}?" if near else ""

@@ -1,0 +1,1 @@
+"""Polynomials as text and as files."""

@@ -1,0 +1,1 @@
+"""Queries on term data: evidence, exact passes, and the compiled engine."""

@@ -1,0 +1,164 @@
+"""What is known about some variables, turned from labels into codes."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any
+
+from mlrpoly.algebra.coefficients import as_coefficient, is_negative, times
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import Likelihood
+from mlrpoly.algebra.variables import (
+    Label,
+    Variable,
+    code_of,
+    find_code,
+    is_number,
+    unknown_state,
+)
+from mlrpoly.errors import ArgumentError, VariableError, brief, listing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range:
+    """Evidence that a variable lies within bounds.
+
+    Numeric and binned variables go by value, and others by the order of their states. Bins are
+    closed on the right, so their edges serve for `above` and `at_most`.
+
+    >>> size = mp.Variable("size", [1, 2, 5, 10])
+    >>> d = mp.from_array([1, 1, 1, 1], [size]).normalize()
+    >>> d.prob({"size": mp.Range(above=1, at_most=7)})
+    Fraction(1, 2)
+    """
+
+    above: Label | None = None
+    at_least: Label | None = None
+    below: Label | None = None
+    at_most: Label | None = None
+
+    def __post_init__(self) -> None:
+        for strict, loose in (("above", "at_least"), ("below", "at_most")):
+            if getattr(self, strict) is not None and getattr(self, loose) is not None:
+                raise ArgumentError(f"A Range takes {strict} or {loose}, not both.")
+
+
+@dataclass(slots=True)
+class Evidence:
+    """By position, the variables fixed to one state, and those with a weight on each state."""
+
+    fixed: dict[int, int] = field(default_factory=dict)
+    weighted: dict[int, Likelihood] = field(default_factory=dict)
+
+    def weights(self) -> dict[int, Likelihood]:
+        return {position: {code: 1} for position, code in self.fixed.items()} | self.weighted
+
+    def __and__(self, other: Evidence) -> Evidence:
+        fixed = self.fixed | other.fixed
+        if (
+            not self.weighted
+            and not other.weighted
+            and len(fixed) == len(self.fixed) + len(other.fixed)
+        ):
+            return Evidence(fixed)
+        weights = self.weights()
+        for position, row in other.weights().items():
+            if (mine := weights.get(position)) is not None:
+                row = {code: times(mine[code], row[code]) for code in row if code in mine}
+            weights[position] = row
+        fixed = {place: code for place, code in fixed.items() if weights[place] == {code: 1}}
+        return Evidence(fixed, {place: row for place, row in weights.items() if place not in fixed})
+
+
+def is_missing(value: object) -> bool:
+    """Whether a value is None, NaN, or one of pandas' marks for a missing cell."""
+    if value is None:
+        return True
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and (value is pandas.NA or value is pandas.NaT):
+        return True
+    return isinstance(value, Real) and value != value
+
+
+def resolve(
+    scope: Scope, pairs: Iterable[tuple[int, Any]], *, skip_unknown: bool = False, advice: str = ""
+) -> Evidence:
+    """Evidence from `(position, value)` pairs. `skip_unknown` sums out a label never seen."""
+    evidence = Evidence()
+    for position, value in pairs:
+        variable = scope.variables[position]
+        if (code := find_code(variable, value)) is not None:
+            evidence.fixed[position] = code
+        elif isinstance(value, Range):
+            evidence.weighted[position] = dict.fromkeys(_codes_within(variable, value), 1)
+        elif isinstance(value, Mapping):
+            evidence.weighted[position] = _likelihood(variable, value)
+        elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
+            codes = sorted({_member_code(variable, member) for member in value})
+            evidence.weighted[position] = dict.fromkeys(codes, 1)
+        elif not (skip_unknown or is_missing(value)):
+            raise unknown_state(variable, value, advice)
+    return evidence
+
+
+def _member_code(variable: Variable, value: object) -> int:
+    if variable.edges is not None and is_number(value):
+        raise VariableError(
+            f"{variable.name!r} is binned at {listing(variable.edges, 20)}, so the number "
+            f"{brief(value)} in a set would stand for its whole bin. List the bins' labels, or "
+            "give a Range between edges."
+        )
+    return code_of(variable, value)
+
+
+def _likelihood(variable: Variable, given: Mapping[Any, Any]) -> Likelihood:
+    weights = {_member_code(variable, state): as_coefficient(w) for state, w in given.items()}
+    for code, weight in weights.items():
+        if is_negative(weight):
+            raise ArgumentError(
+                f"The likelihood of {variable.name}={variable.states[code]!r} must not be "
+                f"negative, but is {brief(weight)}."
+            )
+    return {code: weight for code, weight in sorted(weights.items()) if weight}
+
+
+def _codes_within(variable: Variable, bounds: Range) -> list[int]:
+    codes = list(range(len(variable.states)))
+    for side in (side.name for side in fields(bounds)):
+        if (bound := getattr(bounds, side)) is None:
+            continue
+        values, bound = _comparable(variable, side, bound)
+        codes = [code for code in codes if _HOLDS[side](values[code], bound)]
+    return codes
+
+
+_HOLDS = {
+    "above": operator.gt,
+    "at_least": operator.ge,
+    "below": operator.lt,
+    "at_most": operator.le,
+}
+
+
+def _comparable(variable: Variable, side: str, bound: Any) -> tuple[Sequence[Any], Any]:
+    """A value for each state, and the bound on the same scale."""
+    if variable.edges is not None and is_number(bound):
+        if math.isinf(bound):
+            return range(len(variable.states)), bound
+        if side not in ("above", "at_most") or bound not in variable.edges:
+            raise VariableError(
+                f"{side}={brief(bound)} falls inside a bin of {variable.name!r}, whose edges are "
+                f"{listing(variable.edges, 20)}. Bins are closed on the right: give an edge as "
+                "above= or at_most=, or learn with other bins=."
+            )
+        return range(len(variable.states)), variable.edges.index(bound)
+    if isinstance(bound, Real) and not any(isinstance(state, str) for state in variable.states):
+        if is_missing(bound):
+            raise ArgumentError(f"{side} must be a number, not {brief(bound)}.")
+        return variable.states, bound
+    return range(len(variable.states)), code_of(variable, bound)

@@ -1,0 +1,35 @@
+"""How kernels are compiled, and the arrays that they like."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from mlrpoly.arrays import Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, cache on disk, and release the GIL.
+
+    Threads come from Python and not from Numba's own pool, which aborts the process when two
+    threads enter it at once, or after a fork.
+    """
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # no writable folder for the cache
+        return cast(Function, numba.njit(function, **options))
+
+
+def aligned(*shape: int) -> Floats:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape)
+    raw = np.empty(size + 8)
+    start = -raw.__array_interface__["data"][0] // 8 % 8
+    return raw[start : start + size].reshape(shape)

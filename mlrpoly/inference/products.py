@@ -1,0 +1,163 @@
+"""The NumPy scorer for the factored form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from scipy import sparse
+
+from mlrpoly.algebra.coefficients import log_abs
+from mlrpoly.algebra.terms import AnyTerms, Likelihood, Weights
+from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.inference.scorer import (
+    TINY,
+    Mixture,
+    Neighbours,
+    log_likelihoods,
+    log_sum_exp,
+    pick,
+    quiet_log,
+    shares,
+)
+
+_NEVER = -1e200  # stands for log 0 in matrix products, where -inf times 0 would be NaN
+_DENSE_SHARE = 1 / 12  # of one-hot cells set, from which BLAS beats a sparse product
+_SAFE_LOG = -200  # the weights above this may be divided by
+
+
+def one_hot(codes: Codes, offsets: Integers, dtype: type = float) -> sparse.csr_array:
+    """(rows, literals): 1 where the row shows the literal."""
+    observed = codes != MISSING
+    literals = (codes + offsets[:-1].astype(np.int32))[observed]
+    starts = np.append(0, observed.sum(axis=1).cumsum()).astype(literals.dtype)
+    shape = len(codes), offsets[-1]
+    return sparse.csr_array((np.ones(len(literals), dtype), literals, starts), shape=shape)
+
+
+def log_weights(terms: AnyTerms) -> Floats:
+    """(literals, terms): log |weight|, with 0 throughout for a variable that a term lacks."""
+    scope = terms.scope
+    columns: list[list[int]] = [[] for _ in scope]
+    forms: list[list[Weights]] = [[] for _ in scope]
+    for column, key in enumerate(terms.coefficients):
+        for position, weights in key:
+            columns[position].append(column)
+            forms[position].append(weights)
+    table = np.zeros((scope.offsets[-1], len(terms)))
+    for position, held in enumerate(forms):
+        flat = list(chain.from_iterable(held))
+        if set(map(type, flat)) == {float}:
+            logs = quiet_log(np.abs(np.array(flat)))
+        else:
+            logs = np.array([log_abs(weight) for weight in flat])
+        rows = table[scope.offsets[position] : scope.offsets[position + 1]]
+        rows[:, columns[position]] = logs.reshape(-1, len(rows)).T
+    return table
+
+
+class ProductMixture(Mixture):
+    """A mixture of distributions with independent variables, scored in logs.
+
+    Each factor is scaled to sum to 1, so a missing cell contributes nothing, and the logs of all
+    terms on a block of rows are one matrix product.
+    """
+
+    def __init__(self, terms: AnyTerms) -> None:
+        super().__init__(terms)
+        self.log_masses = np.array([log_abs(value) for value in terms.coefficients.values()])
+        self.log_table = log_weights(terms)  # (literals, terms)
+        for position in range(len(self.sizes)):
+            rows = self.log_table[self.states(position)]
+            log_totals = log_sum_exp(rows.T.copy())
+            rows -= log_totals
+            self.log_masses += log_totals
+        self.has_zeros = bool(np.isinf(self.log_table).any())
+        np.maximum(self.log_table, _NEVER, out=self.log_table)
+
+    def states(self, position: int) -> slice:
+        return slice(self.offsets[position], self.offsets[position + 1])
+
+    @cached_property
+    def table(self) -> Floats:
+        return np.exp(self.log_table)
+
+    def _matrix(self, codes: Codes) -> Array | sparse.csr_array:
+        """`one_hot`, in whichever storage multiplies faster."""
+        shown = np.count_nonzero(codes != MISSING)
+        if len(codes) > 1 and shown > _DENSE_SHARE * len(codes) * len(self.owners):
+            return (codes[:, self.owners] == self.literal_codes).astype(float)
+        return one_hot(codes, self.offsets)
+
+    def term_logs(self, codes: Codes) -> Floats:
+        logs: Floats
+        if len(codes) == 1:
+            logs = self.log_table[(codes + self.offsets[:-1])[codes != MISSING]].sum(axis=0)[None]
+        else:
+            logs = self._matrix(codes) @ self.log_table
+        logs += self.log_masses
+        if self.has_zeros:
+            logs[logs < _NEVER / 2] = -np.inf
+        return logs
+
+    def log_pairs(self, joint: Codes, given: Codes) -> Floats:
+        return np.stack([self.log_sums(joint), self.log_sums(given)])
+
+    def weighted_term_logs(self, weights: Mapping[int, Likelihood]) -> Floats:
+        logs = self.log_masses.copy()
+        for position, likelihood in weights.items():
+            codes = list(likelihood)
+            rows = self.log_table[self.states(position)][codes].T
+            logs += log_sum_exp(rows + log_likelihoods(likelihood, self.sizes[position])[codes])
+        logs[logs < _NEVER / 2] = -np.inf
+        return logs
+
+    def neighbours(self, codes: Codes) -> Neighbours:
+        values, log_unit = np.empty((len(codes), len(self.owners))), np.empty(len(codes))
+        for rows in blocks(len(codes), len(self.log_masses), cells=2**18):
+            find = self._by_division if self._divisors is not None else self._by_logs
+            values[rows], log_unit[rows] = find(codes[rows])
+        # Dividing by a weight magnifies what underflowed, by at most exp(-_SAFE_LOG).
+        return Neighbours(values, log_unit, np.full(len(codes), TINY * np.exp(-_SAFE_LOG)))
+
+    @cached_property
+    def _divisors(self) -> Floats | None:
+        """The reciprocals of the weights, unless some weight is too small to divide by."""
+        return 1 / self.table if self.log_table.min(initial=0) > _SAFE_LOG else None
+
+    def _by_division(self, codes: Codes) -> tuple[Floats, Floats]:
+        assert self._divisors is not None
+        scaled, log_unit = shares(self.term_logs(codes))  # (rows, terms)
+        values = scaled @ self.table.T  # right for every missing cell
+        for position, column in enumerate(codes.T):
+            if len(shown := np.flatnonzero(column != MISSING)):
+                states = self.states(position)
+                without = self._divisors[states][column[shown]]
+                without *= scaled if len(shown) == len(codes) else scaled[shown]
+                values[shown, states] = without @ self.table[states].T
+        return values, log_unit
+
+    def _by_logs(self, codes: Codes) -> tuple[Floats, Floats]:
+        """For tables with zeros: these are counted, and not added into the logs."""
+        zeros = self.log_table <= _NEVER
+        finite, matrix = np.where(zeros, 0, self.log_table), self._matrix(codes)
+        logs, misses = matrix @ finite + self.log_masses, matrix @ zeros.astype(float)
+        values, units = np.empty((len(codes), len(self.owners))), np.empty(codes.shape)
+        for position, column in enumerate(codes.T):
+            states, shown = self.states(position), (column != MISSING)[:, None]
+            without = logs - finite[states][column] * shown
+            without[misses > zeros[states][column] * shown] = -np.inf
+            scaled, units[:, position] = shares(without)
+            values[:, states] = scaled @ self.table[states].T
+        scales, log_unit = shares(units)
+        return values * scales[:, self.owners], log_unit
+
+    def draw(self, chosen: Integers, rng: np.random.Generator) -> Codes:
+        codes = np.empty((len(chosen), len(self.sizes)), np.intp, order="F")
+        for position, size in enumerate(self.sizes):
+            weights, draws = self.table[self.states(position)].T.copy(), rng.random(len(chosen))
+            for rows in blocks(len(chosen), size):
+                codes[rows, position] = pick(weights[chosen[rows]], draws[rows])
+        return codes

@@ -1,0 +1,208 @@
+"""One query at a time: exact passes for exact or small distributions, and the engine otherwise."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mlrpoly.algebra import dense, wide
+from mlrpoly.algebra.coefficients import (
+    NUMERIC,
+    ROUNDED,
+    Coefficient,
+    add_all,
+    divide,
+    is_negative,
+    is_symbolic,
+    log_abs,
+    rounded,
+    simplified,
+    times,
+)
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.arrays import MISSING, Array, Codes, blocks, code_type
+from mlrpoly.errors import ArgumentError, ZeroProbabilityError, listing
+from mlrpoly.inference.evidence import Evidence
+from mlrpoly.inference.passes import all_marginals, restricted
+
+if TYPE_CHECKING:
+    from mlrpoly.inference.engine import Engine
+
+_SMALL = 100  # terms and factors for which a plain pass is not worth a compilation
+_CANCELLATION = math.log(1e-5)
+
+
+def default_backend() -> str:
+    return "numba" if find_spec("numba") else "numpy"
+
+
+def impossible(scope: Scope, given: Evidence) -> ZeroProbabilityError:
+    shown = "" if given.weighted else listing(scope.labelled(given.fixed).items())
+    return ZeroProbabilityError(
+        f"The evidence {shown + ' ' if given.fixed and shown else ''}has probability 0, so nothing "
+        "can be conditioned on it. Check it with prob first, or give less evidence."
+    )
+
+
+class Queries:
+    """The answers of one distribution, with its engines cached."""
+
+    def __init__(self, terms: AnyTerms) -> None:
+        self.terms, self.scope = terms, terms.scope
+        types = terms.number_types()
+        self.numeric = types <= NUMERIC
+        self.rounded = self.numeric and bool(types & ROUNDED)
+        self.small = terms.size() <= _SMALL
+        self._engines: dict[tuple[str, int | None], Engine] = {}
+
+    def engine(self, backend: str, threads: int | None = None) -> Engine:
+        from mlrpoly.inference.engine import Engine
+
+        if not self.numeric:
+            raise ArgumentError(
+                "This needs numbers, but the distribution has symbolic coefficients. Give the "
+                "symbols values with map_coefficients, and normalize the result."
+            )
+        if (backend, threads) not in self._engines:
+            self._engines[backend, threads] = Engine(self.terms, backend, threads)
+        return self._engines[backend, threads]
+
+    @cached_property
+    def own_engine(self) -> Engine:
+        return self.engine("numpy" if self.small else default_backend())
+
+    def _compiles(self, evidence: Evidence) -> bool:
+        weights = (weight for row in evidence.weighted.values() for weight in row.values())
+        return (
+            self.rounded
+            and not self.small
+            and not any(is_symbolic(weight) or is_negative(weight) for weight in weights)
+        )
+
+    def weight(self, evidence: Evidence, function: AnyTerms | None = None) -> Coefficient:
+        """Σ_x P(x)·evidence(x)·function(x), for a function on this scope."""
+        if function is not None:
+            return self._weigh(evidence, function)
+        if self._compiles(evidence):
+            return wide.exp(self.own_engine.log_weight(evidence))
+        return simplified(self.terms.total(evidence.weights()))
+
+    def _weigh(self, evidence: Evidence, function: AnyTerms) -> Coefficient:
+        # Settling the fixed variables first lets the terms that cancel do so exactly.
+        function = restricted(function.exact(), Evidence(evidence.fixed)).moved(self.scope)
+        linear = sum(len(key) == 1 for key in function.coefficients)
+        marginals = self._marginals(evidence) if linear > 4 else None
+        parts = []
+        for key, value in function.coefficients.items():
+            rows = {p: {c: w for c, w in enumerate(form) if w} for p, form in function.factors(key)}
+            if marginals is not None and len(rows) == 1:
+                [(position, row)] = rows.items()
+                weight = add_all([times(w, marginals[position][code]) for code, w in row.items()])
+            else:
+                fixed = {p: next(iter(row)) for p, row in rows.items() if list(row.values()) == [1]}
+                soft = {position: row for position, row in rows.items() if position not in fixed}
+                weight = self.weight(evidence & Evidence(fixed, dict(soft)))
+            parts.append(times(value, weight))
+        total = simplified(add_all(parts))
+        rounds = self.rounded and parts and not any(map(is_symbolic, parts))
+        if rounds and log_abs(total) < max(map(log_abs, parts)) + _CANCELLATION:
+            return rounded(Queries(self.terms.exact()).weight(evidence, function))
+        return total
+
+    def ratio(self, above: Coefficient, below: Coefficient, given: Evidence) -> Coefficient:
+        # A total can be below 0 only within the tolerance that `normalize` was given.
+        if not below or is_negative(below):
+            raise impossible(self.scope, given)
+        value = simplified(divide(above, below))
+        return rounded(value) if self.rounded and not is_symbolic(value) else value
+
+    def log_prob(self, query: Evidence, given: Evidence) -> float | None:
+        """The engine's answer, or None if this query is not one for the engine."""
+        if not (self._compiles(query) and self._compiles(given)):
+            return None
+        result = self.own_engine.log_query(query, given)
+        if math.isnan(result):
+            raise impossible(self.scope, given)
+        return result
+
+    def conditioned(self, given: Evidence) -> AnyTerms:
+        """The distribution of the variables that the evidence does not fix."""
+        terms = restricted(self.terms, given)
+        total = simplified(terms.total())
+        if not total or is_negative(total):
+            raise impossible(self.scope, given)
+        return terms.divide(total)
+
+    def _marginals(self, given: Evidence) -> dict[int, list[Coefficient]]:
+        """For each variable not fixed, the weight of the evidence together with each state."""
+        free = [position for position in range(len(self.scope)) if position not in given.fixed]
+        if not self._compiles(given):
+            return dict(zip(free, all_marginals(restricted(self.terms, given)), strict=True))
+        if not (weight := self.weight(given)):
+            return {position: [0] * self.scope.sizes[position] for position in free}
+        return {p: [times(weight, x) for x in row] for p, row in self.posteriors(given).items()}
+
+    def posteriors(self, given: Evidence) -> dict[int, list[Coefficient]]:
+        if not self._compiles(given):
+            total = self.weight(given)
+            self.ratio(total, total, given)
+            return {
+                position: [self.ratio(at_least_zero(part), total, given) for part in row]
+                for position, row in self._marginals(given).items()
+            }
+        engine = self._engine_given(given)
+        values = engine.conditionals(engine.row(given))[0].tolist()
+        spans = enumerate(pairwise(self.scope.offsets))
+        return {p: values[low:high] for p, (low, high) in spans if p not in given.fixed}
+
+    def _engine_given(self, given: Evidence) -> Engine:
+        """An engine on the whole scope that has absorbed the soft part of possible evidence."""
+        if self.own_engine.log_weight(given) == -math.inf:
+            raise impossible(self.scope, given)
+        if not given.weighted:
+            return self.own_engine
+        return Queries(self.conditioned(Evidence({}, given.weighted))).engine("numpy")
+
+    def sample(self, count: int, given: Evidence, rng: np.random.Generator) -> Codes:
+        engine = self._engine_given(given)
+        row = engine.row(given).astype(code_type(max(self.scope.sizes, default=1)))
+        return engine.complete(np.repeat(row, count, axis=0), rng)
+
+    def table(self, positions: Sequence[int], given: Evidence) -> Array:
+        """P(these variables | evidence), with an axis for each."""
+        scope = Scope(self.scope.variables[position] for position in positions)
+        dense.check_cells(scope)
+        if self._compiles(given) and positions:
+            engine, cells = self._engine_given(given), np.empty(scope.volume())
+            for part in blocks(len(cells), len(self.scope), cells=2**22):
+                known = np.repeat(engine.row(given), part.stop - part.start, axis=0)
+                query = np.full_like(known, MISSING)
+                states = np.unravel_index(np.arange(part.start, part.stop), scope.sizes)
+                query[:, positions] = np.stack(states, axis=1)
+                cells[part] = np.exp(engine.log_prob(query, known))
+            return cells.reshape(scope.sizes)
+        # A named variable stays an axis even where the evidence fixes it.
+        fixed = {p: code for p, code in given.fixed.items() if p not in positions}
+        soft = {p: row for p, row in given.weights().items() if p not in fixed}
+        terms = self.conditioned(Evidence(fixed, soft))
+        others = [
+            place for name, place in terms.scope.positions.items() if name not in scope.positions
+        ]
+        table = dense.to_array(terms.contract(dict.fromkeys(others)).moved(scope))
+        if table.dtype != object:
+            return table
+        return np.asarray(
+            np.frompyfunc(lambda v: at_least_zero(simplified(v)), 1, 1)(table), object
+        )
+
+
+def at_least_zero(value: Coefficient) -> Coefficient:
+    """A probability, without the deficit that a tolerance in `normalize` can leave."""
+    return 0 if is_negative(value) else value

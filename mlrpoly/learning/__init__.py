@@ -1,0 +1,1 @@
+"""Learning distributions from tables."""

@@ -1,0 +1,109 @@
+"""From a table to a distribution."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from mlrpoly.algebra.expanded import Monomial
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.variables import Variable
+from mlrpoly.errors import ArgumentError, MLRWarning, brief
+from mlrpoly.learning.progress import Progress
+from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, FixedSize
+from mlrpoly.objects.arguments import Seed, generator, located, variable_name
+from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.polynomial import Polynomial, as_polynomial
+
+
+def learn(
+    table: Any,
+    *,
+    terms: ClosedPatterns | FixedSize | Iterable[Polynomial] | None = None,
+    coefficients: Approx | Exact | None = None,
+    states: Mapping[Any, Iterable[Any]] | None = None,
+    bins: int | Mapping[Any, int | Iterable[float]] | None = None,
+    weights: Any = None,
+    rng: Seed = 0,
+    progress: bool | None = None,
+) -> Distribution:
+    """Learn a distribution over the columns of a table. A missing cell is summed out.
+
+    Args:
+        table: a pandas or Polars frame, an Arrow table, a list of dicts, or a 2-D array, whose
+            columns are named x1, x2, ...
+        terms: how to find the terms, or a list of monomials.
+        coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
+        states: `{column: states}`. Otherwise a categorical column's categories, in their order;
+            otherwise the values seen, sorted.
+        bins: `{column: count or edges}`, or one count for every numeric column that has more
+            distinct values than that. Counts give bins of about equal weight.
+        weights: one for each row, by position. Weight 2 counts as the row twice.
+        rng: a seed or a NumPy generator. The default makes learning repeat.
+        progress: whether to show a bar. By default one appears on a terminal or in a notebook,
+            once the work has lasted a second.
+
+    >>> rows = [{"sky": "grey", "rain": True}] * 30 + [{"sky": "blue", "rain": False}] * 70
+    >>> round(mp.learn(rows).prob({"rain": True}), 1)
+    0.3
+    """
+    # Imported here, so that importing the package loads neither pandas nor SciPy.
+    from mlrpoly.learning import monomials
+    from mlrpoly.learning.training import read_sample
+
+    if not isinstance(coefficients, Approx | Exact | None):
+        raise ArgumentError(
+            f"coefficients must be mp.Approx() or mp.Exact(), not {brief(coefficients)}."
+        )
+    random = generator(rng)
+    terms = ClosedPatterns() if terms is None else terms
+    if not isinstance(terms, ClosedPatterns | FixedSize):
+        terms = listed_terms(terms)
+    sample = read_sample(table, by_name(states), by_name(bins), weights)
+    with Progress(progress) as bar:
+        if isinstance(terms, ClosedPatterns):
+            family = monomials.closed_family(sample, terms)
+        elif isinstance(terms, FixedSize):
+            family = monomials.fixed_size_family(sample, terms)
+        else:
+            family = monomials.given_family(as_monomials(terms, sample.scope))
+        result, report = monomials.learn_monomials(
+            sample, family, coefficients or Exact(), random, bar
+        )
+    if not report.converged and isinstance(coefficients, Exact) and not coefficients.early_stopping:
+        message = (
+            f"The solver stopped at a gap of {report.gap:.2g}, above tol={coefficients.tol:g}."
+        )
+        warnings.warn(message, MLRWarning, stacklevel=2)
+    return Distribution._learned(result, report)
+
+
+def by_name(argument: Any) -> Any:
+    """A dict by variable with names for keys; any other argument as it is."""
+    if not isinstance(argument, Mapping):
+        return argument
+    return {
+        variable_name(key) if isinstance(key, Polynomial | Variable) else str(key): value
+        for key, value in argument.items()
+    }
+
+
+def listed_terms(terms: Any) -> list[Polynomial]:
+    if isinstance(terms, Polynomial):
+        return [terms]
+    if isinstance(terms, str | Mapping) or not isinstance(terms, Iterable):
+        raise ArgumentError(
+            "terms must be mp.Factored(), mp.Grown(), mp.ClosedPatterns(), mp.FixedSize() or a "
+            f"list of polynomials, not {brief(terms)}."
+        )
+    return [as_polynomial(term) for term in terms]
+
+
+def as_monomials(polynomials: list[Polynomial], scope: Scope) -> list[Monomial]:
+    """Every monomial in these polynomials, matched to the columns by name and label."""
+    return [
+        tuple(sorted(scope.literal(*entry) for entry in located(scope, factors)))
+        for polynomial in polynomials
+        for _, factors in polynomial.expand().terms()
+    ]

@@ -1,0 +1,41 @@
+"""A progress bar for work that lasts."""
+
+from __future__ import annotations
+
+import sys
+from types import TracebackType
+from typing import Any, Self
+
+
+class Progress:
+    """By default it shows only on a terminal or in a notebook, and only after a second."""
+
+    def __init__(self, show: bool | None) -> None:
+        self._bar: Any = None
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        if watched if show is None else show:
+            from tqdm import tqdm
+
+            layout = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}]"
+            self._bar = tqdm(
+                desc="learning", total=1, leave=False, delay=0 if show else 1, bar_format=layout
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def stage(self, name: str, steps: int) -> None:
+        """Begin a stage of at most this many steps."""
+        if self._bar is not None:
+            self._bar.desc, self._bar.total = name, max(1, steps)
+            self._bar.update(-self._bar.n)
+            self._bar.last_print_n, self._bar.miniters = 0, 0
+
+    def step(self, count: int = 1) -> None:
+        """With 0, only keep the clock running."""
+        if self._bar is not None:
+            self._bar.update(min(count, self._bar.total - self._bar.n))

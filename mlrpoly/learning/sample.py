@@ -1,0 +1,96 @@
+"""Training rows as codes, and their splits for tuning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers
+
+_FOLDS = 5  # so each split is 8:2, as in the paper
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Distinct rows in sorted order, each with a positive weight.
+
+    So a model depends neither on the order of the rows, nor on whether a row came twice or with
+    weight 2.
+    """
+
+    scope: Scope
+    codes: Codes
+    weights: Floats
+
+    @classmethod
+    def of(cls, scope: Scope, codes: Codes, weights: Floats) -> Sample:
+        if not weights.all():
+            codes, weights = codes[weights > 0], weights[weights > 0]
+        firsts, groups = distinct_rows(codes, scope.sizes)
+        totals = np.bincount(groups, weights).astype(float)
+        return cls(scope, np.ascontiguousarray(codes[firsts]), totals)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def sizes(self) -> Integers:
+        return np.array(self.scope.sizes, np.intp)
+
+    @cached_property
+    def offsets(self) -> Integers:
+        return np.array(self.scope.offsets, np.intp)
+
+    @cached_property
+    def owners(self) -> Integers:
+        return np.array(self.scope.owners, np.intp)
+
+    @cached_property
+    def counts(self) -> Floats:
+        """(literals,): the weight of the rows that show each."""
+        columns = zip(self.codes.T, self.scope.sizes, strict=True)
+        return np.concatenate(
+            [np.bincount(c.astype(np.intp) - MISSING, self.weights, k + 1)[1:] for c, k in columns]
+        )
+
+    def reweighted(self, weights: Floats) -> Sample:
+        return Sample(self.scope, self.codes[weights > 0], weights[weights > 0])
+
+    def splits(self, rng: np.random.Generator, held_out: float) -> list[tuple[Sample, Sample]]:
+        """Up to five 8:2 splits, as many as it takes to hold out about this many rows in all.
+
+        Each unit of a row's weight is dealt on its own, as a repeated row would be. A table too
+        small to split gives none.
+        """
+        whole = np.floor(np.minimum(self.weights, 2.0**60))
+        dealt = rng.multinomial(whole.astype(np.int64), [1 / _FOLDS] * _FOLDS).astype(float)
+        dealt[np.arange(len(self)), rng.integers(_FOLDS, size=len(self))] += self.weights - whole
+        wanted = int(np.clip(np.ceil(held_out * _FOLDS / max(self.total, len(self))), 1, _FOLDS))
+        pairs = (
+            (self.reweighted(np.delete(dealt, fold, 1).sum(1)), self.reweighted(dealt[:, fold]))
+            for fold in range(_FOLDS)
+        )
+        return list(islice((pair for pair in pairs if all(map(len, pair))), wanted))
+
+
+def distinct_rows(codes: Codes, sizes: list[int]) -> tuple[Array, Array]:
+    """One row number for each distinct row, in sorted order, and each row's place among those."""
+    keys, span = np.zeros(len(codes), np.int64), 1
+    for column, size in zip(codes.T, sizes, strict=True):
+        if span * (size + 1) >= 2**63:  # ranks keep the order, and take fewer digits
+            ranked, keys = np.unique(keys, return_inverse=True)
+            span = len(ranked)
+        keys *= size + 1
+        keys += column
+        keys -= MISSING
+        span *= size + 1
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, groups

@@ -1,0 +1,58 @@
+"""Reading the table and the weights that `learn` is given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlrpoly.arrays import Floats
+from mlrpoly.errors import DataError, brief
+from mlrpoly.learning.sample import Sample
+from mlrpoly.tables.encoding import encode
+from mlrpoly.tables.frames import as_frame
+from mlrpoly.tables.schema import infer_scope
+
+UNDECLARED_ADVICE = " Add it to states=, or make the cell missing."
+
+
+def read_sample(table: Any, states: Any, bins: Any, weights: Any) -> Sample:
+    frame = as_frame(table)
+    if frame.empty:
+        raise DataError(
+            f"The table has {len(frame):,} rows and {frame.shape[1]:,} columns. Learning needs "
+            "at least one of each."
+        )
+    counts = row_weights(weights, frame)
+    if not counts.all():  # a row of weight 0 is as good as absent, and so are its labels
+        frame, counts = frame[counts > 0], counts[counts > 0]
+    scope = infer_scope(frame, counts, states, bins)
+    return Sample.of(scope, encode(frame, scope, unknown_advice=UNDECLARED_ADVICE), counts)
+
+
+def row_weights(weights: Any, frame: pd.DataFrame) -> Floats:
+    if weights is None:
+        return np.ones(len(frame))
+    try:
+        counts = np.asarray(weights, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"weights must be one number for each row, not {brief(weights)}."
+        ) from error
+    if counts.shape != (len(frame),):
+        raise DataError(
+            f"weights has the shape {counts.shape}, but the table has {len(frame):,} rows. Give "
+            "one number for each row."
+        )
+    if len(bad := np.flatnonzero(~np.isfinite(counts) | (counts < 0))):
+        raise DataError(
+            f"The weight of the row at position {bad[0]} is {counts[bad[0]]}. Weights must be "
+            "finite and at least 0."
+        )
+    if not 1e-100 < counts.max() < 1e100:
+        raise DataError(
+            f"The largest of the weights is {counts.max()}. Give each row the number of rows that "
+            "it stands for, and at least one more than 0."
+        )
+    return counts

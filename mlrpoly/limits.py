@@ -1,0 +1,57 @@
+"""The sizes past which work is refused with a `LimitError`."""
+
+from __future__ import annotations
+
+from mlrpoly.errors import LimitError
+
+TERMS = 2_000_000
+"""Terms in a product, a power, an expansion or a parsed text."""
+
+FACTORS = 50_000_000
+"""Indicators, or weights of factors, in all the terms of one such result."""
+
+PAIRS = 1_000_000_000
+"""Pairs of terms that one product may visit as arrays."""
+
+SLOW_PAIRS = 20_000_000
+"""The same where they are visited one by one: factored terms, symbols, very wide scopes."""
+
+CELLS = 2**24
+"""Cells in a dense table."""
+
+COEFFICIENT_BITS = 2**20
+"""Bits in a coefficient that a power or a text produces."""
+
+VARIABLE_SETS = 500_000
+"""Sets of k columns that `FixedSize` counts."""
+
+COUNTED_CELLS = 20_000_000_000
+"""Those sets times k times the distinct rows."""
+
+CVXOPT_CELLS = 200_000_000
+"""Cells in a dense matrix for cvxopt."""
+
+NESTING = 50
+"""Depth of parentheses in a text."""
+
+
+def check_product(terms: int, factors: int, max_terms: int | None) -> None:
+    """Refuse a product that has grown to this many terms and factors."""
+    if max_terms is None:
+        return
+    if terms > max_terms or factors > FACTORS * max(1, max_terms / TERMS):
+        size = f"{max_terms:,} terms" if terms > max_terms else f"{FACTORS:,} factors"
+        raise _product_error(f"has more than {size}")
+
+
+def check_pairs(pairs: int, limit: int, max_terms: int | None) -> None:
+    """Refuse a product that would visit more than `limit` pairs of terms."""
+    if max_terms is not None and pairs > max(limit, max_terms):
+        raise _product_error(f"takes {pairs:,} pairs of terms, and the limit is {limit:,}")
+
+
+def _product_error(problem: str) -> LimitError:
+    return LimitError(
+        f"The product {problem}. Keep one-variable factors apart with mp.product([...]), "
+        "or lift the limit with p.multiply(q, max_terms=None)."
+    )

@@ -1,0 +1,1 @@
+"""The public classes and their constructors. They coerce, delegate and document."""

@@ -1,0 +1,120 @@
+"""Reading the arguments that name variables, and others that many functions share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.variables import Variable, is_boolean
+from mlrpoly.errors import ArgumentError, VariableError, brief, listing
+
+
+class HasTerms:
+    """A `Polynomial`, as far as the readers of arguments need to know it."""
+
+    _terms: AnyTerms
+
+
+VariableLike: TypeAlias = str | Variable | HasTerms
+"""A name, a `Variable`, or the indicator of a Boolean."""
+
+Variables: TypeAlias = VariableLike | Iterable[VariableLike]
+
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+def variable_key(value: object) -> str | Variable:
+    if isinstance(value, str | Variable):
+        return value
+    if isinstance(value, HasTerms) and len(terms := value._terms) == 1:
+        [(key, coefficient)] = terms.coefficients.items()
+        if len(key) == 1 and coefficient == 1:
+            [(position, weights)] = terms.factors(key)
+            variable = terms.scope.variables[position]
+            if is_boolean(variable) and weights == variable.states:
+                return variable
+    raise VariableError(
+        f"{brief(value)} does not name a variable. Give a name, a Variable, or a Boolean "
+        "indicator from mp.booleans."
+    )
+
+
+def variable_name(value: object) -> str:
+    key = variable_key(value)
+    return key if isinstance(key, str) else key.name
+
+
+def flattened(values: Any) -> Iterator[Any]:
+    """The variables in one value, in a list of them, or in several lists."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        yield values
+    elif isinstance(values, Set) and not isinstance(values, type({}.keys())):
+        yield from sorted(values, key=variable_name)  # the order of a set changes from run to run
+    else:
+        for value in values:
+            yield from flattened(value)
+
+
+def positions(scope: Scope, variables: Any) -> list[int]:
+    return [scope.position(variable_key(variable)) for variable in flattened(variables)]
+
+
+def declared_scope(variables: Any, known: Scope | None = None) -> Scope:
+    """The scope of these variables. A bare name that is declared nowhere is a Boolean."""
+    keys = [variable_key(variable) for variable in flattened(variables)]
+    by_name = {v.name: v for v in (*(known or ()), *keys) if isinstance(v, Variable)}
+    return Scope(by_name.get(key) or Variable(key) if isinstance(key, str) else key for key in keys)
+
+
+def distinct_scope(variables: Any) -> Scope:
+    """As `declared_scope`, where each variable is an axis and so must come once."""
+    listed = list(flattened(variables))
+    check_once(map(variable_name, listed))
+    return declared_scope(listed)
+
+
+def check_once(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise VariableError(f"{listing(repeated)} is named twice. Name each variable once.")
+
+
+def as_mapping(value: Any, what: str) -> Mapping[Any, Any]:
+    if isinstance(value, Mapping):
+        return value
+    if getattr(value, "ndim", None) == 1 and hasattr(value, "items"):  # a row of a pandas frame
+        return {str(name): cell for name, cell in value.items()}
+    raise ArgumentError(f"{what} must be a dict by variable, not {brief(value)}.")
+
+
+def located(scope: Scope, values: Any, advice: str = "") -> list[tuple[int, Any]]:
+    """The items of a dict by variable, with positions for keys."""
+    values = as_mapping(values, "The argument")
+    try:
+        if all(type(key) is str for key in values):
+            return [(scope.positions[name], value) for name, value in values.items()]
+    except KeyError as error:
+        raise scope.unknown(error.args[0], advice) from None
+    check_once(map(variable_name, values))
+    return [(scope.position(variable_key(key)), value) for key, value in values.items()]
+
+
+def require_numbers(terms: AnyTerms, operation: str) -> None:
+    if terms.is_symbolic():
+        raise ArgumentError(
+            f"{operation} needs numbers, but there are symbolic coefficients. Give the symbols "
+            "values with map_coefficients."
+        )
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(
+            f"rng must be a whole number from 0, a NumPy Generator or None, not {brief(rng)}."
+        ) from error

@@ -1,0 +1,416 @@
+"""The public polynomial."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast
+
+import numpy as np
+
+from mlrpoly import limits
+from mlrpoly.algebra import arithmetic, dense, distance, labelled, logic, substitution
+from mlrpoly.algebra.coefficients import (
+    Coefficient,
+    as_coefficient,
+    is_coefficient,
+    public,
+    simplified,
+)
+from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.fingerprint import fingerprint, function_hash
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.variables import Label, Variable, code_of, is_boolean
+from mlrpoly.arrays import Array
+from mlrpoly.checks import check_amount, check_count
+from mlrpoly.errors import (
+    ArgumentError,
+    NotADistributionError,
+    NotAnEventError,
+    VariableError,
+    brief,
+    listing,
+)
+from mlrpoly.formats import text
+from mlrpoly.objects.arguments import (
+    HasTerms,
+    Variables,
+    as_mapping,
+    declared_scope,
+    distinct_scope,
+    flattened,
+    located,
+    positions,
+    require_numbers,
+    variable_key,
+    variable_name,
+)
+
+if TYPE_CHECKING:
+    from mlrpoly.objects.distribution import Distribution
+
+
+class Polynomial(HasTerms):
+    """A multilinear polynomial in the indicators of discrete variables: a function on assignments.
+
+    Polynomials are immutable, hashable and picklable. They come from `booleans`, `indicators`,
+    `parse`, `from_terms` and arithmetic. Wherever a variable is named, its name, its `Variable` or
+    its Boolean indicator will do.
+
+    >>> x1, x2, x3 = mp.booleans("x1 x2 x3")
+    >>> (1 + x1) * (x1 - x2)
+    2*x1 - x2 - x1*x2
+    >>> x1 + ~x1 == 1
+    True
+    """
+
+    __array_ufunc__ = None  # so that a NumPy number on the left defers to these operators
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise ArgumentError(
+            f"{type(self).__name__} is not called directly. Use mp.booleans, mp.indicators, "
+            "mp.parse or Polynomial.from_terms, and then normalize for a distribution."
+        )
+
+    @classmethod
+    def _of(cls, terms: AnyTerms) -> Self:
+        made = object.__new__(cls)
+        vars(made)["_terms"] = terms
+        return made
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A {type(self).__name__} is immutable, so {name} cannot be set.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The caches stay behind: a fingerprint holds in one process only.
+        return {name: value for name, value in vars(self).items() if name in ("_terms", "_report")}
+
+    @staticmethod
+    def from_terms(
+        terms: Iterable[tuple[Coefficient, Mapping[Any, Any]]], variables: Variables | None = None
+    ) -> Polynomial:
+        """The sum of `(coefficient, {variable: factor})` pairs, in linear time.
+
+        A factor is a state, or `{state: weight}`, which makes the result factored. Without
+        `variables`, a bare name is Boolean.
+
+        >>> mp.Polynomial.from_terms([(1, {}), (-1, {"x": 1, "y": 0})])
+        1 - x*~y
+        """
+        pairs = list(terms)
+        for pair in pairs:
+            if not (
+                isinstance(pair, tuple | list) and len(pair) == 2 and hasattr(pair[1], "items")
+            ):
+                raise ArgumentError(f"A term is (coefficient, {{name: state}}), not {brief(pair)}.")
+        if variables is None:
+            keys = dict.fromkeys(key for _, factors in pairs for key in factors)
+            scope = declared_scope(keys)
+        else:
+            scope = declared_scope(variables)
+        coded = [(as_coefficient(value), located(scope, factors)) for value, factors in pairs]
+        return Polynomial._of(labelled.from_labels(scope, coded))
+
+    # What it is
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The scope, in order of first mention. It may hold variables that stand in no term."""
+        return tuple(self._terms.scope)
+
+    @property
+    def n_terms(self) -> int:
+        return len(self._terms)
+
+    @property
+    def degree(self) -> int:
+        """The most variables in one term."""
+        return max(map(len, self._terms.coefficients), default=0)
+
+    @property
+    def form(self) -> Literal["expanded", "factored"]:
+        return self._terms.form
+
+    def terms(self) -> list[tuple[Coefficient, dict[str, Any]]]:
+        """The `(coefficient, {name: factor})` pairs, as `from_terms` takes them, in print order."""
+        return list(labelled.to_labels(self._terms, text.ordered_keys(self._terms)))
+
+    def __str__(self) -> str:
+        return text.Writer().polynomial(self._terms)
+
+    def __repr__(self) -> str:
+        return text.Writer(short=True).polynomial(self._terms)
+
+    # Equality
+
+    @cached_property
+    def _fingerprint(self) -> int:
+        return fingerprint(self._terms)
+
+    @cached_property
+    def _hash(self) -> int:
+        return function_hash(self._terms, self._fingerprint)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both are the same function, whatever their terms, forms and scopes."""
+        if not is_operand(other):
+            return NotImplemented
+        try:
+            other = as_polynomial(other)
+            self._terms.scope.union(other._terms.scope)
+        except (ArgumentError, VariableError):  # NaN, or clashing variables
+            return False
+        return self is other or self._fingerprint == other._fingerprint
+
+    def identical(self, other: object) -> bool:
+        """Whether the variables, the form and the terms are all the same, in whatever order."""
+        return isinstance(other, Polynomial) and arithmetic.identical(self._terms, other._terms)
+
+    def isclose(self, other: Polynomial | Coefficient, rtol: float = 1e-6) -> bool:
+        """Whether total((p - q)²) <= rtol²·max(total(p²), total(q²)). Quadratic in the terms.
+
+        >>> (x,) = mp.booleans("x")
+        >>> 0.1 * x + 0.2 * x == 0.3 * x, (0.1 * x + 0.2 * x).isclose(0.3 * x)
+        (False, True)
+        """
+        check_amount("rtol", rtol)
+        terms = as_polynomial(other)._terms
+        require_numbers(self._terms, "isclose")
+        require_numbers(terms, "isclose")
+        return distance.is_close(self._terms, terms, rtol)
+
+    def __bool__(self) -> NoReturn:
+        raise ArgumentError(
+            "A polynomial has no truth value. Use &, | and ~ in place of and, or and not; "
+            "to test for zero, write p == 0."
+        )
+
+    # Arithmetic
+
+    def _combine(self, other: Any, operation: Callable[[AnyTerms, AnyTerms], AnyTerms]) -> Any:
+        if not is_operand(other):
+            return NotImplemented
+        return Polynomial._of(operation(self._terms, as_polynomial(other)._terms))
+
+    def __add__(self, other: Polynomial | Coefficient) -> Polynomial:
+        return cast(Polynomial, self._combine(other, arithmetic.add))
+
+    def __sub__(self, other: Polynomial | Coefficient) -> Polynomial:
+        return cast(Polynomial, self._combine(other, arithmetic.subtract))
+
+    def __rsub__(self, other: Coefficient) -> Polynomial:
+        return cast(Polynomial, (-self)._combine(other, arithmetic.add))
+
+    def __mul__(self, other: Polynomial | Coefficient) -> Polynomial:
+        return cast(Polynomial, self._combine(other, arithmetic.multiply))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def multiply(
+        self, other: Polynomial | Coefficient, *, max_terms: int | None = limits.TERMS
+    ) -> Polynomial:
+        """`self * other`, with another limit on the terms of the result. None lifts it."""
+        check_count("max_terms", max_terms)
+        terms = as_polynomial(other)._terms
+        return Polynomial._of(arithmetic.multiply(self._terms, terms, max_terms))
+
+    def __truediv__(self, divisor: Coefficient) -> Polynomial:
+        if not is_coefficient(divisor):
+            return NotImplemented
+        if not (divisor := simplified(as_coefficient(divisor))):
+            raise ZeroDivisionError("A polynomial cannot be divided by zero.")
+        return Polynomial._of(self._terms.divide(divisor))
+
+    def __pow__(self, exponent: int) -> Polynomial:
+        if not is_coefficient(exponent):
+            return NotImplemented
+        check_count("An exponent", exponent, least=0, optional=False)
+        return Polynomial._of(arithmetic.power(self._terms, int(exponent)))
+
+    def __neg__(self) -> Polynomial:
+        return Polynomial._of(self._terms.negate())
+
+    def __pos__(self) -> Self:
+        return self
+
+    # Events
+
+    @cached_property
+    def _event(self) -> logic.Event:
+        if (event := logic.as_event(self._terms)) is None:
+            raise NotAnEventError(
+                f"{brief(self)} takes values other than 0 and 1, so it is not an event. Build "
+                "events from indicators with ~, & and |, and use + and * for arithmetic."
+            )
+        return event
+
+    @staticmethod
+    def _of_event(event: logic.Event) -> Polynomial:
+        made = Polynomial._of(event.inside)
+        vars(made)["_event"] = event
+        return made
+
+    def __invert__(self) -> Polynomial:
+        return self._of_event(logic.negation(self._event))
+
+    def __and__(self, other: Polynomial | int) -> Polynomial:
+        if not is_operand(other):
+            return NotImplemented
+        return self._of_event(logic.conjunction(self._event, as_event(other)))
+
+    def __or__(self, other: Polynomial | int) -> Polynomial:
+        if not is_operand(other):
+            return NotImplemented
+        return self._of_event(logic.disjunction(self._event, as_event(other)))
+
+    __rand__ = __and__
+    __ror__ = __or__
+
+    # Values and sums
+
+    def evaluate(self, assignment: Mapping[Any, Label]) -> Coefficient:
+        """The value at an assignment.
+
+        Once every variable has a state, others may be present, so one assignment serves several
+        polynomials. A variable that stands in no term may be left out.
+        """
+        scope = self._terms.scope
+        names = {key: variable_name(key) for key in as_mapping(assignment, "An assignment")}
+        if scope.positions.keys() <= set(names.values()):
+            assignment = {k: assignment[k] for k, name in names.items() if name in scope.positions}
+        codes = {p: code_of(scope.variables[p], state) for p, state in located(scope, assignment)}
+        if lacking := [scope.variables[p].name for p in self._terms.used() if p not in codes]:
+            raise VariableError(
+                f"The assignment gives no state for {listing(lacking)}. Give every variable one, "
+                "or use substitute for a part of them."
+            )
+        return public(simplified(self._terms.value_at(codes)))
+
+    def total(self) -> Coefficient:
+        """The sum over all assignments of the scope, in one pass over the terms."""
+        return public(simplified(self._terms.total()))
+
+    def marginalize(self, *variables: Variables) -> Self:
+        """With these variables summed out, in one pass over the terms.
+
+        >>> mp.parse("1 + x1 + x2 - x1*x3").marginalize("x3")
+        2 + x1 + 2*x2
+        """
+        return self._of(
+            self._terms.contract(dict.fromkeys(positions(self._terms.scope, variables)))
+        )
+
+    def to_array(self, *variables: Variables) -> Array:
+        """The values, with an axis for each of these variables; by default, of the scope.
+
+        The array is float64 for float coefficients, and otherwise holds exact numbers.
+        """
+        own = self._terms.scope
+        keys = [variable_key(key) for key in flattened(variables)]
+        axes = [
+            key if isinstance(key, Variable) else own.variables[own.position(key)] for key in keys
+        ]
+        scope = distinct_scope(axes) if variables else own
+        own.union(scope)
+        used = (own.variables[position].name for position in self._terms.used())
+        if lacking := [name for name in used if name not in scope.positions]:
+            raise VariableError(
+                f"The polynomial also depends on {listing(lacking)}. Name those too, or "
+                "marginalize them first."
+            )
+        return dense.to_array(self._terms.moved(scope))
+
+    def normalize(self) -> Distribution:
+        from mlrpoly.objects.distribution import Distribution
+
+        if self._terms.has_negative() or not (total := self._terms.total()):
+            raise NotADistributionError("The polynomial has a negative coefficient or sums to 0.")
+        return Distribution._of(self._terms.divide(total))
+
+    # Changing the variables
+
+    def substitute(self, values: Mapping[Any, Any]) -> Polynomial:
+        """With variables replaced, all at once.
+
+        A value is a state, a `Variable` with the same states or, for a Boolean, any event. States
+        cost one pass over the terms; polynomials can multiply them.
+
+        >>> x1, x2, x3 = mp.booleans("x1 x2 x3")
+        >>> (1 + x1 + x2 - x1 * x3).substitute({"x1": 1})
+        2 + x2 - x3
+        >>> (x1 + 2 * x2).substitute({x1: x2, x2: x1}) == x2 + 2 * x1
+        True
+        """
+        scope = self._terms.scope
+        states, images = {}, {}
+        for position, value in located(scope, values):
+            variable = scope.variables[position]
+            if isinstance(value, Polynomial | Variable):
+                images[variable.name] = _images(variable, value)
+            else:
+                states[position] = {code_of(variable, value): 1}
+        terms = self._terms.contract(states)
+        if images:
+            places = terms.scope.positions
+            terms = substitution.substitute(terms, {places[name]: images[name] for name in images})
+        return Polynomial._of(terms)
+
+    def rename(self, names: Mapping[Any, str]) -> Self:
+        """With new names for some variables, all given at once."""
+        return self._of(substitution.rename(self._terms, dict(located(self._terms.scope, names))))
+
+    def over(self, *variables: Variables) -> Polynomial:
+        """The same function with these variables in its scope too, which changes its total."""
+        wider = declared_scope(variables, self._terms.scope)
+        return Polynomial._of(arithmetic.widened(self._terms, wider))
+
+    # Changing the terms
+
+    def expand(self, max_terms: int | None = limits.TERMS) -> Self:
+        """The expanded form. A result that may pass `max_terms` is refused before it is built."""
+        check_count("max_terms", max_terms)
+        return (
+            self._of(self._terms.expand(max_terms)) if isinstance(self._terms, Products) else self
+        )
+
+
+def is_operand(value: object) -> bool:
+    return isinstance(value, Polynomial) or is_coefficient(value)
+
+
+def as_polynomial(value: object) -> Polynomial:
+    if isinstance(value, Polynomial):
+        return value
+    return Polynomial._of(arithmetic.constant(as_coefficient(value)))
+
+
+def as_event(value: object) -> logic.Event:
+    if isinstance(value, bool | np.bool_):
+        raise NotAnEventError(
+            f"{value} is a plain truth value and not an event; == compares whole polynomials. "
+            "Write x, ~x or mp.indicator(variable, state)."
+        )
+    return as_polynomial(value)._event
+
+
+def _images(variable: Variable, value: Polynomial | Variable) -> list[AnyTerms]:
+    """What each of the variable's indicators becomes."""
+    if isinstance(value, Variable):
+        if set(value.states) != set(variable.states):
+            raise VariableError(
+                f"{value.name!r} cannot replace {variable.name!r}: its states are "
+                f"{listing(value.states)}, and not {listing(variable.states)}."
+            )
+        scope = Scope([value])
+        return [labelled.from_labels(scope, [(1, [(0, state)])]) for state in variable.states]
+    if not is_boolean(variable):
+        raise VariableError(
+            f"Only a Boolean can be replaced by a polynomial, and {variable.name!r} has the states "
+            f"{listing(variable.states)}. Give a state, or a Variable with the same states."
+        )
+    return [(value if state else ~value)._event.inside for state in variable.states]

@@ -1,0 +1,52 @@
+"""What a learner chose, and how well it went."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+Curve: TypeAlias = tuple[tuple[float, float], ...]
+"""Pairs of a setting and the mean log-likelihood per row that it gave."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report:
+    """The record of one call of `learn`."""
+
+    learner: str
+    """The kind of terms, and for monomials how their coefficients were fitted."""
+    n_rows: float
+    """The training rows, each counted by its weight."""
+    n_terms: int
+    log_likelihood: float
+    """The mean over the training rows, in nats."""
+    choices: dict[str, int | float | str] = field(default_factory=dict)
+    """The settings used, whether given or tuned."""
+    curves: dict[str, Curve] = field(default_factory=dict)
+    """For each tuned setting, the held-out score of each value tried."""
+    converged: bool = True
+    """Whether the fit met its stopping rule before its cap on iterations."""
+    gap: float | None = None
+    """For monomials, a proven bound on how far `log_likelihood` is below the optimum."""
+    truncated: bool = False
+    """Whether `max_terms` kept out terms that met the other settings."""
+    notes: tuple[str, ...] = ()
+
+    def _lines(self) -> list[tuple[str, str]]:
+        facts = {
+            "rows": self.n_rows,
+            "terms": self.n_terms,
+            "log-likelihood": self.log_likelihood,
+            **self.choices,
+            "converged": str(self.converged),
+            "gap": self.gap,
+        }
+        lines = [
+            (name, value if isinstance(value, str) else f"{value:,.7g}")
+            for name, value in facts.items()
+            if value is not None
+        ]
+        return [*lines, *(("note", note) for note in self.notes)]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.learner, *(f"  {name:<16}{text}" for name, text in self._lines())])

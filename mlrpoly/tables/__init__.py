@@ -1,0 +1,1 @@
+"""Tables in and out: labels on one side, codes on the other."""

@@ -1,0 +1,72 @@
+"""Cutting a numeric column into ordered intervals."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mlrpoly.algebra.variables import Variable, is_number
+from mlrpoly.arrays import Floats
+from mlrpoly.errors import ArgumentError, brief
+
+
+def binned_variable(
+    name: str, values: list[Any], weights: Floats, bins: Any, dtype: str | None
+) -> Variable:
+    """A variable for distinct values in rising order, given a count of bins or their edges."""
+    if isinstance(bins, Integral) and not isinstance(bins, bool) and int(bins) >= 1:
+        edges = _quantile_edges(values, weights, int(bins))
+    elif isinstance(bins, Iterable) and not isinstance(bins, str):
+        # The outer bins are unbounded anyway, so infinite outer edges add nothing.
+        edges = [edge for edge in bins if not (is_number(edge) and abs(edge) == math.inf)]
+    else:
+        raise ArgumentError(
+            f"The bins of {name!r} must be a count of at least 1 or a list of edges, "
+            f"not {brief(bins)}."
+        )
+    plain = Variable(name, edges=edges)
+    assert plain.edges is not None
+    assert plain.representatives is not None
+    places = np.array([bisect_left(plain.edges, value) for value in values], np.intp)
+    starts = np.searchsorted(places, np.arange(len(plain.states) + 1))
+    whole = all(type(value) is int for value in values)
+    representatives = [
+        # The median is a value that occurred, so it has the column's type and lies in its range.
+        values[start + _quantile(weights[start:stop], 0.5)]
+        if start < stop
+        else _inside(plain, code, whole=whole)
+        for code, (start, stop) in enumerate(pairwise(starts))
+    ]
+    return Variable(name, edges=edges, representatives=representatives, dtype=dtype)
+
+
+def _quantile(weights: Floats, share: float) -> int:
+    ladder = weights.cumsum()
+    return int(np.searchsorted(ladder, share * ladder[-1] * (1 - 1e-12)))
+
+
+def _quantile_edges(values: list[Any], weights: Floats, count: int) -> list[Any]:
+    """Edges at observed values, for bins of about equal weight. Ties can leave fewer bins."""
+    if len(values) <= count:
+        places = set(range(len(values) - 1))
+    else:
+        last = len(values) - 2  # the top bin needs a value above its edge
+        places = {min(_quantile(weights, step / count), last) for step in range(1, count)}
+    return [values[place] for place in sorted(places) if abs(values[place]) < math.inf]
+
+
+def _inside(variable: Variable, code: int, *, whole: bool) -> Any:
+    """A number in a bin that no training value fell in; an integer if wanted and possible."""
+    assert variable.edges is not None
+    assert variable.representatives is not None
+    value = variable.representatives[code]
+    for rounded in (math.floor(value), math.ceil(value)) if whole else ():
+        if bisect_left(variable.edges, rounded) == code:
+            return rounded
+    return value

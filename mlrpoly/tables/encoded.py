@@ -1,0 +1,34 @@
+"""Rows that an evaluator has already read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.arrays import Codes
+from mlrpoly.errors import ArgumentError, brief
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows:
+    """Rows with their labels looked up, from `Evaluator.encode`. A slice selects some."""
+
+    _scope: Scope
+    _codes: Codes
+    _frame: pd.DataFrame
+    """The table itself, so that `impute` can leave its other cells untouched."""
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def __getitem__(self, rows: slice) -> EncodedRows:
+        if not isinstance(rows, slice):
+            raise ArgumentError(f"Encoded rows take a slice, such as [3:4], not {brief(rows)}.")
+        return EncodedRows(self._scope, self._codes[rows], self._frame.iloc[rows])
+
+    def __repr__(self) -> str:
+        return f"<EncodedRows: {len(self):,} rows of {len(self._scope):,} variables>"
