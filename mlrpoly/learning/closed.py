@@ -42,7 +42,7 @@ class Patterns(NamedTuple):
 def closed_patterns(sample: Sample, min_support: float, max_terms: int | None) -> Patterns:
     """The constant, and the best-supported closed patterns that reach `min_support`."""
     floor = max(min_support * _SLACK, sample.weights.min() * _SLACK)
-    literals = np.flatnonzero((sample.counts >= floor) & (sample.sizes[sample.owners] > 1))
+    literals = np.flatnonzero(sample.counts >= floor)
     # Rare items first: their sets are small, so few extensions of them stay frequent.
     literals = literals[np.argsort(sample.counts[literals], kind="stable")]
     miner = _Miner(RowSets(sample, literals), floor, sample.total)

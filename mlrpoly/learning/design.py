@@ -36,14 +36,14 @@ class Design:
         self._incidence = incidence_matrix(monomials, len(sample.owners))
         self.log_gains: Floats = self._incidence @ self._log_sizes[sample.owners]
         """(terms,): the log of how many times smaller than the whole space each subcube is."""
-        self._kept: dict[int, tuple[sparse.csr_array, Floats]] = {}
+        self._kept: dict[int, tuple[sparse.csc_array, Floats]] = {}
         self._room = _KEPT_ENTRIES
 
     def _slices(self) -> Iterator[slice]:
         width = max(len(self.monomials), len(self.sample.owners))
         return blocks(len(self.sample), width, _BLOCK_CELLS)
 
-    def blocks(self) -> Iterator[tuple[slice, sparse.csr_array, Floats]]:
+    def blocks(self) -> Iterator[tuple[slice, sparse.csc_array, Floats]]:
         """The rows, the entries and the log units of each block."""
         for rows in self._slices():
             block = self._kept.get(rows.start)
@@ -72,7 +72,7 @@ class Design:
         unseen = self._incidence @ (missing * self._log_sizes[sample.owners, None])
         return lines, terms, -unseen.take(pairs)
 
-    def _build(self, rows: slice) -> tuple[sparse.csr_array, Floats]:
+    def _build(self, rows: slice) -> tuple[sparse.csc_array, Floats]:
         codes = self.sample.codes[rows]
         lines, terms, logs = self._matches(rows)
         logs += self.log_gains[terms]
@@ -80,7 +80,8 @@ class Design:
         np.maximum.at(peaks, lines, logs)
         entries = np.exp(np.maximum(logs - peaks[lines], _LOG_FLOOR))
         shape = len(codes), len(self.monomials)
-        matrix = sparse.csr_array((entries, (lines, terms)), shape=shape)
+        starts = np.searchsorted(terms, np.arange(shape[1] + 1, dtype=np.int32)).astype(np.int32)
+        matrix = sparse.csc_array((entries, lines, starts), shape=shape)
         return matrix, peaks - (codes != MISSING) @ self._log_sizes
 
     def statistics(self, masses: Floats) -> tuple[float, Floats]:
@@ -92,7 +93,7 @@ class Design:
         for rows, matrix, log_units in self.blocks():
             likelihoods = np.maximum(matrix @ masses, 1e-300)
             score += float(self.shares[rows] @ (np.log(likelihoods) + log_units))
-            gradient += (self.shares[rows] / likelihoods) @ matrix
+            gradient += matrix.T @ (self.shares[rows] / likelihoods)
         return score, gradient
 
     def likelihoods(self, masses: Floats) -> Floats:
@@ -124,9 +125,9 @@ class Design:
             masses += np.bincount(terms, parts * scales[lines], len(masses))
         return masses
 
-    def columns(self, terms: Integers) -> sparse.csr_array:
+    def columns(self, terms: Integers) -> sparse.csc_array:
         parts = [matrix[:, terms] for _, matrix, _ in self.blocks()]
-        return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+        return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csc")
 
 
 def as_terms(scope: Scope, monomials: list[Monomial], masses: Floats) -> Monomials:

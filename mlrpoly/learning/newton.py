@@ -30,8 +30,7 @@ def solve_by_newton(design: Design, masses: Floats, tol: float) -> tuple[Floats,
             break
         steepest = np.argsort(-gradient)[: max(40, len(active) // 2)]
         chosen = np.union1d(active, steepest[gradient[steepest] > 1])
-        likelihoods, columns = design.likelihoods(masses), design.columns(chosen)
-        ratios = sparse.diags_array(1 / likelihoods) @ columns
+        ratios = _scaled_rows(design.columns(chosen), 1 / design.likelihoods(masses))
         mix, stay = _quadratic_step(ratios, design.shares)
         step = _step_length(ratios @ mix + stay - 1, design.shares)
         if step:
@@ -43,7 +42,12 @@ def solve_by_newton(design: Design, masses: Floats, tol: float) -> tuple[Floats,
     return masses, steps
 
 
-def _quadratic_step(ratios: sparse.csr_array, shares: Floats) -> tuple[Floats, float]:
+def _scaled_rows(matrix: sparse.csc_array, scales: Floats) -> sparse.csc_array:
+    entries = matrix.data * scales[matrix.indices]
+    return sparse.csc_array((entries, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _quadratic_step(ratios: sparse.csc_array, shares: Floats) -> tuple[Floats, float]:
     """The best mixture, by the quadratic model, of some terms and of the current distribution.
 
     With r the ratio of a row's new likelihood to its current one, log r is about (1 - (r - 2)²)/2.
@@ -58,9 +62,9 @@ def _quadratic_step(ratios: sparse.csr_array, shares: Floats) -> tuple[Floats, f
         norms = np.linalg.norm(matrix, axis=0)
         matrix /= norms
     else:  # the same problem from its normal equations, which have no axis for the rows
-        means = np.append(shares @ ratios, 1)
+        means = np.append(ratios.T @ shares, 1)
         gram = np.empty((width + 1, width + 1))
-        gram[:-1, :-1] = _gram(sparse.diags_array(roots) @ ratios)
+        gram[:-1, :-1] = _gram(_scaled_rows(ratios, roots))
         gram[-1] = gram[:, -1] = means
         gram += 5 - 2 * (means + means[:, None])
         norms = np.sqrt(gram.diagonal())
@@ -72,7 +76,7 @@ def _quadratic_step(ratios: sparse.csr_array, shares: Floats) -> tuple[Floats, f
     return solution[:-1], float(solution[-1])
 
 
-def _gram(matrix: sparse.csr_array) -> Floats:
+def _gram(matrix: sparse.csc_array) -> Floats:
     height, width = matrix.shape
     gram: Floats
     if matrix.nnz < height * width / 30:

@@ -66,6 +66,7 @@ class Polynomial(HasTerms):
     """
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to these operators
+    _recipe = ""  # code that rebuilds a polynomial drawn by `strategies`, shown as its repr
 
     def __init__(self, *_: object, **__: object) -> None:
         raise ArgumentError(
@@ -140,7 +141,7 @@ class Polynomial(HasTerms):
         return text.Writer().polynomial(self._terms)
 
     def __repr__(self) -> str:
-        return text.Writer(short=True).polynomial(self._terms)
+        return self._recipe or text.Writer(short=True).polynomial(self._terms)
 
     # Equality
 
@@ -325,12 +326,13 @@ class Polynomial(HasTerms):
             )
         return dense.to_array(self._terms.moved(scope))
 
-    def normalize(self) -> Distribution:
+    def normalize(self, check: bool = True) -> Distribution:
         from mlrpoly.objects.distribution import Distribution
 
-        if self._terms.has_negative() or not (total := self._terms.total()):
+        terms = self._terms.exact() if self._terms.has_negative() else self._terms
+        if not (total := terms.total()) or (check and terms.has_negative()):
             raise NotADistributionError("The polynomial has a negative coefficient or sums to 0.")
-        return Distribution._of(self._terms.divide(total))
+        return Distribution._of(terms.divide(total))
 
     # Changing the variables
 

@@ -1,0 +1,19 @@
+"""Settings shared by the tests and the examples in docstrings."""
+
+import os
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import mlrpoly as mp
+
+_patient = {"deadline": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=60, derandomize=True, database=None, **_patient)
+settings.register_profile("thorough", max_examples=1500, derandomize=False, **_patient)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _names_for_docstrings(doctest_namespace):
+    doctest_namespace.update(mp=mp, np=np)

@@ -1,0 +1,215 @@
+"""Hypothesis strategies for variables, assignments, evidence, polynomials and distributions.
+
+Every value is valid by construction, and shrinks towards few variables, few terms and small
+integers. A drawn polynomial prints as code that rebuilds it, given `import mlrpoly as mp`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from mlrpoly import Distribution, Polynomial, Variable, product
+from mlrpoly.algebra.variables import Label
+from mlrpoly.checks import check_choice, check_count
+from mlrpoly.errors import ArgumentError, brief, missing_extra
+from mlrpoly.objects.arguments import Variables, declared_scope
+
+try:
+    from hypothesis import strategies as st
+except ImportError as error:
+    raise missing_extra("mlrpoly.strategies", "hypothesis", "testing") from error
+
+__all__ = ["assignments", "distributions", "evidence", "polynomials", "variables"]
+
+_Scopes: TypeAlias = Variables | st.SearchStrategy[Sequence[Variable]] | None
+_Form: TypeAlias = Literal["expanded", "factored"] | None
+_Terms: TypeAlias = list[tuple[Any, dict[str, Any]]]
+_Drawn = TypeVar("_Drawn", bound=Polynomial)
+
+# A name always has the same states, so polynomials that are drawn apart can be combined.
+_POOL = (
+    Variable("x"),
+    Variable("y"),
+    Variable("z"),
+    Variable("A", ["a", "b", "c"]),
+    Variable("B", [2, 0, 1]),
+    Variable("flag", [True, False]),
+    Variable("dose mg", [0.5, 1.5, "n/a", "7"]),
+    Variable("only", ["one"]),
+)
+
+
+def variables(*, min_states: int = 1, max_states: int = 4) -> st.SearchStrategy[Variable]:
+    """Single variables. Two of the same name are always the same variable."""
+    check_count("min_states", min_states, optional=False)
+    check_count("max_states", max_states, least=min_states, optional=False)
+    sizes = range(min_states, max_states + 1)
+    wider = [Variable(f"V{size}", range(size)) for size in sizes if size > 4]
+    return st.sampled_from([v for v in _POOL if len(v.states) in sizes] + wider)
+
+
+def assignments(variables: Polynomial | Variables) -> st.SearchStrategy[dict[str, Label]]:
+    """A state for each of these variables, or for each variable of a polynomial."""
+    scope = variables.variables if isinstance(variables, Polynomial) else declared_scope(variables)
+    states = st.tuples(*(st.sampled_from(variable.states) for variable in scope))
+    return states.map(lambda drawn: {v.name: state for v, state in zip(scope, drawn, strict=True)})
+
+
+def evidence(d: Distribution, possible: bool = True) -> st.SearchStrategy[dict[str, Label]]:
+    """States for some of a distribution's variables; with `possible`, of probability above 0."""
+    if not isinstance(d, Distribution):
+        raise ArgumentError(f"evidence takes a Distribution, not {brief(d)}. Call normalize first.")
+    return _evidence(d, possible)
+
+
+@st.composite
+def _evidence(draw: st.DrawFn, d: Distribution, possible: bool) -> dict[str, Label]:
+    found: dict[str, Label] = {}
+    for variable in d.variables:
+        if draw(st.booleans()):
+            states = [
+                s for s in variable.states if not possible or d.prob(found | {variable.name: s})
+            ]
+            found[variable.name] = draw(st.sampled_from(states))
+    return found
+
+
+def polynomials(
+    variables: _Scopes = None,
+    *,
+    max_terms: int = 6,
+    form: _Form = None,
+    coefficients: Literal["exact", "float"] = "exact",
+    negative: bool = True,
+) -> st.SearchStrategy[Polynomial]:
+    """Polynomials whose scope is `variables`: a list, a strategy for lists, or by default up to 4.
+
+    `form=None` draws both forms. `negative` allows negative coefficients and weights.
+    """
+    _check(max_terms, form, coefficients, least=0)
+    return _polynomials(_scopes(variables), max_terms, form, coefficients == "exact", negative)
+
+
+def distributions(
+    variables: _Scopes = None,
+    *,
+    max_terms: int = 6,
+    form: _Form = None,
+    coefficients: Literal["exact", "float"] = "exact",
+    negative: bool = False,
+) -> st.SearchStrategy[Distribution]:
+    """Distributions, with the arguments of `polynomials`. Some assignments may have probability 0.
+
+    One with a negative coefficient holds Fractions in any case, as `normalize` makes it.
+    """
+    _check(max_terms, form, coefficients, least=1)
+    return _distributions(_scopes(variables), max_terms, form, coefficients == "exact", negative)
+
+
+def _check(max_terms: int, form: _Form, coefficients: str, *, least: int) -> None:
+    check_count("max_terms", max_terms, least=least, optional=False)
+    check_choice("coefficients", coefficients, "exact", "float")
+    if form is not None:
+        check_choice("form", form, "expanded", "factored")
+
+
+def _scopes(given: _Scopes) -> st.SearchStrategy[Sequence[Variable]]:
+    if given is None:
+        return st.lists(variables(), max_size=4, unique=True)
+    scopes: st.SearchStrategy[Any] = (
+        given if isinstance(given, st.SearchStrategy) else st.just(declared_scope(given))
+    )
+    return scopes.map(lambda scope: declared_scope(scope).variables)
+
+
+def _terms(
+    scope: Sequence[Variable], sizes: range, *, factored: bool, exact: bool, negative: bool
+) -> st.SearchStrategy[_Terms]:
+    """Terms with nonzero coefficients and factors."""
+    number: st.SearchStrategy[Any] = st.integers(1, 9) if exact else st.floats(0.001, 10.0)
+    if negative:
+        number = st.builds(lambda size, flip: -size if flip else size, number, st.booleans())
+
+    def factor(variable: Variable) -> st.SearchStrategy[Any]:
+        states = st.sampled_from(variable.states)
+        return st.dictionaries(states, number, min_size=1) if factored else states
+
+    factors = st.tuples(*(st.none() | factor(variable) for variable in scope)).map(
+        lambda drawn: {v.name: f for v, f in zip(scope, drawn, strict=True) if f is not None}
+    )
+    return st.lists(st.tuples(number, factors), min_size=sizes[0], max_size=sizes[-1])
+
+
+def _built(terms: _Terms, scope: Sequence[Variable], factored: bool) -> Polynomial:
+    declared = ", ".join(f"mp.{variable!r}" for variable in scope)
+    made = Polynomial.from_terms(terms, scope)
+    recipe = f"mp.Polynomial.from_terms({terms!r}, variables=[{declared}])"
+    if factored and made.form != "factored":  # it has no factors to tell the form by
+        made, recipe = product([made]), f"mp.product([{recipe}])"
+    return _showing(made, recipe)
+
+
+def _showing(polynomial: _Drawn, recipe: str) -> _Drawn:
+    vars(polynomial)["_recipe"] = recipe
+    return polynomial
+
+
+def _is_factored(draw: st.DrawFn, form: _Form) -> bool:
+    return draw(st.booleans()) if form is None else form == "factored"
+
+
+@st.composite
+def _polynomials(
+    draw: st.DrawFn,
+    scopes: st.SearchStrategy[Sequence[Variable]],
+    max_terms: int,
+    form: _Form,
+    exact: bool,
+    negative: bool,
+) -> Polynomial:
+    scope, factored = draw(scopes), _is_factored(draw, form)
+    sizes = range(max_terms + 1)
+    terms = draw(_terms(scope, sizes, factored=factored, exact=exact, negative=negative))
+    made = _built(terms, scope, factored)
+    divisor = draw(st.sampled_from([1, 1, 2, 3])) if exact else 1
+    return made if divisor == 1 else _showing(made / divisor, f"({made!r} / {divisor})")
+
+
+@st.composite
+def _distributions(
+    draw: st.DrawFn,
+    scopes: st.SearchStrategy[Sequence[Variable]],
+    max_terms: int,
+    form: _Form,
+    exact: bool,
+    negative: bool,
+) -> Distribution:
+    scope, factored = draw(scopes), _is_factored(draw, form)
+    signed = negative and max_terms > 1
+    sizes = range(1, max_terms + 1 - signed)
+    terms = draw(_terms(scope, sizes, factored=factored, exact=exact, negative=signed))
+    if signed:
+        # A constant that outweighs all that can be negative. For floats it must also outweigh the
+        # rounding where like terms merge.
+        deficit = sum(map(_deficit, terms))
+        lift = deficit if exact else float(deficit + sum(map(_reach, terms)) / 10**9)
+        terms.append((lift + (not Polynomial.from_terms([*terms, (lift, {})], scope).total()), {}))
+    made = _built(terms, scope, factored)
+    options = "check=False" if signed else ""
+    return _showing(made.normalize(check=not signed), f"{made!r}.normalize({options})")
+
+
+def _forms(term: tuple[Any, dict[str, Any]]) -> list[list[Any]]:
+    coefficient, factors = term
+    return [[coefficient], *(list(f.values()) for f in factors.values() if isinstance(f, dict))]
+
+
+def _reach(term: tuple[Any, dict[str, Any]]) -> Any:
+    """The largest size that a term takes."""
+    return math.prod(max(map(abs, form)) for form in _forms(term))
+
+
+def _deficit(term: tuple[Any, dict[str, Any]]) -> Any:
+    return _reach(term) if any(min(form) < 0 for form in _forms(term)) else 0

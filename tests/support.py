@@ -1,0 +1,88 @@
+"""The shared data, and strategies that several test files use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import strategies as st
+
+import mlrpoly as mp
+from mlrpoly import strategies
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("MLRPOLY_DATA", ROOT.parent / "shared" / "data"))
+
+backends = pytest.mark.parametrize("backend", ["numpy", "numba"])
+
+scopes = st.lists(strategies.variables(), min_size=1, max_size=4, unique=True)
+exact_distributions = st.booleans().flatmap(
+    lambda negative: strategies.distributions(scopes, negative=negative)
+)
+all_distributions = exact_distributions | strategies.distributions(scopes, coefficients="float")
+
+
+def data_file(relative):
+    if not DATA.exists():
+        if os.environ.get("CI") == "true" and (ROOT.parent / "shared").exists():
+            pytest.fail(f"The data sets must be present here, but {DATA} is missing.")
+        pytest.skip("The benchmark data sets are absent; set MLRPOLY_DATA to their folder.")
+    return DATA / relative
+
+
+def shared_table(name):
+    return pd.read_csv(data_file(f"tables/{name}.csv"), keep_default_na=False).astype("category")
+
+
+def first_fold(name):
+    table = shared_table(name)
+    tested = np.arange(len(table)) % 10 == 0
+    return table[~tested], table[tested]
+
+
+def rich_evidence(variables):
+    """Evidence of every kind but ranges."""
+
+    def value(variable):
+        state = st.sampled_from(variable.states)
+        return st.none() | state | st.sets(state) | st.dictionaries(state, st.integers(0, 3))
+
+    return st.fixed_dictionaries({}, optional={v.name: value(v) for v in variables})
+
+
+def events(variables):
+    atoms = st.sampled_from([i for variable in variables for i in mp.indicators(variable)])
+    return st.recursive(
+        atoms,
+        lambda inner: (
+            inner.map(lambda e: ~e)
+            | st.builds(lambda a, b: a & b, inner, inner)
+            | st.builds(lambda a, b: a | b, inner, inner)
+        ),
+        max_leaves=5,
+    )
+
+
+def bits(count, prefix="x"):
+    return mp.booleans([f"{prefix}{number}" for number in range(1, count + 1)])
+
+
+def theorem_1(count, one=1):
+    """G: the sum of the bits, normalized."""
+    return mp.Polynomial.from_terms([(one, {f"x{n}": 1}) for n in range(1, count + 1)]).normalize()
+
+
+def run_python(code, *, stdin=b"", **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        input=stdin,
+        capture_output=True,
+        env={**os.environ, **environment},
+        cwd=ROOT,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
