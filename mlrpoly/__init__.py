@@ -19,6 +19,8 @@ from mlrpoly.objects.constructors import (
     booleans,
     conditional,
     from_array,
+    from_cnf,
+    from_sympy,
     indicator,
     indicators,
     mixture,
@@ -28,6 +30,8 @@ from mlrpoly.objects.constructors import (
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.polynomial import Polynomial
+from mlrpoly.positivity.export import Encoding
+from mlrpoly.positivity.results import Optimum, Positivity
 from mlrpoly.report import Report
 from mlrpoly.tables.encoded import EncodedRows
 
@@ -40,6 +44,7 @@ __all__ = [
     "DataError",
     "Distribution",
     "EncodedRows",
+    "Encoding",
     "Evaluator",
     "Exact",
     "FixedSize",
@@ -48,7 +53,9 @@ __all__ = [
     "MLRWarning",
     "NotADistributionError",
     "NotAnEventError",
+    "Optimum",
     "Polynomial",
+    "Positivity",
     "Range",
     "Report",
     "Variable",
@@ -57,6 +64,8 @@ __all__ = [
     "booleans",
     "conditional",
     "from_array",
+    "from_cnf",
+    "from_sympy",
     "indicator",
     "indicators",
     "learn",

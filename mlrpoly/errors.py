@@ -31,6 +31,10 @@ class DataError(MLRError, ValueError):
     """A table, text or file that cannot be read as asked."""
 
 
+class MissingFileError(DataError, FileNotFoundError):
+    """A `DataError` that `except FileNotFoundError` also catches."""
+
+
 class NotADistributionError(MLRError, ValueError):
     """A polynomial that sums to 0, or is negative at the assignment `witness`."""
 

@@ -31,6 +31,18 @@ COUNTED_CELLS = 20_000_000_000
 CVXOPT_CELLS = 200_000_000
 """Cells in a dense matrix for cvxopt."""
 
+PROOF_TERMS = 200_000
+"""Monomials to which factored terms are expanded for a proof."""
+
+REWRITE_TERMS = 50_000
+"""The default `max_terms` of `nonnegative_expansion`."""
+
+CNF_VARIABLES = 1_000_000
+
+UNPACKED_BYTES = 2**28
+UNPACKED_RATIO = 100
+"""A compressed file may unpack to that many bytes, or to this many times its size if more."""
+
 NESTING = 50
 """Depth of parentheses in a text."""
 

@@ -1,8 +1,10 @@
 """The shared data, and strategies that several test files use."""
 
 import os
+import random
 import subprocess
 import sys
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -86,3 +88,23 @@ def run_python(code, *, stdin=b"", **environment):
     )
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout
+
+
+def random_polynomial(seed, count, n_terms, degrees=(1, 2, 3), states=2, size=100):
+    rng = random.Random(seed)
+    variables = [mp.Variable(f"x{number}", range(states)) for number in range(count)]
+    terms = [
+        (
+            rng.randint(-size, size),
+            {v: rng.randrange(states) for v in rng.sample(variables, rng.choice(degrees))},
+        )
+        for _ in range(n_terms)
+    ]
+    return mp.Polynomial.from_terms(terms, variables)
+
+
+def pigeonhole(holes):
+    """Clauses that have no model, and take a SAT solver exponential time."""
+    pigeons = [[p * holes + h + 1 for h in range(holes)] for p in range(holes + 1)]
+    pairs = (pair for hole in zip(*pigeons, strict=True) for pair in combinations(hole, 2))
+    return pigeons + [[-first, -second] for first, second in pairs]

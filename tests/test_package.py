@@ -7,7 +7,7 @@ import mlrpoly as mp
 from tests.support import ROOT, run_python
 
 LAYERS = [
-    {"errors", "report", "limits", "checks", "arrays"},
+    {"errors", "report", "limits", "checks", "arrays", "deadline", "files"},
     {"algebra"},
     {"inference", "positivity", "tables", "formats"},
     {"objects"},

@@ -13,6 +13,7 @@ from mlrpoly.algebra.expanded import Monomial, Monomials, one_hot
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import Absent, AnyTerms, Contraction, Factor, Terms
 from mlrpoly.algebra.variables import code_of
+from mlrpoly.deadline import NEVER, Deadline
 from mlrpoly.errors import LimitError
 
 Product: TypeAlias = tuple[Factor, ...]
@@ -144,7 +145,7 @@ class Products(Terms[Product]):
         """The number of monomials that the terms stand for, before like ones merge."""
         return sum(map(_monomial_count, self.coefficients))
 
-    def expand(self, max_terms: int | None = limits.TERMS) -> Monomials:
+    def expand(self, max_terms: int | None, deadline: Deadline = NEVER) -> Monomials:
         """The expanded form. One that may pass `max_terms` is refused before any is built."""
         if max_terms is not None:
             self._check_expansion(max_terms)
@@ -156,6 +157,7 @@ class Products(Terms[Product]):
                 for position, form in key
             ]
             for choice in product(*choices):
+                deadline.check()
                 monomial = tuple(literal for literal, _ in choice)
                 term = multiply_all([value, *(weight for _, weight in choice)])
                 result[monomial] = plus(result[monomial], term) if monomial in result else term

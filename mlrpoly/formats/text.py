@@ -112,7 +112,7 @@ class Writer:
         state = variable.states[code]
         if is_boolean(variable) and re.fullmatch(NAME, variable.name):
             return variable.name if state else f"~{variable.name}"
-        return f"[{_label(variable.name)}={_label(state)}]"
+        return bracketed(variable, code)
 
     def decimal(self, digits: str) -> str:
         return digits
@@ -128,6 +128,10 @@ class Writer:
 
     def omitted(self, count: int) -> str:
         return f"... ({count:,} terms)"
+
+
+def bracketed(variable: Variable, code: int) -> str:
+    return f"[{_label(variable.name)}={_label(variable.states[code])}]"
 
 
 def _label(label: Label) -> str:

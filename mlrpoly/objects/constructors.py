@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Label, Variable
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
-from mlrpoly.formats import parser
+from mlrpoly.formats import dimacs, parser
 from mlrpoly.objects.arguments import (
     VariableLike,
     Variables,
@@ -90,6 +92,37 @@ def parse(text: str, variables: Variables = (), *, exact: bool = False) -> Polyn
     if not isinstance(text, str):
         raise ArgumentError(f"parse takes text, not {brief(text)}.")
     return Polynomial._of(parser.parse(text, declared_scope(variables), exact=exact))
+
+
+def from_sympy(expression: Any, variables: Variables | None = None) -> Polynomial:
+    """A polynomial from a SymPy expression, as `to_sympy` writes them.
+
+    Symbols that belong to none of `variables` become part of the coefficients. Without
+    `variables`, every symbol is a Boolean variable.
+
+    >>> import sympy
+    >>> t, x = sympy.symbols("t x")
+    >>> mp.from_sympy(t * x**2 + 1, variables=["x"])
+    1 + t*x
+    """
+    from mlrpoly.formats import symbolic
+
+    scope = None if variables is None else declared_scope(variables)
+    return Polynomial._of(symbolic.from_sympy(expression, scope))
+
+
+def from_cnf(source: Any) -> Polynomial:
+    """Theorem 2's polynomial over x1..xn: the number of false clauses, less 1/2.
+
+    It is negative exactly at the models of the formula. `source` is a list of clauses, a PySAT
+    `CNF`, or the path of a DIMACS file, compressed or not.
+
+    >>> mp.from_cnf([[1, -2], [2]])
+    -1/2 + ~x2 + ~x1*x2
+    """
+    is_path = isinstance(source, str | os.PathLike)
+    formula = dimacs.read_dimacs(Path(source)) if is_path else dimacs.listed_clauses(source)
+    return Polynomial._of(dimacs.reduction(*formula))
 
 
 def from_array(array: Any, variables: Variables, *, exact: bool = False) -> Polynomial:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast
 import numpy as np
 
 from mlrpoly import limits
-from mlrpoly.algebra import arithmetic, dense, distance, labelled, logic, substitution
+from mlrpoly.algebra import arithmetic, dense, distance, labelled, logic, merging, substitution
 from mlrpoly.algebra.coefficients import (
     Coefficient,
     as_coefficient,
@@ -23,16 +23,17 @@ from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Label, Variable, code_of, is_boolean
 from mlrpoly.arrays import Array
-from mlrpoly.checks import check_amount, check_count
+from mlrpoly.checks import check_amount, check_choice, check_count
+from mlrpoly.deadline import Deadline
 from mlrpoly.errors import (
     ArgumentError,
-    NotADistributionError,
     NotAnEventError,
     VariableError,
     brief,
     listing,
 )
 from mlrpoly.formats import text
+from mlrpoly.formats.latex import LatexWriter
 from mlrpoly.objects.arguments import (
     HasTerms,
     Variables,
@@ -46,6 +47,9 @@ from mlrpoly.objects.arguments import (
     variable_key,
     variable_name,
 )
+from mlrpoly.positivity import verdicts
+from mlrpoly.positivity.export import Encoding
+from mlrpoly.positivity.results import Optimum, Positivity
 
 if TYPE_CHECKING:
     from mlrpoly.objects.distribution import Distribution
@@ -142,6 +146,9 @@ class Polynomial(HasTerms):
 
     def __repr__(self) -> str:
         return self._recipe or text.Writer(short=True).polynomial(self._terms)
+
+    def _repr_latex_(self) -> str:
+        return f"${LatexWriter(short=True).polynomial(self._terms)}$"
 
     # Equality
 
@@ -326,13 +333,68 @@ class Polynomial(HasTerms):
             )
         return dense.to_array(self._terms.moved(scope))
 
-    def normalize(self, check: bool = True) -> Distribution:
+    # Positivity
+
+    def check_positivity(
+        self,
+        timeout: float | None = 60,
+        tolerance: float = 0,
+        method: Literal["auto", "sat"] = "auto",
+    ) -> Positivity:
+        """Whether the polynomial is ever below `-tolerance`, decided exactly. NP-hard (Theorem 2).
+
+        A float counts as the number that it stores. After `timeout` seconds the verdict is
+        "unknown". Cheap exact steps run before the SAT solver, unless `method="sat"`.
+
+        >>> mp.parse("2 - 3*x + y").check_positivity()
+        Positivity(status='negative', step='elimination', witness={'x': 1, 'y': 0}, value=-1)
+        """
+        check_choice("method", method, "auto", "sat")
+        return verdicts.verdict(self._terms, timeout, tolerance, shortcuts=method == "auto")
+
+    def minimize(self, timeout: float | None = 60) -> Optimum:
+        """The least value and where it is taken. Out of time, the best found, not `proven`."""
+        from mlrpoly.positivity.checker import minimize
+
+        require_numbers(self._terms, "An optimum")
+        return minimize(self._terms, Deadline(timeout))
+
+    def maximize(self, timeout: float | None = 60) -> Optimum:
+        """The greatest value and where it is taken. Out of time, the best found, not `proven`."""
+        lowest = (-self).minimize(timeout)
+        return Optimum(-lowest.value, lowest.assignment, lowest.proven)
+
+    def normalize(
+        self, check: bool = True, tolerance: float = 0, timeout: float | None = 60
+    ) -> Distribution:
+        """The polynomial over its total, once it is proven never to be below `-tolerance`.
+
+        The proof is free where no coefficient is negative. Otherwise the result holds Fractions,
+        so that rounding cannot undo the proof.
+        """
         from mlrpoly.objects.distribution import Distribution
 
-        terms = self._terms.exact() if self._terms.has_negative() else self._terms
-        if not (total := terms.total()) or (check and terms.has_negative()):
-            raise NotADistributionError("The polynomial has a negative coefficient or sums to 0.")
-        return Distribution._of(terms.divide(total))
+        terms = verdicts.normalized(self._terms, check=check, tolerance=tolerance, timeout=timeout)
+        return Distribution._of(terms)
+
+    def nonnegative_expansion(
+        self, max_terms: int | None = limits.REWRITE_TERMS, *, timeout: float | None = 60
+    ) -> Self:
+        """The same function with no negative coefficient, in few terms, if not the fewest.
+
+        Where a coefficient is negative the result is expanded and exact.
+
+        >>> mp.parse("1 - x1*x2").nonnegative_expansion()
+        ~x1 + x1*~x2
+        """
+        check_count("max_terms", max_terms)
+        require_numbers(self._terms, "nonnegative_expansion")
+        return self._of(verdicts.without_negatives(self._terms, max_terms, timeout))
+
+    def to_cnf(self) -> Encoding:
+        """A formula that is satisfiable exactly when the polynomial is negative somewhere."""
+        require_numbers(self._terms, "to_cnf")
+        return Encoding(self._terms)
 
     # Changing the variables
 
@@ -379,6 +441,30 @@ class Polynomial(HasTerms):
         return (
             self._of(self._terms.expand(max_terms)) if isinstance(self._terms, Products) else self
         )
+
+    def simplify(self) -> Self:
+        """The same function, with terms merged wherever they differ in one variable only.
+
+        >>> mp.parse("x1*x2 + x1*~x2").simplify()
+        x1
+        """
+        return self._of(merging.simplify(self._terms))
+
+    def map_coefficients(self, function: Callable[[Any], Coefficient]) -> Polynomial:
+        """With a function applied to each coefficient, and to each nonzero weight of a factor.
+
+        >>> mp.parse("x/4 + y").map_coefficients(float)
+        0.25*x + 1.0*y
+        """
+        return Polynomial._of(
+            self._terms.map_numbers(lambda value: value and as_coefficient(function(public(value))))
+        )
+
+    def to_sympy(self) -> Any:
+        """A SymPy expression, in a symbol for each Boolean and for each other indicator."""
+        from mlrpoly.formats.symbolic import to_sympy
+
+        return to_sympy(self._terms)
 
 
 def is_operand(value: object) -> bool:

@@ -182,7 +182,7 @@ def test_a_product_of_many_factors_is_one_term():
         (lambda: x + "y", TypeError, "unsupported"),
         (lambda: x < y, TypeError, "not supported"),
         (lambda: x and y, TypeError, "no truth value"),
-        (lambda: x + mp.indicator(mp.Variable("x", "a b".split()), "a"), mp.VariableError, "two"),
+        (lambda: x + mp.indicator(mp.Variable("x", ["a", "b"]), "a"), mp.VariableError, "two"),
         (lambda: (x * y).evaluate({"x": 1}), mp.VariableError, "no state for 'y'"),
         (lambda: x.evaluate({"x": 2}), mp.VariableError, "no state 2"),
         (lambda: mp.parse("rain").marginalize("Rian"), KeyError, "Did you mean 'rain'"),

@@ -1,0 +1,118 @@
+"""Reading CNF formulas, and Theorem 2's polynomial of one."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterable
+from fractions import Fraction
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from mlrpoly import limits
+from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.variables import Variable
+from mlrpoly.errors import DataError, LimitError, MLRWarning, brief
+from mlrpoly.files import read_text
+
+_HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,30})\s+([0-9]{1,30})(?:\s+0)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?[0-9]{1,30}")
+
+
+def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
+    """The clauses of a file, and the number of variables that it declares."""
+    clauses: list[list[int]] = [[]]
+    declared = None
+    for number, text in enumerate(re.split(r"\r\n|\r|\n", read_text(path)), 1):
+        line = text.strip()
+        if line.startswith("%"):  # SATLIB's end mark, which a stray 0 follows
+            break
+        if not line or line[0] in "cC":
+            continue
+        if line[0] in "pP" and declared is None and clauses == [[]]:
+            if not (header := _HEADER.fullmatch(line)):
+                raise DataError(
+                    f"{path}, line {number}: expected 'p cnf <variables> <clauses>', found "
+                    f"{brief(line)}."
+                )
+            declared = int(header[1]), int(header[2])
+            _check_variables(declared[0])
+            continue
+        for word in line.split():
+            if word == "c":
+                break
+            if not _NUMBER.fullmatch(word):
+                raise DataError(
+                    f"{path}, line {number}: expected a literal, found {brief(word)}. A clause is "
+                    "whole numbers that end in 0."
+                )
+            if literal := int(word):
+                clauses[-1].append(literal)
+            else:
+                clauses.append([])
+    if not clauses[-1]:  # otherwise the last clause lacks its 0
+        clauses.pop()
+    if declared is None and not clauses:
+        raise DataError(f"{path} holds neither a 'p cnf' line nor a clause.")
+    return (clauses, 0) if declared is None else _against_header(path, clauses, *declared)
+
+
+def _against_header(
+    path: Path, clauses: list[list[int]], n_variables: int, n_clauses: int
+) -> tuple[list[list[int]], int]:
+    if clauses[n_clauses:] == [[]]:  # a 0 that only marks the end
+        clauses.pop()
+    highest = _highest(clauses)
+    _check_variables(highest)
+    if len(clauses) != n_clauses or highest > n_variables:
+        warnings.warn(
+            f"{path} declares {n_clauses:,} clauses over {n_variables:,} variables, but holds "
+            f"{len(clauses):,} over {highest:,}. The clauses were read as they stand; check that "
+            "the file is whole.",
+            MLRWarning,
+            stacklevel=4,
+        )
+    return clauses, n_variables
+
+
+def listed_clauses(source: Any) -> tuple[list[list[int]], int]:
+    """The clauses of a PySAT formula or of a list, and the number of variables that it declares."""
+    clauses = getattr(source, "clauses", source)
+    if not isinstance(clauses, Iterable) or getattr(source, "atmosts", None):
+        raise DataError(f"Give a path, a PySAT CNF or a list of clauses, not {brief(source)}.")
+    checked = []
+    for number, clause in enumerate(clauses, 1):
+        literals = list(clause) if isinstance(clause, Iterable) else [None]
+        if not all(isinstance(k, Integral) and not isinstance(k, bool) and k for k in literals):
+            raise DataError(
+                f"Clause {number} is {brief(clause)}. A clause is a list of nonzero whole numbers, "
+                "such as [1, -2]."
+            )
+        checked.append([int(literal) for literal in literals])  # type: ignore[arg-type]
+    return checked, getattr(source, "nv", 0)
+
+
+def _highest(clauses: list[list[int]]) -> int:
+    return max((abs(literal) for clause in clauses for literal in clause), default=0)
+
+
+def _check_variables(count: int) -> None:
+    if count > limits.CNF_VARIABLES:
+        raise LimitError(
+            f"The formula has {brief(count)} variables, and the limit is {limits.CNF_VARIABLES:,}. "
+            "Number its variables from 1 without gaps, or give it to a SAT solver directly."
+        )
+
+
+def reduction(clauses: list[list[int]], n_variables: int) -> Monomials:
+    """The number of false clauses less 1/2: negative exactly where the formula is true."""
+    count = max(n_variables, _highest(clauses))
+    _check_variables(count)
+    scope = Scope(Variable(f"x{number}") for number in range(1, count + 1))
+    terms: list[tuple[tuple[int, ...], Any]] = [((), Fraction(-1, 2))]
+    for clause in map(set, clauses):
+        if not any(-literal in clause for literal in clause):  # otherwise it is never false
+            terms.append((tuple(sorted(2 * (abs(k) - 1) + (k < 0) for k in clause)), 1))
+    return Monomials.collect(scope, terms)

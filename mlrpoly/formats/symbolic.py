@@ -1,0 +1,104 @@
+"""Polynomials as SymPy expressions, and back.
+
+A Boolean variable is the symbol of its name. Any other indicator is a symbol named as it prints,
+such as `[color=red]`. Symbols are made directly, so no name is ever read as code.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import sympy
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.coefficients import as_coefficient, public
+from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.variables import Variable, is_boolean
+from mlrpoly.errors import ArgumentError, LimitError, VariableError, brief
+from mlrpoly.formats import parser
+from mlrpoly.formats.text import bracketed
+
+_READABLE = 256  # monomials up to which a product is multiplied out
+
+
+def _symbol_names(scope: Scope) -> dict[int, str]:
+    """By literal. The state 0 of a Boolean has no symbol of its own."""
+    return {
+        literal: variable.name if is_boolean(variable) else bracketed(variable, code)
+        for position, variable in enumerate(scope)
+        for code, literal in enumerate(scope.literals(position))
+        if not is_boolean(variable) or variable.states[code]
+    }
+
+
+def to_sympy(terms: AnyTerms) -> Any:
+    scope, names = terms.scope, _symbol_names(terms.scope)
+    parameters = {s.name for n in terms.numbers() for s in getattr(n, "free_symbols", ())}
+    if clashes := [n for n, k in Counter([*names.values(), *parameters]).items() if k > 1]:
+        raise VariableError(f"{clashes[0]!r} would name two different symbols. Rename a variable.")
+    images = {literal: sympy.Symbol(name) for literal, name in names.items()}
+    for literal, position in enumerate(scope.owners):
+        if literal not in names:
+            images[literal] = 1 - sympy.Symbol(scope.variables[position].name)
+
+    def number(value: Any) -> Any:
+        return sympy.sympify(public(value), strict=True)
+
+    def factors(key: Any) -> list[Any]:
+        if isinstance(terms, Monomials):
+            return [images[literal] for literal in key]
+        pairs = (zip(weights, scope.literals(position), strict=True) for position, weights in key)
+        return [sympy.Add(*(number(w) * images[k] for w, k in form if w)) for form in pairs]
+
+    return sympy.Add(
+        *(sympy.Mul(number(c), *factors(key)) for key, c in terms.coefficients.items())
+    )
+
+
+def from_sympy(expression: Any, scope: Scope | None) -> AnyTerms:
+    """Symbols outside the scope are parameters. Without a scope, every symbol is a Boolean."""
+    expression = expression.as_expr() if isinstance(expression, sympy.Poly) else expression
+    if not isinstance(expression, sympy.Expr):
+        return arithmetic.constant(as_coefficient(expression), scope or Scope())
+    try:
+        symbols = sorted(symbol.name for symbol in expression.free_symbols)
+        scope = Scope(map(Variable, symbols)) if scope is None else scope
+        literals = {name: literal for literal, name in _symbol_names(scope).items()}
+        for name in symbols:
+            if name not in literals and (name in scope.positions or name.startswith("[")):
+                # An indicator in another spelling, or a mistake that the parser can name.
+                [(literals[name],)] = _indicator(name, scope)
+        return _convert(expression, scope, literals)
+    except RecursionError:
+        raise LimitError("The expression is nested too deeply. Expand it first.") from None
+
+
+def _indicator(name: str, scope: Scope) -> Iterable[Any]:
+    terms = parser.parse(name, scope, exact=True)
+    if len(terms.scope) > len(scope) or [len(key) for key in terms.coefficients] != [1]:
+        raise VariableError(f"The symbol {brief(name)} is no indicator of the declared variables.")
+    return terms.coefficients
+
+
+def _convert(expression: Any, scope: Scope, literals: dict[str, int]) -> AnyTerms:
+    if not any(symbol.name in literals for symbol in expression.free_symbols):
+        return arithmetic.constant(as_coefficient(expression), scope)
+    if expression.is_Symbol:
+        return Monomials(scope, {(literals[expression.name],): 1})
+    if expression.is_Pow and expression.exp.is_Integer and expression.exp >= 0:
+        return arithmetic.power(_convert(expression.base, scope, literals), int(expression.exp))
+    if not (expression.is_Add or expression.is_Mul):
+        raise ArgumentError(
+            f"{brief(expression)} is not a polynomial in the variables. If its symbols are "
+            "parameters, name only the variables in variables=[...]."
+        )
+    parts = [_convert(argument, scope, literals) for argument in expression.args]
+    if expression.is_Mul:
+        # A product of many sums, as `to_sympy` writes a factored term, must not be multiplied out.
+        product = arithmetic.factored_product(parts, scope)
+        return arithmetic.expanded_if_free(product, max(_READABLE, len(product)))
+    return arithmetic.sum_of(parts, scope)

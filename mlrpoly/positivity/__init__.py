@@ -1,0 +1,1 @@
+"""Exact answers to "is this ever negative?", optima, and rewriting without negative terms."""

@@ -1,0 +1,52 @@
+"""A polynomial's positivity as a formula for any SAT solver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.variables import Label
+from mlrpoly.deadline import NEVER
+from mlrpoly.errors import ArgumentError, brief
+
+if TYPE_CHECKING:
+    from pysat.formula import CNF
+
+
+class Encoding:
+    """The result of `to_cnf`: `cnf` is a PySAT formula, and `cnf.to_file(path)` writes DIMACS.
+
+    In a scope of Booleans, SAT variable i is the i-th variable, and higher ones are auxiliary.
+    """
+
+    cnf: CNF
+
+    def __init__(self, terms: AnyTerms) -> None:
+        from pysat.formula import CNF
+
+        from mlrpoly.positivity.checker import integer_costs
+        from mlrpoly.positivity.encoding import bound_soft_clauses, encode_terms
+
+        costs, _ = integer_costs(terms, NEVER)
+        slack = -1 - costs.lower_bound
+        formula = self._formula = encode_terms(costs, max(0, slack), range(len(terms.scope)))
+        if slack < 0:  # not every solver reads an empty clause
+            formula.hard += [[formula.new()], [-formula.top]]
+        bound_soft_clauses(formula, max(0, slack))
+        self.cnf = CNF(from_clauses=formula.hard)
+        self.cnf.nv = formula.top
+
+    def decode(self, model: Iterable[int]) -> dict[str, Label]:
+        """The assignment that a model stands for. The polynomial is negative there."""
+        scope = self._formula.scope
+        codes = self._formula.decode(model) if isinstance(model, Iterable) else None
+        if codes is None or len(codes) < len(scope):
+            raise ArgumentError(
+                f"{brief(model)} is not a model of the formula. Give the signed numbers that the "
+                "solver returns for a satisfiable one."
+            )
+        return scope.labelled(codes)
+
+    def __repr__(self) -> str:
+        return f"<Encoding: {self.cnf.nv:,} variables, {len(self.cnf.clauses):,} clauses>"

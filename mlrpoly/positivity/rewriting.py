@@ -1,0 +1,175 @@
+"""The same function with no negative coefficient, in few terms.
+
+Three moves, from the most local:
+
+- A negative term inside a positive one is absorbed: `q - q·a·b` is `q·~a + q·a·~b`.
+- Where variables can be eliminated in small tables, each table less its minimum is nonnegative,
+  and the tables add up to the polynomial. So the result is linear in the length of a chain.
+- What is left is split on a variable, and what the branches have in common is merged again.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TypeAlias
+
+import numpy as np
+
+from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.algebra.merging import simplify
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.arrays import Array
+from mlrpoly.deadline import Deadline
+from mlrpoly.positivity import elimination
+from mlrpoly.positivity.checker import integer_costs
+from mlrpoly.positivity.costs import Assignment, Costs, Goal
+from mlrpoly.positivity.search import Search
+
+Sum: TypeAlias = dict[Monomial, int]
+
+_DEEPEST = 200
+
+
+class TooLarge(Exception):
+    """The rewrite has outgrown its limit."""
+
+
+class NegativeAt(Exception):
+    def __init__(self, codes: Assignment) -> None:
+        self.codes = codes
+
+
+def rewrite(terms: AnyTerms, max_terms: int | None, deadline: Deadline) -> Monomials:
+    costs, denominator = integer_costs(terms, deadline)
+    whole = _Rewriter(costs, max_terms).whole()
+    if max_terms is not None and len(whole) > max_terms:
+        raise TooLarge
+    return whole if denominator == 1 else whole.divide(denominator)
+
+
+class _Rewriter:
+    def __init__(self, costs: Costs, max_terms: int | None) -> None:
+        self.costs, self.scope, self.deadline = costs, costs.scope, costs.deadline
+        # Terms merge in the end, so the work on the way may be some times the size of the result.
+        self.most = math.inf if max_terms is None else 4 * (max_terms + len(costs.terms)) + 2000
+        self.work = 5 * self.most
+
+    def _spend(self, terms: int) -> None:
+        self.deadline.check()
+        self.work -= terms
+        if self.work < 0 or terms > self.most:
+            raise TooLarge
+
+    def _merged(self, terms: Sum) -> Monomials:
+        return simplify(Monomials(self.scope, {k: w for k, w in terms.items() if w}), self.deadline)
+
+    def whole(self) -> Monomials:
+        costs = self.costs
+        merged = self._merged({(): costs.constant, **costs.terms})
+        if not merged.has_negative():
+            return merged
+        absorbed = self._absorb({(): costs.constant, **costs.terms})
+        if min(absorbed.values(), default=0) >= 0:
+            return self._merged(absorbed)
+        # Independent parts compete for the constant, so each is given just what it needs.
+        goals = [Goal(part) for part in costs.components()]
+        for goal in goals:
+            Search(goal).run()
+        total: Sum = defaultdict(int, {(): costs.constant + sum(goal.cutoff for goal in goals)})
+        if total[()] < 0:
+            raise NegativeAt({p: code for goal in goals for p, code in goal.completed().items()})
+        for goal in goals:
+            for key, weight in self._part(goal.costs, -goal.cutoff).coefficients.items():
+                total[key] += weight
+        return self._merged(total)
+
+    def _part(self, part: Costs, constant: int) -> Monomials:
+        """A connected part whose minimum, with this constant, is 0."""
+        found = []
+        if (order := elimination.find_order(part, int(min(self.work, 2**24)))) is not None:
+            total: Sum = defaultdict(int)
+            for positions, table in elimination.buckets(part, order):
+                for key, weight in self._cover(positions, table - table.min(axis=0)).items():
+                    total[key] += weight
+                self._spend(0 if len(total) <= self.most else len(total))
+            found.append(self._merged(total))
+        before = self.work
+        if found:  # splitting often gives fewer terms, but may take exponentially long
+            self.work = min(before, 20 * (len(found[0]) + len(part.terms)))
+        with suppress(TooLarge):
+            found.append(self._merged(self._split({(): constant, **part.terms}, 0)))
+        if not found:
+            raise TooLarge
+        self.work = before if order is not None else self.work
+        return min(found, key=len)
+
+    def _cover(self, positions: list[int], table: Array) -> Sum:
+        """A nonnegative table as terms: what all states of the first axis share, then the rest."""
+        if not positions or not table.any():
+            return {(): int(table.item())} if not positions and table.item() else {}
+        self._spend(1)
+        shared = np.asarray(table.min(axis=0))
+        terms = self._cover(positions[1:], shared)
+        for literal, rest in zip(self.scope.literals(positions[0]), table - shared, strict=True):
+            inner = self._cover(positions[1:], np.asarray(rest))
+            terms |= {_with(key, literal): weight for key, weight in inner.items()}
+        return terms
+
+    def _absorb(self, terms: Sum) -> Sum:
+        """With each negative term taken out of the positive terms that contain it, if they can."""
+        terms = defaultdict(int, terms)
+        # The positive terms by their first literal. One inside a term starts with one of its own.
+        starting: dict[int, dict[Monomial, None]] = defaultdict(dict)
+        for key, weight in terms.items():
+            if key and weight > 0:
+                starting[key[0]][key] = None
+        for key in sorted((key for key, weight in terms.items() if weight < 0), key=len):
+            self._spend(0 if len(terms) <= self.most else len(terms))
+            holds = set(key).issuperset
+            hosts = [host for literal in key for host in starting[literal] if holds(host)]
+            for host in [*sorted(hosts, key=len, reverse=True), ()]:
+                if (amount := min(-terms[key], terms[host])) > 0:
+                    terms[key] += amount
+                    terms[host] -= amount
+                    for piece in _outside(self.scope, host, key):
+                        terms[piece] += amount
+                        starting[piece[0]][piece] = None
+        return {key: weight for key, weight in terms.items() if weight}
+
+    def _split(self, terms: Sum, depth: int) -> Sum:
+        self._spend(len(terms))
+        absorbed = self._absorb(terms)
+        negatives = [key for key, weight in absorbed.items() if weight < 0]
+        if not negatives:
+            return absorbed
+        if depth > _DEEPEST:
+            raise TooLarge
+        # The terms as they came, since an absorption that falls short only scatters them.
+        owners = self.scope.owners
+        stakes = Counter(owners[k] for key, w in terms.items() for k in key * (1 + 4 * (w < 0)))
+        position = stakes.most_common(1)[0][0]
+        rest = Costs(self.scope, terms.get((), 0), {k: w for k, w in terms.items() if k})
+        cases = (rest.fixed({position: code}) for code in range(self.scope.sizes[position]))
+        branches = [self._split({(): case.constant, **case.terms}, depth + 1) for case in cases]
+        shared = {key: min(branch.get(key, 0) for branch in branches) for key in branches[0]}
+        joined = {key: weight for key, weight in shared.items() if weight}
+        for literal, branch in zip(self.scope.literals(position), branches, strict=True):
+            left = ((key, weight - shared.get(key, 0)) for key, weight in branch.items())
+            joined |= {_with(key, literal): weight for key, weight in left if weight}
+        self._spend(len(joined) // 4)
+        return joined
+
+
+def _with(key: Monomial, literal: int) -> Monomial:
+    return tuple(sorted((*key, literal)))
+
+
+def _outside(scope: Scope, host: Monomial, inner: Monomial) -> Iterator[Monomial]:
+    """Disjoint monomials that make up `host` less `inner`."""
+    for literal in sorted(set(inner) - set(host)):
+        yield from (_with(host, k) for k in scope.literals(scope.owners[literal]) if k != literal)
+        host = _with(host, literal)

@@ -1,0 +1,97 @@
+"""The operations that need a verdict: normalizing, and rewriting without negative terms.
+
+The solvers load only when something is negative.
+"""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import Any
+
+from mlrpoly.algebra.coefficients import ROUNDED, as_coefficient, is_negative, log_abs, simplified
+from mlrpoly.algebra.merging import simplify
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.checks import check_amount
+from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.errors import LimitError, NotADistributionError, brief
+from mlrpoly.positivity.results import Positivity
+
+_QUICK_CHECK = 2.0  # seconds spent looking for a witness before a rewrite is tried
+
+
+def verdict(
+    terms: AnyTerms, timeout: float | None, tolerance: Any, *, shortcuts: bool
+) -> Positivity:
+    check_amount("tolerance", tolerance)
+    deadline, allowed = Deadline(timeout), Fraction(as_coefficient(tolerance))
+    if terms.is_symbolic():
+        from mlrpoly.positivity import symbolic
+
+        return symbolic.check(terms, deadline, allowed)
+    if shortcuts and not terms.has_negative():
+        return Positivity("nonnegative", "signs")
+    from mlrpoly.positivity import checker
+
+    return checker.check(terms, deadline, allowed, shortcuts=shortcuts)
+
+
+def _refusal(terms: AnyTerms, found: Positivity, advice: str = "") -> NotADistributionError:
+    size = log_abs(found.value) if not terms.is_symbolic() else math.inf
+    value = f"{float(found.value):.3g}" if abs(size) < 700 else brief(found.value)
+    return NotADistributionError(
+        f"The polynomial is negative: it is {value} at {brief(found.witness, 300)}.{advice}",
+        found.witness,
+    )
+
+
+def normalized(terms: AnyTerms, *, check: bool, tolerance: Any, timeout: float | None) -> AnyTerms:
+    if check:
+        found = verdict(terms, timeout, tolerance, shortcuts=True)
+        if found.status == "negative":
+            advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
+            raise _refusal(terms, found, advice * bool(terms.number_types() & ROUNDED))
+        if found.status == "unknown":
+            error = NotADistributionError if terms.is_symbolic() else LimitError
+            raise error(
+                f"Positivity was not proven. {found.reason} If you know that the polynomial is "
+                "nonnegative, skip the proof with check=False."
+            )
+    if terms.has_negative():  # rounding could undo the proof
+        terms = terms.exact()
+    total = simplified(terms.total())
+    if not total or is_negative(total):
+        raise NotADistributionError(
+            f"The polynomial sums to {brief(total)}, so no multiple of it is a distribution. It "
+            "must be above 0 somewhere."
+        )
+    return terms.divide(total)
+
+
+def without_negatives(terms: AnyTerms, max_terms: int | None, timeout: float | None) -> AnyTerms:
+    deadline = Deadline(timeout)
+    if not terms.has_negative():
+        merged = simplify(terms)
+        if max_terms is None or len(merged) <= max_terms:
+            return merged
+    else:
+        from mlrpoly.positivity.checker import negative_at
+        from mlrpoly.positivity.rewriting import NegativeAt, TooLarge, rewrite
+
+        found = verdict(terms, min(_QUICK_CHECK, deadline.remaining()), 0, shortcuts=True)
+        if found.status == "negative":
+            raise _refusal(terms, found)
+        try:
+            return rewrite(terms, max_terms, deadline)
+        except NegativeAt as error:
+            raise _refusal(terms, negative_at(terms, error.codes, "rewrite", Fraction(0))) from None
+        except OutOfTime:
+            raise LimitError(
+                "The rewrite ran out of time. Raise timeout, or lift it with timeout=None."
+            ) from None
+        except TooLarge:
+            pass
+    raise LimitError(
+        f"No form without negative coefficients was found within max_terms={max_terms}. Raise "
+        "max_terms; but a distribution needs no such form, so normalize may be all you need."
+    )

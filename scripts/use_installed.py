@@ -1,0 +1,17 @@
+"""Use a copy of mlrpoly that was installed with no extra, from outside the checkout."""
+
+import math
+from pathlib import Path
+
+import mlrpoly as mp
+
+package = Path(mp.__file__).parent
+assert "site-packages" in package.parts, package
+assert (package / "py.typed").exists()
+
+assert mp.parse("1 - x*y").check_positivity(method="sat")
+d = mp.learn([{"sky": "grey", "rain": True}] * 30 + [{"sky": "blue", "rain": False}] * 70)
+evaluator = d.compile()
+assert evaluator.backend == "numpy"
+assert math.exp(evaluator.log_prob({"rain": True}, given={"sky": "grey"})) > 0.9
+print("The installed package works.")

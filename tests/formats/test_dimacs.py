@@ -1,0 +1,68 @@
+import gzip
+
+import numpy as np
+import pytest
+from pysat.formula import CNF
+
+import mlrpoly as mp
+from tests import oracle
+from tests.support import data_file
+
+SATISFIABLE = ["uf20-01", "uf50-01", "uf100-01", "uf150-016", "uf175-012"]
+UNSATISFIABLE = ["uuf50-01", "uuf100-01", "uuf150-020", "uuf175-040"]
+
+
+def models(p):
+    return sum(value < 0 for value in oracle.values(p))
+
+
+@pytest.mark.parametrize("name", SATISFIABLE + UNSATISFIABLE)
+def test_satlib(name):
+    path = data_file(f"cnf/{name}.cnf")
+    found = mp.from_cnf(path).check_positivity()
+    assert found.status == ("negative" if name in SATISFIABLE else "nonnegative")
+    if found.witness:
+        for clause in CNF(from_string=path.read_text().partition("%")[0]).clauses:
+            assert any(found.witness[f"x{abs(k)}"] == (k > 0) for k in clause)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("p cnf 3 1\n1 -2 0\n%\n0\n", 6),
+        ("p cnf 3 2\n1 -2 0\n0\n", 0),
+        ("c é\r\np  cnf 3  2 \r\n1\r\nc inside\r\n -2 0\t3 3\r\n", 3),
+        ("p cnf 2 1\n1 -1 0", 4),
+        ("1 2 0 -1 0", 1),
+    ],
+)
+def test_files_as_found(text, count, pack, tmp_path):
+    (path := tmp_path / "formula.cnf").write_bytes(pack(text.encode()))
+    assert models(mp.from_cnf(path)) == models(mp.from_cnf(str(path))) == count
+
+
+def test_clauses_in_memory():
+    expected = mp.parse("~x1*x3 - 1/2")
+    for source in ([[1, -3]], np.array([[1, -3]]), CNF(from_clauses=[[1, -3]])):
+        assert mp.from_cnf(source) == expected
+        assert [v.name for v in mp.from_cnf(source).variables] == ["x1", "x2", "x3"]
+
+
+def test_to_cnf_gives_theorem_2_its_clauses_back():
+    clauses = [[1, -2], [2, 3], [-1, -3]]
+    assert sorted(mp.from_cnf(clauses).to_cnf().cnf.clauses) == sorted(clauses)
+
+
+def test_faults_are_named(tmp_path):
+    path = tmp_path / "formula.cnf"
+    with pytest.raises(FileNotFoundError, match="no file"):
+        mp.from_cnf(path)
+    path.write_text("p cnf 2 2\n1 2 0\n1 x 0\n")
+    with pytest.raises(mp.DataError, match=r"line 3.*'x'"):
+        mp.from_cnf(path)
+    path.write_text("p cnf 2 5\n1 2 0\n")
+    with pytest.warns(mp.MLRWarning, match="declares 5 clauses"):
+        mp.from_cnf(path)
+    with pytest.raises(mp.DataError, match="Clause 2"):
+        mp.from_cnf([[1], [2, 0]])

@@ -1,0 +1,131 @@
+"""Each step of the checker alone, against brute force."""
+
+from contextlib import suppress
+from fractions import Fraction
+from itertools import product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlrpoly import strategies
+from mlrpoly.deadline import NEVER
+from mlrpoly.positivity import elimination, search
+from mlrpoly.positivity.annealing import anneal
+from mlrpoly.positivity.checker import integer_costs
+from mlrpoly.positivity.costs import Found, Goal
+from mlrpoly.positivity.intervals import Intervals
+from mlrpoly.positivity.relaxation import from_duals, relax
+from mlrpoly.positivity.symmetry import minimize_by_counts
+from tests import oracle
+from tests.support import bits, random_polynomial
+
+dense = st.builds(
+    random_polynomial,
+    seed=st.integers(0, 10**6),
+    count=st.integers(3, 5),
+    n_terms=st.integers(1, 25),
+    states=st.sampled_from([2, 2, 3]),
+    size=st.sampled_from([3, 100, 2**53, 2**1100]),
+)
+polynomials = (dense | strategies.polynomials(form="expanded", max_terms=10)).filter(
+    lambda p: p.degree
+)
+
+
+def problem(p):
+    """The costs, and their minimum by brute force."""
+    costs, denominator = integer_costs(p._terms, NEVER)
+    return costs, int(min(oracle.values(p)) * denominator)
+
+
+def points(costs):
+    return (dict(enumerate(codes)) for codes in product(*map(range, costs.scope.sizes)))
+
+
+def assert_decides(costs, minimum, step):
+    """A step finds nothing below the minimum, finds the minimum itself, and can minimise."""
+    for below, expected in ((minimum, None), (minimum + 1, minimum), (None, minimum)):
+        goal = Goal(costs, below)
+        with suppress(Found):
+            step(search.Search(goal))
+        assert (None if goal.best is None else costs.value(goal.best)) == expected
+
+
+@given(polynomials)
+def test_elimination(p):
+    costs, minimum = problem(p)
+    order = elimination.find_order(costs, 10**9)
+    assert costs.value(elimination.eliminate(costs, order)) == minimum
+
+
+@given(polynomials)
+def test_dominance_keeps_the_minimum(p):
+    costs, minimum = problem(p)
+    assert min(map(costs.fixed(costs.dominant()).value, points(costs))) == minimum
+
+
+@given(polynomials)
+def test_components_are_minimised_apart(p):
+    costs, minimum = problem(p)
+    parts = [min(map(part.value, points(costs))) for part in costs.components()]
+    assert costs.constant + sum(parts) == minimum
+
+
+@given(polynomials, st.integers(-3, 3), st.integers(0, 5))
+def test_symmetry(p, weight, center):
+    costs, minimum = problem(p + weight * (sum(bits(3, "s")) - center) ** 3)
+    if costs.terms:
+        assert costs.value(minimize_by_counts(costs)) == minimum
+
+
+@given(polynomials)
+def test_local_search_never_ends_worse_than_it_began(p):
+    costs, _ = problem(p)
+    assert costs.value(anneal(costs, {}, 5, 1.0)) <= costs.value({})
+
+
+@given(polynomials, st.randoms(use_true_random=False))
+def test_the_relaxation_is_sound_for_any_duals(p, rng):
+    costs, minimum = problem(p)
+    solved = relax(costs)
+    noise = [rng.randint(-(10**7), 10**8) for _ in range(costs.size)]
+    for relaxation in (solved, from_duals(costs, noise, solved.beliefs)):
+        assert relaxation.floor <= minimum * relaxation.scale
+        forced = costs.fixed(relaxation.forced(costs, minimum + 1))
+        assert min(map(forced.value, points(costs))) == minimum
+        assert_decides(costs, minimum, lambda s, r=relaxation: s._by_sat(costs, {}, r))
+
+
+@given(polynomials)
+def test_the_sat_solver(p):
+    assert_decides(*problem(p), lambda s: s.run(shortcuts=False))
+
+
+@pytest.mark.parametrize("work", [0, 10**9])
+@given(p=polynomials)
+def test_the_search_without_elimination_and_symmetry(work, p):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(elimination, "find_order", lambda *_: None)
+        patch.setattr(search, "minimize_by_counts", lambda _: None)
+        patch.setattr(search, "anneal", lambda costs, *_: dict.fromkeys(costs.used, 0))
+        patch.setattr(search, "_BRANCHING_WORK", work)
+        assert_decides(*problem(p), lambda s: s.run())
+
+
+@given(strategies.polynomials(form="factored"))
+def test_intervals(p):
+    intervals, minimum = Intervals(p._terms, NEVER), min(oracle.values(p))
+    assert intervals.lower_bound() <= minimum
+    assert not list(intervals.improving(minimum))
+    *_, best = intervals.improving(minimum + Fraction(1, 1000))
+    assert p._terms.value_at(best) == minimum
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_steps_together_agree_with_a_dense_table(seed):
+    p = random_polynomial(seed, 21, 250)
+    minimum = int(p.map_coefficients(float).to_array().min())
+    assert p.minimize().value == minimum
+    assert (p - minimum).check_positivity()
+    assert (p - minimum - 1).check_positivity().value == -1
