@@ -1,7 +1,12 @@
 """The Bayesian networks that serve as peers."""
 
+from itertools import combinations
+
+import numpy as np
 import pandas as pd
 import pyagrum as gum
+from scipy.sparse import csgraph
+from sklearn.metrics import mutual_info_score
 
 gum.setNumberOfThreads(1)
 
@@ -19,10 +24,35 @@ def learn_network(train: pd.DataFrame, score: str) -> gum.BayesNet:
     return with_tables(train, learner.learnDAG())
 
 
-def with_tables(train: pd.DataFrame, graph: gum.DAG, smoothing: float = 1.0) -> gum.BayesNet:
+def chow_liu(train: pd.DataFrame) -> gum.BayesNet:
+    """The spanning tree of greatest mutual information."""
+    codes = as_codes(train).to_numpy(np.intp).T
+    size, costs = codes.max() + 1, np.zeros((len(codes), len(codes)))
+    for first, second in combinations(range(len(codes)), 2):
+        counts = np.bincount(codes[first] * size + codes[second], minlength=size**2)
+        information = mutual_info_score(None, None, contingency=counts.reshape(size, size))
+        costs[first, second] = -1 - information
+    order, parents = csgraph.breadth_first_order(csgraph.minimum_spanning_tree(costs), 0, False)
+    graph = gum.DAG()
+    graph.addNodes(len(codes))
+    for child in order[1:].tolist():
+        graph.addArc(int(parents[child]), child)
+    return with_tables(train, graph)
+
+
+def network_score(network: gum.BayesNet, test: pd.DataFrame) -> float:
+    """The mean log-likelihood of complete rows."""
+    codes, score = as_codes(test), 0.0
+    for table in map(network.cpt, test.columns):
+        cells = tuple(codes[name] for name in reversed(table.names))
+        score += np.log(table.toarray()[cells]).mean()
+    return score
+
+
+def with_tables(train: pd.DataFrame, graph: gum.DAG) -> gum.BayesNet:
     learner = _learner(train)
     learner.useScoreLog2Likelihood()
-    learner.useSmoothingPrior(smoothing)
+    learner.useSmoothingPrior(1.0)
     return learner.learnParameters(graph)
 
 

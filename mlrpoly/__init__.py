@@ -14,7 +14,7 @@ from mlrpoly.errors import (
 )
 from mlrpoly.inference.evidence import Range
 from mlrpoly.learning.learn import learn
-from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, FixedSize
+from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, Factored, FixedSize, Grown
 from mlrpoly.objects.constructors import (
     booleans,
     conditional,
@@ -47,7 +47,9 @@ __all__ = [
     "Encoding",
     "Evaluator",
     "Exact",
+    "Factored",
     "FixedSize",
+    "Grown",
     "LimitError",
     "MLRError",
     "MLRWarning",

@@ -23,7 +23,8 @@ class Report:
     choices: dict[str, int | float | str] = field(default_factory=dict)
     """The settings used, whether given or tuned."""
     curves: dict[str, Curve] = field(default_factory=dict)
-    """For each tuned setting, the held-out score of each value tried."""
+    """For each tuned setting, the held-out score of each value tried. For factored terms,
+    `"objective"` is the penalised training score of the first run after each EM step."""
     converged: bool = True
     """Whether the fit met its stopping rule before its cap on iterations."""
     gap: float | None = None

@@ -7,7 +7,7 @@ import mlrpoly as mp
 from tests.support import ROOT, run_python
 
 LAYERS = [
-    {"errors", "report", "limits", "checks", "arrays", "deadline", "files"},
+    {"errors", "report", "limits", "checks", "arrays", "deadline", "files", "threads"},
     {"algebra"},
     {"inference", "positivity", "tables", "formats"},
     {"objects"},

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from mlrpoly.inference.monomials import MonomialMixture
 from mlrpoly.inference.products import ProductMixture
 from mlrpoly.inference.scorer import Mixture, Scorer, pick
 from mlrpoly.inference.signed import Difference
+from mlrpoly.threads import map_threads, numba_threads
 
 _BLOCK_WORK = 2**26  # rows times the model's size in one task: some milliseconds
 _BLOCK_CELLS = 2**19  # rows times literals in one task, which bounds its memory
@@ -42,24 +42,9 @@ class Engine:
         self._block = max(1, rows // 32) * 32
 
     def _each_block(self, n_rows: int, task: Callable[[slice], None]) -> None:
-        parts = list(blocks(n_rows, 1, self._block))
-        threads = 1 if len(parts) < 2 else self.threads or self._default_threads()
-        if threads == 1:
-            for part in parts:
-                task(part)
-            return
-        pool = ThreadPoolExecutor(threads)
-        try:
-            list(pool.map(task, parts))
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _default_threads(self) -> int:
-        if self.backend == "numpy":
-            return 1  # BLAS has threads of its own
-        import numba
-
-        return int(numba.get_num_threads())
+        # With NumPy the default is one thread, since BLAS has threads of its own.
+        threads = self.threads or (numba_threads() if self.backend == "numba" else 1)
+        map_threads(task, list(blocks(n_rows, 1, self._block)), threads)
 
     def log_prob(self, codes: Codes, given: Codes | None = None) -> Floats:
         logs = np.empty(len(codes))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -155,9 +155,16 @@ class ProductMixture(Mixture):
         return values * scales[:, self.owners], log_unit
 
     def draw(self, chosen: Integers, rng: np.random.Generator) -> Codes:
-        codes = np.empty((len(chosen), len(self.sizes)), np.intp, order="F")
-        for position, size in enumerate(self.sizes):
-            weights, draws = self.table[self.states(position)].T.copy(), rng.random(len(chosen))
-            for rows in blocks(len(chosen), size):
-                codes[rows, position] = pick(weights[chosen[rows]], draws[rows])
-        return codes
+        return draw_states(self.table, self.offsets, chosen, rng)
+
+
+def draw_states(
+    table: Floats, offsets: Integers, chosen: Integers, rng: np.random.Generator
+) -> Codes:
+    """One complete row from each chosen column of a table of (literals, terms) probabilities."""
+    codes = np.empty((len(chosen), len(offsets) - 1), np.intp, order="F")
+    for position, (low, high) in enumerate(pairwise(offsets)):
+        weights, draws = table[low:high].T.copy(), rng.random(len(chosen))
+        for rows in blocks(len(chosen), high - low):
+            codes[rows, position] = pick(weights[chosen[rows]], draws[rows])
+    return codes

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from importlib.util import find_spec
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -31,6 +30,7 @@ from mlrpoly.arrays import MISSING, Array, Codes, blocks, code_type
 from mlrpoly.errors import ArgumentError, ZeroProbabilityError, listing
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.passes import all_marginals, restricted
+from mlrpoly.threads import has_numba
 
 if TYPE_CHECKING:
     from mlrpoly.inference.engine import Engine
@@ -40,7 +40,7 @@ _CANCELLATION = math.log(1e-5)
 
 
 def default_backend() -> str:
-    return "numba" if find_spec("numba") else "numpy"
+    return "numba" if has_numba() else "numpy"
 
 
 def impossible(scope: Scope, given: Evidence) -> ZeroProbabilityError:

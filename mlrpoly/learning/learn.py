@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from mlrpoly.algebra.expanded import Monomial
 from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.errors import ArgumentError, MLRWarning, brief
 from mlrpoly.learning.progress import Progress
-from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, FixedSize
+from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, Factored, FixedSize, Grown
 from mlrpoly.objects.arguments import Seed, generator, located, variable_name
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial, as_polynomial
+from mlrpoly.report import Report
+
+Finder: TypeAlias = Factored | Grown | ClosedPatterns | FixedSize
 
 
 def learn(
     table: Any,
     *,
-    terms: ClosedPatterns | FixedSize | Iterable[Polynomial] | None = None,
+    terms: Finder | Iterable[Polynomial] | None = None,
     coefficients: Approx | Exact | None = None,
     states: Mapping[Any, Iterable[Any]] | None = None,
     bins: int | Mapping[Any, int | Iterable[float]] | None = None,
@@ -33,7 +40,7 @@ def learn(
     Args:
         table: a pandas or Polars frame, an Arrow table, a list of dicts, or a 2-D array, whose
             columns are named x1, x2, ...
-        terms: how to find the terms, or a list of monomials.
+        terms: how to find the terms, by default `Factored()`; or a list of monomials.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`. Otherwise a categorical column's categories, in their order;
             otherwise the values seen, sorted.
@@ -48,35 +55,41 @@ def learn(
     >>> round(mp.learn(rows).prob({"rain": True}), 1)
     0.3
     """
-    # Imported here, so that importing the package loads neither pandas nor SciPy.
-    from mlrpoly.learning import monomials
-    from mlrpoly.learning.training import read_sample
+    from mlrpoly.learning.training import read_sample  # so that `import mlrpoly` needs no pandas
 
-    if not isinstance(coefficients, Approx | Exact | None):
-        raise ArgumentError(
-            f"coefficients must be mp.Approx() or mp.Exact(), not {brief(coefficients)}."
-        )
+    terms = checked_terms(terms, coefficients)
     random = generator(rng)
-    terms = ClosedPatterns() if terms is None else terms
-    if not isinstance(terms, ClosedPatterns | FixedSize):
-        terms = listed_terms(terms)
     sample = read_sample(table, by_name(states), by_name(bins), weights)
     with Progress(progress) as bar:
-        if isinstance(terms, ClosedPatterns):
-            family = monomials.closed_family(sample, terms)
-        elif isinstance(terms, FixedSize):
-            family = monomials.fixed_size_family(sample, terms)
-        else:
-            family = monomials.given_family(as_monomials(terms, sample.scope))
-        result, report = monomials.learn_monomials(
-            sample, family, coefficients or Exact(), random, bar
-        )
+        result, report = _fit(sample, terms, coefficients or Exact(), random, bar)
     if not report.converged and isinstance(coefficients, Exact) and not coefficients.early_stopping:
         message = (
             f"The solver stopped at a gap of {report.gap:.2g}, above tol={coefficients.tol:g}."
         )
         warnings.warn(message, MLRWarning, stacklevel=2)
     return Distribution._learned(result, report)
+
+
+def _fit(
+    sample: Sample,
+    terms: Finder | list[Polynomial],
+    method: Approx | Exact,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[AnyTerms, Report]:
+    from mlrpoly.learning import factored, grown, monomials  # these load SciPy
+
+    if isinstance(terms, Factored):
+        return factored.learn_factored(sample, terms, rng, progress)
+    if isinstance(terms, Grown):
+        return grown.learn_grown(sample, terms, method, rng, progress)
+    if isinstance(terms, ClosedPatterns):
+        family = monomials.closed_family(sample, terms)
+    elif isinstance(terms, FixedSize):
+        family = monomials.fixed_size_family(sample, terms)
+    else:
+        family = monomials.given_family(as_monomials(terms, sample.scope))
+    return monomials.learn_monomials(sample, family, method, rng, progress)
 
 
 def by_name(argument: Any) -> Any:
@@ -89,7 +102,19 @@ def by_name(argument: Any) -> Any:
     }
 
 
-def listed_terms(terms: Any) -> list[Polynomial]:
+def checked_terms(terms: Any, coefficients: Any) -> Finder | list[Polynomial]:
+    if not isinstance(coefficients, Approx | Exact | None):
+        raise ArgumentError(
+            f"coefficients must be mp.Approx() or mp.Exact(), not {brief(coefficients)}."
+        )
+    terms = Factored() if terms is None else terms
+    if isinstance(terms, Factored) and coefficients is not None:
+        raise ArgumentError(
+            "coefficients applies to monomials, and these terms are factored. Leave it out, or "
+            "give terms=mp.Grown(), mp.ClosedPatterns(), mp.FixedSize() or a list."
+        )
+    if isinstance(terms, Finder):
+        return terms
     if isinstance(terms, Polynomial):
         return [terms]
     if isinstance(terms, str | Mapping) or not isinstance(terms, Iterable):

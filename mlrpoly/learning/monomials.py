@@ -17,11 +17,10 @@ from mlrpoly.learning.design import Design, as_terms
 from mlrpoly.learning.fixed_size import count_monomials, fixed_size_patterns
 from mlrpoly.learning.masses import em_path, fit_masses, has_converged, held_out_curve
 from mlrpoly.learning.progress import Progress
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.sample import HELD_OUT, UNTUNED, Sample
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, ClosedPatterns, Exact, FixedSize
 from mlrpoly.report import Curve, Report
 
-HELD_OUT = 1500  # rows that make a choice steady; a smaller table is split several times
 _UNBOUNDED_SEARCH = 8 * PAPER_TERMS  # where tuning a support starts if max_terms is None
 
 
@@ -112,7 +111,7 @@ def learn_monomials(
             if stops_early:
                 curves["iterations"] = tuple(enumerate(tried[value]))
         else:
-            notes.append("There were too few rows to hold any out, so nothing was tuned.")
+            notes.append(UNTUNED)
 
     progress.stage("fitting", 1)
     patterns = family.select(family.mined or family.mine(sample), value)

@@ -12,6 +12,7 @@ class Progress:
 
     def __init__(self, show: bool | None) -> None:
         self._bar: Any = None
+        self._cancelled = False
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         if watched if show is None else show:
             from tqdm import tqdm
@@ -36,6 +37,14 @@ class Progress:
             self._bar.last_print_n, self._bar.miniters = 0, 0
 
     def step(self, count: int = 1) -> None:
-        """With 0, only keep the clock running."""
         if self._bar is not None:
             self._bar.update(min(count, self._bar.total - self._bar.n))
+
+    def tick(self) -> None:
+        """Keep the clock running. Ctrl-C reaches only the main thread, so others stop here."""
+        if self._cancelled:
+            raise KeyboardInterrupt
+        self.step(0)
+
+    def cancel(self) -> None:
+        self._cancelled = True

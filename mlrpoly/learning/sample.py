@@ -11,6 +11,8 @@ import numpy as np
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers
 
+HELD_OUT = 1500  # rows that make a choice steady; a smaller table is split several times
+UNTUNED = "There were too few rows to hold any out, so nothing was tuned."
 _FOLDS = 5  # so each split is 8:2, as in the paper
 
 
@@ -60,6 +62,20 @@ class Sample:
         return np.concatenate(
             [np.bincount(c.astype(np.intp) - MISSING, self.weights, k + 1)[1:] for c, k in columns]
         )
+
+    @cached_property
+    def unit(self) -> float:
+        """The weight of one row: 1, unless the weights have been scaled to less than that."""
+        return min(1.0, self.total / len(self))
+
+    def at_most(self, count: int, rng: np.random.Generator) -> Sample:
+        """All the rows if there are no more than this, and otherwise an even share of them."""
+        if len(self) <= count:
+            return self
+        # Each unit of weight is kept on its own, as a repeated row would be.
+        units = np.maximum(1, np.floor(np.minimum(self.weights, 2.0**60))).astype(np.int64)
+        kept = rng.binomial(units, count / units.sum(dtype=float))
+        return self.reweighted(kept * (self.weights / units))
 
     def reweighted(self, weights: Floats) -> Sample:
         return Sample(self.scope, self.codes[weights > 0], weights[weights > 0])

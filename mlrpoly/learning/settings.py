@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Literal
 
@@ -10,6 +10,48 @@ from mlrpoly.checks import check_amount, check_choice, check_count
 from mlrpoly.errors import ArgumentError
 
 PAPER_TERMS = 7_000
+
+
+@dataclass(frozen=True)
+class Factored:
+    """The default: factored terms, as the average of several runs of smoothed EM.
+
+    Each of `restarts` runs fits `size` terms, and the result has at most `max_terms` in all. Query
+    time follows that number. `smoothing` is the number of imagined rows that each term gets, and a
+    `temperature` above 1 shares each row among more terms.
+    """
+
+    max_terms: int | None = 4096
+    _: KW_ONLY
+    size: int | None = None
+    restarts: int | None = None
+    smoothing: float | None = None
+    temperature: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("max_terms", "size", "restarts"):
+            check_count(name, getattr(self, name))
+        for name, least in (("smoothing", 1e-100), ("temperature", 1)):
+            check_amount(name, value := getattr(self, name), optional=True)
+            if value is not None and value < least:
+                raise ArgumentError(f"{name} must be at least {least}, or None, not {value!r}.")
+        if self.max_terms is not None and (self.size or 1) * (self.restarts or 1) > self.max_terms:
+            raise ArgumentError(
+                f"size times restarts is above max_terms={self.max_terms}. Raise max_terms."
+            )
+
+
+@dataclass(frozen=True)
+class Grown:
+    """Plain monomials, chosen by likelihood and not by frequency.
+
+    Terms grow one indicator at a time, on rows drawn from a `Factored` fit of the table.
+    """
+
+    max_terms: int | None = PAPER_TERMS
+
+    def __post_init__(self) -> None:
+        check_count("max_terms", self.max_terms)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator, Mapping
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from mlrpoly.inference.evidence import Evidence, resolve
 from mlrpoly.inference.queries import Queries, default_backend, impossible
 from mlrpoly.objects.arguments import as_mapping, located, variable_name
 from mlrpoly.tables.encoded import EncodedRows
+from mlrpoly.threads import has_numba
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ class Evaluator:
         check_choice("extra", extra, "error", "ignore")
         check_choice("unknown", unknown, "error", "sum-out")
         check_count("threads", threads)
-        if backend == "numba" and not find_spec("numba"):
+        if backend == "numba" and not has_numba():
             raise missing_extra("The Numba back end", "numba", "fast")
         made = object.__new__(cls)
         made._engine = queries.engine(default_backend() if backend == "auto" else backend, threads)

@@ -1,0 +1,149 @@
+"""The E-step for a sum of products: how much of each row each term explains."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mlrpoly.arrays import MISSING, Array, Floats, blocks
+from mlrpoly.inference.products import one_hot
+from mlrpoly.learning.sample import Sample, distinct_rows
+from mlrpoly.threads import has_numba, numba_threads
+
+# Tuned with benchmarks/learning.py.
+_GROUP_STATES = 36
+_KERNEL_WORK = 2**20  # rows times columns times terms, from which compiling is worth its time
+
+FAINT = -16.0
+"""A term this many nats below a row's best gets no share of it: float32 would not see one."""
+
+
+class Components(NamedTuple):
+    """Terms as probabilities: each a mass times a distribution for every variable."""
+
+    masses: Floats
+    """(terms,)"""
+    table: Floats
+    """(literals, terms)"""
+
+
+class Counts(NamedTuple):
+    """Sums over rows, so those of the parts of a table add up to those of the whole."""
+
+    log_likelihood: float
+    masses: Floats
+    """(terms,): the weight of the rows that each term explains."""
+    table: Floats
+    """(literals, terms): the part of that weight which shows each literal."""
+
+
+class Rows:
+    """A sample laid out for many passes.
+
+    A pass costs one lookup per row, column and term, so neighbouring columns of few states are
+    joined into one, whose states are the patterns seen. Logs are added in float32, and counts in
+    float64. A missing cell is in no pattern, and so is summed out.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        groups = _groups(sample)
+        self.cells = np.empty((len(sample), len(groups)), np.int32)
+        """(rows, groups): the pattern that each row shows."""
+        parts, first = [], 0
+        for number, group in enumerate(groups):
+            codes = sample.codes[:, group]
+            examples, places = distinct_rows(codes, sample.scope.sizes[group])
+            self.cells[:, number] = first + places
+            first += len(examples)
+            offsets = np.append(sample.offsets[group], sample.offsets[-1])
+            parts.append(one_hot(codes[examples], offsets))
+        self.patterns = sparse.vstack(parts, format="csr")
+        """(patterns, literals)"""
+
+    def compiles(self, n_terms: int) -> bool:
+        return self.cells.size * n_terms >= _KERNEL_WORK and has_numba()
+
+    def threads(self, n_terms: int) -> int:
+        """How many passes with this many terms are worth running side by side."""
+        return numba_threads() if self.compiles(n_terms) else 1
+
+    def counts(self, components: Components, temperature: float = 1.0) -> Counts:
+        """Shares go by each term's probability to the power 1/temperature."""
+        weights = self.sample.weights
+        logs, sums = self._pass(components, weights, temperature)
+        return Counts(temperature * float(weights @ logs), sums[-1], self.patterns.T @ sums[:-1])
+
+    def log_likelihoods(self, components: Components) -> Floats:
+        """Of each row."""
+        return self._pass(components, None, 1.0)[0]
+
+    def literal_counts(self, shares: sparse.csr_array) -> Floats:
+        """(terms, literals): the table of `counts`, for given (terms, rows) shares."""
+        n_patterns, n_terms = self.patterns.shape[0], shares.shape[0]
+        weights = shares.data * self.sample.weights.take(shares.indices)
+        counts = np.zeros((n_terms, n_patterns))
+        for column in np.ascontiguousarray(self.cells.T):
+            entries = weights, column.take(shares.indices), shares.indptr
+            counts += sparse.csr_array(entries, counts.shape).toarray()  # repeated entries add up
+        table: Floats = counts @ self.patterns
+        return table
+
+    def _pass(
+        self, components: Components, weights: Floats | None, temperature: float
+    ) -> tuple[Floats, Floats]:
+        """The rows' logs and, given weights, (patterns + 1, terms) counts with the masses last."""
+        table = np.vstack([self.patterns @ np.log(components.table), np.log(components.masses)])
+        logs, sums = np.empty(len(self.cells)), np.zeros(table.shape)
+        table = np.minimum(table / temperature, -1e-30).astype(np.float32)  # the kernel needs < 0
+        if not self.compiles(table.shape[1]):
+            self._by_matrices(table, weights, logs, sums)
+            return logs, sums
+        from mlrpoly.learning.kernels import expect
+
+        for rows in blocks(len(logs), self.cells.shape[1] * table.shape[1], cells=2**28):
+            shown = np.empty(0) if weights is None else weights[rows]
+            expect(table, self.cells[rows], shown, logs[rows], sums)
+        return logs, sums
+
+    @cached_property
+    def _matrices(self) -> list[tuple[slice, Array]]:
+        """Blocks of rows, one-hot in the patterns, with a last column of ones."""
+        n_patterns, matrices = self.patterns.shape[0], []
+        for rows in blocks(len(self.cells), cells=512):
+            cells = np.pad(self.cells[rows], ((0, 0), (0, 1)), constant_values=n_patterns)
+            starts = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
+            entries = np.ones(cells.size, np.float32), cells.ravel(), starts
+            matrices.append((rows, sparse.csr_array(entries, (len(cells), n_patterns + 1))))
+        return matrices
+
+    def _by_matrices(
+        self, table: Array, weights: Floats | None, logs: Floats, sums: Floats
+    ) -> None:
+        for rows, matrix in self._matrices:
+            shares = matrix @ table  # (rows, terms)
+            peaks = shares.max(axis=1, keepdims=True)
+            shares -= peaks
+            seen = shares > FAINT
+            np.exp(np.maximum(shares, FAINT, out=shares), out=shares)
+            shares *= seen
+            totals = shares.sum(axis=1, dtype=float)
+            logs[rows] = peaks[:, 0] + np.log(totals)
+            if weights is not None:
+                sums += matrix.T @ (shares * (weights[rows] / totals)[:, None])
+
+
+def _groups(sample: Sample) -> list[slice]:
+    """Runs of columns with few patterns between them. Few rows would not repay many patterns."""
+    most = min(_GROUP_STATES, len(sample) / 32)
+    choices = sample.sizes + (sample.codes.min(axis=0, initial=0) == MISSING)
+    starts, patterns = [0], 1
+    for position, size in enumerate(choices.tolist()):
+        if position and patterns * size > most:
+            starts.append(position)
+            patterns = 1
+        patterns *= size
+    return list(map(slice, starts, [*starts[1:], len(choices)]))
