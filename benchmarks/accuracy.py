@@ -1,6 +1,7 @@
 """Test log-likelihood of the default and of `Grown`, beside three peers. Takes data set names.
 
-The network is the better of BIC and AIC on the test rows, which favours it.
+The network's score (BIC or AIC), and the smoothing of its tables and the tree's, are the best on
+the test rows, which favours them.
 """
 
 import sys
@@ -25,12 +26,17 @@ def measure(name: str) -> dict:
             found[kind, "terms"].append(d.n_terms)
             for table in (4, 5) if kind == "default" and name in common.SUPPORTS else ():
                 found[table].append(paper.query_score(evaluator, test, table, fold))
-        for score in ("AIC", "BIC"):
-            found[score].append(networks.network_score(networks.learn_network(train, score), test))
-        found["tree"].append(networks.network_score(networks.chow_liu(train), test))
+        graphs = [("network", networks.climbed_graph(train, score)) for score in ("AIC", "BIC")]
+        for number, (kind, graph) in enumerate([*graphs, ("tree", networks.chow_liu(train))]):
+            for smoothing in (0.01, 0.1, 0.3, 1.0):
+                network = networks.with_tables(train, graph, smoothing)
+                found[kind, number, smoothing].append(networks.network_score(network, test))
         found["stepmix"].append(stepmix_score(train, test))
         found["independent"].append(common.independent_score(train, test))
-    return {key: float(np.mean(values)) for key, values in found.items()}
+    means = {key: float(np.mean(values)) for key, values in found.items()}
+    for kind in ("network", "tree"):
+        means[kind] = max(v for key, v in means.items() if type(key) is tuple and key[0] == kind)
+    return means
 
 
 def main() -> None:
@@ -43,7 +49,6 @@ def main() -> None:
             f"{found[kind]:.3f} ({found[kind, 'terms']:,.0f})" if kind in found else ""
             for kind in ("default", "grown")
         ]
-        found["network"] = max(found["AIC"], found["BIC"])
         peers = ("network", "tree", "stepmix", "independent")
         return [name, *ours, *(f"{found[peer]:.3f}" for peer in peers)]
 

@@ -16,15 +16,15 @@ def as_codes(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: column.cat.codes for name, column in rows.items()})
 
 
-def learn_network(train: pd.DataFrame, score: str) -> gum.BayesNet:
-    """Greedy hill climbing by "AIC" or "BIC", and then tables with one added to each count."""
+def climbed_graph(train: pd.DataFrame, score: str) -> gum.DAG:
+    """Greedy hill climbing by "AIC" or "BIC"."""
     learner = _learner(train)
     learner.useGreedyHillClimbing()
     getattr(learner, f"useScore{score}")()
-    return with_tables(train, learner.learnDAG())
+    return learner.learnDAG()
 
 
-def chow_liu(train: pd.DataFrame) -> gum.BayesNet:
+def chow_liu(train: pd.DataFrame) -> gum.DAG:
     """The spanning tree of greatest mutual information."""
     codes = as_codes(train).to_numpy(np.intp).T
     size, costs = codes.max() + 1, np.zeros((len(codes), len(codes)))
@@ -37,7 +37,7 @@ def chow_liu(train: pd.DataFrame) -> gum.BayesNet:
     graph.addNodes(len(codes))
     for child in order[1:].tolist():
         graph.addArc(int(parents[child]), child)
-    return with_tables(train, graph)
+    return graph
 
 
 def network_score(network: gum.BayesNet, test: pd.DataFrame) -> float:
@@ -49,10 +49,11 @@ def network_score(network: gum.BayesNet, test: pd.DataFrame) -> float:
     return score
 
 
-def with_tables(train: pd.DataFrame, graph: gum.DAG) -> gum.BayesNet:
+def with_tables(train: pd.DataFrame, graph: gum.DAG, smoothing: float = 0.1) -> gum.BayesNet:
+    """`smoothing` is added to each count."""
     learner = _learner(train)
     learner.useScoreLog2Likelihood()
-    learner.useSmoothingPrior(1.0)
+    learner.useSmoothingPrior(smoothing)
     return learner.learnParameters(graph)
 
 

@@ -23,6 +23,7 @@ from mlrpoly.objects.constructors import (
     from_sympy,
     indicator,
     indicators,
+    load,
     mixture,
     parse,
     product,
@@ -33,6 +34,7 @@ from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.positivity.export import Encoding
 from mlrpoly.positivity.results import Optimum, Positivity
 from mlrpoly.report import Report
+from mlrpoly.tables.csv import read_csv
 from mlrpoly.tables.encoded import EncodedRows
 
 __version__ = "0.1.0"
@@ -71,7 +73,9 @@ __all__ = [
     "indicator",
     "indicators",
     "learn",
+    "load",
     "mixture",
     "parse",
     "product",
+    "read_csv",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
@@ -57,6 +58,17 @@ class LimitError(MLRError, RuntimeError):
     def __init__(self, message: str, best: Any = None) -> None:
         super().__init__(message)
         self.best = best
+
+
+def warn_of_impossible(rows: Any, outcome: str) -> None:
+    """One warning for a batch, given an array that is true for each row that is impossible."""
+    if count := int(rows.sum()):
+        warnings.warn(
+            f"{count:,} of {len(rows):,} rows condition on evidence of probability 0, and "
+            f"{outcome}. The first is at position {int(rows.argmax())}.",
+            MLRWarning,
+            stacklevel=3,
+        )
 
 
 def missing_extra(feature: str, package: str, extra: str) -> ImportError:

@@ -7,11 +7,16 @@ import codecs
 import gzip
 import io
 import lzma
+import os
+import secrets
+import shutil
 import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from mlrpoly import limits
-from mlrpoly.errors import DataError, LimitError, MissingFileError
+from mlrpoly.errors import ArgumentError, DataError, LimitError, MissingFileError, brief
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -22,6 +27,32 @@ _MARKS = (
 )
 
 
+def as_path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise ArgumentError(f"A path must be text or a Path, not {brief(value)}.")
+    return Path(os.path.expanduser(value))
+
+
+def write_whole(path: Path, parts: Iterable[bytes]) -> None:
+    """Replace a file in one step, so that a failure leaves the old one as it was."""
+    target = path.resolve()  # a link stays a link
+    if not target.parent.is_dir():
+        raise MissingFileError(f"There is no folder {path.parent}. Create it first.")
+    if target.exists() and not target.is_file():
+        raise DataError(f"{path} is a folder or a device. Give the path of a file.")
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def read_bytes(path: Path) -> bytes:
     """A file's content, unpacked if it is gzip, bzip2 or xz, whatever its name."""
     try:
@@ -30,6 +61,8 @@ def read_bytes(path: Path) -> bytes:
         raise MissingFileError(f"There is no file {path}. Check the path.") from error
     except IsADirectoryError as error:
         raise DataError(f"{path} is a folder. Give the path of a file.") from error
+    except OSError as error:
+        raise DataError(f"{brief(str(path), 200)} cannot be read: {error.strerror}.") from error
     stream: io.BufferedIOBase
     if raw.startswith(b"\x1f\x8b"):
         stream = gzip.GzipFile(fileobj=io.BytesIO(raw))

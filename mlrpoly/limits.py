@@ -19,6 +19,16 @@ SLOW_PAIRS = 20_000_000
 CELLS = 2**24
 """Cells in a dense table."""
 
+TABLE_WORK = 10_000_000_000
+"""Additions of floats to fill one: cells times the terms that reach them."""
+
+EXACT_COST = 300
+COMPILED_GAIN = 20
+"""How many times dearer such a step is in exact numbers, and cheaper in the evaluator."""
+
+DRAWN_CELLS = 2_000_000_000
+"""Cells in one sample."""
+
 COEFFICIENT_BITS = 2**20
 """Bits in a coefficient that a power or a text produces."""
 
@@ -43,8 +53,11 @@ UNPACKED_BYTES = 2**28
 UNPACKED_RATIO = 100
 """A compressed file may unpack to that many bytes, or to this many times its size if more."""
 
+SYMBOLIC_DEGREE = 10_000
+"""The product of nested exponents in a saved symbolic coefficient."""
+
 NESTING = 50
-"""Depth of parentheses in a text."""
+"""Depth of parentheses in a text, and of a saved symbolic coefficient."""
 
 
 def check_product(terms: int, factors: int, max_terms: int | None) -> None:
@@ -60,6 +73,13 @@ def check_pairs(pairs: int, limit: int, max_terms: int | None) -> None:
     """Refuse a product that would visit more than `limit` pairs of terms."""
     if max_terms is not None and pairs > max(limit, max_terms):
         raise _product_error(f"takes {pairs:,} pairs of terms, and the limit is {limit:,}")
+
+
+def check_draws(rows: int, variables: int) -> None:
+    if rows * max(1, variables) > DRAWN_CELLS:
+        raise LimitError(
+            f"The sample would have more than {DRAWN_CELLS:,} cells. Lower n, and draw it in parts."
+        )
 
 
 def _product_error(problem: str) -> LimitError:

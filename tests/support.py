@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import mlrpoly as mp
 from mlrpoly import strategies
+from tests import oracle
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("MLRPOLY_DATA", ROOT.parent / "shared" / "data"))
@@ -108,3 +109,55 @@ def pigeonhole(holes):
     pigeons = [[p * holes + h + 1 for h in range(holes)] for p in range(holes + 1)]
     pairs = (pair for hole in zip(*pigeons, strict=True) for pair in combinations(hole, 2))
     return pigeons + [[-first, -second] for first, second in pairs]
+
+
+def random_model(form, n_terms, seed=0):
+    """A float distribution on 12 ternary variables."""
+    rng = np.random.default_rng(seed)
+    variables = [mp.Variable(f"v{n}", range(3)) for n in range(12)]
+
+    def factor():
+        return dict(enumerate(rng.random(3))) if form == "factored" else int(rng.integers(3))
+
+    terms = [
+        (rng.random(), {variable: factor() for variable in variables if rng.random() < 0.4})
+        for _ in range(n_terms)
+    ]
+    return mp.Polynomial.from_terms([(0.1, {}), *terms], variables).normalize()
+
+
+def random_rows(count, seed=0):
+    cells = np.random.default_rng(seed).integers(-2, 3, (count, 12))
+    return np.where(cells < 0, np.nan, cells)
+
+
+def agrees(d, found, expected, margin=0):
+    """Exactly for an exact distribution, and otherwise up to rounding."""
+    if isinstance(d.total(), float):
+        return found == pytest.approx(float(expected), rel=1e-9, abs=margin)
+    return found == expected
+
+
+def conditions(d):
+    return rich_evidence(d.variables) | events(d.variables)
+
+
+def weighed(cells, known):
+    """A table times evidence or an event."""
+    f = oracle.function(known) if isinstance(known, mp.Polynomial) else None
+    return [(at, v * (f(at) if f else oracle.agreement(known, at))) for at, v in cells]
+
+
+def known_model():
+    """Three factored terms on six ternary variables."""
+    rng = np.random.default_rng(0)
+    variables = [mp.Variable(f"v{n}", range(3)) for n in range(6)]
+    terms = [
+        (mass, {v: dict(enumerate(0.02 + 0.94 * rng.dirichlet([0.5] * 3))) for v in variables})
+        for mass in (0.5, 0.3, 0.2)
+    ]
+    return mp.Polynomial.from_terms(terms, variables).normalize()
+
+
+def with_gaps(table, share):
+    return table.mask(np.random.default_rng(0).random(table.shape) < share)

@@ -20,12 +20,17 @@ from mlrpoly.errors import LimitError, listing
 _MOST_AXES = 64  # NumPy's own limit
 
 
-def check_cells(scope: Scope) -> None:
+def check_cells(scope: Scope, work: int = 0) -> None:
     if len(scope) > _MOST_AXES or scope.volume() > limits.CELLS:
-        raise LimitError(
-            f"A table over {len(scope):,} variables ({listing(scope.positions, 4)}) has more than "
-            f"{limits.CELLS:,} cells or {_MOST_AXES} axes. Name fewer variables."
-        )
+        problem = f"has more than {limits.CELLS:,} cells or {_MOST_AXES} axes"
+    elif work > limits.TABLE_WORK:
+        problem = f"has {scope.volume():,} cells, too many to fill from so many terms"
+    else:
+        return
+    raise LimitError(
+        f"A table over {len(scope):,} variables ({listing(scope.positions, 4)}) {problem}. Name "
+        "fewer variables."
+    )
 
 
 def from_cells(scope: Scope, cells: Iterable[Coefficient]) -> Monomials:
@@ -49,6 +54,11 @@ def to_array(terms: AnyTerms) -> Array:
 
 def _accumulate(terms: AnyTerms, dtype: type) -> Array:
     scope = terms.scope
+    volume = scope.volume()
+    reached = volume * len(terms)
+    if isinstance(terms, Monomials) and reached * limits.EXACT_COST > limits.TABLE_WORK:
+        reached = sum(volume // scope.volume(terms.positions(key)) for key in terms.coefficients)
+    check_cells(scope, reached * (limits.EXACT_COST if dtype is object else 1))
     table: Array = np.zeros(scope.sizes, dtype)
     for key, value in terms.coefficients.items():
         cell: Array = np.array(value, dtype)

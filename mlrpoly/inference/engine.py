@@ -11,7 +11,7 @@ from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.monomials import MonomialMixture
 from mlrpoly.inference.products import ProductMixture
-from mlrpoly.inference.scorer import Mixture, Scorer, pick
+from mlrpoly.inference.scorer import TINY, Mixture, Scorer, pick, quiet_log
 from mlrpoly.inference.signed import Difference
 from mlrpoly.threads import map_threads, numba_threads
 
@@ -133,6 +133,30 @@ class Engine:
             places = np.arange(len(changed)), self.scorer.owners[chosen]
             changed[places] = self.scorer.literal_codes[chosen]
             logs[rows[part], columns[part]] = self.scorer.log_sums(changed)
+
+    def cell_logs(self, codes: Codes, conditionals: Floats) -> Floats:
+        """The log of each cell's own entry in `conditionals`; NaN for a missing cell."""
+        own = np.take_along_axis(conditionals, self.scorer.offsets[:-1] + np.maximum(codes, 0), 1)
+        logs = np.where(codes == MISSING, np.nan, quiet_log(own))
+        rows, columns = np.nonzero(logs < np.log(TINY))  # these may have underflowed
+        if len(rows):
+            others = codes[rows]
+            others[np.arange(len(rows)), columns] = MISSING
+            logs[rows, columns] = self.log_prob(codes[rows], others)
+        return logs
+
+    def likeliest(self, codes: Codes) -> Codes:
+        """The rows with each missing cell at its own most probable state. Each must be possible."""
+        result, gaps = codes.copy(), codes == MISSING
+        positions = np.flatnonzero(gaps.any(axis=0)).tolist()
+        values, start = self.conditionals(codes, positions), 0
+        for position in positions:
+            rows, stop = gaps[:, position], start + self.scope.sizes[position]
+            weights, start = values[rows, start:stop], stop
+            # Of states that tie but for rounding, the first, so that both back ends agree.
+            tied = weights >= weights.max(axis=1, keepdims=True) * (1 - 1e-12)
+            result[rows, position] = tied.argmax(axis=1)
+        return result
 
     def complete(self, codes: Codes, rng: np.random.Generator) -> Codes:
         """The rows with their missing cells drawn jointly. Each row must be possible."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mlrpoly import limits
 from mlrpoly.algebra import dense, wide
 from mlrpoly.algebra.coefficients import (
     NUMERIC,
@@ -17,6 +18,7 @@ from mlrpoly.algebra.coefficients import (
     Coefficient,
     add_all,
     divide,
+    exact,
     is_negative,
     is_symbolic,
     log_abs,
@@ -26,10 +28,11 @@ from mlrpoly.algebra.coefficients import (
 )
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
-from mlrpoly.arrays import MISSING, Array, Codes, blocks, code_type
+from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks, code_type
 from mlrpoly.errors import ArgumentError, ZeroProbabilityError, listing
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.passes import all_marginals, restricted
+from mlrpoly.inference.scorer import Mixture
 from mlrpoly.threads import has_numba
 
 if TYPE_CHECKING:
@@ -59,7 +62,8 @@ class Queries:
         types = terms.number_types()
         self.numeric = types <= NUMERIC
         self.rounded = self.numeric and bool(types & ROUNDED)
-        self.small = terms.size() <= _SMALL
+        self.size = terms.size()
+        self.small = self.size <= _SMALL
         self._engines: dict[tuple[str, int | None], Engine] = {}
 
     def engine(self, backend: str, threads: int | None = None) -> Engine:
@@ -164,6 +168,8 @@ class Queries:
 
     def _engine_given(self, given: Evidence) -> Engine:
         """An engine on the whole scope that has absorbed the soft part of possible evidence."""
+        if _has_symbols(given):
+            raise ArgumentError("This needs numbers, but a likelihood is symbolic.")
         if self.own_engine.log_weight(given) == -math.inf:
             raise impossible(self.scope, given)
         if not given.weighted:
@@ -175,32 +181,69 @@ class Queries:
         row = engine.row(given).astype(code_type(max(self.scope.sizes, default=1)))
         return engine.complete(np.repeat(row, count, axis=0), rng)
 
+    def marginal(self, positions: Sequence[int], given: Evidence | None = None) -> AnyTerms:
+        """The distribution of these variables, in this order, even where evidence fixes one."""
+        terms, scope = self.terms, self._scope_of(positions)
+        if given and (given.fixed or given.weighted):
+            fixed = {p: code for p, code in given.fixed.items() if p not in positions}
+            soft = {p: row for p, row in given.weights().items() if p not in fixed}
+            terms = self.conditioned(Evidence(fixed, soft))
+        others = [p for name, p in terms.scope.positions.items() if name not in scope.positions]
+        return terms.contract(dict.fromkeys(others)).moved(scope)
+
+    def _scope_of(self, positions: Sequence[int]) -> Scope:
+        return Scope(self.scope.variables[position] for position in positions)
+
     def table(self, positions: Sequence[int], given: Evidence) -> Array:
-        """P(these variables | evidence), with an axis for each."""
-        scope = Scope(self.scope.variables[position] for position in positions)
-        dense.check_cells(scope)
-        if self._compiles(given) and positions:
-            engine, cells = self._engine_given(given), np.empty(scope.volume())
-            for part in blocks(len(cells), len(self.scope), cells=2**22):
-                known = np.repeat(engine.row(given), part.stop - part.start, axis=0)
-                query = np.full_like(known, MISSING)
-                states = np.unravel_index(np.arange(part.start, part.stop), scope.sizes)
-                query[:, positions] = np.stack(states, axis=1)
-                cells[part] = np.exp(engine.log_prob(query, known))
-            return cells.reshape(scope.sizes)
-        # A named variable stays an axis even where the evidence fixes it.
-        fixed = {p: code for p, code in given.fixed.items() if p not in positions}
-        soft = {p: row for p, row in given.weights().items() if p not in fixed}
-        terms = self.conditioned(Evidence(fixed, soft))
-        others = [
-            place for name, place in terms.scope.positions.items() if name not in scope.positions
-        ]
-        table = dense.to_array(terms.contract(dict.fromkeys(others)).moved(scope))
+        """P(these variables | evidence), with an axis for each; exact for exact coefficients."""
+        if self.rounded and not _has_symbols(given):
+            return self.float_table(positions, given)
+        dense.check_cells(self._scope_of(positions))
+        table = dense.to_array(self.marginal(positions, given))
+        settle = np.frompyfunc(lambda value: at_least_zero(simplified(value)), 1, 1)
+        return np.asarray(settle(table), object)
+
+    def conditional_table(self, positions: Sequence[int], given: Evidence) -> tuple[Array, Array]:
+        """(cases, states) for the last variable given the others, and the impossible cases."""
+        table = self.table(positions, given).reshape(-1, self.scope.sizes[positions[-1]])
+        totals = table.sum(axis=1, keepdims=True)
+        empty = totals[:, 0] == 0
         if table.dtype != object:
-            return table
-        return np.asarray(
-            np.frompyfunc(lambda v: at_least_zero(simplified(v)), 1, 1)(table), object
-        )
+            return table / np.where(empty[:, None], np.nan, totals), empty
+        share = np.frompyfunc(lambda a, b: simplified(divide(a, b)) if b else math.nan, 2, 1)
+        return share(table, totals), empty
+
+    def float_table(self, positions: Sequence[int], given: Evidence) -> Floats:
+        scope = self._scope_of(positions)
+        dense.check_cells(scope, scope.volume() * self.size // limits.COMPILED_GAIN)
+        engine, cells = self._engine_given(given), np.ones(scope.volume())
+        for part in blocks(len(cells) * bool(positions), len(self.scope), cells=2**22):
+            known = np.repeat(engine.row(given), part.stop - part.start, axis=0)
+            query = np.full_like(known, MISSING)
+            states = np.unravel_index(np.arange(part.start, part.stop), scope.sizes)
+            query[:, positions] = np.stack(states, axis=1)
+            cells[part] = np.exp(engine.log_prob(query, known if given.fixed else None))
+        return cells.reshape(scope.sizes)
+
+
+def term_shares(engine: Engine, given: Evidence) -> Floats:
+    """The part of the evidence's probability that each term carries; below 0 where the term is."""
+    scorer, weights = engine.scorer, given.weights()
+    if engine.log_weight(given) == -math.inf:
+        raise impossible(engine.scope, given)
+    if isinstance(scorer, Mixture):
+        logs = scorer.weighted_term_logs(weights)
+        shares: Floats = np.exp(logs - np.logaddexp.reduce(logs))
+        return shares
+    exact_weights = {p: {c: exact(w) for c, w in row.items()} for p, row in weights.items()}
+    form, pairs = type(engine.terms), engine.terms.coefficients.items()
+    parts = [form(engine.scope, dict([pair])).exact().total(exact_weights) for pair in pairs]
+    whole = sum(parts)
+    return np.array([float(min(max(divide(part, whole), -1e308), 1e308)) for part in parts])
+
+
+def _has_symbols(evidence: Evidence) -> bool:
+    return any(is_symbolic(weight) for row in evidence.weighted.values() for weight in row.values())
 
 
 def at_least_zero(value: Coefficient) -> Coefficient:

@@ -164,7 +164,7 @@ def _merged(components: Components) -> Components:
             options = np.flatnonzero(distances[:term] < _ALIKE)
             leaders[term] = next((other for other in options if leaders[other] == other), term)
     places = np.unique(leaders, return_inverse=True)[1]
-    totals = np.bincount(places, masses)
+    totals = np.bincount(places, masses).astype(float)
     sums = np.stack([np.bincount(places, masses * row) for row in table])
     return Components(totals, sums / totals)
 

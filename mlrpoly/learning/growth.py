@@ -8,6 +8,7 @@ some EM steps, and drops the terms that the others can stand in for.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -48,13 +49,18 @@ class Growth:
             full = count >= most * (1 - _TURNOVER / 4)
             added = self._add(max(2, int(count * (_TURNOVER if full else _GROWTH))), least_gain)
             self._step(_STEPS)
+            self._lift()
             self._prune(most, least_gain / 2)
             self._step(1)
             tick()
             turnovers += full or len(self.monomials) < count * (1 + _TURNOVER / 4)
             if not added or turnovers > _TURNOVERS:
                 break
-        self._step(4 * _STEPS)
+        for _ in range(_TURNOVERS):
+            self._step(_STEPS)
+            self._lift()
+            self._prune(most, least_gain / 2)
+        self._step(_STEPS)
 
     def _rescale(self, factors: Floats) -> None:
         """Multiply the masses."""
@@ -124,6 +130,35 @@ class Growth:
         moved = min(0.99, float(weights @ inside / weights.sum() - even) / (1 - even))
         return rows[inside], shares[inside] * (moved / even), moved
 
+    def _lift(self) -> None:
+        """Where terms differ in one variable and cover its states, move what they share to the
+        term without it. The function stays the same, and the lightest of them is gone."""
+        scope, places = self.sample.scope, {key: term for term, key in enumerate(self.monomials)}
+        families: dict[tuple[Monomial, int], list[int]] = defaultdict(list)
+        for key, term in places.items():
+            for place, literal in enumerate(key):
+                families[key[:place] + key[place + 1 :], scope.owners[literal]].append(term)
+        moves = {(term, term): 1.0 for term in places.values()}  # (to, from): a part of the mass
+        touched: set[int] = set()
+        for (parent, position), members in families.items():
+            if len(members) < scope.sizes[position] or touched & {*members, places.get(parent)}:
+                continue
+            lightest = min(members, key=self.weights.__getitem__)
+            target = places.setdefault(parent, lightest)
+            touched.update([*members, target])
+            if target == lightest:
+                del places[self.monomials[lightest]]
+                self.monomials[lightest] = parent
+            for term in members:
+                part = self.weights[lightest] / self.weights[term]
+                moves[term, term], moves[target, term] = 1 - part, part
+        if touched:
+            matrix = sparse.csr_array(
+                (list(moves.values()), tuple(np.array(list(moves), np.int32).T))
+            )
+            self.shares, self.weights = matrix @ self.shares, matrix @ self.weights
+            self._keep(np.flatnonzero(self.weights))
+
     def _prune(self, most: int, least_loss: float) -> None:
         shares, weights = self.shares, self.sample.weights
         # What the rows would lose without the term, less what its mass would gain them elsewhere.
@@ -133,8 +168,10 @@ class Growth:
         order = np.argsort(-losses, kind="stable")
         # Two terms that stand in for each other both look spare, so few go at a time.
         worthy = max(np.count_nonzero(losses >= least_loss), int(len(order) * (1 - _TURNOVER)))
-        kept = np.sort(order[: max(1, min(most, worthy))])
-        if len(kept) < len(order):
+        self._keep(np.sort(order[: max(1, min(most, worthy))]))
+
+    def _keep(self, kept: Integers) -> None:
+        if len(kept) < len(self.monomials):
             self.monomials = [self.monomials[term] for term in kept]
-            self.shares, self.weights = shares[kept], self.weights[kept]
+            self.shares, self.weights = self.shares[kept], self.weights[kept]
             self._rescale(np.ones(len(kept)))

@@ -32,7 +32,7 @@ def _add_logs(table: Array, cells: Array, logs: Array) -> None:
 
 
 @kernel
-def _all_shares(logs: Array, peak: float, shares: Floats) -> float:
+def _all_shares(logs: Array, peak: np.float32, shares: Floats) -> float:
     """exp(log - peak) as a series that vectorises, to the accuracy of float32; and the sum."""
     for term in range(len(logs)):
         gap = np.float64(logs[term] - peak)

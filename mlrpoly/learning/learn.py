@@ -38,8 +38,8 @@ def learn(
     """Learn a distribution over the columns of a table. A missing cell is summed out.
 
     Args:
-        table: a pandas or Polars frame, an Arrow table, a list of dicts, or a 2-D array, whose
-            columns are named x1, x2, ...
+        table: a pandas or Polars frame, an Arrow table, a list of dicts, the path of a file for
+            `read_csv`, or a 2-D array, whose columns are named x1, x2, ...
         terms: how to find the terms, by default `Factored()`; or a list of monomials.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`. Otherwise a categorical column's categories, in their order;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from mlrpoly.arrays import Floats
 from mlrpoly.errors import DataError, brief
 from mlrpoly.learning.sample import Sample
+from mlrpoly.tables.csv import read_csv
 from mlrpoly.tables.encoding import encode
 from mlrpoly.tables.frames import as_frame
 from mlrpoly.tables.schema import infer_scope
@@ -18,7 +20,7 @@ UNDECLARED_ADVICE = " Add it to states=, or make the cell missing."
 
 
 def read_sample(table: Any, states: Any, bins: Any, weights: Any) -> Sample:
-    frame = as_frame(table)
+    frame = read_csv(table) if isinstance(table, str | os.PathLike) else as_frame(table)
     if frame.empty:
         raise DataError(
             f"The table has {len(frame):,} rows and {frame.shape[1]:,} columns. Learning needs "

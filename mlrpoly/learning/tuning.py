@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlrpoly.arrays import Floats
 from mlrpoly.learning.em import Priors, Run, run_em
 from mlrpoly.learning.expectation import Components, Counts, Rows
 from mlrpoly.learning.progress import Progress

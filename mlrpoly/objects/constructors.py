@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,8 @@ from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Label, Variable
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
-from mlrpoly.formats import dimacs, parser
+from mlrpoly.files import as_path
+from mlrpoly.formats import dimacs, parser, saved
 from mlrpoly.objects.arguments import (
     VariableLike,
     Variables,
@@ -34,6 +34,7 @@ from mlrpoly.objects.arguments import (
 )
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial, as_polynomial
+from mlrpoly.positivity import verdicts
 
 
 def booleans(names: str | Iterable[str]) -> tuple[Polynomial, ...]:
@@ -121,8 +122,25 @@ def from_cnf(source: Any) -> Polynomial:
     -1/2 + ~x2 + ~x1*x2
     """
     is_path = isinstance(source, str | os.PathLike)
-    formula = dimacs.read_dimacs(Path(source)) if is_path else dimacs.listed_clauses(source)
+    formula = dimacs.read_dimacs(as_path(source)) if is_path else dimacs.listed_clauses(source)
     return Polynomial._of(dimacs.reduction(*formula))
+
+
+def load(
+    path: str | os.PathLike[str],
+    check: bool = True,
+    tolerance: float = 0,
+    timeout: float | None = 60,
+) -> Any:
+    """The `Polynomial` or `Distribution` that `save` wrote, bit for bit. No code in the file runs.
+
+    A distribution is proven to be one again, with the arguments of `normalize`.
+    """
+    model = saved.read(as_path(path))
+    if not model.is_distribution:
+        return Polynomial._of(model.terms)
+    verdicts.confirm_distribution(model.terms, check=check, tolerance=tolerance, timeout=timeout)
+    return Distribution._learned(model.terms, model.report)
 
 
 def from_array(array: Any, variables: Variables, *, exact: bool = False) -> Polynomial:

@@ -3,22 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
+from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, wide
-from mlrpoly.algebra.coefficients import Coefficient, is_symbolic, log_abs, public
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.coefficients import ROUNDED, Coefficient, is_symbolic, log_abs, public
 from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.variables import Label
+from mlrpoly.checks import check_amount, check_count
+from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.errors import LimitError, VariableError, warn_of_impossible
+from mlrpoly.formats import saved
+from mlrpoly.inference import information
 from mlrpoly.inference.evidence import Evidence, resolve
 from mlrpoly.inference.queries import Queries, at_least_zero
-from mlrpoly.objects.arguments import Variables, located, positions
+from mlrpoly.objects.arguments import (
+    Seed,
+    VariableLike,
+    Variables,
+    check_once,
+    generator,
+    located,
+    positions,
+    require_numbers,
+    variable_key,
+)
 from mlrpoly.objects.evaluator import STATES_ADVICE, Evaluator
-from mlrpoly.objects.polynomial import Polynomial, as_event, is_operand
+from mlrpoly.objects.polynomial import Polynomial, as_event, as_polynomial, is_operand
 from mlrpoly.report import Report
 
 if TYPE_CHECKING:
-    pass
+    import pandas as pd
 
 Given: TypeAlias = Mapping[Any, Any] | Polynomial | None
 
@@ -47,6 +64,9 @@ class Distribution(Polynomial):
     def report(self) -> Report | None:
         """What `learn` chose and how it went; None if the distribution was not learned."""
         return self._report
+
+    def _saved(self) -> saved.Model:
+        return saved.Model(self._terms, True, self._report)
 
     @cached_property
     def _queries(self) -> Queries:
@@ -110,10 +130,10 @@ class Distribution(Polynomial):
         >>> mp.parse("1 + x1 + x2 - x1*x3").normalize().marginal("x1")
         3/7 + 1/7*x1
         """
-        scope = self._terms.scope
-        kept = dict.fromkeys(positions(scope, variables))
-        terms = self._terms.contract(dict.fromkeys(set(range(len(scope))) - kept.keys()))
-        return Distribution._of(terms.moved(Scope(scope.variables[position] for position in kept)))
+        return Distribution._of(self._queries.marginal(self._positions(variables)))
+
+    def _positions(self, variables: Any) -> list[int]:
+        return list(dict.fromkeys(positions(self._terms.scope, variables)))
 
     def condition(self, given: Given) -> Distribution:
         """The distribution, given this, of the variables that it does not fix to one state.
@@ -122,6 +142,122 @@ class Distribution(Polynomial):
         """
         queries, evidence = self._given(given)
         return Distribution._of(queries.conditioned(evidence))
+
+    def posteriors(self, given: Given = None) -> dict[str, dict[Label, Coefficient]]:
+        """`{name: {state: probability}}` for each variable not fixed, all in a few passes.
+
+        >>> mp.parse("1 + 4*x*y").normalize().posteriors(given={"y": 1})
+        {'x': {0: Fraction(1, 6), 1: Fraction(5, 6)}}
+        """
+        queries, evidence = self._given(given)
+        variables, rows = self._terms.scope.variables, queries.posteriors(evidence)
+        pairs = ((variables[position], map(public, row)) for position, row in rows.items())
+        return {v.name: dict(zip(v.states, row, strict=True)) for v, row in pairs}
+
+    def expectation(self, function: Polynomial | Coefficient, given: Given = None) -> Coefficient:
+        """The mean of a polynomial in these variables, in one pass for each of its terms."""
+        terms = self._on_scope(as_polynomial(function)._terms)
+        return public(self._mean(Evidence(), terms, given))
+
+    def mode(self, given: Given = None, *, timeout: float | None = 60) -> dict[str, Label]:
+        """The jointly most probable states of the variables not fixed. Exact, and NP-hard.
+
+        Ties go the same way each time. After `timeout` seconds it raises a `LimitError`, whose
+        `best` is the most probable assignment found.
+        """
+        deadline, terms = Deadline(timeout), self.condition(given)._terms
+        require_numbers(terms, "mode")
+        best, proven = _most_probable(terms, deadline)
+        if not proven:
+            raise LimitError(
+                "The mode was not proven in time. The error's `best` is the most probable "
+                "assignment found; or raise timeout, or lift it with timeout=None.",
+                best,
+            )
+        return best
+
+    def sample(self, n: int = 1, given: Given = None, *, rng: Seed = None) -> pd.DataFrame:
+        """Independent exact draws of all the variables, in the types of the training columns."""
+        from mlrpoly.tables.decoding import decode
+
+        check_count("n", n, least=0, optional=False)
+        limits.check_draws(n, len(self._terms.scope))
+        queries, evidence = self._given(given)
+        return decode(self._terms.scope, queries.sample(n, evidence, generator(rng)))
+
+    def crosstab(
+        self, variable: VariableLike, by: Variables = (), given: Given = None
+    ) -> pd.DataFrame:
+        """P(variable | by), with a row for each case of `by`. An impossible case gets NaN.
+
+        >>> mp.parse("1 + 4*x*y").normalize().crosstab("x", by="y")
+        x    0    1
+        y
+        0  1/2  1/2
+        1  1/6  5/6
+        """
+        from mlrpoly.tables.decoding import case_index, state_frame
+
+        scope = self._terms.scope
+        axes = positions(scope, [by, variable_key(variable)])
+        *cases, asked = variables = [scope.variables[position] for position in axes]
+        check_once(variable.name for variable in variables)
+        queries, evidence = self._given(given)
+        values, impossible_rows = queries.conditional_table(axes, evidence)
+        warn_of_impossible(impossible_rows, "get NaN")
+        return state_frame(asked, values, case_index(cases))
+
+    def _context(self, given: Given | Variables) -> tuple[list[int], Queries, Evidence]:
+        """A `given` that may also name variables, over all of whose states to condition."""
+        if given is None or is_operand(given) or hasattr(given, "items"):
+            return [], *self._given(cast(Given, given))
+        return self._positions(given), self._queries, Evidence()
+
+    def entropy(self, *variables: Variables, given: Given | Variables = None) -> float:
+        """The joint entropy of these variables, by default of all, in nats.
+
+        `given` is evidence, an event, or a list of variables for the conditional entropy. The cost
+        is one pass for each joint state.
+        """
+        context, queries, evidence = self._context(given)
+        asked = self._positions(variables or self.variables)
+        joint, known = information.entropies(queries, [asked + context, context], evidence)
+        return max(0.0, joint - known)
+
+    def mutual_information(
+        self, first: Variables, second: Variables, given: Given | Variables = None
+    ) -> float:
+        """Between two variables or lists of them, in nats. `given` is as for `entropy`."""
+        context, queries, evidence = self._context(given)
+        left, right = self._positions(first), self._positions(second)
+        groups = [left + context, right + context, left + right + context, context]
+        one, other, both, known = information.entropies(queries, groups, evidence)
+        return max(0.0, one + other - both - known)
+
+    def independent(
+        self,
+        first: Variables,
+        second: Variables,
+        given: Given | Variables = None,
+        *,
+        rtol: float = 1e-9,
+    ) -> bool:
+        """Whether two variables, or lists of them, are independent in every case of `given`.
+
+        `given` names variables, or is evidence or an event. The answer is exact for exact
+        coefficients; floats may differ by `rtol`.
+
+        >>> d = mp.parse("(1 + x*z) * (1 + y*z)").normalize()
+        >>> d.independent("x", "y"), d.independent("x", "y", given=["z"])
+        (False, True)
+        """
+        check_amount("rtol", rtol)
+        with suppress(VariableError):  # a Boolean indicator names its variable here
+            given = variable_key(given)
+        context, queries, evidence = self._context(given)
+        sides = [self._positions(first), self._positions(second)]
+        check_once(self._terms.scope.variables[p].name for p in (*sides[0], *sides[1], *context))
+        return information.independent(queries, sides, context, evidence, rtol)
 
     def compile(
         self,
@@ -135,6 +271,26 @@ class Distribution(Polynomial):
 
         `backend="auto"` is Numba where that is installed. `extra="ignore"` skips columns that are
         no variables, and `unknown="sum-out"` treats a label never seen as missing. `threads`
-        defaults to Numba's own setting, and to 1 for NumPy.
+        defaults to Numba's `NUMBA_NUM_THREADS`, and to 1 for NumPy.
         """
         return Evaluator._of(self._queries, backend, extra, unknown, threads)
+
+
+def _most_probable(terms: AnyTerms, deadline: Deadline) -> tuple[dict[str, Label], bool]:
+    """An assignment, and whether it is proven to be a mode."""
+    # Many monomials over few variables, as the learners give, leave the exact steps no structure.
+    crowded = terms.form == "factored" or 10 * len(terms.used()) < len(terms)
+    if not (crowded and terms.used() and terms.number_types() & ROUNDED) or terms.has_negative():
+        from mlrpoly.positivity.checker import minimize
+
+        found = minimize(terms.negate(), deadline)
+        return found.assignment, found.proven
+    from mlrpoly.inference.mode import improving_modes
+
+    best: dict[int, int] = {}
+    try:
+        for best in improving_modes(terms, deadline):  # noqa: B007
+            pass
+    except OutOfTime:
+        return terms.scope.labelled(best), False
+    return terms.scope.labelled(best), True

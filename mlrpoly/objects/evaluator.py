@@ -5,18 +5,28 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable
-from mlrpoly.arrays import Array, Codes, blocks
+from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks
 from mlrpoly.checks import check_choice, check_count
-from mlrpoly.errors import ArgumentError, DataError, MLRWarning, missing_extra
+from mlrpoly.errors import ArgumentError, DataError, MLRWarning, missing_extra, warn_of_impossible
 from mlrpoly.inference.evidence import Evidence, resolve
-from mlrpoly.inference.queries import Queries, default_backend, impossible
-from mlrpoly.objects.arguments import as_mapping, located, variable_name
+from mlrpoly.inference.queries import Queries, default_backend, impossible, term_shares
+from mlrpoly.objects.arguments import (
+    Seed,
+    VariableLike,
+    as_mapping,
+    generator,
+    located,
+    variable_key,
+    variable_name,
+)
+from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.encoded import EncodedRows
 from mlrpoly.threads import has_numba
 
@@ -172,8 +182,115 @@ class Evaluator:
         logs = np.empty(lengths[0])
         for part in self._chunks(len(logs)):
             logs[part] = self._engine.log_prob(*(self._codes(side, part) for side in sides))
-        _warn_of_impossible(np.isnan(logs), "get NaN")
+        warn_of_impossible(np.isnan(logs), "get NaN")
         return logs
+
+    def _conditionals(
+        self, table: EncodedRows | pd.DataFrame, positions: list[int] | None = None
+    ) -> Iterator[tuple[slice, Codes, Floats]]:
+        """By blocks of rows: their codes, and P(state | the other cells) for these variables."""
+        scope = self._engine.scope
+        width = scope.offsets[-1] if positions is None else sum(scope.sizes[p] for p in positions)
+        for part in blocks(len(table), max(len(scope), 2 * width), _CHUNK_CELLS):
+            codes = self._codes(table, part)
+            yield part, codes, self._engine.conditionals(codes, positions)
+
+    def _posteriors(self, rows: Any, positions: list[int]) -> tuple[list[pd.DataFrame], Array]:
+        """A frame for each of these variables, and which rows have NaN in some."""
+        from mlrpoly.tables.decoding import state_frame
+
+        table, scope = self._table(rows), self._engine.scope
+        starts = np.cumsum([0, *(scope.sizes[position] for position in positions)])
+        values = np.empty((len(table), starts[-1]))
+        wanted = None if len(positions) == len(scope) else positions
+        for part, _, found in self._conditionals(table, wanted):
+            values[part] = found
+        frames = [
+            state_frame(scope.variables[position], values[:, low:high], _frame(table).index)
+            for position, (low, high) in zip(positions, pairwise(starts), strict=True)
+        ]
+        return frames, np.asarray(np.isnan(values[:, starts[:-1]]).any(axis=1))
+
+    def predict_proba(self, rows: Any, variable: VariableLike) -> pd.DataFrame:
+        """P(variable | the row's other cells), with a column for each state.
+
+        >>> mp.parse("1 + 4*x*y").normalize().compile("numpy").predict_proba([{"y": 1}], "x")
+        x         0         1
+        0  0.166667  0.833333
+        """
+        position = self._engine.scope.position(variable_key(variable))
+        [frame], impossible_rows = self._posteriors(rows, [position])
+        warn_of_impossible(impossible_rows, "get NaN")
+        return frame
+
+    def posteriors(self, rows: Any) -> dict[str, pd.DataFrame]:
+        """`predict_proba` of every variable, for the cost of a few passes over the terms."""
+        names = self._engine.scope.positions
+        frames, impossible_rows = self._posteriors(rows, list(names.values()))
+        warn_of_impossible(impossible_rows, "get NaN")
+        return dict(zip(names, frames, strict=True))
+
+    def cell_log_prob(self, rows: Any) -> pd.DataFrame:
+        """log P(cell | the row's other cells), and NaN for a missing cell. Low means odd."""
+        import pandas as pd
+
+        table, scope = self._table(rows), self._engine.scope
+        logs, impossible_rows = np.empty((len(table), len(scope))), np.empty(len(table), bool)
+        for part, codes, values in self._conditionals(table):
+            logs[part] = self._engine.cell_logs(codes, values)
+            impossible_rows[part] = (np.isnan(logs[part]) & (codes != MISSING)).any(axis=1)
+        warn_of_impossible(impossible_rows, "get NaN")
+        frame = _frame(table)
+        result = pd.DataFrame(logs, frame.index, list(scope.positions), copy=False)
+        return result[[name for name in frame.columns if name in scope.positions]]
+
+    def impute(
+        self, rows: Any, method: Literal["mode", "sample"] = "mode", *, rng: Seed = None
+    ) -> pd.DataFrame:
+        """A copy of the table with its missing cells filled, and its absent columns added.
+
+        `"mode"` gives each cell its own most probable state. `"sample"` draws a row's cells
+        jointly, and so keeps proportions. A binned variable gets a typical number of its bin.
+        """
+        from mlrpoly.tables.decoding import fill
+
+        check_choice("method", method, "mode", "sample")
+        random = generator(rng) if method == "sample" else None
+        table, engine = self._table(rows), self._engine
+        codes = np.array(self._codes(table, slice(None)))
+        gaps = (codes == MISSING).any(axis=1)
+        impossible_rows = np.zeros(len(codes), bool)
+        for part in blocks(int(gaps.sum()), 2 * engine.scope.offsets[-1], _CHUNK_CELLS):
+            chosen = np.flatnonzero(gaps)[part]
+            impossible_rows[chosen] = engine.log_prob(codes[chosen]) == -np.inf
+            chosen = chosen[~impossible_rows[chosen]]
+            block = codes[chosen]
+            codes[chosen] = engine.complete(block, random) if random else engine.likeliest(block)
+        warn_of_impossible(impossible_rows, "keep their gaps")
+        return fill(_frame(table), engine.scope, codes, ~impossible_rows)
+
+    def explain(self, evidence: Mapping[Any, Any], top: int | None = 5) -> pd.DataFrame:
+        """The terms that carry this evidence, largest first, with their shares of its probability.
+
+        The shares of all terms sum to 1. A negative term has a negative share.
+
+        >>> mp.parse("1 + 4*x*y").normalize().compile("numpy").explain({"x": 1})
+              share     term
+        0  0.666667  1/2*x*y
+        1  0.333333      1/8
+        """
+        import pandas as pd
+
+        check_count("top", top)
+        shares, terms = term_shares(self._engine, self._evidence(evidence)), self._engine.terms
+        order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)][:top]
+        pairs = list(terms.coefficients.items())
+        singles = [Polynomial._of(type(terms)(terms.scope, dict([pairs[n]]))) for n in order]
+        return pd.DataFrame({"share": shares[order], "term": pd.Series(singles, dtype=object)})
+
+
+def _frame(table: EncodedRows | pd.DataFrame) -> pd.DataFrame:
+    return table._frame if isinstance(table, EncodedRows) else table
 
 
 def _is_single(rows: Any) -> bool:
@@ -183,13 +300,3 @@ def _is_single(rows: Any) -> bool:
 
 def _recompile(terms: AnyTerms, *options: Any) -> Evaluator:
     return Evaluator._of(Queries(terms), *options)
-
-
-def _warn_of_impossible(rows: Array, outcome: str) -> None:
-    if count := int(np.count_nonzero(rows)):
-        warnings.warn(
-            f"{count:,} of {len(rows):,} rows condition on evidence of probability 0, and "
-            f"{outcome}. The first is at position {int(rows.argmax())}.",
-            MLRWarning,
-            stacklevel=3,
-        )

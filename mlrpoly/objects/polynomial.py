@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast
@@ -32,7 +33,8 @@ from mlrpoly.errors import (
     brief,
     listing,
 )
-from mlrpoly.formats import text
+from mlrpoly.files import as_path
+from mlrpoly.formats import saved, text
 from mlrpoly.formats.latex import LatexWriter
 from mlrpoly.objects.arguments import (
     HasTerms,
@@ -459,6 +461,13 @@ class Polynomial(HasTerms):
         return Polynomial._of(
             self._terms.map_numbers(lambda value: value and as_coefficient(function(public(value))))
         )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file for `mp.load`. If that fails, an older file at the path stays whole."""
+        saved.write(as_path(path), self._saved())
+
+    def _saved(self) -> saved.Model:
+        return saved.Model(self._terms, False, None)
 
     def to_sympy(self) -> Any:
         """A SymPy expression, in a symbol for each Boolean and for each other indicator."""

@@ -9,7 +9,16 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from mlrpoly.algebra.coefficients import ROUNDED, as_coefficient, is_negative, log_abs, simplified
+from mlrpoly.algebra.coefficients import (
+    ROUNDED,
+    as_coefficient,
+    is_negative,
+    is_symbolic,
+    log_abs,
+    plus,
+    public,
+    simplified,
+)
 from mlrpoly.algebra.merging import simplify
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.checks import check_amount
@@ -45,18 +54,40 @@ def _refusal(terms: AnyTerms, found: Positivity, advice: str = "") -> NotADistri
     )
 
 
+def _prove(terms: AnyTerms, tolerance: Any, timeout: float | None, *, rounded: bool) -> None:
+    found = verdict(terms, timeout, tolerance, shortcuts=True)
+    if found.status == "negative":
+        advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
+        raise _refusal(terms, found, advice * rounded)
+    if found.status == "unknown":
+        error = NotADistributionError if terms.is_symbolic() else LimitError
+        raise error(
+            f"Positivity was not proven. {found.reason} If you know that the polynomial is "
+            "nonnegative, skip the proof with check=False."
+        )
+
+
+def confirm_distribution(
+    terms: AnyTerms, *, check: bool, tolerance: Any, timeout: float | None
+) -> None:
+    """Refuse terms that were only said to be a distribution."""
+    excess = simplified(plus(terms.total(), -1))
+    if is_symbolic(excess):  # floats beside symbols leave their rounding in a formula
+        point = {s: 0.3 + n / 7 for n, s in enumerate(sorted(excess.free_symbols, key=str))}
+        value = excess.evalf(subs=point)
+        excess = abs(complex(value)) if value.is_number and value.is_finite else excess
+    if is_symbolic(excess) or log_abs(excess) > math.log(1e-9):
+        raise NotADistributionError(
+            f"The file claims a distribution, but its total is off 1 by {brief(public(excess))}. "
+            "Save it again from its source."
+        )
+    if check:
+        _prove(terms, tolerance, timeout, rounded=True)
+
+
 def normalized(terms: AnyTerms, *, check: bool, tolerance: Any, timeout: float | None) -> AnyTerms:
     if check:
-        found = verdict(terms, timeout, tolerance, shortcuts=True)
-        if found.status == "negative":
-            advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
-            raise _refusal(terms, found, advice * bool(terms.number_types() & ROUNDED))
-        if found.status == "unknown":
-            error = NotADistributionError if terms.is_symbolic() else LimitError
-            raise error(
-                f"Positivity was not proven. {found.reason} If you know that the polynomial is "
-                "nonnegative, skip the proof with check=False."
-            )
+        _prove(terms, tolerance, timeout, rounded=bool(terms.number_types() & ROUNDED))
     if terms.has_negative():  # rounding could undo the proof
         terms = terms.exact()
     total = simplified(terms.total())

@@ -53,6 +53,25 @@ def decode_column(variable: Variable, codes: Integers) -> pd.Series:
     return states.take(codes).reset_index(drop=True)
 
 
+def state_index(variable: Variable) -> pd.Index:
+    return pd.Index(_holding(list(variable.states), None), name=variable.name)
+
+
+def case_index(variables: list[Variable]) -> pd.Index:
+    """Every joint state, the last variable changing fastest."""
+    levels = list(map(state_index, variables))
+    if len(levels) < 2:
+        return levels[0] if levels else pd.Index(["all"])
+    # From the codes, since `from_product` would sort the levels, and states have their own order.
+    codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
+    return pd.MultiIndex(levels, codes, names=[level.name for level in levels])
+
+
+def state_frame(variable: Variable, values: Array, index: pd.Index) -> pd.DataFrame:
+    """A frame with a column for each state."""
+    return pd.DataFrame(values, index, state_index(variable), copy=False)
+
+
 def decode(scope: Scope, codes: Codes) -> pd.DataFrame:
     """Complete rows as a frame."""
     columns = {v.name: decode_column(v, codes[:, position]) for position, v in enumerate(scope)}

@@ -14,30 +14,18 @@ from hypothesis import strategies as st
 import mlrpoly as mp
 from mlrpoly import strategies
 from tests import oracle
-from tests.support import all_distributions, backends, bits, rich_evidence, theorem_1
+from tests.support import (
+    all_distributions,
+    backends,
+    bits,
+    random_model,
+    random_rows,
+    rich_evidence,
+    theorem_1,
+)
 
 pytestmark = backends
 x, y = mp.booleans("x y")
-
-
-def random_model(form, n_terms, seed=0):
-    """A float distribution on 12 ternary variables."""
-    rng = np.random.default_rng(seed)
-    variables = [mp.Variable(f"v{n}", range(3)) for n in range(12)]
-
-    def factor():
-        return dict(enumerate(rng.random(3))) if form == "factored" else int(rng.integers(3))
-
-    terms = [
-        (rng.random(), {variable: factor() for variable in variables if rng.random() < 0.4})
-        for _ in range(n_terms)
-    ]
-    return mp.Polynomial.from_terms([(0.1, {}), *terms], variables).normalize()
-
-
-def random_rows(count, seed=0):
-    cells = np.random.default_rng(seed).integers(-2, 3, (count, 12))
-    return np.where(cells < 0, np.nan, cells)
 
 
 @given(d=all_distributions, data=st.data())

@@ -7,37 +7,19 @@ from hypothesis import strategies as st
 
 import mlrpoly as mp
 from mlrpoly import strategies
-from mlrpoly.inference import queries
 from tests import oracle
-from tests.support import all_distributions, bits, events, rich_evidence, theorem_1
+from tests.support import (
+    agrees,
+    all_distributions,
+    bits,
+    conditions,
+    theorem_1,
+    weighed,
+)
 
 x, y = mp.booleans("x y")
 
-
-@pytest.fixture(autouse=True, scope="module", params=["plain passes", "compiled"])
-def _either_route(request):
-    """Small float distributions skip the engine, so these tests also force them through it."""
-    with pytest.MonkeyPatch.context() as patch:
-        if request.param == "compiled":
-            patch.setattr(queries, "_SMALL", 0)
-        yield
-
-
-def agrees(d, found, expected):
-    """Exactly for an exact distribution, and otherwise up to rounding."""
-    if isinstance(d.total(), float):
-        return found == pytest.approx(float(expected), rel=1e-9, abs=0)
-    return found == expected
-
-
-def conditions(d):
-    return rich_evidence(d.variables) | events(d.variables)
-
-
-def weighed(cells, known):
-    """A table times evidence or an event."""
-    f = oracle.function(known) if isinstance(known, mp.Polynomial) else None
-    return [(at, v * (f(at) if f else oracle.agreement(known, at))) for at, v in cells]
+pytestmark = pytest.mark.usefixtures("either_route")
 
 
 @given(all_distributions, st.data())

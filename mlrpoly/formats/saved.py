@@ -1,0 +1,206 @@
+"""The file format of `save` and `load`. docs/files.md describes it.
+
+Every count comes from the length of what the file really holds, so no declared size allocates.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import struct
+from collections.abc import Iterator
+from dataclasses import asdict, fields
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlrpoly.algebra.coefficients import Coefficient
+from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.factored import Products, reduced
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.variables import Variable
+from mlrpoly.arrays import Array
+from mlrpoly.errors import DataError, LimitError
+from mlrpoly.files import read_bytes, write_whole
+from mlrpoly.formats.json_numbers import decode_number, encode_number, require
+from mlrpoly.report import Report
+
+VERSION = 1
+MAGIC = b"\x89MLRPOLY"
+_PREFIX = struct.Struct("<8sIQQ")  # magic, version, the bytes of the header and of the arrays
+_DIGEST = 32
+_ARRAYS = {
+    "degrees": ("u1", "u2", "u4"),
+    "entries": ("u1", "u2", "u4"),
+    "is_float": ("u1",),
+    "floats": ("f8",),
+}
+
+
+class Model(NamedTuple):
+    terms: AnyTerms
+    is_distribution: bool
+    report: Report | None
+
+
+def write(path: Path, model: Model) -> None:
+    terms = model.terms
+    keys, numbers = terms.coefficients, list(terms.numbers())
+    entries = chain.from_iterable(keys if terms.form == "expanded" else map(terms.positions, keys))
+    is_float = np.array([type(number) is float for number in numbers], bool)
+    arrays = {
+        "degrees": _smallest(list(map(len, keys))),
+        "entries": _smallest(list(entries)),
+        "is_float": np.packbits(is_float),
+        "floats": np.array([number for number in numbers if type(number) is float], "<f8"),
+    }
+    header = {
+        "kind": "distribution" if model.is_distribution else "polynomial",
+        "form": terms.form,
+        "variables": [_variable_entry(variable) for variable in terms.scope],
+        "arrays": {name: [array.dtype.str[1:], len(array)] for name, array in arrays.items()},
+        "numbers": [encode_number(number) for number in numbers if type(number) is not float],
+        "report": model.report and asdict(model.report),
+    }
+    write_whole(path, pack(header, b"".join(array.tobytes() for array in arrays.values())))
+
+
+def pack(header: dict[str, Any], body: bytes, version: int = VERSION) -> list[bytes]:
+    text = json.dumps(header, separators=(",", ":"), default=np.generic.item).encode()
+    content = _PREFIX.pack(MAGIC, version, len(text), len(body)) + text + body
+    return [content, hashlib.sha256(content).digest()]
+
+
+def _smallest(values: list[int]) -> Array:
+    return np.array(values, np.min_scalar_type(max(values, default=0)).newbyteorder("<"))
+
+
+def _variable_entry(variable: Variable) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": variable.name, "states": variable.states}
+    if variable.edges is not None:
+        entry |= {"edges": variable.edges, "representatives": variable.representatives}
+    return entry | ({"dtype": variable.dtype} if variable.dtype else {})
+
+
+def read(path: Path) -> Model:
+    text, body = unpack(path)
+    try:
+        return _model(json.loads(text), body)
+    except LimitError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        ArithmeticError,
+        AttributeError,
+        RecursionError,
+    ) as e:
+        raise DataError(f"{path} is damaged: {e!s:.200}. Save the model again.") from e
+
+
+def unpack(path: Path) -> tuple[bytes, bytes]:
+    """The header and the arrays of a file that is whole, and of a known version."""
+    raw = read_bytes(path)
+    if not MAGIC.startswith(raw[: len(MAGIC)]):
+        raise DataError(f"{path} is not an mlrpoly model, or is damaged. Give a file from save.")
+    if len(raw) < _PREFIX.size:
+        raise DataError(f"{path} is truncated: it has {len(raw)} bytes. Copy it again.")
+    _, version, header_size, body_size = _PREFIX.unpack_from(raw)
+    middle = _PREFIX.size + header_size
+    end = middle + body_size
+    intact = hashlib.sha256(raw[:-_DIGEST]).digest() == raw[-_DIGEST:]
+    if version > VERSION:
+        raise DataError(
+            f"{path} is {'' if intact else 'damaged, or '}from a newer mlrpoly: its format is "
+            f"{version}, and this release reads up to {VERSION}. Upgrade mlrpoly."
+        )
+    if len(raw) < end + _DIGEST and not intact:
+        raise DataError(
+            f"{path} is truncated: it has {len(raw):,} of {end + _DIGEST:,} bytes. Copy it again."
+        )
+    if not (intact and version and len(raw) == end + _DIGEST):
+        raise DataError(f"{path} is damaged: its checksum or its sizes are off. Copy it again.")
+    return raw[_PREFIX.size : middle], raw[middle:end]
+
+
+def _model(header: Any, body: bytes) -> Model:
+    require(header["kind"] in ("polynomial", "distribution"), "the kind is unknown")
+    require(header["form"] in ("expanded", "factored"), "the form is unknown")
+    scope = Scope(map(_variable, header["variables"]))
+    require(len(scope) == len(header["variables"]), "a variable is repeated")
+    degrees, entries, is_float, floats = _arrays(header["arrays"], body)
+    require(degrees.sum() == len(entries), "the degrees do not add up to the entries")
+    ends = np.cumsum(degrees, dtype=np.int64)
+    expanded = header["form"] == "expanded"
+    positions = np.array(scope.owners if expanded else range(len(scope)), np.int64)[entries]
+    falls = np.flatnonzero(np.diff(positions) <= 0) + 1
+    require(bool(np.isin(falls, ends).all()), "the variables of a term are out of order")
+
+    count = len(degrees) + (0 if expanded else int(np.array(scope.sizes)[positions].sum()))
+    numbers = _numbers(count, is_float, floats, header["numbers"], len(scope))
+    values, flat = list(islice(numbers, len(degrees))), entries.tolist()
+    keys = (tuple(flat[start:end]) for start, end in pairwise([0, *ends.tolist()]))
+    terms: AnyTerms
+    if expanded:
+        terms = Monomials.collect(scope, zip(keys, values, strict=True))
+    else:
+        factors = ([(p, tuple(islice(numbers, scope.sizes[p]))) for p in key] for key in keys)
+        terms = Products.collect(scope, map(reduced, factors, values))
+    require(len(terms) == len(degrees), "a term is zero or repeated")
+    report = None if header["report"] is None else _report(header["report"])
+    return Model(terms, header["kind"] == "distribution", report)
+
+
+def _variable(entry: Any) -> Variable:
+    require(isinstance(entry.get("dtype", ""), str), "a dtype is not text")
+    require(isinstance(entry["states"], list), "the states are not a list")
+    return Variable(**entry)
+
+
+def _arrays(layout: Any, body: bytes) -> list[Array]:
+    arrays, offset = [], 0
+    for name, types in _ARRAYS.items():
+        kind, count = layout[name]
+        require(kind in types and type(count) is int and count >= 0, f"{name} is declared wrongly")
+        if count > 2**40:
+            raise LimitError(f"The file declares {name} of over 2^40 items. Save the model again.")
+        arrays.append(np.frombuffer(body, f"<{kind}", count, offset))
+        offset += arrays[-1].nbytes
+    require(offset == len(body), "the arrays do not fill their space")
+    return arrays
+
+
+def _numbers(
+    count: int, is_float: Array, floats: Array, others: Any, n_variables: int
+) -> Iterator[Coefficient]:
+    """The coefficients, and then the weights."""
+    require(count == len(floats) + len(others), "the count of numbers is wrong")
+    marks = np.unpackbits(is_float)[:count]
+    require(len(marks) == count and marks.sum() == len(floats), "the floats are marked wrongly")
+    require(bool(np.isfinite(floats).all()), "a number is not finite")
+    plain: list[float] = floats.tolist()
+    if not others:
+        return iter(plain)
+    sources = iter([decode_number(other, n_variables) for other in others]), iter(plain)
+    return (next(sources[mark]) for mark in marks.tolist())
+
+
+def _report(entry: Any) -> Report:
+    number = int | float
+    kinds: dict[str, Any] = {"learner": str, "converged": bool, "truncated": bool, "notes": list}
+    kinds |= {"choices": dict, "curves": dict, "gap": number | None}
+    for field in fields(Report):
+        require(isinstance(entry[field.name], kinds.get(field.name, number)), "the report is wrong")
+    curves = {name: tuple((x, y) for x, y in curve) for name, curve in entry["curves"].items()}
+    points = chain.from_iterable(chain.from_iterable(curves.values()))
+    require(
+        all(isinstance(value, number) for value in points)
+        and all(isinstance(value, number | str) for value in entry["choices"].values())
+        and all(isinstance(note, str) for note in entry["notes"]),
+        "the report is wrong",
+    )
+    return Report(**entry | {"curves": curves, "notes": tuple(entry["notes"])})

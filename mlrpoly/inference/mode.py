@@ -1,0 +1,78 @@
+"""The most probable assignment of nonnegative float terms, by branch and bound."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.arrays import MISSING, Codes, Floats, Integers
+from mlrpoly.deadline import Deadline
+from mlrpoly.inference.products import ProductMixture
+
+_TIE = 1e-12  # in the log; what rounding cannot tell apart
+_STARTS = 256
+_FAINT = 1e-9  # of the best so far: terms below this are carried as one sum, and not by row
+
+
+class _Node(NamedTuple):
+    bound: float
+    codes: Codes
+    terms: Integers
+    logs: Floats
+    """The most that each of these terms can reach, with the free variables at its own best."""
+
+
+def improving_modes(terms: AnyTerms, deadline: Deadline) -> Iterator[dict[int, int]]:
+    """Ever more probable assignments, the last of them a mode."""
+    mixture = ProductMixture(Products.of(terms))
+    starts, owners = mixture.offsets[:-1], mixture.owners
+    peaks = np.maximum.reduceat(mixture.log_table, starts)  # (variables, terms)
+    shortfalls = (mixture.log_table - peaks[owners]).T.copy()  # (terms, literals), at most 0
+    ratios, logs = np.exp(shortfalls), mixture.log_masses + peaks.sum(axis=0)
+
+    tallest = shortfalls[np.argsort(-logs, kind="stable")[:_STARTS]]
+    guesses = np.stack([tallest[:, mixture.states(p)].argmax(1) for p in range(len(starts))], 1)
+    scores = mixture.log_sums(guesses)
+    best = float(scores.max())
+    yield dict(enumerate(guesses[scores.argmax()].tolist()))
+
+    # A variable in no term ties in all its states, so it keeps the first.
+    root = np.zeros(len(starts), np.int32)
+    root[terms.used()] = MISSING
+    stack = [_Node(np.inf, root, np.arange(len(logs)), logs)]
+    while stack:
+        deadline.check()
+        node = stack.pop()
+        if node.bound <= best + _TIE:
+            continue
+        free = node.codes == MISSING
+        if not free.any():
+            if (score := float(mixture.log_sums(node.codes[None])[0])) > best + _TIE:
+                best = score
+                yield dict(enumerate(node.codes.tolist()))
+            continue
+        bounds = _bounds(node, ratios, best)
+        # Branch where the fewest states are left, and among those where the bound is lowest.
+        alive = np.add.reduceat(bounds > best + _TIE, starts, dtype=np.intp)
+        order = np.lexsort((np.maximum.reduceat(bounds, starts), alive, ~free))
+        states = mixture.states(position := order[0])
+        for code in np.argsort(-bounds[states], kind="stable")[: alive[position]][::-1]:
+            codes, literal = node.codes.copy(), states.start + code
+            codes[position], logs = code, node.logs + shortfalls[node.terms, literal]
+            kept = logs > -1e100  # the others hold a weight of 0
+            if kept.any():
+                stack.append(_Node(bounds[literal], codes, node.terms[kept], logs[kept]))
+
+
+def _bounds(node: _Node, ratios: Floats, best: float) -> Floats:
+    """(literals,): the log of the sum of the terms' own maxima, with that literal fixed too."""
+    top = node.logs.max()
+    scaled = np.exp(node.logs - top)
+    large = node.logs > best + np.log(_FAINT)
+    sums = scaled[large] @ ratios[node.terms[large]] + scaled[~large].sum()
+    bounds: Floats = np.log(sums + 1e-300) + top  # the addend stands for whatever underflowed
+    return bounds

@@ -1,0 +1,216 @@
+"""Delimited files as people and spreadsheets write them."""
+
+from __future__ import annotations
+
+import io
+import os
+import unicodedata
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mlrpoly.checks import check_choice, check_count
+from mlrpoly.errors import ArgumentError, DataError, MLRWarning, brief, listing, suggestion
+from mlrpoly.files import as_path, read_text
+from mlrpoly.tables import cells
+from mlrpoly.tables.layout import column_names, find_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DOUBTS = {
+    "marker": "Cells such as 'NA' or '?' were kept as labels in {}. If they mean missing, give "
+    "na_values=['NA', '?'] or the like; na_values=[] keeps them without this warning.",
+    "case": "Some labels differ only in letter case in {}, and were kept apart. If they mean the "
+    "same, merge them with table[column].str.lower().",
+    "mark": "In {}, a mark could part either decimals or thousands. Check the numbers, and give "
+    "decimal='.' or decimal=','.",
+    "merged": "In {}, cells such as 1.1 and 1.10 were read as one number. If they are codes, name "
+    "the column in text=.",
+    "header": "The names of {} also occur as cells. If the file has no header, give header=False.",
+}
+
+
+def read_csv(
+    path: str | os.PathLike[str],
+    *,
+    header: bool = True,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skiprows: int | None = None,
+    quotechar: str | None = '"',
+    na_values: Iterable[Any] | Mapping[str, Any] | None = None,
+    text: bool | Iterable[str] = False,
+) -> pd.DataFrame:
+    """A delimited file, compressed or not, as a frame with its labels intact.
+
+    `None` and `007` are labels, and an empty cell is missing. `NA`, `N/A`, `NaN`, `null` and `?`
+    are missing in a column of numbers, and labels in a column of text. Padding is stripped, empty
+    rows are skipped, and accents are composed (NFC).
+
+    Args:
+        header: whether a row names the columns. If not, they are x1, x2, ...
+        sep: by default whichever fits of comma, semicolon, tab and pipe.
+        decimal: "." or ",", by default as the numbers show.
+        encoding: by default UTF-8, UTF-16 or Windows-1252, as the bytes show.
+        skiprows: the lines above the table, by default those that look like titles.
+        quotechar: what encloses cells. With None, quotes are plain text.
+        na_values: further labels that mean missing, as a list or as `{column: list}`.
+        text: the columns to keep as text although they look like numbers; True for all.
+    """
+    header = False if header is None else header  # as pandas spells it
+    if not isinstance(header, bool):
+        raise ArgumentError(f"header must be True or False, not {brief(header)}. See skiprows.")
+    for name, mark in (("sep", sep), ("quotechar", quotechar)):
+        if mark is not None and not (
+            isinstance(mark, str) and _is_mark(mark, name, sep, quotechar)
+        ):
+            raise ArgumentError(f"{name} must be a single ASCII mark, not {brief(mark)}.")
+    if decimal is not None:
+        check_choice("decimal", decimal, ".", ",")
+    check_count("skiprows", skiprows, least=0)
+    content = unicodedata.normalize("NFC", read_text(as_path(path), encoding)).rstrip("\x1a")
+    lines = list(io.StringIO(content, newline=None))  # every line ending becomes \n
+    try:
+        raw, sep = _text_cells(lines, sep, quotechar, skiprows, header=header)
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error.__cause__
+    columns = _Columns(raw, sep, na_values, text)
+    table = columns.typed(decimal)
+    if header and all(name in column.array.categories for name, column in raw.items()):
+        columns.doubts["header"] = list(raw.columns)
+    for kind, names in columns.doubts.items():
+        where = f"the column{'s' * (len(names) > 1)} {listing(names, 50)}"
+        warnings.warn(f"{path}: {_DOUBTS[kind].format(where)}", MLRWarning, stacklevel=2)
+    return table
+
+
+def _is_mark(mark: str, name: str, sep: object, quote: object) -> bool:
+    forbidden = "\r\n\0" + " " * (name != "sep")
+    return len(mark) == 1 and mark.isascii() and mark not in forbidden and sep != quote
+
+
+def _text_cells(
+    lines: list[str], sep: str | None, quote: str | None, skiprows: int | None, *, header: bool
+) -> tuple[pd.DataFrame, str]:
+    """Categorical columns of the cells as they are written, and the separator."""
+    import pandas as pd
+
+    layout, first = find_table(lines, sep, quote, skiprows, header=header)
+    start, width = (first.stop, first.reach) if header else (first.start, layout.usual_width())
+    layout.check_quotes(first)
+    rows, width, most = layout.rows(start, width, len(first.cells))
+    try:
+        raw = pd.read_csv(
+            # The first line sets the width, and keeps the parser from refusing a table of no rows.
+            io.StringIO("".join([layout.sep.join("-" * most), "\n", *rows])),
+            sep=layout.sep,
+            header=0,
+            names=range(most),
+            index_col=False,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            **({"quotechar": quote} if quote else {"quoting": 3}),
+        ).astype("category")
+    except ValueError as error:
+        raise DataError(f"it cannot be parsed ({error}). Export it again.") from error
+    named = [cell.strip() for cell in first.cells] if header else []
+    names = column_names(first._replace(cells=named), width)
+    # A column with neither a name nor a cell is a margin.
+    kept = [
+        place
+        for place in range(width)
+        if not header or named[place] or any(map(str.strip, raw[place].array.categories))
+    ]
+    return raw[kept].set_axis([names[place] for place in kept], axis=1), layout.sep
+
+
+class _Columns:
+    """Gives each column its type, from its distinct texts, and notes what deserves a warning."""
+
+    def __init__(self, raw: pd.DataFrame, sep: str, na_values: Any, text: Any) -> None:
+        self.raw, self.sep, self.markers_decided = raw, sep, na_values is not None
+        self.doubts: dict[str, list[str]] = defaultdict(list)
+        by_column = isinstance(na_values, Mapping)
+        self.text = set(raw.columns if text is True else _texts(text or ()))
+        for name in (*self.text, *(na_values if by_column else ())):
+            if name not in raw.columns:
+                raise DataError(
+                    f"There is no column {brief(name)}; the columns are {listing(raw.columns)}."
+                    f"{suggestion(name, raw.columns)}"
+                )
+        self.labels = {
+            name: {cell.strip() for cell in column.array.categories}
+            - {"", *_texts(na_values.get(name) if by_column else na_values)}
+            for name, column in raw.items()
+        }
+
+    def typed(self, decimal: str | None) -> pd.DataFrame:
+        import pandas as pd
+
+        plain = {
+            name: self.labels[name] - cells.MARKERS for name in self.raw if name not in self.text
+        }
+        marks = {name: cells.fitting_marks(labels) for name, labels in plain.items()}
+        shown = {marks[name] for name in plain if cells.shows_mark(plain[name], marks[name])}
+        columns = {}
+        for name in self.raw:
+            values = None
+            if name in plain:
+                mark = self._mark(name, plain[name], marks[name], decimal, shown)
+                values = self._numbers(name, plain[name], mark) if mark else None
+                values = values or cells.as_truths(plain[name])
+            columns[name] = self._column(name, values or self._as_text(name))
+        return pd.DataFrame(columns, index=self.raw.index)
+
+    def _mark(
+        self, name: str, labels: set[str], fitting: str, given: str | None, shown: set[str]
+    ) -> str | None:
+        """The decimal mark of a column, or None if it is not one of numbers."""
+        if given or not fitting:
+            return given if given and given in fitting else None
+        used = {mark for mark in ".," if any(mark in label for label in labels)}
+        if len(fitting) == 1:  # only dots between groups of three may as well be an address
+            return fitting if fitting == "." or "," in used | shown else None
+        if used <= shown or not used or (used == {"."} and "," not in shown):
+            return used.pop() if len(used) == 1 else "."
+        self.doubts["mark"].append(name)
+        return next(iter(shown)) if len(shown) == 1 else "." if self.sep == "," else ","
+
+    def _numbers(self, name: str, labels: set[str], mark: str) -> dict[str, Any] | None:
+        values = cells.as_numbers(labels, mark)
+        if any(n > 1 and value % 1 for value, n in Counter((values or {}).values()).items()):
+            self.doubts["merged"].append(name)
+        return values
+
+    def _as_text(self, name: str) -> dict[str, Any]:
+        labels = self.labels[name]
+        if labels & cells.MARKERS and not self.markers_decided:
+            self.doubts["marker"].append(name)
+        if len({label.casefold() for label in labels}) < len(labels):
+            self.doubts["case"].append(name)
+        return {label: label for label in labels}
+
+    def _column(self, name: str, values: dict[str, Any]) -> pd.Series:
+        import pandas as pd
+
+        written = self.raw[name].array
+        distinct = [values.get(cell.strip()) for cell in written.categories]
+        kind = type(next(iter(values.values()), 0.0))
+        nullable = {int: "Int64", bool: "boolean"}.get(kind) if None in distinct else None
+        if kind is str:
+            states = pd.Series([np.nan if value is None else value for value in distinct])
+        else:
+            states = pd.Series(distinct, dtype=nullable or kind)
+        return states.take(written.codes).reset_index(drop=True)
+
+
+def _texts(given: Any) -> list[str]:
+    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [unicodedata.normalize("NFC", str(v)).strip() for v in values if v is not None]

@@ -1,0 +1,174 @@
+import csv
+import gzip
+import io
+import unicodedata
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mlrpoly as mp
+from tests.support import data_file
+
+ROWS = [
+    ["town", "code", "dose", "visits", "remark"],
+    ["Zürich", "007", "0.5", "3", "None"],
+    ["Besançon", "7", "12.25", "", 'said "no", twice; a|b'],
+    ["Zürich", "010", "", "-1", ""],
+    ["Oslo", "7", "1.125", "3", "two\nlines"],
+]
+CLEAN = pd.DataFrame(
+    {
+        "town": ["Zürich", "Besançon", "Zürich", "Oslo"],
+        "code": ["007", "7", "010", "7"],
+        "dose": [0.5, 12.25, np.nan, 1.125],
+        "visits": pd.array([3, None, -1, 3], "Int64"),
+        "remark": ["None", 'said "no", twice; a|b', np.nan, "two\nlines"],
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("csv") / "table.csv"
+
+    def read(content, **options):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return mp.read_csv(path, **options)
+
+    return read
+
+
+@given(
+    sep=st.sampled_from(",;\t|"),
+    decimal=st.sampled_from(".,"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    titles=st.sampled_from(
+        [[], [["Survey"]], [["Survey, 2024; wave 1"], []], [["Title", *[""] * 4], ["By:", "me"]]]
+    ),
+    empty=st.sampled_from([None, [], [""] * 5, ["  "]]),
+    trailing=st.tuples(st.integers(0, 2), st.integers(0, 2)),
+    pad=st.sampled_from(["", " ", "\xa0 "]),
+    form=st.sampled_from(["NFC", "NFD"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    pack=st.sampled_from([bytes, gzip.compress]),
+)
+def test_every_spelling_gives_the_same_table(
+    read, sep, decimal, encoding, ending, titles, empty, trailing, pad, form, quoting, pack
+):
+    writer = csv.writer(text := io.StringIO(), delimiter=sep, lineterminator="\n", quoting=quoting)
+    writer.writerows(titles)
+    for number, row in enumerate(ROWS):
+        cells = [pad + cell.replace(".", decimal) + pad for cell in row]
+        writer.writerow(cells + [""] * trailing[number > 0])
+        writer.writerows([] if empty is None or number == 2 else [empty])
+    content = unicodedata.normalize("NFC" if encoding == "cp1252" else form, text.getvalue())
+    found = read(pack(content.replace("\n", ending).encode(encoding)))
+    pd.testing.assert_frame_equal(found, CLEAN)
+
+
+def columns(frame):
+    return {name: [None if pd.isna(cell) else cell for cell in frame[name]] for name in frame}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("0,1\n1,\n", {"header": False}, {"x1": [0, 1], "x2": [1, None]}),
+        ("1,5;2,5\n3,5;4\n", {"header": False}, {"x1": [1.5, 3.5], "x2": [2.5, 4]}),
+        ("dose\n1,5\n2,25\n", {}, {"dose": [1.5, 2.25]}),
+        ("a\nx\n\ny z\n\n", {}, {"a": ["x", None, "y z"]}),
+        ('a\nx\n""\n', {}, {"a": ["x", None]}),
+        ("a,b\n", {}, {"a": [], "b": []}),
+        ("a,b\n1,\n2,", {}, {"a": [1, 2], "b": [None, None]}),
+        (",a\n0,x\n1,y\n", {}, {"x1": [0, 1], "a": ["x", "y"]}),
+        (",a,b\n,1,x\n,2,y\n", {}, {"a": [1, 2], "b": ["x", "y"]}),
+        ("sep=;\na;b\n1,5;x\n", {}, {"a": [1.5], "b": ["x"]}),
+        ("a,b\n1,x|y\n2,y|z\n", {}, {"a": [1, 2], "b": ["x|y", "y|z"]}),
+        ('a, b\n1, "x, y" \n', {}, {"a": [1], "b": ["x, y"]}),
+        (
+            "a,b\nNA,1\n?,N/A\n3,null\nNaN,2.5\n",
+            {},
+            {"a": [None, None, 3, None], "b": [1, None, None, 2.5]},
+        ),
+        ("a,b\nTrue,12E3\nFalse,1\n", {}, {"a": [True, False], "b": ["12E3", "1"]}),
+        ("a,b\n12345678901234567890,1\n", {}, {"a": ["12345678901234567890"], "b": [1]}),
+        ("a;b\n1.234,5;10.100.200.250\n", {"text": "b"}, {"a": [1234.5], "b": ["10.100.200.250"]}),
+        ("a;b\n1.234;x\n", {"decimal": ","}, {"a": [1234], "b": ["x"]}),
+        ("a,b\n-99,?\n1,x\n", {"na_values": [-99, "?"]}, {"a": [None, 1], "b": [None, "x"]}),
+        ("a,b\nx,x\n", {"na_values": {"a": "x"}}, {"a": [None], "b": ["x"]}),
+        ("a,b\n1,2.50\n", {"text": True}, {"a": ["1"], "b": ["2.50"]}),
+        ("p,q\na,b\n1,2\n", {"skiprows": 1}, {"a": [1], "b": [2]}),
+        ('a:b\n"x:5"\n', {"sep": ":", "quotechar": None}, {"a": ['"x'], "b": ['5"']}),
+        ("a,b\nЖ,1\n".encode("cp1251"), {"encoding": "cp1251"}, {"a": ["Ж"], "b": [1]}),
+    ],
+)
+def test_cells(read, content, options, expected):
+    assert columns(read(content, **options)) == expected
+
+
+def test_markers_stay_labels_in_text_with_one_warning(read):
+    content = "id,pain,sky\n1,None,?\n2,NA,a\n3,mild,a\n4,None,a\n5,,a\n"
+    with pytest.warns(mp.MLRWarning, match=r"'pain', 'sky'.*na_values=") as caught:
+        assert columns(read(content))["pain"] == ["None", "NA", "mild", "None", None]
+    assert len(caught) == 1
+    assert read(content, na_values=[]).pain.nunique() == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\nYes,1\nyes,2\n", "letter case in the column 'a'"),
+        ('a,b\n"1,234",1\n', "decimal="),
+        ("a;b\n1.234;0,5\n", "decimal="),
+        ("a,b\n1.1,x\n1.10,x\n", "text="),
+        ("y,n\ny,n\nn,y\n", "header=False"),
+    ],
+)
+def test_doubts_get_a_warning(read, content, message):
+    with pytest.warns(mp.MLRWarning, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 cell"),
+        ("a,b\n1,2\n\n3,4,5\n6,7\n", "line 4 has 3 cells"),
+        ('a,b\n"x\ny",2\n3\n5,6\n', "line 4"),
+        ("a,b\n1\n2\n3\n", "line 2"),
+        ("a,b\n1,2,3\n4,5,6\n", "line 2 has 3 cells"),
+        ("a,b\np,q,r,s\np,q,t,s\n", "line 1.*skiprows"),
+        ("a,b, a\n1,2,3\n", "'a' is repeated"),
+        ("0,1,0\n1,1,0\n", "header=False"),
+        ('a,b\n"big,1\n"small,2\nx,3\n', "line 2.*quote"),
+        ('a,b\n1,2\n3,"open\n', "line 3.*quote"),
+        ("\n \n", "no table"),
+        (b"PK\x03\x04...", "workbook"),
+        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "truncated"),
+    ],
+    ids=lambda value: repr(value)[:24] if isinstance(value, str) else "bytes",
+)
+def test_faults_are_named(read, content, message):
+    with pytest.raises(mp.DataError, match=message):
+        read(content)
+
+
+def test_learn_takes_a_path(tmp_path):
+    (path := tmp_path / "rain.csv").write_text("sky;rain\n" + "grey;1\nblue;0\nblue;\n" * 9)
+    assert mp.learn(path).identical(mp.learn(mp.read_csv(str(path))))
+    with pytest.raises(FileNotFoundError, match="no file"):
+        mp.learn(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize("name", ["house-votes", "primary-tumor", "soybean", "mushroom", "letter"])
+def test_the_public_tables(name):
+    path = data_file(f"tables/{name}.csv")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", mp.MLRWarning)
+        found = mp.read_csv(path, text=True)
+    assert found.to_numpy().tolist() == list(csv.reader(path.read_text().splitlines()))[1:]

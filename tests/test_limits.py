@@ -1,0 +1,69 @@
+"""Absurd requests are refused before they take memory or time, and large honest ones work."""
+
+import sys
+
+import pytest
+
+import mlrpoly as mp
+from tests.support import bits, run_python
+
+SETUP = """
+import gzip, json, pathlib, resource, numpy as np, mlrpoly as mp
+from mlrpoly.formats import saved
+from tests.support import bits, random_model
+resource.setrlimit(resource.RLIMIT_AS, (3 * 2**30,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
+xs, path = bits(3000), pathlib.Path({path!r})
+
+def written(content):
+    path.write_bytes(content)
+    return path
+
+def oversized():
+    xs[0].save(path)
+    text, body = saved.unpack(path)
+    header = json.loads(text)
+    header["arrays"]["floats"][1] = 10**15
+    return written(b"".join(saved.pack(header, body)))
+
+for call in {calls!r}:
+    try:
+        eval(call)
+    except mp.LimitError:
+        continue
+    print(call)
+"""
+CALLS = [
+    "sum(xs[:1500]) * sum(xs[1500:])",
+    "sum(xs[:200]) ** 50",
+    "(2 + xs[0]) ** 10**12",
+    "mp.product([1 + x for x in xs]).expand()",
+    "mp.parse('(' * 10**5 + 'x' + ')' * 10**5)",
+    "mp.parse('9**9**9**9')",
+    "mp.parse('(1 + x)**' + '9' * 50)",
+    "mp.parse('1e999999999', exact=True)",
+    "mp.parse('*'.join(f'(a{n} + b{n})' for n in range(60)))",
+    "mp.learn(np.eye(300, dtype=int), terms=mp.FixedSize(k=8))",
+    "mp.learn(np.eye(300, dtype=int), terms=mp.Factored(None, size=300, restarts=10**6))",
+    "sum(xs).normalize().entropy(*xs[:60])",
+    "sum(xs).normalize().crosstab(xs[0], by=xs[1:40])",
+    "sum(xs).normalize().sample(10**12)",
+    "sum(xs[:40]).to_array()",
+    "sum(xs[:24]).to_array()",
+    "mp.from_cnf(written(b'p cnf 99999999999 1\\n1 0'))",
+    "mp.from_cnf([[10**12]])",
+    "mp.read_csv(written(gzip.compress(bytes(2**24)) * 100))",
+    "mp.load(oversized())",
+]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+def test_refusals_under_a_cap_on_memory_and_time(tmp_path):
+    code = SETUP.format(path=str(tmp_path / "file"), calls=CALLS)
+    assert run_python(code, OPENBLAS_NUM_THREADS="1") == b""
+
+
+def test_a_product_that_is_large_only_before_like_terms_merge():
+    dense = mp.product([2 + x for x in bits(11)]).expand()
+    assert dense.n_terms**2 > 2_000_000
+    assert dense * dense == mp.product([4 + 5 * x for x in bits(11)])
