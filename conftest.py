@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 import mlrpoly as mp
 
+os.environ.setdefault("MPLBACKEND", "Agg")
+
 _patient = {"deadline": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, database=None, **_patient)
 settings.register_profile("thorough", max_examples=1500, derandomize=False, **_patient)

@@ -1,5 +1,6 @@
 """The data, the protocol and the printing that the benchmarks share."""
 
+import ctypes
 import os
 import platform
 import statistics
@@ -107,3 +108,26 @@ def print_machine() -> None:
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     processor = names[0] if names else platform.processor()
     print(f"{processor}, {os.cpu_count()} cores; Python {platform.python_version()}")
+
+
+def synthetic(n_rows: int, seed: int = 1) -> np.ndarray:
+    """Rows of 30 four-state columns, always from the same mixture of 50 products."""
+    rng = np.random.default_rng(seed)
+    ladders = np.random.default_rng(0).dirichlet([0.5] * 4, (30, 50)).cumsum(axis=2)[:, :, :-1]
+    classes, rows = rng.integers(50, size=n_rows), np.empty((n_rows, 30), np.int8)
+    for column, ladder in enumerate(ladders):
+        rows[:, column] = (ladder[classes] < rng.random((n_rows, 1))).sum(axis=1)
+    return rows
+
+
+def extra_megabytes(work: Callable[[], Any]) -> tuple[float, float]:
+    """How far the resident memory of the process rises in the work, and its peak. Linux only."""
+
+    def read(field: str) -> float:
+        return int(Path("/proc/self/status").read_text().partition(field)[2].split()[0]) / 1000
+
+    ctypes.CDLL(None).malloc_trim(0)  # otherwise memory freed earlier would hide the rise
+    Path("/proc/self/clear_refs").write_text("5")
+    before = read("VmRSS:")
+    work()
+    return read("VmHWM:") - before, read("VmHWM:")

@@ -1,5 +1,8 @@
 """Probability distributions over discrete variables as multilinear polynomials."""
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.errors import (
     ArgumentError,
@@ -15,6 +18,7 @@ from mlrpoly.errors import (
 from mlrpoly.inference.evidence import Range
 from mlrpoly.learning.learn import learn
 from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, Factored, FixedSize, Grown
+from mlrpoly.networks import from_bayes_net
 from mlrpoly.objects.constructors import (
     booleans,
     conditional,
@@ -68,6 +72,7 @@ __all__ = [
     "booleans",
     "conditional",
     "from_array",
+    "from_bayes_net",
     "from_cnf",
     "from_sympy",
     "indicator",
@@ -79,3 +84,10 @@ __all__ = [
     "product",
     "read_csv",
 ]
+
+
+def __getattr__(name: str) -> _Any:
+    """The modules that need an extra load on first use, so `mp.plot` needs no import of its own."""
+    if name in ("dask", "plot", "sklearn", "strategies"):
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from html import escape
 from typing import TypeAlias
 
 Curve: TypeAlias = tuple[tuple[float, float], ...]
@@ -51,3 +52,16 @@ class Report:
 
     def __repr__(self) -> str:
         return "\n".join([self.learner, *(f"  {name:<16}{text}" for name, text in self._lines())])
+
+    def _repr_html_(self) -> str:
+        return html_table(self.learner, self._lines())
+
+
+def html_table(title: str, lines: list[tuple[str, str]]) -> str:
+    """Two columns of plain text. The classes keep MathJax from reading a dollar sign."""
+    left = 'style="text-align: left"'
+    rows = (f"<tr><th {left}>{escape(a)}</th><td {left}>{escape(b)}</td></tr>" for a, b in lines)
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>'
+        f"<table>{''.join(rows)}</table></div>"
+    )

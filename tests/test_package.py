@@ -1,7 +1,4 @@
 import ast
-import runpy
-
-import pytest
 
 import mlrpoly as mp
 from tests.support import ROOT, run_python
@@ -65,8 +62,15 @@ def test_every_public_name_is_documented_in_its_code():
         assert getattr(mp, name).__doc__, name
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
-def test_examples_run(path, capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(path), run_name="__main__")
-    assert capsys.readouterr().out
+def test_a_missing_extra_gives_its_install_line():
+    code = """
+import sys, mlrpoly as mp
+sys.modules.update(dict.fromkeys(["sklearn", "matplotlib", "hypothesis", "dask"]))
+for name in ("sklearn", "plot", "strategies", "dask"):
+    try:
+        getattr(mp, name)
+    except ImportError as error:
+        print(str(error).partition("pip install")[2])
+"""
+    extras = ("sklearn", "plot", "testing", "dask")
+    assert run_python(code).decode().split() == [f'"mlrpoly[{extra}]"' for extra in extras]

@@ -25,16 +25,24 @@ from mlrpoly.inference.scorer import (
 
 _NEVER = -1e200  # stands for log 0 in matrix products, where -inf times 0 would be NaN
 _DENSE_SHARE = 1 / 12  # of one-hot cells set, from which BLAS beats a sparse product
+_SMALL_PRODUCT = 2**20  # multiplications that take less time than setting up a sparse matrix
 _SAFE_LOG = -200  # the weights above this may be divided by
 
 
-def one_hot(codes: Codes, offsets: Integers, dtype: type = float) -> sparse.csr_array:
+def one_hot(codes: Codes, offsets: Integers) -> sparse.csr_array:
     """(rows, literals): 1 where the row shows the literal."""
+    codes = np.array(codes, np.int32, order="C")
     observed = codes != MISSING
-    literals = (codes + offsets[:-1].astype(np.int32))[observed]
-    starts = np.append(0, observed.sum(axis=1).cumsum()).astype(literals.dtype)
+    codes += offsets[:-1].astype(np.int32)
+    if observed.all():
+        literals, starts = codes.ravel(), np.arange(len(codes) + 1) * codes.shape[1]
+    else:
+        places = np.flatnonzero(observed)
+        literals = codes.take(places)
+        starts = places.searchsorted(np.arange(len(codes) + 1) * codes.shape[1])
+    starts = starts.astype(np.int32)
     shape = len(codes), offsets[-1]
-    return sparse.csr_array((np.ones(len(literals), dtype), literals, starts), shape=shape)
+    return sparse.csr_array((np.ones(len(literals)), literals, starts), shape=shape)
 
 
 def log_weights(terms: AnyTerms) -> Floats:
@@ -87,7 +95,8 @@ class ProductMixture(Mixture):
     def _matrix(self, codes: Codes) -> Array | sparse.csr_array:
         """`one_hot`, in whichever storage multiplies faster."""
         shown = np.count_nonzero(codes != MISSING)
-        if len(codes) > 1 and shown > _DENSE_SHARE * len(codes) * len(self.owners):
+        small = len(codes) * self.log_table.size < _SMALL_PRODUCT
+        if small or shown > _DENSE_SHARE * len(codes) * len(self.owners):
             return (codes[:, self.owners] == self.literal_codes).astype(float)
         return one_hot(codes, self.offsets)
 

@@ -76,7 +76,7 @@ class Mixture(Scorer):
 
     def log_sums(self, codes: Codes) -> Floats:
         logs = np.empty(len(codes))
-        for rows in blocks(len(codes), max(len(self.log_masses), len(self.owners))):
+        for rows in blocks(len(codes), max(len(self.log_masses), len(self.owners) // 4)):
             logs[rows] = log_sum_exp(self.term_logs(codes[rows]))
         return logs
 

@@ -7,6 +7,7 @@ masses of a distribution lie on the simplex, and a row's probability is linear i
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +24,16 @@ _KEPT_ENTRIES = 60_000_000  # about 700 MB; blocks beyond this are rebuilt on ea
 _LOG_FLOOR = -600.0  # a term this far below a row's best still counts for something
 
 
+class Likelihoods(Protocol):
+    """What EM needs of a `Design`. These are means over rows, so the rows may be anywhere."""
+
+    total: float
+
+    def approximate(self) -> Floats: ...
+
+    def statistics(self, masses: Floats) -> tuple[float, Floats]: ...
+
+
 class Design:
     """The sparse matrix A[row, term] = P_term(row) / unit(row), in blocks of rows.
 
@@ -30,7 +41,7 @@ class Design:
     """
 
     def __init__(self, sample: Sample, monomials: list[Monomial]) -> None:
-        self.sample, self.monomials = sample, monomials
+        self.sample, self.monomials, self.total = sample, monomials, sample.total
         self.shares = sample.weights / sample.total
         self._log_sizes = np.log(sample.sizes)
         self._incidence = incidence_matrix(monomials, len(sample.owners))

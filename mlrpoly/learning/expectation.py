@@ -44,8 +44,8 @@ class Rows:
     """A sample laid out for many passes.
 
     A pass costs one lookup per row, column and term, so neighbouring columns of few states are
-    joined into one, whose states are the patterns seen. Logs are added in float32, and counts in
-    float64. A missing cell is in no pattern, and so is summed out.
+    joined into one, whose states are the patterns seen. Logs are added in float32. A missing
+    cell is in no pattern, and so is summed out.
     """
 
     def __init__(self, sample: Sample) -> None:
@@ -113,7 +113,7 @@ class Rows:
     def _matrices(self) -> list[tuple[slice, Array]]:
         """Blocks of rows, one-hot in the patterns, with a last column of ones."""
         n_patterns, matrices = self.patterns.shape[0], []
-        for rows in blocks(len(self.cells), cells=512):
+        for rows in blocks(len(self.cells), cells=1024):
             cells = np.pad(self.cells[rows], ((0, 0), (0, 1)), constant_values=n_patterns)
             starts = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
             entries = np.ones(cells.size, np.float32), cells.ravel(), starts
@@ -130,10 +130,12 @@ class Rows:
             seen = shares > FAINT
             np.exp(np.maximum(shares, FAINT, out=shares), out=shares)
             shares *= seen
-            totals = shares.sum(axis=1, dtype=float)
+            totals = shares.sum(axis=1).astype(float)
             logs[rows] = peaks[:, 0] + np.log(totals)
             if weights is not None:
-                sums += matrix.T @ (shares * (weights[rows] / totals)[:, None])
+                unit = weights[rows].max()  # which keeps any weights in the range of float32
+                shares *= (weights[rows] / unit / totals).astype(np.float32)[:, None]
+                sums += (matrix.T @ shares).astype(float) * unit
 
 
 def _groups(sample: Sample) -> list[slice]:

@@ -31,6 +31,7 @@ TUNING_ROWS = 30_000
 _TOLERANCE = 3e-4
 _PASSES = 8
 _ALIKE = 0.02  # squared distance between the roots of two terms' factors, below which they merge
+_DISAGREEMENT = 0.05  # nats per row
 _NOTHING = 0.05  # rows
 
 Passes: TypeAlias = Callable[[list[Components], float], list[Counts]]
@@ -130,7 +131,10 @@ class Learner:
             return choices
         growth, most = math.sqrt(self.whole.total / self.sample.total), room(self.sample, given)
         widest = max(choices.size, most // (given.restarts or min(4, choices.restarts)))
-        size = given.size or min(widest, round(choices.size * growth))
+        # Runs that agree with each other have found all the terms that there are.
+        size = choices.size
+        if not given.size and self.trial.averaging_gain > _DISAGREEMENT:
+            size = min(widest, round(size * growth))
         return replace(
             choices,
             size=size,

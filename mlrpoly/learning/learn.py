@@ -60,14 +60,16 @@ def learn(
     terms = checked_terms(terms, coefficients)
     random = generator(rng)
     sample = read_sample(table, by_name(states), by_name(bins), weights)
+    method = coefficients or Exact()
     with Progress(progress) as bar:
-        result, report = _fit(sample, terms, coefficients or Exact(), random, bar)
-    if not report.converged and isinstance(coefficients, Exact) and not coefficients.early_stopping:
-        message = (
-            f"The solver stopped at a gap of {report.gap:.2g}, above tol={coefficients.tol:g}."
-        )
-        warnings.warn(message, MLRWarning, stacklevel=2)
-    return Distribution._learned(result, report)
+        return finished(*_fit(sample, terms, method, random, bar), method)
+
+
+def finished(terms: AnyTerms, report: Report, method: Approx | Exact | None) -> Distribution:
+    if not report.converged and isinstance(method, Exact) and not method.early_stopping:
+        message = f"The solver stopped at a gap of {report.gap:.2g}, above tol={method.tol:g}."
+        warnings.warn(message, MLRWarning, stacklevel=3)
+    return Distribution._learned(terms, report)
 
 
 def _fit(

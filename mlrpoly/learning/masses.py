@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrpoly.arrays import Floats
-from mlrpoly.learning.design import Design
+from mlrpoly.errors import ArgumentError
+from mlrpoly.learning.design import Design, Likelihoods
 from mlrpoly.learning.newton import solve_by_newton
+from mlrpoly.learning.quasi_newton import solve_by_gradients
 from mlrpoly.learning.settings import Approx, Exact
 
 MOST_STEPS = 500
@@ -32,7 +34,7 @@ def floored(masses: Floats) -> Floats:
     return masses
 
 
-def em_path(design: Design, start: Floats | None = None) -> Iterator[Floats]:
+def em_path(design: Likelihoods, start: Floats | None = None) -> Iterator[Floats]:
     """The start, by default Approx-MLR, and then the masses after each EM step."""
     masses = design.approximate() if start is None else start
     while True:
@@ -56,18 +58,27 @@ def held_out_curve(
 
 
 def fit_masses(
-    design: Design, method: Approx | Exact, steps: int, start: Floats | None = None
+    design: Likelihoods, method: Approx | Exact, steps: int, start: Floats | None = None
 ) -> Fit:
     """The masses after this many EM steps, or at the optimum if the method asks for that."""
     if isinstance(method, Exact) and not method.early_stopping:
-        solve = solve_by_newton
-        if method.solver == "cvxopt":
-            from mlrpoly.learning.interior_point import solve_by_cvxopt as solve
-        masses, steps = solve(design, next(em_path(design, start)), method.tol)
+        masses, steps = _optimum(design, next(em_path(design, start)), method)
     else:
         masses = next(islice(em_path(design, start), steps, None))
     score, gradient = design.statistics(masses / masses.sum())
     return Fit(masses, steps, score, max(0.0, float(np.log(gradient.max()))))
+
+
+def _optimum(design: Likelihoods, start: Floats, method: Exact) -> tuple[Floats, int]:
+    if not isinstance(design, Design):
+        if method.solver == "cvxopt":
+            raise ArgumentError('cvxopt needs all the rows in memory. Use solver="auto".')
+        return solve_by_gradients(design, start, method.tol)
+    if method.solver == "auto":
+        return solve_by_newton(design, start, method.tol)
+    from mlrpoly.learning.interior_point import solve_by_cvxopt
+
+    return solve_by_cvxopt(design, start, method.tol)
 
 
 def has_converged(fit: Fit, method: Approx | Exact) -> bool:

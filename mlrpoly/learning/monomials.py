@@ -13,7 +13,7 @@ import numpy as np
 from mlrpoly.algebra.expanded import Monomial, Monomials
 from mlrpoly.errors import ArgumentError
 from mlrpoly.learning.closed import Patterns, closed_patterns
-from mlrpoly.learning.design import Design, as_terms
+from mlrpoly.learning.design import Design, Likelihoods, as_terms
 from mlrpoly.learning.fixed_size import count_monomials, fixed_size_patterns
 from mlrpoly.learning.masses import em_path, fit_masses, has_converged, held_out_curve
 from mlrpoly.learning.progress import Progress
@@ -96,7 +96,9 @@ def learn_monomials(
     method: Approx | Exact,
     rng: np.random.Generator,
     progress: Progress,
+    whole: Callable[[list[Monomial]], Likelihoods] | None = None,
 ) -> tuple[Monomials, Report]:
+    """`whole` gives the design of a table of which the sample is only a part."""
     stops_early = isinstance(method, Exact) and method.early_stopping
     value, steps = family.values[0], 0
     curves: dict[str, Curve] = {}
@@ -115,7 +117,8 @@ def learn_monomials(
 
     progress.stage("fitting", 1)
     patterns = family.select(family.mined or family.mine(sample), value)
-    fit = fit_masses(Design(sample, patterns.monomials), method, steps)
+    design = whole(patterns.monomials) if whole else Design(sample, patterns.monomials)
+    fit = fit_masses(design, method, steps)
     terms = as_terms(sample.scope, patterns.monomials, fit.masses)
     choices: dict[str, int | float | str] = {}
     if family.setting:
@@ -129,7 +132,7 @@ def learn_monomials(
         )
     return terms, Report(
         learner=f"{family.name}, {type(method).__name__}-MLR",
-        n_rows=sample.total,
+        n_rows=design.total,
         n_terms=len(terms),
         log_likelihood=fit.log_likelihood,
         choices=choices,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlrpoly.algebra.scope import Scope
 from mlrpoly.arrays import Floats
 from mlrpoly.errors import DataError, brief
 from mlrpoly.learning.sample import Sample
@@ -16,21 +17,34 @@ from mlrpoly.tables.encoding import encode
 from mlrpoly.tables.frames import as_frame
 from mlrpoly.tables.schema import infer_scope
 
-UNDECLARED_ADVICE = " Add it to states=, or make the cell missing."
+_UNDECLARED_ADVICE = " Add it to states=, or make the cell missing."
 
 
 def read_sample(table: Any, states: Any, bins: Any, weights: Any) -> Sample:
     frame = read_csv(table) if isinstance(table, str | os.PathLike) else as_frame(table)
+    check_filled(frame)
+    counts = row_weights(weights, frame)
+    if not 1e-100 < counts.max() < 1e100:
+        raise DataError(
+            f"The largest of the weights is {counts.max()}. Give each row the number of rows that "
+            "it stands for, and at least one more than 0."
+        )
+    if not counts.all():  # a row of weight 0 is as good as absent, and so are its labels
+        frame, counts = frame[counts > 0], counts[counts > 0]
+    scope = infer_scope({name: (column, counts) for name, column in frame.items()}, states, bins)
+    return coded_sample(frame, scope, counts)
+
+
+def check_filled(frame: pd.DataFrame) -> None:
     if frame.empty:
         raise DataError(
             f"The table has {len(frame):,} rows and {frame.shape[1]:,} columns. Learning needs "
             "at least one of each."
         )
-    counts = row_weights(weights, frame)
-    if not counts.all():  # a row of weight 0 is as good as absent, and so are its labels
-        frame, counts = frame[counts > 0], counts[counts > 0]
-    scope = infer_scope(frame, counts, states, bins)
-    return Sample.of(scope, encode(frame, scope, unknown_advice=UNDECLARED_ADVICE), counts)
+
+
+def coded_sample(frame: pd.DataFrame, scope: Scope, weights: Floats) -> Sample:
+    return Sample.of(scope, encode(frame, scope, unknown_advice=_UNDECLARED_ADVICE), weights)
 
 
 def row_weights(weights: Any, frame: pd.DataFrame) -> Floats:
@@ -51,10 +65,5 @@ def row_weights(weights: Any, frame: pd.DataFrame) -> Floats:
         raise DataError(
             f"The weight of the row at position {bad[0]} is {counts[bad[0]]}. Weights must be "
             "finite and at least 0."
-        )
-    if not 1e-100 < counts.max() < 1e100:
-        raise DataError(
-            f"The largest of the weights is {counts.max()}. Give each row the number of rows that "
-            "it stands for, and at least one more than 0."
         )
     return counts

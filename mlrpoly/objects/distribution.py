@@ -16,6 +16,7 @@ from mlrpoly.checks import check_amount, check_count
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, VariableError, warn_of_impossible
 from mlrpoly.formats import saved
+from mlrpoly.formats.summary import distribution_html
 from mlrpoly.inference import information
 from mlrpoly.inference.evidence import Evidence, resolve
 from mlrpoly.inference.queries import Queries, at_least_zero
@@ -64,6 +65,9 @@ class Distribution(Polynomial):
     def report(self) -> Report | None:
         """What `learn` chose and how it went; None if the distribution was not learned."""
         return self._report
+
+    def _repr_html_(self) -> str:
+        return distribution_html(self._terms, self._report)
 
     def _saved(self) -> saved.Model:
         return saved.Model(self._terms, True, self._report)

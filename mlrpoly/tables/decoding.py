@@ -31,7 +31,7 @@ def dtype_name(column: pd.Series) -> str | None:
     return str(dtype) if str(dtype) in DTYPES else None
 
 
-def _holding(labels: list[Any], dtype: Any) -> pd.Series:
+def holding(labels: list[Any], dtype: Any) -> pd.Series:
     """The labels as a column of this type or, if it would change any, of a type that does not."""
     boxed = pd.Series(labels, dtype=object)
     if dtype is not None:
@@ -48,13 +48,13 @@ def decode_column(variable: Variable, codes: Integers) -> pd.Series:
     labels = list(variable.representatives or variable.states)
     if variable.dtype in CATEGORICAL and variable.edges is None:
         ordered = CATEGORICAL[variable.dtype]
-        return pd.Series(pd.Categorical.from_codes(codes, _holding(labels, None), ordered=ordered))
-    states = _holding(labels, variable.dtype if variable.dtype in DTYPES else None)
+        return pd.Series(pd.Categorical.from_codes(codes, holding(labels, None), ordered=ordered))
+    states = holding(labels, variable.dtype if variable.dtype in DTYPES else None)
     return states.take(codes).reset_index(drop=True)
 
 
 def state_index(variable: Variable) -> pd.Index:
-    return pd.Index(_holding(list(variable.states), None), name=variable.name)
+    return pd.Index(holding(list(variable.states), None), name=variable.name)
 
 
 def case_index(variables: list[Variable]) -> pd.Index:
@@ -111,7 +111,7 @@ def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers)
         return pd.Series(pd.Categorical.from_codes(cells, dtype=dtype))
     if gaps.all() and column.dtype in (object, float):  # an empty column has no type of its own
         return decode_column(variable, codes)
-    states = _holding(labels, column.dtype)
+    states = holding(labels, column.dtype)
     if states.dtype != column.dtype:
         column, states = column.astype(object), pd.Series(labels, dtype=object)
     cells = column.array.copy()

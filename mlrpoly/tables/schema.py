@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,17 @@ from mlrpoly.tables.frames import factorize
 
 
 def infer_scope(
-    frame: pd.DataFrame, weights: Floats, states: Mapping[str, Any] | None, bins: Any
+    columns: Mapping[str, tuple[pd.Series, Floats]], states: Mapping[str, Any] | None, bins: Any
 ) -> Scope:
-    """The variables of a frame. `states` and `bins` are the arguments of `learn`."""
-    declared = _by_column("states", states or {}, frame)
-    asked = _by_column("bins", bins, frame) if isinstance(bins, Mapping) else {}
+    """The variables of columns with a weight for each cell. `states` and `bins` are `learn`'s."""
+    declared = _by_column("states", states or {}, columns)
+    asked = _by_column("bins", bins, columns) if isinstance(bins, Mapping) else {}
     if both := [name for name in asked if name in declared]:
         raise ArgumentError(f"{listing(both)} is in both states and bins. Keep it in one.")
     every = None if isinstance(bins, Mapping) else bins
     check_count("bins, unless it is a dict by column,", every)
     variables = []
-    for name, column in frame.items():
+    for name, (column, weights) in columns.items():
         if not name:
             raise DataError("A column has an empty name. Name it, or drop it.")
         if isinstance(given := declared.get(name), Variable):
@@ -41,15 +41,15 @@ def infer_scope(
     return Scope(variables)
 
 
-def _by_column(argument: str, given: Any, frame: pd.DataFrame) -> dict[str, Any]:
+def _by_column(argument: str, given: Any, columns: Collection[str]) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise ArgumentError(f"{argument} must be a dict by column, not {brief(given)}.")
     named = dict(given)
     for name in named:
-        if name not in frame.columns:
+        if name not in columns:
             raise VariableError(
-                f"{argument} names {name!r}, but the columns are {listing(frame.columns)}."
-                f"{suggestion(name, frame.columns)}"
+                f"{argument} names {name!r}, but the columns are {listing(columns)}."
+                f"{suggestion(name, columns)}"
             )
     return named
 

@@ -1,0 +1,123 @@
+"""How the evaluator's cost follows rows, terms and threads, and how near the machine it runs."""
+
+from functools import partial
+
+import numba
+import numpy as np
+import pandas as pd
+
+import mlrpoly as mp
+from benchmarks import common
+from mlrpoly.inference.jit import aligned
+from mlrpoly.inference.lanes import WIDTH, load, spread, total
+
+VARIABLES = [mp.Variable(f"x{number + 1}", range(4)) for number in range(30)]
+
+
+def model(form: str, n_terms: int) -> mp.Distribution:
+    rng = np.random.default_rng(0)
+
+    def factors() -> dict:
+        if form == "factored":
+            return {v: dict(enumerate(rng.dirichlet([1] * 4))) for v in VARIABLES}
+        return {VARIABLES[n]: int(rng.integers(4)) for n in rng.choice(30, 4, replace=False)}
+
+    terms = [(1e-18, {}), *((rng.random(), factors()) for _ in range(n_terms - 1))]
+    return mp.Polynomial.from_terms(terms, VARIABLES).normalize()
+
+
+def score_time(d: mp.Distribution, backend: str, n_rows: int, threads: int = 1) -> float:
+    ev = d.compile(backend, threads=threads)
+    return common.seconds(partial(ev.log_prob, ev.encode(common.synthetic(n_rows))))
+
+
+def scaling(form: str, backend: str, n_terms: int) -> list:
+    small, large = model(form, n_terms), model(form, 10 * n_terms)
+    rows = 100_000 if backend == "numba" else 10_000
+    base, one = score_time(small, backend, rows), score_time(large, backend, rows)
+    table = pd.DataFrame(common.synthetic(5_000_000), columns=[v.name for v in VARIABLES])
+    extra, _ = common.extra_megabytes(partial(small.compile(backend).log_prob, table))
+    return [
+        f"{n_terms:,} {form}",
+        backend,
+        score_time(small, backend, 10 * rows) / base,
+        one / base,
+        one / score_time(large, backend, rows, threads=2),
+        extra - 8 * len(table) / 1e6,
+    ]
+
+
+def encoding() -> list[list]:
+    codes = pd.DataFrame(common.synthetic(200_000), columns=[v.name for v in VARIABLES])
+    labels = codes.map(["never", "seldom", "often", "always"].__getitem__)
+    ev = mp.learn(labels[:2000], terms=mp.Factored(size=64, restarts=1)).compile("numba", threads=1)
+    works = {
+        "`pandas.factorize` of every text column": lambda: [
+            pd.factorize(labels[n]) for n in labels
+        ],
+        "`encode` of text columns": partial(ev.encode, labels),
+        "`encode` of categorical columns": partial(ev.encode, labels.astype("category")),
+        "`log_prob` of the encoded rows, 64 terms": partial(ev.log_prob, ev.encode(labels)),
+    }
+    return [[name, common.seconds(work) / len(codes) * 1e6] for name, work in works.items()]
+
+
+@numba.njit
+def multiply_adds(table, count):
+    """The kernels' inner step with nothing around it: a load and a multiply-add for each lane."""
+    sums, weight = spread(0.0), spread(table[0, 0])
+    for _ in range(count):
+        for row in range(len(table)):
+            sums = sums + weight * load(table, row)
+    return total(sums)
+
+
+def bare_rate(kilobytes: int) -> float:
+    table = aligned(kilobytes * 1024 // 8 // WIDTH, WIDTH)
+    table[:] = 1.0
+    count = 10**9 // table.size
+    return count * table.size / common.seconds(partial(multiply_adds, table, count)) / 1e9
+
+
+def rates() -> list[list]:
+    """Billions of multiplications a second, and their share of the rate from the first cache."""
+    found = {f"Bare loop over {size} kB": bare_rate(size) for size in (16, 256)}
+    train, _ = next(common.splits("letter"))
+    for terms in (
+        mp.Factored(size=1024, restarts=1, smoothing=1, temperature=1),
+        common.paper_terms("letter"),
+    ):
+        ev = (d := mp.learn(train, terms=terms)).compile("numba", threads=1)
+        circuit = getattr(ev._engine.scorer, "circuit", None)
+        steps = d.n_terms + circuit.n_nodes if circuit else d.n_terms * train.shape[1]
+        time = common.seconds(partial(ev.log_prob, ev.encode(train)))
+        found[f"letter, {d.n_terms:,} {d.form} terms"] = steps * len(train) / time / 1e9
+    return [
+        [name, rate, f"{rate / found['Bare loop over 16 kB']:.0%}"] for name, rate in found.items()
+    ]
+
+
+def main() -> None:
+    common.print_machine()
+    common.print_table(
+        "Scoring complete rows of 30 columns",
+        [
+            "Terms",
+            "Back end",
+            "Time at 10× rows",
+            "At 10× terms",
+            "Gain of 2 threads",
+            "MB for 5M rows",
+        ],
+        (
+            scaling(form, backend, n_terms)
+            for form, n_terms in (("factored", 256), ("expanded", 2000))
+            for backend in ("numba", "numpy")
+        ),
+    )
+    common.print_table("Reading 30 columns", ["Work", "µs per row"], encoding())
+    common.print_table("Kernel rates", ["Work", "10⁹ multiplications a second", "Share"], rates())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Learning from a Dask DataFrame: choices on a bounded sample, and statistics from every row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlrpoly import Approx, Distribution, Exact, Factored, Polynomial
+from mlrpoly.arrays import Floats
+from mlrpoly.checks import check_count
+from mlrpoly.dask.partitions import PartitionedDesign, Partitions, Survey, check_table, survey
+from mlrpoly.errors import ArgumentError, brief, listing
+from mlrpoly.learning.factored import TUNING_ROWS, Whole, learn_factored
+from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished
+from mlrpoly.learning.monomials import given_family, learn_monomials
+from mlrpoly.learning.progress import Progress
+from mlrpoly.learning.training import check_filled, coded_sample
+from mlrpoly.objects.arguments import Seed, generator
+from mlrpoly.tables.decoding import holding
+from mlrpoly.tables.frames import as_frame
+from mlrpoly.tables.schema import infer_scope
+
+
+def learn(
+    table: Any,
+    *,
+    terms: Factored | Iterable[Polynomial] | None = None,
+    coefficients: Approx | Exact | None = None,
+    states: Mapping[Any, Iterable[Any]] | None = None,
+    bins: int | Mapping[Any, int | Iterable[float]] | None = None,
+    weights: str | None = None,
+    rng: Seed = 0,
+    progress: bool | None = None,
+    sample_rows: int = TUNING_ROWS,
+) -> Distribution:
+    """As `mlrpoly.learn`, for factored terms or a list of monomials. `weights` names a column.
+
+    Settings are tuned on `sample_rows` random rows, and each further step is one pass over the
+    partitions. A table that fits in the sample gives the model of `mlrpoly.learn`.
+    """
+    check_table(table)
+    check_count("sample_rows", sample_rows, optional=False)
+    chosen, random = checked_terms(terms, coefficients), generator(rng)
+    if not isinstance(chosen, Factored | list):
+        raise ArgumentError(
+            f"On Dask, terms is mp.Factored() or a list, not {brief(terms)}. Find monomials with "
+            "mp.learn on a sample, and give that model as terms."
+        )
+    empty = as_frame(table._meta)
+    if weights is not None and not (isinstance(weights, str) and weights in empty.columns):
+        raise ArgumentError(f"weights must name one of {listing(empty)}, not {brief(weights)}.")
+    parts = table.to_delayed()
+    found = survey(parts, weights, sample_rows, random.spawn(1)[0])
+    check_filled(found.rows)
+    columns = {name: _column(found, empty[name]) for name in found.labels}
+    scope = infer_scope(columns, by_name(states), by_name(bins))
+    sample = coded_sample(found.rows, scope, found.weights)
+    rest = Partitions(parts, scope, weights, found.total) if found.n_rows > sample_rows else None
+    with Progress(progress) as bar:
+        if isinstance(chosen, Factored):
+            whole = Whole(found.total, rest.passes) if rest else None
+            return finished(*learn_factored(sample, chosen, random, bar, whole), None)
+        family, method = given_family(as_monomials(chosen, scope)), coefficients or Exact()
+        design = partial(PartitionedDesign, rest) if rest else None
+        return finished(*learn_monomials(sample, family, method, random, bar, design), method)
+
+
+def _column(found: Survey, empty: pd.Series) -> tuple[pd.Series, Floats]:
+    """A column's distinct labels and their weights, which stand in for all its cells."""
+    totals = found.labels[empty.name]
+    if totals is None:
+        return found.rows[empty.name], found.weights
+    categorical = isinstance(empty.dtype, pd.CategoricalDtype)
+    cells = holding(list(totals), None if categorical else empty.dtype)
+    if categorical:
+        cells = cells.astype(pd.CategoricalDtype(cells, empty.dtype.ordered))
+    return cells.rename(empty.name), np.array(list(totals.values()))

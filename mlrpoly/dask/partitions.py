@@ -1,0 +1,153 @@
+"""Passes over the partitions of a table. Only bounded sums ever reach the client."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import dask
+import dask.dataframe
+import numpy as np
+import pandas as pd
+
+from mlrpoly.algebra.expanded import Monomial
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.variables import Label
+from mlrpoly.arrays import Floats
+from mlrpoly.errors import ArgumentError, brief
+from mlrpoly.learning.design import Design
+from mlrpoly.learning.expectation import Components, Counts, Rows
+from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.training import coded_sample, row_weights
+from mlrpoly.tables.frames import as_frame, factorize
+
+Sum = TypeVar("Sum")
+
+_MOST_LABELS = 10_000  # of one column; beyond this it is judged and binned from the sample
+_FAN_IN = 8
+
+
+def check_table(table: Any) -> None:
+    if not isinstance(table, dask.dataframe.DataFrame):
+        raise ArgumentError(
+            f"This takes a Dask DataFrame, not {brief(type(table))}. For a table in memory, use "
+            "mp.learn and the evaluator."
+        )
+
+
+class Survey(NamedTuple):
+    """What one pass shows of a table."""
+
+    n_rows: int
+    total: float
+    labels: dict[str, dict[Label, float] | None]
+    """By column, the weight of each label; None where there are too many."""
+    rows: pd.DataFrame
+    """An even sample: the rows with the smallest random keys, which are its index."""
+    weights: Floats
+
+
+def _weighed(part: pd.DataFrame, weights: str | None) -> tuple[pd.DataFrame, Floats]:
+    frame = as_frame(part)
+    if weights is None:
+        return frame, np.ones(len(frame))
+    counts = row_weights(frame[weights], frame)
+    return frame.drop(columns=weights)[counts > 0], counts[counts > 0]
+
+
+def _survey(part: pd.DataFrame, seed: int, weights: str | None, most: int) -> Survey:
+    frame, counts = _weighed(part, weights)
+    labels: dict[str, dict[Label, float] | None] = {}
+    for name, column in frame.items():
+        places, found = factorize(column)
+        totals = np.bincount(places.astype(np.intp) + 1, counts, len(found) + 1)[1:].tolist()
+        labels[name] = dict(zip(found, totals, strict=True))
+    keyed = frame.set_axis(np.random.default_rng(seed).random(len(frame)))
+    return _merge_surveys(most, Survey(len(frame), float(counts.sum()), labels, keyed, counts))
+
+
+def _merge_surveys(most: int, *parts: Survey) -> Survey:
+    labels: dict[str, dict[Label, float] | None] = {}
+    for name in parts[0].labels:
+        totals: dict[Label, float] = {}
+        for part in parts:
+            for label, weight in (part.labels[name] or {}).items():
+                totals[label] = totals.get(label, 0.0) + weight
+        bounded = len(totals) <= _MOST_LABELS and all(p.labels[name] is not None for p in parts)
+        labels[name] = totals if bounded else None
+    rows = pd.concat([part.rows for part in parts if part.n_rows] or [parts[0].rows])
+    kept = np.argsort(rows.index.to_numpy())[:most]
+    weights = np.concatenate([part.weights for part in parts])[kept]
+    n_rows, total = sum(part.n_rows for part in parts), sum(part.total for part in parts)
+    return Survey(n_rows, total, labels, rows.iloc[kept], weights)
+
+
+def _reduce(tasks: list[Any], combine: Callable[..., Sum]) -> Sum:
+    while len(tasks) > 1:
+        groups = (tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN))
+        tasks = [dask.delayed(combine)(*group) for group in groups]
+    result: Sum = tasks[0].compute()
+    return result
+
+
+def survey(parts: list[Any], weights: str | None, most: int, rng: np.random.Generator) -> Survey:
+    seeds = rng.integers(2**63, size=len(parts)).tolist()
+    tasks = [dask.delayed(_survey)(*pair, weights, most) for pair in zip(parts, seeds, strict=True)]
+    return _reduce(tasks, partial(_merge_surveys, most))
+
+
+def _add(*parts: Sequence[Any] | None) -> list[Any] | None:
+    filled = [part for part in parts if part is not None]
+    return [sum(column) for column in zip(*filled, strict=True)] if filled else None
+
+
+class _Job(NamedTuple):
+    scope: Scope
+    weights: str | None
+    statistics: Callable[[Sample], Sequence[Any]]
+
+
+def _run(part: pd.DataFrame, job: _Job) -> Sequence[Any] | None:
+    frame, counts = _weighed(part, job.weights)
+    return job.statistics(coded_sample(frame, job.scope, counts)) if len(frame) else None
+
+
+def _counts(members: list[Components], temperature: float, sample: Sample) -> list[Any]:
+    rows = Rows(sample)
+    return [part for member in members for part in rows.counts(member, temperature)]
+
+
+def _design_sums(monomials: list[Monomial], masses: Floats | None, sample: Sample) -> list[Any]:
+    design = Design(sample, monomials)
+    means = [design.approximate()] if masses is None else design.statistics(masses)
+    return [mean * sample.total for mean in means]
+
+
+class Partitions:
+    """The statistics of the in-memory learners, each summed over all partitions in one pass."""
+
+    def __init__(self, parts: list[Any], scope: Scope, weights: str | None, total: float) -> None:
+        self.parts, self.scope, self.weights, self.total = parts, scope, weights, total
+
+    def sums(self, statistics: Callable[[Sample], Sequence[Any]]) -> list[Any]:
+        # One node of the graph, so that the model is sent once and not with each task.
+        job = dask.delayed(_Job(self.scope, self.weights, statistics), traverse=False)
+        return _reduce([dask.delayed(_run)(part, job) for part in self.parts], _add) or []
+
+    def passes(self, members: list[Components], temperature: float) -> list[Counts]:
+        sums = self.sums(partial(_counts, members, temperature))
+        return [Counts(*sums[start : start + 3]) for start in range(0, len(sums), 3)]
+
+
+class PartitionedDesign:
+    def __init__(self, table: Partitions, monomials: list[Monomial]) -> None:
+        self.table, self.monomials, self.total = table, monomials, table.total
+
+    def approximate(self) -> Floats:
+        masses: Floats = self.table.sums(partial(_design_sums, self.monomials, None))[0]
+        return masses / self.total
+
+    def statistics(self, masses: Floats) -> tuple[float, Floats]:
+        score, gradient = self.table.sums(partial(_design_sums, self.monomials, masses))
+        return score / self.total, gradient / self.total

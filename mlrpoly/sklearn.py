@@ -1,0 +1,176 @@
+"""scikit-learn estimators. They take text columns and missing cells as they are.
+
+A label that `fit` never saw is treated as missing, so a fold may lack a category.
+"""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from mlrpoly import Distribution, Evaluator, learn
+from mlrpoly.arrays import Array, Floats
+from mlrpoly.checks import check_choice
+from mlrpoly.errors import DataError, missing_extra
+from mlrpoly.tables.frames import as_frame
+
+try:
+    from sklearn import base, utils
+    from sklearn.utils import multiclass, validation
+except ImportError as error:
+    raise missing_extra("mlrpoly.sklearn", "scikit-learn", "sklearn") from error
+
+__all__ = ["MLRClassifier", "MLRDensity", "MLRImputer"]
+
+
+def _seed(random_state: Any) -> Any:
+    if random_state is None or isinstance(random_state, Integral | np.random.Generator):
+        return random_state
+    return utils.check_random_state(random_state).randint(2**31)
+
+
+class _Estimator(base.BaseEstimator):
+    distribution_: Distribution
+
+    def __init__(
+        self,
+        terms: Any = None,
+        *,
+        coefficients: Any = None,
+        states: Any = None,
+        bins: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.terms = terms
+        self.coefficients = coefficients
+        self.states = states
+        self.bins = bins
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _frame(self, X: Any, *, fitting: bool = False) -> pd.DataFrame:
+        """The table with the training names for its columns, which go by position."""
+        if not fitting:
+            validation.check_is_fitted(self, "distribution_")
+        if not hasattr(X, "columns"):
+            cells = np.array(X, object) if isinstance(X, list | tuple) else X  # 1 must not turn "1"
+            X = utils.check_array(cells, dtype=None, ensure_all_finite=False, estimator=self)
+        validation.validate_data(self, X, reset=fitting, skip_check_array=True)
+        frame = as_frame(X)
+        if fitting:
+            return frame
+        names = [variable.name for variable in self.distribution_.variables]
+        return frame.set_axis(names[: frame.shape[1]], axis=1)
+
+    def _learn(self, frame: pd.DataFrame, weights: Any, target_states: Any = None) -> Self:
+        if weights is not None and not np.asarray(weights).any():
+            raise DataError("Every sample weight is zero. Give at least one row a weight above 0.")
+        self.distribution_ = learn(
+            frame,
+            terms=self.terms,
+            coefficients=self.coefficients,
+            states={**(self.states or {}), **(target_states or {})},
+            bins=self.bins,
+            weights=weights,
+            rng=_seed(self.random_state),
+            progress=False,
+        )
+        return self
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        return self.distribution_.compile(unknown="sum-out")  # the distribution keeps its engine
+
+
+class MLRDensity(base.DensityMixin, _Estimator):
+    """The joint distribution of the columns. The arguments are those of `mlrpoly.learn`."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        return self._learn(self._frame(X, fitting=True), sample_weight)
+
+    def score_samples(self, X: Any) -> Floats:
+        """The log-likelihood of each row."""
+        frame = self._frame(X)
+        return np.asarray(self._evaluator.log_prob(frame))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood per row."""
+        return float(np.average(self.score_samples(X), weights=sample_weight))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> pd.DataFrame:
+        validation.check_is_fitted(self, "distribution_")
+        return self.distribution_.sample(n_samples, rng=_seed(random_state))
+
+
+class MLRClassifier(base.ClassifierMixin, _Estimator):
+    """Predicts from the joint distribution of the columns and the class.
+
+    The arguments are those of `mlrpoly.learn`. In `distribution_` the class is the last variable,
+    under the name of `y` or else "target".
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame, name = self._frame(X, fitting=True), getattr(y, "name", None)
+        if y is None:
+            raise DataError("MLRClassifier requires y to be passed, but the target y is None.")
+        labels = utils.check_array(utils.column_or_1d(y, warn=True), dtype=None, ensure_2d=False)
+        utils.check_consistent_length(frame, labels)
+        multiclass.check_classification_targets(labels)
+        self.classes_: Array = np.unique(labels)
+        name = name if name and isinstance(name, str) else "target"
+        while name in frame.columns:
+            name += "_"
+        table = pd.concat([frame, pd.Series(labels, frame.index, name=name)], axis=1)
+        return self._learn(table, sample_weight, {name: self.classes_.tolist()})
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A column for each of `classes_`."""
+        frame = self._frame(X)
+        return np.array(self._evaluator.predict_proba(frame, self.distribution_.variables[-1]))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+
+class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
+    """Fills missing cells by `Evaluator.impute`. A pandas frame stays one, with its types."""
+
+    def __init__(
+        self,
+        terms: Any = None,
+        *,
+        method: Literal["mode", "sample"] = "mode",
+        coefficients: Any = None,
+        states: Any = None,
+        bins: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            terms, coefficients=coefficients, states=states, bins=bins, random_state=random_state
+        )
+        self.method = method
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        check_choice("method", self.method, "mode", "sample")
+        return self._learn(self._frame(X, fitting=True), sample_weight)
+
+    def transform(self, X: Any) -> pd.DataFrame | Array:
+        frame = self._frame(X)
+        filled = self._evaluator.impute(frame, self.method, rng=_seed(self.random_state))
+        if isinstance(X, pd.DataFrame):
+            return filled.set_axis(X.columns, axis=1)
+        cells = filled.infer_objects().to_numpy()
+        floats = getattr(X, "dtype", None) in (np.float32, np.float64) and cells.dtype != object
+        return cells.astype(X.dtype) if floats else cells

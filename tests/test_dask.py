@@ -1,0 +1,103 @@
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import mlrpoly as mp
+import mlrpoly.dask
+from mlrpoly.dask.partitions import Partitions
+from mlrpoly.learning import factored
+from mlrpoly.learning.progress import Progress
+from mlrpoly.learning.training import read_sample
+from tests.support import known_model, with_gaps
+
+QUICK = mp.Factored(size=4, restarts=2, smoothing=1, temperature=1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _worker_processes():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
+        yield
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Sorted, so that the partitions differ and some lack a state."""
+    rows = known_model().sample(3000, rng=0).sort_values(["v0", "v1"], ignore_index=True)
+    return with_gaps(rows.assign(v0=rows.v0.map(dict(enumerate("abc")))), 0.2)
+
+
+def test_from_the_same_start_it_gives_the_model_in_memory(table):
+    sample = read_sample(table, None, None, None)
+    parts = dd.from_pandas(table, npartitions=11).to_delayed()
+    start = sample.at_most(300, np.random.default_rng(0))
+
+    def fit(passes):
+        whole = factored.Whole(sample.total, passes)
+        rng = np.random.default_rng(0)
+        return factored.Learner(start, QUICK, rng, Progress(False), whole).fit()
+
+    spread = fit(Partitions(parts, sample.scope, None, sample.total).passes)
+    local = fit(factored.passes_over(sample))
+    np.testing.assert_allclose(spread.components.table, local.components.table, rtol=1e-4)
+    np.testing.assert_allclose(spread.components.masses, local.components.masses, rtol=1e-4)
+
+
+def test_a_table_that_fits_in_the_sample_gives_the_model_of_learn(table):
+    found = mlrpoly.dask.learn(dd.from_pandas(table, npartitions=3), terms=QUICK)
+    assert found.identical(mp.learn(table, terms=QUICK))
+
+
+def test_the_default_uses_the_rows_beyond_the_sample(table):
+    d = mlrpoly.dask.learn(dd.from_pandas(table, npartitions=3), sample_rows=300)
+    assert d.report.n_rows == 3000
+    assert d.report.log_likelihood == pytest.approx(d.compile().log_prob(table).mean(), abs=1e-5)
+    assert d.report.log_likelihood > mp.learn(table, terms=QUICK).report.log_likelihood - 0.02
+
+
+@pytest.mark.parametrize("method", [mp.Approx(), mp.Exact(early_stopping=False, tol=1e-5)], ids=str)
+def test_given_terms_with_weights_and_an_empty_partition(table, method):
+    terms = mp.learn(table, terms=mp.FixedSize(2, max_terms=8), coefficients=mp.Approx())
+    weights = np.arange(3000) % 3 * (table.index >= 1000)
+    frame = dd.from_pandas(table.assign(w=weights), npartitions=3)
+    options = {"terms": terms, "coefficients": method, "states": {"v0": list("abc")}}
+    found = mlrpoly.dask.learn(frame, weights="w", sample_rows=100, **options)
+    expected = mp.learn(table, weights=weights, **options)
+    assert found.report.log_likelihood == pytest.approx(expected.report.log_likelihood, abs=1e-5)
+    assert found.isclose(expected, rtol=1e-9 if method == mp.Approx() else 1e-2)
+
+
+def test_states_come_from_every_row_and_continuous_columns_from_the_sample():
+    rows = pd.DataFrame({"size": np.linspace(0, 1, 30_000), "kind": ["usual"] * 29_999 + ["rare"]})
+    frame = dd.from_pandas(rows, npartitions=2).astype({"kind": "category"})
+    d = mlrpoly.dask.learn(frame, terms=QUICK, bins={"size": 2}, sample_rows=1000)
+    assert d.variables[0].edges[0] == pytest.approx(0.5, abs=0.06)
+    assert 0 < d.prob({"kind": "rare"}) < 1e-3
+    with pytest.raises(mp.DataError, match="'size' looks continuous"):
+        mlrpoly.dask.learn(frame, sample_rows=1000)
+
+
+def test_queries_map_lazily(table):
+    d, frame = mp.learn(table, terms=QUICK), dd.from_pandas(table, npartitions=4)
+    ev = d.compile("numpy")
+    logs, filled = mlrpoly.dask.log_prob(ev, frame), mlrpoly.dask.impute(ev, frame)
+    assert (logs.npartitions, filled.npartitions) == (4, 4)
+    np.testing.assert_allclose(logs.compute(), ev.log_prob(table))
+    assert filled.compute().to_numpy().tolist() == ev.impute(table).to_numpy().tolist()
+    found = mlrpoly.dask.predict_proba(ev, frame, "v0").compute()
+    np.testing.assert_allclose(found, ev.predict_proba(table, "v0"))
+    drawn = mlrpoly.dask.impute(d, frame, "sample")
+    assert drawn.compute().equals(drawn.compute())
+    assert drawn.compute().notna().all(axis=None)
+
+
+def test_faults_are_named(table):
+    frame = dd.from_pandas(table, npartitions=2)
+    with pytest.raises(mp.ArgumentError, match="Dask DataFrame"):
+        mlrpoly.dask.learn(table)
+    with pytest.raises(mp.ArgumentError, match="give that model as terms"):
+        mlrpoly.dask.learn(frame, terms=mp.Grown())
+    with pytest.raises(mp.VariableError, match='extra="ignore"'):
+        mlrpoly.dask.log_prob(mp.learn(table[["v1"]]), frame)

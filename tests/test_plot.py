@@ -1,0 +1,72 @@
+import io
+import math
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import mlrpoly as mp
+from mlrpoly import plot
+from tests.support import known_model
+
+x, y, z = mp.booleans("x y z")
+D = (1 + 4 * x * y).over(z).normalize()
+
+
+@pytest.fixture
+def ax():
+    yield pyplot.subplots()[1]
+    pyplot.close("all")
+
+
+def widths(ax):
+    return [bar.get_width() for bar in ax.patches]
+
+
+def labels(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_marginals_before_and_after(ax):
+    assert plot.marginals(D, {"y": 1}, variables=[x, y], ax=ax) is ax
+    assert labels(ax) == ["x = 0", "x = 1"]
+    assert widths(ax) == pytest.approx([1 / 4, 3 / 4, 1 / 6, 5 / 6])
+
+
+def test_terms(ax):
+    assert plot.terms(D, {"x": 1}, ax=ax) is ax
+    assert (labels(ax), widths(ax)) == (["x=1, y=1", "constant"], pytest.approx([2 / 3, 1 / 3]))
+
+
+def test_dependencies(ax):
+    assert plot.dependencies((x * y + ~x * ~y).over(z).normalize(), ax=ax) is ax
+    np.testing.assert_allclose(ax.images[0].get_array()[0, 1:], [math.log(2), 0], atol=1e-12)
+
+
+def test_learning_curve(ax):
+    d = mp.learn(known_model().sample(200, rng=0), terms=mp.Factored(max_terms=8))
+    assert plot.learning_curve(d, ax=ax) is ax
+    assert list(map(tuple, ax.lines[0].get_xydata())) == list(d.report.curves["size"])
+    with pytest.raises(mp.ArgumentError, match="no curve"):
+        plot.learning_curve(D)
+
+
+@pytest.mark.usefixtures("ax")
+@pytest.mark.parametrize("draw", [plot.marginals, plot.terms, plot.dependencies])
+def test_labels_stay_text(draw):
+    odd = mp.Variable(r"$\bad{$", ["$x^$", "_b"])
+    drawn = draw((1 + mp.indicator(odd, "$x^$") * x).normalize())
+    drawn.figure.savefig(io.BytesIO())  # as mathematics, these would not parse
+    assert any(odd.name in label for label in labels(drawn))
+
+
+def test_html_is_short_and_escaped():
+    name = "<script>alert(1)</script>"
+    d = mp.learn({name: ["<b>", "&"] * 9} | {f"c{n}": [0, 1] * 9 for n in range(200)})
+    html = d._repr_html_()
+    assert "<script" not in html
+    assert "&lt;script&gt;" in html
+    assert "201 variables" in html
+    assert d.report._repr_html_() in html
+    assert len(html) < 5000
+    assert "_queries" not in vars(d)

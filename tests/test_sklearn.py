@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import mlrpoly as mp
+from mlrpoly.sklearn import MLRClassifier, MLRDensity, MLRImputer
+from tests.support import with_gaps
+
+QUICK = mp.Factored(size=8, restarts=2, smoothing=0.5, temperature=1)
+
+
+# No check is exempt. They feed continuous columns, which need bins.
+@parametrize_with_checks([kind(QUICK, bins=6) for kind in (MLRDensity, MLRClassifier, MLRImputer)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture(scope="module")
+def data():
+    """The class is the exclusive or of two text columns. One label occurs in one row only."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: rng.choice(["no", "yes"], 400) for name in ("a", "b", "noise")})
+    table["copy"] = table.a
+    y = pd.Series(np.where(table.a == table.b, "same", "other"), name="match")
+    table.loc[0, "noise"] = "rare"
+    return table.assign(noise=with_gaps(table.noise, 0.2)), y
+
+
+def test_the_classifier_in_a_grid_search_whose_folds_lack_a_label(data):
+    grid = {"terms": [mp.Factored(max_terms=1), QUICK]}
+    search = GridSearchCV(MLRClassifier(), grid, cv=KFold(3), error_score="raise").fit(*data)
+    assert search.best_params_ == {"terms": QUICK}
+    assert search.best_score_ > 0.97
+    d = search.best_estimator_.distribution_
+    assert d.prob({"match": "same"}, given={"a": "no", "b": "no"}) > 0.9
+
+
+def test_the_density_is_the_model_of_learn(data):
+    table, weights = data[0], np.arange(400) % 3
+    density = MLRDensity(QUICK).fit(table, sample_weight=weights)
+    assert density.distribution_ == mp.learn(table, terms=QUICK, weights=weights)
+    logs = density.distribution_.compile(unknown="sum-out").log_prob(table)
+    np.testing.assert_array_equal(density.score_samples(table), logs)
+    assert density.score(table) == pytest.approx(logs.mean())
+    assert density.sample(7, random_state=0).shape == (7, 4)
+    grid = {"terms": [mp.Factored(max_terms=1), QUICK]}
+    assert GridSearchCV(MLRDensity(), grid, cv=3).fit(table).best_params_ == {"terms": QUICK}
+
+
+def test_the_imputer_in_a_pipeline(data):
+    table = data[0].assign(a=with_gaps(data[0].a, 0.3)).set_axis(range(1000, 1400))
+    filled = MLRImputer(QUICK).fit_transform(table)
+    assert filled.index.equals(table.index)
+    assert filled.a.equals(table["copy"].rename("a"))
+    assert MLRImputer(QUICK).fit_transform(table.to_numpy()).tolist() == filled.to_numpy().tolist()
+    steps = MLRImputer(QUICK), OneHotEncoder(), LogisticRegression()
+    assert make_pipeline(*steps).fit(table, table["copy"]).score(table, table["copy"]) == 1
