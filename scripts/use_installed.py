@@ -14,4 +14,8 @@ d = mp.learn([{"sky": "grey", "rain": True}] * 30 + [{"sky": "blue", "rain": Fal
 evaluator = d.compile()
 assert evaluator.backend == "numpy"
 assert math.exp(evaluator.log_prob({"rain": True}, given={"sky": "grey"})) > 0.9
+d.save("model.mlr")
+assert mp.load("model.mlr").identical(d)
+d.sample(20, rng=0).to_csv("rows.csv", index=False)
+assert len(evaluator.impute(mp.read_csv("rows.csv"))) == 20
 print("The installed package works.")

@@ -17,6 +17,7 @@ from mlrpoly import strategies
 from tests import oracle
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = Path(mp.__file__).parent
 DATA = Path(os.environ.get("MLRPOLY_DATA", ROOT.parent / "shared" / "data"))
 
 backends = pytest.mark.parametrize("backend", ["numpy", "numba"])

@@ -1,7 +1,7 @@
 import ast
 
 import mlrpoly as mp
-from tests.support import ROOT, run_python
+from tests.support import PACKAGE, run_python
 
 LAYERS = [
     {"errors", "report", "limits", "checks", "arrays", "deadline", "files", "threads"},
@@ -23,8 +23,8 @@ def imported_modules(path):
 
 
 def test_imports_point_down_the_layers():
-    for path in (ROOT / "mlrpoly").rglob("*.py"):
-        own = path.relative_to(ROOT / "mlrpoly").parts[0].removesuffix(".py")
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for package, *inner in (name.split(".") for name in imported_modules(path)):
             assert package != "pysat" or own == "positivity", path
             if package == "mlrpoly":

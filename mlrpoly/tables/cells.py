@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from decimal import Decimal
+from itertools import islice
 from typing import Any
 
-MARKERS = frozenset({"NA", "N/A", "NaN", "null", "?", "n/a", "nan", "NULL", "#N/A", "<NA>"})
+MARKERS = frozenset(
+    {"NA", "N/A", "NaN", "null", "?", "n/a", "nan", "NULL", "<NA>"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+)
 """Missing in a column of numbers, and labels in a column of text."""
 
 _TRUTHS = [
@@ -14,39 +19,49 @@ _TRUTHS = [
 ]
 
 
-def _pattern(decimal: str, group: str) -> re.Pattern[str]:
-    # No leading zeros, and no exponent on a bare integer: 007 and 12E3 are codes.
-    whole = rf"(?:0|[1-9][0-9]{{0,17}}|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}}){{1,5}})"
-    fraction = rf"{whole}?[{decimal}][0-9]+(?:[eE][-+]?[0-9]{{1,3}})?"
-    return re.compile(rf"[-−]?(?:{fraction}|{whole}(?:[eE][-+][0-9]{{1,3}})?|[iI]nf)")
-
-
+_SPACES = " '’\xa0\u202f"  # between groups of three digits, whatever the decimal mark
+_ASCII = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 _GROUP = {".": ",", ",": "."}
-_NUMBERS = {decimal: _pattern(decimal, group) for decimal, group in _GROUP.items()}
+
+
+def _pattern(decimal: str) -> re.Pattern[str]:
+    # No leading zeros, and no exponent on a bare integer: 007 and 12E3 are codes.
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{_GROUP[decimal]}{_SPACES}][0-9]{{3}}){{1,5}}"
+    whole = rf"(?:0|[1-9][0-9]{{0,17}}|{grouped})"
+    fraction = rf"{whole}?[{decimal}][0-9]+(?:[eE][-+]?[0-9]{{1,3}})?"
+    return re.compile(rf"-?(?:{fraction}|{whole}(?:[eE][-+][0-9]{{1,3}})?|[iI]nf)")
+
+
+_NUMBERS = {decimal: _pattern(decimal) for decimal in _GROUP}
 
 
 def fitting_marks(labels: Collection[str]) -> str:
     """The decimal marks with which every label is a number."""
-    return "".join(m for m in _NUMBERS if labels and all(map(_NUMBERS[m].fullmatch, labels)))
+    texts = [label.translate(_ASCII) for label in labels]
+    return "".join(mark for mark in _NUMBERS if texts and all(map(_NUMBERS[mark].fullmatch, texts)))
 
 
-def shows_mark(labels: Collection[str], marks: str) -> bool:
-    """Whether these numbers leave no doubt about the decimal mark."""
-    return len(marks) == 1 and any(marks in label for label in labels)
+def used_marks(labels: Collection[str]) -> set[str]:
+    return set("".join(labels).translate(_ASCII)) & set(_GROUP)
 
 
 def as_numbers(labels: Collection[str], decimal: str) -> dict[str, Any] | None:
-    """None where floats would round an integer, and so could merge two labels."""
-    plain = {
-        label: label.replace(_GROUP[decimal], "").replace(decimal, ".").replace("−", "-")
-        for label in labels
-    }
-    whole = {label: int(text) for label, text in plain.items() if text.lstrip("-").isdigit()}
-    if len(whole) == len(plain):
+    """Integers if all are whole. None where floats would round one, and so could merge two."""
+    spelling = str.maketrans(decimal, ".", _GROUP[decimal] + _SPACES)
+    exact = {label: Decimal(label.translate(_ASCII).translate(spelling)) for label in labels}
+    whole = {k: int(n) for k, n in exact.items() if abs(n) < 2**63 and n == int(n)}
+    if len(whole) == len(exact):
         return whole
-    if any(abs(number) > 2**53 for number in whole.values()):
+    if any(float(number) != number for number in whole.values()):
         return None
-    return {label: float(text) for label, text in plain.items()}
+    return {label: float(number) for label, number in exact.items()}
+
+
+def odd_one_out(labels: Collection[str]) -> str | None:
+    """The one label that keeps several numbers from being a column of numbers, if there is one."""
+    others = list(islice((label for label in labels if not fitting_marks([label])), 2))
+    is_code = any(label.isdigit() or label == "None" for label in others)
+    return others[0] if len(others) == 1 and len(labels) > 3 and not is_code else None
 
 
 def as_truths(labels: Collection[str]) -> dict[str, Any] | None:

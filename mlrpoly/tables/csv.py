@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
@@ -21,6 +22,7 @@ from mlrpoly.tables.layout import column_names, find_table
 if TYPE_CHECKING:
     import pandas as pd
 
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _DOUBTS = {
     "marker": "Cells such as 'NA' or '?' were kept as labels in {}. If they mean missing, give "
     "na_values=['NA', '?'] or the like; na_values=[] keeps them without this warning.",
@@ -30,6 +32,10 @@ _DOUBTS = {
     "decimal='.' or decimal=','.",
     "merged": "In {}, cells such as 1.1 and 1.10 were read as one number. If they are codes, name "
     "the column in text=.",
+    "odd": "One cell keeps the numbers as text in {}. If it is a slip or a row of units, mend or "
+    "delete it, or list it in na_values=; text= keeps a column without this warning.",
+    "total": "The last row starts with a word for a total in {}, and was read as data. If it is "
+    "one, delete it.",
     "header": "The names of {} also occur as cells. If the file has no header, give header=False.",
 }
 
@@ -158,7 +164,7 @@ class _Columns:
             name: self.labels[name] - cells.MARKERS for name in self.raw if name not in self.text
         }
         marks = {name: cells.fitting_marks(labels) for name, labels in plain.items()}
-        shown = {marks[name] for name in plain if cells.shows_mark(plain[name], marks[name])}
+        shown = {marks[name] for name in plain if {marks[name]} <= cells.used_marks(plain[name])}
         columns = {}
         for name in self.raw:
             values = None
@@ -175,7 +181,7 @@ class _Columns:
         """The decimal mark of a column, or None if it is not one of numbers."""
         if given or not fitting:
             return given if given and given in fitting else None
-        used = {mark for mark in ".," if any(mark in label for label in labels)}
+        used = cells.used_marks(labels)
         if len(fitting) == 1:  # only dots between groups of three may as well be an address
             return fitting if fitting == "." or "," in used | shown else None
         if used <= shown or not used or (used == {"."} and "," not in shown):
@@ -195,7 +201,17 @@ class _Columns:
             self.doubts["marker"].append(name)
         if len({label.casefold() for label in labels}) < len(labels):
             self.doubts["case"].append(name)
+        odd = None if name in self.text else cells.odd_one_out(labels - cells.MARKERS)
+        if odd and self._occurs_once(name, odd):
+            self.doubts["odd"].append(name)
+        last = str(self.raw[name].iloc[-1]).strip() if labels else ""
+        if name == self.raw.columns[0] and _TOTAL.fullmatch(last) and self._occurs_once(name, last):
+            self.doubts["total"].append(name)
         return {label: label for label in labels}
+
+    def _occurs_once(self, name: str, label: str) -> bool:
+        spellings = [cell for cell in self.raw[name].array.categories if cell.strip() == label]
+        return bool(self.raw[name].isin(spellings).sum() == 1)
 
     def _column(self, name: str, values: dict[str, Any]) -> pd.Series:
         import pandas as pd

@@ -83,6 +83,7 @@ def columns(frame):
         ("dose\n1,5\n2,25\n", {}, {"dose": [1.5, 2.25]}),
         ("a\nx\n\ny z\n\n", {}, {"a": ["x", None, "y z"]}),
         ('a\nx\n""\n', {}, {"a": ["x", None]}),
+        ("a;b\n1 500,5;１２\n#DIV/0!;3\n", {}, {"a": [1500.5, None], "b": [12, 3]}),
         ("a,b\n", {}, {"a": [], "b": []}),
         ("a,b\n1,\n2,", {}, {"a": [1, 2], "b": [None, None]}),
         (",a\n0,x\n1,y\n", {}, {"x1": [0, 1], "a": ["x", "y"]}),
@@ -126,6 +127,8 @@ def test_markers_stay_labels_in_text_with_one_warning(read):
         ('a,b\n"1,234",1\n', "decimal="),
         ("a;b\n1.234;0,5\n", "decimal="),
         ("a,b\n1.1,x\n1.10,x\n", "text="),
+        ("a,b\nx,kg\nx,1\ny,2\ny,3\n", "as text in the column 'b'"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "total"),
         ("y,n\ny,n\nn,y\n", "header=False"),
     ],
 )
@@ -156,6 +159,10 @@ def test_doubts_get_a_warning(read, content, message):
 def test_faults_are_named(read, content, message):
     with pytest.raises(mp.DataError, match=message):
         read(content)
+
+
+def test_whole_numbers_are_integers_however_they_are_written(read):
+    pd.testing.assert_frame_equal(read("a,b\n3.0,1\n,2.00\n"), read("a,b\n3,1\n,2\n"))
 
 
 def test_learn_takes_a_path(tmp_path):
