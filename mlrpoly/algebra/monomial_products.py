@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from fractions import Fraction
 from itertools import chain
 from typing import TypeAlias
@@ -83,7 +82,7 @@ class _Masks:
     """Monomials as rows of 64-bit words, with one bit for each literal in use."""
 
     def __init__(self, scope: Scope, literals: list[int]) -> None:
-        self.literals = np.array(literals, np.uint32)
+        self.literals = np.array(literals, np.min_scalar_type(max(literals, default=0)))
         self.words = max(1, -(-len(literals) // 64))
         self.bits = {literal: 1 << place for place, literal in enumerate(literals)}
         by_variable = dict.fromkeys(map(scope.owners.__getitem__, literals), 0)
@@ -99,14 +98,21 @@ class _Masks:
         raw = b"".join(mask.to_bytes(8 * self.words, "little") for mask in masks)
         return np.frombuffer(raw, "<u8").reshape(-1, self.words)
 
-    def unpack(self, masks: Array, degree: int) -> list[tuple[int, ...]]:
+    def unpack(self, masks: Array, degree: int) -> Iterable[tuple[int, ...]]:
         """The monomials of masks that all have `degree` bits set."""
         if not degree:
             return [()] * len(masks)
-        bits = np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little").view(bool)
-        places = np.flatnonzero(bits).reshape(-1, degree)
-        places -= np.arange(0, bits.size, bits.shape[1])[:, None]
-        return list(struct.iter_unpack(f"{degree}I", self.literals.take(places).tobytes()))
+        if self.words == 1:
+            rest, places = masks[:, 0], np.empty((degree, len(masks)), np.uint8)
+            for row in places:  # each takes off the lowest bit
+                below = rest - np.uint64(1)
+                row[:], rest = np.bitwise_count(below & ~rest), rest & below
+        else:
+            bits = np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little").view(bool)
+            places = (np.flatnonzero(bits) % bits.shape[1]).reshape(-1, degree).T
+        columns = self.literals.take(places)
+        # Making the tuples is most of a product's time, and bytes give integers fastest.
+        return zip(*(bytes(c) if c.itemsize == 1 else c.tolist() for c in columns), strict=True)
 
 
 def _by_masks(
@@ -122,7 +128,9 @@ def _by_masks(
         if rivals[rows].any():
             possible = ~(rivals[rows, None] & right_masks).any(axis=2).ravel()
             unions, products = unions[possible], products[possible]
-        masks, values = _merged(np.concatenate([masks, unions]), np.concatenate([values, products]))
+        if len(masks):
+            unions, products = np.concatenate([masks, unions]), np.concatenate([values, products])
+        masks, values = _merged(unions, products)
         limits.check_product(len(masks), int(np.bitwise_count(masks).sum()), most)
 
     degrees = np.bitwise_count(masks).sum(axis=1, dtype=np.int16)
@@ -142,13 +150,21 @@ def _merged(masks: Array, values: Array) -> tuple[Array, Array]:
     """With the values of equal masks added up, and zeros dropped."""
     if not len(masks):
         return masks, values
-    # Float sums depend on their order, so only integers may use the faster, unstable sort.
-    if masks.shape[1] == 1 and values.dtype.kind != "f":
-        order = np.argsort(masks[:, 0])
-    else:
-        order = np.lexsort(masks.T)
-    masks = masks.take(order, axis=0)
+    masks, order = _sorted(masks)
     starts = np.flatnonzero(np.append(True, (masks[1:] != masks[:-1]).any(axis=1)))
     sums = np.add.reduceat(values.take(order), starts)
     nonzero = sums != 0
     return masks.take(starts[nonzero], axis=0), sums[nonzero]
+
+
+def _sorted(masks: Array) -> tuple[Array, Array]:
+    """The masks in order, and where each was. Stable, since float sums depend on their order."""
+    shift = len(masks).bit_length()
+    if masks.shape[1] > 1 or int(masks.max()).bit_length() + shift > 64:
+        order = np.lexsort(masks.T)
+        return masks.take(order, axis=0), order
+    # With its row number in its spare bits, a mask needs only a plain sort, which is far faster.
+    keys = masks[:, 0] << np.uint64(shift)
+    keys |= np.arange(len(keys), dtype=np.uint64)
+    keys.sort()
+    return keys[:, None] >> np.uint64(shift), keys.view(np.int64) & (2**shift - 1)
