@@ -70,7 +70,8 @@ class _Estimator(base.BaseEstimator):
         return frame.set_axis(names[: frame.shape[1]], axis=1)
 
     def _learn(self, frame: pd.DataFrame, weights: Any, target_states: Any = None) -> Self:
-        if weights is not None and not np.asarray(weights).any():
+        weights = None if weights is None else np.asarray(weights)  # by position, as is usual here
+        if weights is not None and not weights.any():
             raise DataError("Every sample weight is zero. Give at least one row a weight above 0.")
         self.distribution_ = learn(
             frame,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
+from decimal import Decimal
 from itertools import pairwise
 from numbers import Real
 from typing import Any, TypeAlias
@@ -28,6 +30,11 @@ def as_label(value: object) -> Label | None:
     if isinstance(value, float | np.floating) and not math.isnan(value):
         # By its digits, so that a float32 0.1 is the label 0.1.
         return float(value if isinstance(value, float) else str(value))
+    if isinstance(value, Decimal) and value.is_finite():
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta) and value == value:
+        # A day has one label, whether it is held as a date or as its midnight.
+        return str(value).removesuffix(" 00:00:00" * isinstance(value, datetime.date))
     return None
 
 
@@ -138,12 +145,12 @@ def find_code(variable: Variable, value: Any) -> int | None:
         code = variable._codes.get(value)
     except TypeError:  # unhashable
         return None
-    if code is None and is_number(value):
-        value = as_label(value) or value
-        if variable.edges is not None:
-            return bisect_left(variable.edges, value)
-        return variable._codes.get(value)
-    return code
+    if code is not None:
+        return code
+    value = value if (label := as_label(value)) is None else label
+    if variable.edges is not None and is_number(value):
+        return bisect_left(variable.edges, value)
+    return variable._codes.get(value)
 
 
 def code_of(variable: Variable, value: object) -> int:

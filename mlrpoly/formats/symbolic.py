@@ -35,6 +35,10 @@ def _symbol_names(scope: Scope) -> dict[int, str]:
     }
 
 
+def as_expression(value: Any) -> Any:
+    return sympy.sympify(public(value), strict=True)
+
+
 def to_sympy(terms: AnyTerms) -> Any:
     scope, names = terms.scope, _symbol_names(terms.scope)
     parameters = {s.name for n in terms.numbers() for s in getattr(n, "free_symbols", ())}
@@ -45,17 +49,14 @@ def to_sympy(terms: AnyTerms) -> Any:
         if literal not in names:
             images[literal] = 1 - sympy.Symbol(scope.variables[position].name)
 
-    def number(value: Any) -> Any:
-        return sympy.sympify(public(value), strict=True)
-
     def factors(key: Any) -> list[Any]:
         if isinstance(terms, Monomials):
             return [images[literal] for literal in key]
         pairs = (zip(weights, scope.literals(position), strict=True) for position, weights in key)
-        return [sympy.Add(*(number(w) * images[k] for w, k in form if w)) for form in pairs]
+        return [sympy.Add(*(as_expression(w) * images[k] for w, k in form if w)) for form in pairs]
 
     return sympy.Add(
-        *(sympy.Mul(number(c), *factors(key)) for key, c in terms.coefficients.items())
+        *(sympy.Mul(as_expression(c), *factors(key)) for key, c in terms.coefficients.items())
     )
 
 

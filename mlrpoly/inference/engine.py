@@ -83,7 +83,7 @@ class Engine:
         if not given.fixed and not given.weighted:
             return self.log_weight(query)
         joint = query & given
-        if joint.weighted:
+        if joint.weighted or given.weighted:
             above, below = self.log_weight(joint), self.log_weight(given)
         else:
             (above,), (below,) = self.scorer.log_pairs(self.row(joint), self.row(given)).tolist()

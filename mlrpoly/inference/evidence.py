@@ -152,7 +152,7 @@ def _comparable(variable: Variable, side: str, bound: Any) -> tuple[Sequence[Any
             return range(len(variable.states)), bound
         if side not in ("above", "at_most") or bound not in variable.edges:
             raise VariableError(
-                f"{side}={brief(bound)} falls inside a bin of {variable.name!r}, whose edges are "
+                f"{side}={brief(bound)} would split a bin of {variable.name!r}, whose edges are "
                 f"{listing(variable.edges, 20)}. Bins are closed on the right: give an edge as "
                 "above= or at_most=, or learn with other bins=."
             )

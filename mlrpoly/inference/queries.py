@@ -71,8 +71,9 @@ class Queries:
 
         if not self.numeric:
             raise ArgumentError(
-                "This needs numbers, but the distribution has symbolic coefficients. Give the "
-                "symbols values with map_coefficients, and normalize the result."
+                "This needs numbers, but the distribution has symbolic coefficients. Use "
+                "map_coefficients, with lambda c: c.subs(...) for symbols or float for constants, "
+                "and normalize the result."
             )
         if (backend, threads) not in self._engines:
             self._engines[backend, threads] = Engine(self.terms, backend, threads)

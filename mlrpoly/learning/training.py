@@ -47,9 +47,18 @@ def coded_sample(frame: pd.DataFrame, scope: Scope, weights: Floats) -> Sample:
     return Sample.of(scope, encode(frame, scope, unknown_advice=_UNDECLARED_ADVICE), weights)
 
 
+def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
+    return len(index) == len(other) and not index.equals(other) and bool(index.isin(other).all())
+
+
 def row_weights(weights: Any, frame: pd.DataFrame) -> Floats:
     if weights is None:
         return np.ones(len(frame))
+    if isinstance(weights, pd.Series) and _is_reordered(weights.index, frame.index):
+        raise DataError(
+            "weights has the table's index in another order. Give weights.loc[table.index] to "
+            "match them by label, or weights.to_numpy() to match them by position."
+        )
     try:
         counts = np.asarray(weights, dtype=float)
     except (TypeError, ValueError) as error:

@@ -106,8 +106,8 @@ def located(scope: Scope, values: Any, advice: str = "") -> list[tuple[int, Any]
 def require_numbers(terms: AnyTerms, operation: str) -> None:
     if terms.is_symbolic():
         raise ArgumentError(
-            f"{operation} needs numbers, but there are symbolic coefficients. Give the symbols "
-            "values with map_coefficients."
+            f"{operation} needs numbers, but there are symbolic coefficients. Use "
+            "map_coefficients, with lambda c: c.subs(...) for symbols or float for constants."
         )
 
 

@@ -455,11 +455,16 @@ class Polynomial(HasTerms):
     def map_coefficients(self, function: Callable[[Any], Coefficient]) -> Polynomial:
         """With a function applied to each coefficient, and to each nonzero weight of a factor.
 
+        If any is symbolic, all are given as SymPy expressions, so `lambda c: c.subs(t, 2)` works.
+
         >>> mp.parse("x/4 + y").map_coefficients(float)
         0.25*x + 1.0*y
         """
+        shown: Callable[[Coefficient], Any] = public
+        if self._terms.is_symbolic():
+            from mlrpoly.formats.symbolic import as_expression as shown
         return Polynomial._of(
-            self._terms.map_numbers(lambda value: value and as_coefficient(function(public(value))))
+            self._terms.map_numbers(lambda value: value and as_coefficient(function(shown(value))))
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

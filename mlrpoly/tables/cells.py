@@ -29,7 +29,8 @@ def _pattern(decimal: str) -> re.Pattern[str]:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{_GROUP[decimal]}{_SPACES}][0-9]{{3}}){{1,5}}"
     whole = rf"(?:0|[1-9][0-9]{{0,17}}|{grouped})"
     fraction = rf"{whole}?[{decimal}][0-9]+(?:[eE][-+]?[0-9]{{1,3}})?"
-    return re.compile(rf"-?(?:{fraction}|{whole}(?:[eE][-+][0-9]{{1,3}})?|[iI]nf)")
+    sign = r"(?:-|\+(?![0-9]{7}))?"  # a plus before many digits is a telephone's
+    return re.compile(rf"{sign}(?:{fraction}|{whole}(?:[eE][-+][0-9]{{1,3}})?|[iI]nf)")
 
 
 _NUMBERS = {decimal: _pattern(decimal) for decimal in _GROUP}

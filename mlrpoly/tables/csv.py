@@ -17,7 +17,7 @@ from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, DataError, MLRWarning, brief, listing, suggestion
 from mlrpoly.files import as_path, read_text
 from mlrpoly.tables import cells
-from mlrpoly.tables.layout import column_names, find_table
+from mlrpoly.tables.layout import Layout, column_names, find_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,11 +32,11 @@ _DOUBTS = {
     "decimal='.' or decimal=','.",
     "merged": "In {}, cells such as 1.1 and 1.10 were read as one number. If they are codes, name "
     "the column in text=.",
-    "odd": "One cell keeps the numbers as text in {}. If it is a slip or a row of units, mend or "
+    "odd": "One label keeps the numbers as text in {}. If it is a slip or a row of units, mend or "
     "delete it, or list it in na_values=; text= keeps a column without this warning.",
     "total": "The last row starts with a word for a total in {}, and was read as data. If it is "
     "one, delete it.",
-    "header": "The names of {} also occur as cells. If the file has no header, give header=False.",
+    "header": "The names of {} look like cells. If the file has no header, give header=False.",
 }
 
 
@@ -82,17 +82,28 @@ def read_csv(
     content = unicodedata.normalize("NFC", read_text(as_path(path), encoding)).rstrip("\x1a")
     lines = list(io.StringIO(content, newline=None))  # every line ending becomes \n
     try:
-        raw, sep = _text_cells(lines, sep, quotechar, skiprows, header=header)
+        raw, layout = _text_cells(lines, sep, quotechar, skiprows, header=header)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error.__cause__
-    columns = _Columns(raw, sep, na_values, text)
+    columns = _Columns(raw, layout.sep, na_values, text)
     table = columns.typed(decimal)
-    if header and all(name in column.array.categories for name, column in raw.items()):
+    if layout.doubt:
+        warnings.warn(f"{path}: {layout.doubt}", MLRWarning, stacklevel=2)
+    if header and _names_look_like_cells(raw, table):
         columns.doubts["header"] = list(raw.columns)
     for kind, names in columns.doubts.items():
         where = f"the column{'s' * (len(names) > 1)} {listing(names, 50)}"
         warnings.warn(f"{path}: {_DOUBTS[kind].format(where)}", MLRWarning, stacklevel=2)
     return table
+
+
+def _names_look_like_cells(raw: pd.DataFrame, table: pd.DataFrame) -> bool:
+    numeric = [name for name in table if table[name].dtype.kind in "if" and table[name].count()]
+    usual = all(re.fullmatch(r"(19|20)\d\d", name) for name in numeric)  # years, or pandas' own
+    usual |= list(table.columns) == list(map(str, range(table.shape[1])))
+    if not usual and cells.fitting_marks(numeric):
+        return True
+    return all(name in column.array.categories for name, column in raw.items())
 
 
 def _is_mark(mark: str, name: str, sep: object, quote: object) -> bool:
@@ -102,8 +113,8 @@ def _is_mark(mark: str, name: str, sep: object, quote: object) -> bool:
 
 def _text_cells(
     lines: list[str], sep: str | None, quote: str | None, skiprows: int | None, *, header: bool
-) -> tuple[pd.DataFrame, str]:
-    """Categorical columns of the cells as they are written, and the separator."""
+) -> tuple[pd.DataFrame, Layout]:
+    """Categorical columns of the cells as they are written."""
     import pandas as pd
 
     layout, first = find_table(lines, sep, quote, skiprows, header=header)
@@ -134,7 +145,7 @@ def _text_cells(
         for place in range(width)
         if not header or named[place] or any(map(str.strip, raw[place].array.categories))
     ]
-    return raw[kept].set_axis([names[place] for place in kept], axis=1), layout.sep
+    return raw[kept].set_axis([names[place] for place in kept], axis=1), layout
 
 
 class _Columns:
@@ -151,9 +162,9 @@ class _Columns:
                     f"There is no column {brief(name)}; the columns are {listing(raw.columns)}."
                     f"{suggestion(name, raw.columns)}"
                 )
+        self.missing = {n: _texts(na_values.get(n) if by_column else na_values) for n in raw}
         self.labels = {
-            name: {cell.strip() for cell in column.array.categories}
-            - {"", *_texts(na_values.get(name) if by_column else na_values)}
+            name: {cell.strip() for cell in column.array.categories} - {"", *self.missing[name]}
             for name, column in raw.items()
         }
 
@@ -191,6 +202,11 @@ class _Columns:
 
     def _numbers(self, name: str, labels: set[str], mark: str) -> dict[str, Any] | None:
         values = cells.as_numbers(labels, mark)
+        markers = [text for text in self.missing[name] if "." in cells.fitting_marks([text])]
+        if values and (absent := cells.as_numbers(markers, ".")):  # so that -99 finds -99.00
+            kept = [label for label, value in values.items() if value not in absent.values()]
+            self.labels[name] = set(kept)
+            values = cells.as_numbers(kept, mark)
         if any(n > 1 and value % 1 for value, n in Counter((values or {}).values()).items()):
             self.doubts["merged"].append(name)
         return values
@@ -202,7 +218,7 @@ class _Columns:
         if len({label.casefold() for label in labels}) < len(labels):
             self.doubts["case"].append(name)
         odd = None if name in self.text else cells.odd_one_out(labels - cells.MARKERS)
-        if odd and self._occurs_once(name, odd):
+        if odd and (not any(map(str.isalnum, odd)) or self._occurs_once(name, odd)):
             self.doubts["odd"].append(name)
         last = str(self.raw[name].iloc[-1]).strip() if labels else ""
         if name == self.raw.columns[0] and _TOTAL.fullmatch(last) and self._occurs_once(name, last):

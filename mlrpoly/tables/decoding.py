@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable
+from mlrpoly.algebra.variables import Variable, as_label
 from mlrpoly.arrays import Array, Codes, Integers
 from mlrpoly.tables.frames import factorize
 
@@ -112,6 +112,9 @@ def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers)
     if gaps.all() and column.dtype in (object, float):  # an empty column has no type of its own
         return decode_column(variable, codes)
     states = holding(labels, column.dtype)
+    if column.dtype == object:  # a date or a Decimal goes in as the column has it, not as its label
+        written = {as_label(cell): cell for cell in column.dropna().unique()}
+        states = pd.Series([written.get(label, label) for label in labels], dtype=object)
     if states.dtype != column.dtype:
         column, states = column.astype(object), pd.Series(labels, dtype=object)
     cells = column.array.copy()

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import datetime
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,6 @@ import pandas as pd
 from mlrpoly.algebra.variables import Label, as_label
 from mlrpoly.arrays import Integers
 from mlrpoly.errors import DataError, brief, listing
-
-_WRITTEN_AS_TEXT = (datetime.date, datetime.time, datetime.timedelta, pd.Interval, pd.Period)
 
 
 def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -146,9 +142,7 @@ def factorize(column: pd.Series) -> tuple[Integers, list[Label]]:
 def _cell_label(name: object, cell: object) -> Label:
     if (label := as_label(cell)) is not None:
         return label
-    if isinstance(cell, Decimal):
-        return int(cell) if cell == cell.to_integral_value() else float(cell)
-    if isinstance(cell, _WRITTEN_AS_TEXT):
+    if isinstance(cell, pd.Interval | pd.Period):
         return str(cell)
     raise DataError(
         f"Column {name!r} holds {brief(cell)}, which is not a str, int, float or bool. Convert "

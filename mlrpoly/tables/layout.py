@@ -11,9 +11,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from mlrpoly.errors import DataError, brief, listing
+from mlrpoly.tables.cells import MARKERS
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since commas also stand in numbers and in prose
 _SNIFFED = 200  # records
+_TITLES = 6  # records above the header
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
 
@@ -38,6 +40,7 @@ class Layout:
 
     def __init__(self, lines: list[str], sep: str, quote: str | None, skipped: int = 0) -> None:
         self.lines, self.sep, self.quote, self.skipped = lines, sep, quote, skipped
+        self.doubt: str | None = None
 
     def records(self, start: int | None = None) -> Iterator[Record]:
         first = start = self.skipped if start is None else start
@@ -69,19 +72,35 @@ class Layout:
         return sum(record.reach <= width <= len(record.cells) for record in records)
 
     def first_record(self, *, header: bool) -> Record:
-        """The first record that is no title."""
-        records = self.sniffed()
-        width = _usual_width(records)
-        for place, record in enumerate(records):
-            following = records[place + 1] if place + 1 < len(records) else None
-            if following is None or not _is_title(record, following, width, header=header):
-                break
-        if place and header and _looks_like_data(record, records[place + 1 :]):
-            raise _Ambiguous(
-                f"line {records[0].start + 1}: {brief(self.lines[records[0].start].strip())} has "
-                f"too few cells for a header, and line {record.start + 1} looks like data. Name "
-                "every column, or give skiprows=, sep= or header=False."
-            )
+        """The first record that is no title. Where that is a guess, `doubt` says so."""
+        records, width = self.sniffed(), self.usual_width()
+        place = next(n for n in range(len(records)) if not _is_title(records[n:], width, header))
+        if not header:
+            return records[place]
+        # Titles as wide as the table show only by the gap and the header that follow them.
+        later = range(place + 1, min(place + _TITLES, len(records)))
+        gap = next((n for n in later if records[n].start > records[n - 1].stop), None)
+        if gap and _heads(records[gap:]):
+            return self._guessed(records[gap])
+        if not place:
+            return records[0]
+        above, found = records[place - 1], records[place]
+        if not _looks_like_data(found, records[place + 1 :]):
+            sure = found.start > above.stop or _heads(records[place:])
+            return found if sure else self._guessed(found)
+        if len(above.cells) >= width:  # a header that leaves columns unnamed
+            return self._guessed(above)
+        raise _Ambiguous(
+            f"line {above.start + 1}: {brief(self.lines[above.start].strip())} has too few cells "
+            f"for a header, and line {found.start + 1} looks like data. Name every column, or give "
+            "skiprows=, sep= or header=False."
+        )
+
+    def _guessed(self, record: Record) -> Record:
+        self.doubt = (
+            f"Line {record.start + 1} was taken for the header, but another could be it. Give "
+            f"skiprows={record.start} if that is right, and otherwise the number of lines above it."
+        )
         return record
 
     def usual_width(self) -> int:
@@ -144,17 +163,34 @@ def _usual_width(records: list[Record]) -> int:
     return min(count, max(record.reach for record in records))
 
 
-def _is_title(record: Record, following: Record, width: int, *, header: bool) -> bool:
-    filled = sum(bool(cell.strip()) for cell in record.cells)
+def _is_title(records: list[Record], width: int, header: bool) -> bool:
+    """Whether the first of these records is."""
+    if len(records) < 2:
+        return False
+    record, following = records[:2]
     if not header:  # a row of data may have few filled cells, but not few cells
         return len(record.cells) == 1 < width and not _NUMBER.fullmatch(record.cells[0].strip())
     if record.cells[0].lstrip().startswith("# ") and len(record.cells) != width:
         return True
     set_apart = following.start > record.stop
     if record.reach >= width:
-        # A title in prose may hold as many commas as the table has.
+        # A title in prose may hold more commas than the table has.
         return set_apart and record.reach > width and len(following.cells) == width
-    return filled == 1 or 2 * filled <= width or set_apart
+    filled = sum(bool(cell.strip()) for cell in record.cells)
+    return filled == 1 or 2 * filled <= width or set_apart or _heads(records[1:])
+
+
+def _heads(records: list[Record]) -> bool:
+    """Whether the first record stands out from the rest as names do from numbers or labels."""
+    first, *below = records
+    stands_out = False
+    for place, name in enumerate(cell.strip() for cell in first.cells[: first.reach]):
+        column = [cell.strip() for other in below for cell in other.cells[place : place + 1]]
+        column = [cell for cell in column if cell]
+        if not name or name in MARKERS or name in column or _NUMBER.fullmatch(name):
+            return False
+        stands_out |= len(set(column)) < len(column) or any(map(_NUMBER.fullmatch, column))
+    return stands_out
 
 
 def _looks_like_data(record: Record, below: list[Record]) -> bool:

@@ -39,6 +39,10 @@ def test_a_query_is_a_formula_that_can_be_differentiated():
     assert sympy.simplify(d.log_prob({"x": 1}, given={"y": 1}) - sympy.log(answer)) == 0
 
 
+def test_symbols_get_values_beside_plain_numbers():
+    assert (0.1 + t * x + y).map_coefficients(lambda c: c.subs(t, 2)).identical(0.1 + 2 * x + y)
+
+
 def test_coefficients_compare_as_rational_functions():
     assert (t**2 - 1) / (t - 1) * x == (t + 1) * x
     assert t * x != u * x

@@ -75,6 +75,15 @@ def test_no_underflow_on_a_wide_scope(backend, form, one):
     assert ev.log_prob([rest | {"y": 1}] * 3) == pytest.approx(-832.064, abs=1e-3)
 
 
+def test_a_query_may_fix_a_variable_that_the_evidence_only_weighs(backend):
+    ev = (1 + 2 * x).normalize().compile(backend)
+    assert ev.log_prob({"x": 1}, given={"x": [1]}) == 0
+    assert ev.log_prob({"x": 1}, given={"x": {0: 3, 1: 1}}) == pytest.approx(math.log(1 / 2))
+    d = random_model("factored", 40)
+    expected = d.prob({"v0": 1}) / d.prob({"v0": [1, 2]})
+    assert d.prob({"v0": 1}, given={"v0": mp.Range(above=0)}) == pytest.approx(expected)
+
+
 def test_theorem_1_on_2000_variables(backend):
     row = np.arange(2000)[None] < 700
     expected = math.log(700 / 2000) - 1999 * math.log(2)

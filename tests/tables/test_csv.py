@@ -84,6 +84,8 @@ def columns(frame):
         ("a\nx\n\ny z\n\n", {}, {"a": ["x", None, "y z"]}),
         ('a\nx\n""\n', {}, {"a": ["x", None]}),
         ("a;b\n1 500,5;１２\n#DIV/0!;3\n", {}, {"a": [1500.5, None], "b": [12, 3]}),
+        ("Survey,,\nDate:,2020-01-01,\na,b,c\nm,y,1\n", {}, {"a": ["m"], "b": ["y"], "c": [1]}),
+        ("a,2020\n-99.00,+1\n1.5,-1\n", {"na_values": [-99]}, {"a": [None, 1.5], "2020": [1, -1]}),
         ("a,b\n", {}, {"a": [], "b": []}),
         ("a,b\n1,\n2,", {}, {"a": [1, 2], "b": [None, None]}),
         (",a\n0,x\n1,y\n", {}, {"x1": [0, 1], "a": ["x", "y"]}),
@@ -129,6 +131,9 @@ def test_markers_stay_labels_in_text_with_one_warning(read):
         ("a,b\n1.1,x\n1.10,x\n", "text="),
         ("a,b\nx,kg\nx,1\ny,2\ny,3\n", "as text in the column 'b'"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "total"),
+        ("31,m,1.5\n45,f,2.5\n", "header=False"),
+        ("a\n" + "2\n10\n-\n9\n" * 2, "as text"),
+        ("name\nSmith, John\nDoe, Jane\n", "Line 2.*skiprows"),
         ("y,n\ny,n\nn,y\n", "header=False"),
     ],
 )
@@ -159,6 +164,21 @@ def test_doubts_get_a_warning(read, content, message):
 def test_faults_are_named(read, content, message):
     with pytest.raises(mp.DataError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("Survey, spring\n\nsex,smoker\nm,yes\nf,no\nm,no\n", ["sex", "smoker"]),
+        ("By,me\nDate,today\n\nsex,age\nm,1\nf,2\nm,3\n", ["sex", "age"]),
+        ("Survey\n\nanswer\nyes\nno\nyes\n", ["answer"]),
+        ("age,\n31,m\n45,f\n31,f\n", ["age", "x2"]),
+    ],
+)
+def test_a_guessed_header_gets_a_warning(read, content, names):
+    with pytest.warns(mp.MLRWarning, match=r"taken for the header.*skiprows="):
+        table = read(content)
+    assert (list(table.columns), len(table)) == (names, 3)
 
 
 def test_whole_numbers_are_integers_however_they_are_written(read):

@@ -101,7 +101,13 @@ def test_the_order_of_categories_does_not_change_a_score():
 
 def test_dates_are_labels():
     table = pd.DataFrame({"day": [datetime.date(2024, 1, day) for day in (1, 2, 2)]})
-    assert learn(table).variables[0].states == ("2024-01-01", "2024-01-02")
+    d, day = learn(table), datetime.date(2024, 1, 2)
+    assert d.variables[0].states == ("2024-01-01", "2024-01-02")
+    assert d == learn(table.astype("datetime64[s]"))
+    assert d.prob({"day": day}) == d.prob({"day": pd.Timestamp(day)}) > 0.5
+    assert d.compile().impute(pl.DataFrame({"day": [day, None]})).day.tolist() == [day, day]
+    stamps = pd.DataFrame({"day": pd.to_datetime([day, None])})
+    assert d.compile().impute(stamps).day.tolist() == [pd.Timestamp(day)] * 2
 
 
 def test_impute_leaves_foreign_columns_and_unseen_labels_alone():
@@ -162,6 +168,7 @@ def test_a_count_gives_bins_of_equal_weight_to_numeric_columns_only():
         ({"a": [None, None], "b": [1, 2]}, {}, "'a' has only missing.*states="),
         (FRAME, {"weights": [1]}, "20 rows"),
         (FRAME, {"weights": [1] * 19 + [-1]}, "position 19"),
+        (FRAME[::-1], {"weights": pd.Series(range(20))}, "another order"),
         (FRAME, {"weights": [0] * 20}, "more than 0"),
         (FRAME, {"bins": {"x1": 2}}, "'x1' cannot be binned"),
         (FRAME, {"bins": {"x44": 2}}, "Did you mean 'x4'"),
