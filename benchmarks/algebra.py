@@ -38,12 +38,9 @@ def products() -> list[list]:
         "SymPy `ring`": list(map(sympy.ring(NAMES, sympy.ZZ)[0].from_dict, powers)),
         "python-flint": list(map(flint.fmpz_mpoly_ctx.get(NAMES, "lex").from_dict, powers)),
     }
+    time, *times = common.in_turns([partial(mul, *pair) for pair in (ours, *peers.values())], 5)
     assert mul(*ours).identical(mp.Polynomial.from_terms(as_pairs(mul(*peers["qubovert"])), NAMES))
-    time = common.seconds(partial(mul, *ours), 9)
-    return [
-        ["700 × 700 terms", time, name, common.seconds(partial(mul, *pair), 3)]
-        for name, pair in peers.items()
-    ]
+    return [["700 × 700 terms", time, *peer] for peer in zip(peers, times, strict=True)]
 
 
 def built_in_sum() -> list:
@@ -74,14 +71,14 @@ def growth(count: int) -> list:
 
 def main() -> None:
     common.print_machine()
+    header = ["Terms", "`from_terms`", "`marginalize`"]
+    common.print_table("Microseconds per term", header, map(growth, (5000, 50_000)))
     mined = [mining(name, supports[0]) for name, supports in common.SUPPORTS.items()]
     common.print_table(
         "Algebra and mining",
         ["Work", "Ours, s", "Peer", "Peer, s", "Ratio"],
         ([*row, row[3] / row[1]] for row in [*products(), *mined]),
     )
-    header = ["Terms", "`from_terms`", "`marginalize`"]
-    common.print_table("Microseconds per term", header, map(growth, (5000, 50_000)))
     header = ["Work", "Ours, s", "Peer", "Peer, s"]
     common.print_table("Adding one term at a time (takes minutes)", header, [built_in_sum()])
 

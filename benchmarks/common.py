@@ -131,3 +131,8 @@ def extra_megabytes(work: Callable[[], Any]) -> tuple[float, float]:
     before = read("VmRSS:")
     work()
     return read("VmHWM:") - before, read("VmHWM:")
+
+
+def in_turns(works: Sequence[Callable[[], Any]], rounds: int = 7) -> list[float]:
+    """The best time of each. Taking turns keeps a busy moment of the machine from favouring one."""
+    return np.min([[timed(work)[0] for work in works] for _ in range(rounds)], axis=0).tolist()

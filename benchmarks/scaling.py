@@ -26,23 +26,24 @@ def model(form: str, n_terms: int) -> mp.Distribution:
     return mp.Polynomial.from_terms(terms, VARIABLES).normalize()
 
 
-def score_time(d: mp.Distribution, backend: str, n_rows: int, threads: int = 1) -> float:
+def scoring(d: mp.Distribution, backend: str, n_rows: int, threads: int = 1):
     ev = d.compile(backend, threads=threads)
-    return common.seconds(partial(ev.log_prob, ev.encode(common.synthetic(n_rows))))
+    return partial(ev.log_prob, ev.encode(common.synthetic(n_rows)))
 
 
 def scaling(form: str, backend: str, n_terms: int) -> list:
     small, large = model(form, n_terms), model(form, 10 * n_terms)
     rows = 100_000 if backend == "numba" else 10_000
-    base, one = score_time(small, backend, rows), score_time(large, backend, rows)
+    cases = [(small, rows, 1), (small, 10 * rows, 1), (large, rows, 1), (large, rows, 2)]
+    base, longer, one, two = common.in_turns([scoring(d, backend, *rest) for d, *rest in cases])
     table = pd.DataFrame(common.synthetic(5_000_000), columns=[v.name for v in VARIABLES])
     extra, _ = common.extra_megabytes(partial(small.compile(backend).log_prob, table))
     return [
         f"{n_terms:,} {form}",
         backend,
-        score_time(small, backend, 10 * rows) / base,
+        longer / base,
         one / base,
-        one / score_time(large, backend, rows, threads=2),
+        one / two,
         extra - 8 * len(table) / 1e6,
     ]
 

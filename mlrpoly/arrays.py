@@ -1,8 +1,10 @@
-"""Names for the array types, and the blocking that keeps temporary arrays small."""
+"""Names for the array types, and the tools that keep large allocations cheap."""
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,3 +29,15 @@ def blocks(length: int, width: int = 1, cells: int = 2**16) -> Iterator[slice]:
 def code_type(most_states: int) -> np.dtype[Any]:
     """The smallest type that holds the codes of a variable with this many states."""
     return np.min_scalar_type(-most_states - 1)
+
+
+@contextmanager
+def bulk_allocation() -> Iterator[None]:
+    """Pause the cycle collector, which would scan a growing heap of terms again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

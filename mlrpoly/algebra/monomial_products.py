@@ -12,7 +12,7 @@ import numpy as np
 from mlrpoly import limits
 from mlrpoly.algebra.coefficients import EXACT, Coefficient, common_denominator, plus, times
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Array, blocks
+from mlrpoly.arrays import Array, blocks, bulk_allocation
 
 Sum: TypeAlias = dict[tuple[int, ...], Coefficient]
 
@@ -115,6 +115,7 @@ class _Masks:
         return zip(*(bytes(c) if c.itemsize == 1 else c.tolist() for c in columns), strict=True)
 
 
+@bulk_allocation()
 def _by_masks(
     layout: _Masks, left: Sum, right: Sum, arrays: tuple[Array, Array, int | None], most: int | None
 ) -> Sum:

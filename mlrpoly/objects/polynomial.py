@@ -23,7 +23,7 @@ from mlrpoly.algebra.fingerprint import fingerprint, function_hash
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Label, Variable, code_of, is_boolean
-from mlrpoly.arrays import Array
+from mlrpoly.arrays import Array, bulk_allocation
 from mlrpoly.checks import check_amount, check_choice, check_count
 from mlrpoly.deadline import Deadline
 from mlrpoly.errors import (
@@ -116,8 +116,9 @@ class Polynomial(HasTerms):
             scope = declared_scope(keys)
         else:
             scope = declared_scope(variables)
-        coded = [(as_coefficient(value), located(scope, factors)) for value, factors in pairs]
-        return Polynomial._of(labelled.from_labels(scope, coded))
+        with bulk_allocation():
+            coded = [(as_coefficient(value), located(scope, factors)) for value, factors in pairs]
+            return Polynomial._of(labelled.from_labels(scope, coded))
 
     # What it is
 

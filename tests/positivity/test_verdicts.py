@@ -117,7 +117,7 @@ def test_wide_factored_terms_are_not_expanded():
     "make",
     [
         lambda: mp.from_cnf(pigeonhole(14)),
-        lambda: random_polynomial(0, 200, 3000, degrees=(3,)) + 40_000,
+        lambda: random_polynomial(0, 200, 3000, degrees=(3,)) + 19_000,  # the minimum is near 5,000
     ],
 )
 def test_a_spent_timeout_gives_no_verdict(make):
