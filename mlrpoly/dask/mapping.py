@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-import dask
 import pandas as pd
 
 from mlrpoly import Distribution, Evaluator
@@ -29,7 +28,7 @@ def _map(model: Distribution | Evaluator, table: Any, query: _Query) -> Any:
     job = partial(query, evaluator)
     # On no rows, the query gives the types of its result, and refuses a foreign column at once.
     meta = job(table._meta, 0)
-    return table.map_partitions(_apply, dask.delayed([job], traverse=False)[0], meta=meta)
+    return table.map_partitions(_apply, job, meta=meta)
 
 
 def log_prob(model: Distribution | Evaluator, table: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -96,10 +97,10 @@ def _from_polars(column: Any) -> Any:
     if kind in ("Enum", "Categorical", "String"):
         texts = column.cast(str)
         states = column.dtype.categories if kind == "Enum" else texts.drop_nulls().unique().sort()
-        numbers = range(len(states))
-        codes = texts.replace_strict(states, numbers, default=-1, return_dtype=int).fill_null(-1)
+        numbers, integer = range(len(states)), sys.modules["polars"].Int64
+        codes = texts.replace_strict(states, numbers, default=-1, return_dtype=integer)
         cells = pd.Categorical.from_codes(
-            codes.to_numpy(), states.to_list(), ordered=kind == "Enum"
+            codes.fill_null(-1).to_numpy(), states.to_list(), ordered=kind == "Enum"
         )
         # Only an Enum declares its states; the others are plain text, like pandas' own.
         return cells if kind == "Enum" else _column(np.asarray(cells, object))
