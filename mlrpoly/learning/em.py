@@ -12,7 +12,7 @@ from mlrpoly.inference.products import one_hot
 from mlrpoly.learning.expectation import Components, Counts, Rows
 from mlrpoly.learning.sample import Sample
 
-# Chosen on rows held out of the training rows of benchmarks/accuracy.py.
+# Checked on rows held out of the training rows of benchmarks/accuracy.py.
 _SEED_SHARE = 0.25  # of a new term's factors that comes from its seed row
 _LEAST_STEPS, _MOST_STEPS = 8, 300
 _EMPTY = 1e-3  # rows; a term that explains less is dropped

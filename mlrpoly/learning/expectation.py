@@ -13,7 +13,7 @@ from mlrpoly.inference.products import one_hot
 from mlrpoly.learning.sample import Sample, distinct_rows
 from mlrpoly.threads import has_numba, numba_threads
 
-# Tuned with benchmarks/learning.py.
+# benchmarks/learning.py measures their effect.
 _GROUP_STATES = 36
 _KERNEL_WORK = 2**20  # rows times columns times terms, from which compiling is worth its time
 

@@ -27,7 +27,7 @@ from mlrpoly.threads import map_threads
 TUNING_ROWS = 30_000
 """Distinct rows on which settings are chosen and runs start. More only add some passes."""
 
-# Chosen on rows held out of the training rows of benchmarks/accuracy.py.
+# Checked on rows held out of the training rows of benchmarks/accuracy.py.
 _TOLERANCE = 3e-4
 _PASSES = 8
 _ALIKE = 0.02  # squared distance between the roots of two terms' factors, below which they merge

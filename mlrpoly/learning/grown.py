@@ -21,7 +21,7 @@ from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, Exact, Factored, Grown
 from mlrpoly.report import Curve, Report
 
-# Chosen on rows held out of the training rows of benchmarks/accuracy.py.
+# Checked on rows held out of the training rows of benchmarks/accuracy.py.
 _TEACHER = Factored(max_terms=1024)
 _DRAWS_PER_TERM = 25
 _LEAST_DRAWS, _DRAWN_CELLS = 30_000, 2**22

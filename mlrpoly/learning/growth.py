@@ -20,7 +20,7 @@ from mlrpoly.arrays import Array, Floats, Integers
 from mlrpoly.learning.expectation import Rows
 from mlrpoly.learning.sample import Sample
 
-# Chosen on rows held out of the training rows of benchmarks/accuracy.py.
+# Checked on rows held out of the training rows of benchmarks/accuracy.py.
 ROUNDS = 60
 _GROWTH = 0.4  # of the terms, added in one round
 _TURNOVER = 0.08  # of the terms, replaced in one round once there is no room for more

@@ -18,7 +18,7 @@ from mlrpoly.learning.settings import Factored
 from mlrpoly.report import Curve
 from mlrpoly.threads import map_threads
 
-# Chosen on rows held out of the training rows of benchmarks/accuracy.py.
+# Checked on rows held out of the training rows of benchmarks/accuracy.py.
 _TEMPERATURES = (1.0, 1.25, 1.6, 2.0, 2.5, 3.2)
 _SMOOTHINGS = tuple(2.0**power for power in range(-8, 10))
 _BLENDS = (0.01, 0.2, 1.0)
@@ -115,7 +115,6 @@ class Tuner:
         )
         self.first = _nearest(self.sizes, math.sqrt(len(sample)))
         self.smoothing = _nearest(self.smoothings, 2 * sample.unit)
-        self.scores: dict[tuple[int, int], float] = {}
         self.trials: dict[tuple[int, int], Trial] = {}
 
     def _restarts(self, size: int, most: int) -> int:
@@ -139,7 +138,8 @@ class Tuner:
             if best == heat:
                 break
             heat = best
-        trial, tried = self.trials[size, heat], sorted(self.scores.items())
+        trial = self.trials[size, heat]
+        tried = sorted((place, found.score) for place, found in self.trials.items())
         by_size = dict(sorted(((self.sizes[s], v) for (s, _), v in tried), key=lambda p: p[::-1]))
         curves = {
             "size": tuple(sorted(by_size.items())),
@@ -156,11 +156,10 @@ class Tuner:
         )
 
     def _score(self, size: int, heat: int) -> float:
-        if (size, heat) not in self.scores:
-            trial = self.trials[size, heat] = self._trial(self.sizes[size], self.temperatures[heat])
-            self.scores[size, heat] = trial.score
+        if (size, heat) not in self.trials:
+            self.trials[size, heat] = self._trial(self.sizes[size], self.temperatures[heat])
             self.progress.step()
-        return self.scores[size, heat]
+        return self.trials[size, heat].score
 
     def _trial(self, size: int, temperature: float) -> Trial:
         restarts = min(_TRIAL_RESTARTS, self._restarts(size, _TRIAL_RESTARTS))
