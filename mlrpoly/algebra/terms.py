@@ -63,6 +63,10 @@ class Terms(ABC, Generic[Key]):
         empty: Any = ()
         return cls(scope, {empty: value} if value else {})
 
+    def only(self, key: Key) -> Self:
+        """One of the terms, on the same scope."""
+        return type(self)(self.scope, {key: self.coefficients[key]})
+
     @abstractmethod
     def factors(self, key: Key) -> Iterable[Factor]:
         """A term as a product of linear forms."""

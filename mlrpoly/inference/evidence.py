@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from mlrpoly.algebra.coefficients import as_coefficient, is_negative, times
+from mlrpoly.algebra.coefficients import as_coefficient, exact, is_negative, times
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import Likelihood
 from mlrpoly.algebra.variables import (
@@ -73,6 +73,10 @@ class Evidence:
             weights[position] = row
         fixed = {place: code for place, code in fixed.items() if weights[place] == {code: 1}}
         return Evidence(fixed, {place: row for place, row in weights.items() if place not in fixed})
+
+
+def exact_weights(weights: Mapping[int, Likelihood]) -> dict[int, Likelihood]:
+    return {place: {code: exact(w) for code, w in row.items()} for place, row in weights.items()}
 
 
 def is_missing(value: object) -> bool:

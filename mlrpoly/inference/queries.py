@@ -18,7 +18,6 @@ from mlrpoly.algebra.coefficients import (
     Coefficient,
     add_all,
     divide,
-    exact,
     is_negative,
     is_symbolic,
     log_abs,
@@ -30,7 +29,7 @@ from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks, code_type
 from mlrpoly.errors import ArgumentError, ZeroProbabilityError, listing
-from mlrpoly.inference.evidence import Evidence
+from mlrpoly.inference.evidence import Evidence, exact_weights
 from mlrpoly.inference.passes import all_marginals, restricted
 from mlrpoly.inference.scorer import Mixture
 from mlrpoly.threads import has_numba
@@ -171,8 +170,7 @@ class Queries:
         """An engine on the whole scope that has absorbed the soft part of possible evidence."""
         if _has_symbols(given):
             raise ArgumentError("This needs numbers, but a likelihood is symbolic.")
-        if self.own_engine.log_weight(given) == -math.inf:
-            raise impossible(self.scope, given)
+        _check_possible(self.own_engine, given)
         if not given.weighted:
             return self.own_engine
         return Queries(self.conditioned(Evidence({}, given.weighted))).engine("numpy")
@@ -230,17 +228,20 @@ class Queries:
 def term_shares(engine: Engine, given: Evidence) -> Floats:
     """The part of the evidence's probability that each term carries; below 0 where the term is."""
     scorer, weights = engine.scorer, given.weights()
-    if engine.log_weight(given) == -math.inf:
-        raise impossible(engine.scope, given)
+    _check_possible(engine, given)
     if isinstance(scorer, Mixture):
         logs = scorer.weighted_term_logs(weights)
         shares: Floats = np.exp(logs - np.logaddexp.reduce(logs))
         return shares
-    exact_weights = {p: {c: exact(w) for c, w in row.items()} for p, row in weights.items()}
-    form, pairs = type(engine.terms), engine.terms.coefficients.items()
-    parts = [form(engine.scope, dict([pair])).exact().total(exact_weights) for pair in pairs]
+    terms, weights = engine.terms, exact_weights(weights)
+    parts = [terms.only(key).exact().total(weights) for key in terms.coefficients]
     whole = sum(parts)
     return np.array([float(min(max(divide(part, whole), -1e308), 1e308)) for part in parts])
+
+
+def _check_possible(engine: Engine, given: Evidence) -> None:
+    if engine.log_weight(given) == -math.inf:
+        raise impossible(engine.scope, given)
 
 
 def _has_symbols(evidence: Evidence) -> bool:

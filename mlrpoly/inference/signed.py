@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import Coefficient, add_all, exact, is_negative, log_abs
+from mlrpoly.algebra.coefficients import Coefficient, add_all, is_negative, log_abs
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.terms import AnyTerms, Likelihood
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks
+from mlrpoly.inference.evidence import exact_weights
 from mlrpoly.inference.scorer import (
     CANCELLATION,
     TINY,
@@ -64,9 +65,8 @@ class Difference(Scorer):
         return logs
 
     def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
-        exact_weights = {p: {c: exact(w) for c, w in row.items()} for p, row in weights.items()}
         # Below 0 only within the tolerance that `normalize` was given.
-        return log_abs(max(0, self.terms.total(exact_weights)))
+        return log_abs(max(0, self.terms.total(exact_weights(weights))))
 
     def neighbours(self, codes: Codes) -> Neighbours:
         parts = [(sign, part.neighbours(codes)) for sign, part in self.parts.items()]

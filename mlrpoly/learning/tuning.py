@@ -169,6 +169,7 @@ class Tuner:
             runs = run_restarts(rows, priors, base, _TRIAL_TOLERANCE, self.rng, self.progress)
             fits.append([(run.counts, priors.similar(run.counts)) for run in runs])
         weights = np.concatenate([test.sample.weights for *_, test in self.splits])
+        shares = weights / weights.sum()
         tried: dict[tuple[int, int], tuple[float, float]] = {}  # the average's score, and one run's
 
         def settings(smoothing: int, blend: int) -> Choices:
@@ -182,7 +183,7 @@ class Tuner:
                 [test.log_likelihoods(choices.components(priors, *run)) for run in runs]
                 for (_, priors, test), runs in zip(self.splits, fits, strict=True)
             ]
-            runs_by_rows, shares = np.hstack(logs), weights / weights.sum()
+            runs_by_rows = np.hstack(logs)
             together = float(np.logaddexp.reduce(runs_by_rows) @ shares) - math.log(restarts)
             tried[smoothing, blend] = together, float(runs_by_rows.mean(axis=0) @ shares)
             return together

@@ -258,10 +258,10 @@ class Evaluator:
         random = generator(rng) if method == "sample" else None
         table, engine = self._table(rows), self._engine
         codes = np.array(self._codes(table, slice(None)))
-        gaps = (codes == MISSING).any(axis=1)
+        incomplete = np.flatnonzero((codes == MISSING).any(axis=1))
         impossible_rows = np.zeros(len(codes), bool)
-        for part in blocks(int(gaps.sum()), 2 * engine.scope.offsets[-1], _CHUNK_CELLS):
-            chosen = np.flatnonzero(gaps)[part]
+        for part in blocks(len(incomplete), 2 * engine.scope.offsets[-1], _CHUNK_CELLS):
+            chosen = incomplete[part]
             impossible_rows[chosen] = engine.log_prob(codes[chosen]) == -np.inf
             chosen = chosen[~impossible_rows[chosen]]
             block = codes[chosen]
@@ -284,8 +284,8 @@ class Evaluator:
         check_count("top", top)
         shares, terms = term_shares(self._engine, self._evidence(evidence)), self._engine.terms
         order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)][:top]
-        pairs = list(terms.coefficients.items())
-        singles = [Polynomial._of(type(terms)(terms.scope, dict([pairs[n]]))) for n in order]
+        keys = list(terms.coefficients)
+        singles = [Polynomial._of(terms.only(keys[place])) for place in order]
         return pd.DataFrame({"share": shares[order], "term": pd.Series(singles, dtype=object)})
 
 
