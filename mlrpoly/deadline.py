@@ -26,6 +26,9 @@ class Deadline:
     def remaining(self) -> float:
         return max(0.0, self._end - time.monotonic())
 
+    def expire(self) -> None:
+        self._end = -math.inf
+
     def check(self) -> None:
         if time.monotonic() >= self._end:
             raise OutOfTime

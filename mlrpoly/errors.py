@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -60,14 +61,20 @@ class LimitError(MLRError, RuntimeError):
         self.best = best
 
 
+def warn(message: str) -> None:
+    """An `MLRWarning` that points at the caller's line, however deep in the package it arises."""
+    depth, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "mlrpoly":
+        depth, frame = depth + 1, frame.f_back
+    warnings.warn(message, MLRWarning, stacklevel=depth)
+
+
 def warn_of_impossible(rows: Any, outcome: str) -> None:
     """One warning for a batch, given an array that is true for each row that is impossible."""
     if count := int(rows.sum()):
-        warnings.warn(
+        warn(
             f"{count:,} of {len(rows):,} rows condition on evidence of probability 0, and "
-            f"{outcome}. The first is at position {int(rows.argmax())}.",
-            MLRWarning,
-            stacklevel=3,
+            f"{outcome}. The first is at position {int(rows.argmax())}."
         )
 
 

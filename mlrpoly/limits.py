@@ -56,6 +56,9 @@ UNPACKED_RATIO = 100
 SYMBOLIC_DEGREE = 10_000
 """The product of nested exponents in a saved symbolic coefficient."""
 
+ROOT_PRODUCTS = 2**12
+"""Products of roots of sums, such as sqrt(1 + t), in one step of comparing coefficients."""
+
 NESTING = 50
 """Depth of parentheses in a text, and of a saved symbolic coefficient."""
 

@@ -7,6 +7,7 @@ so the rest of the network is one factored term. Only the cover is enumerated.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,16 @@ from mlrpoly.algebra.terms import Factor
 from mlrpoly.algebra.variables import Variable, code_of
 from mlrpoly.arrays import Floats
 from mlrpoly.checks import check_count
-from mlrpoly.errors import ArgumentError, DataError, LimitError, NotADistributionError, brief
+from mlrpoly.errors import (
+    ArgumentError,
+    DataError,
+    LimitError,
+    NotADistributionError,
+    brief,
+    listing,
+)
 from mlrpoly.objects.distribution import Distribution
+from mlrpoly.threads import in_new_thread
 
 _ROUNDING = 0.02  # how far from 1 a row of a published table may sum
 _SECONDS = 2.0  # for the search for a light cover
@@ -57,20 +66,34 @@ def _read(network: Any) -> Iterator[_Table]:
     if hasattr(network, "cpt") and hasattr(network, "topologicalOrder"):
         for table in map(network.cpt, sorted(network.nodes())):
             variables = [Variable(v.name(), v.labels()) for v in table.variablesSequence()]
-            yield _Table(variables, table.toarray().T)
+            # Not toarray, which leaves the tables of noisy-OR and other gates uninitialised.
+            yield _Table(variables, np.array(table.tolist(), float).T)
     elif hasattr(network, "get_cpds") and all(hasattr(t, "values") for t in network.get_cpds()):
         tables = {table.variable: table for table in network.get_cpds()}
         for node in network.nodes():
             table = tables.get(node)
             if table is None or set(table.variables[1:]) != set(network.predecessors(node)):
                 raise DataError(f"{node!r} has no table given its parents. Add it with add_cpds.")
-            variables = [Variable(str(name), table.state_names[name]) for name in table.variables]
-            yield _Table(variables, np.asarray(table.values, float))
+            variables = [_pgmpy_variable(name, table, tables) for name in table.variables]
+            values = np.asarray(table.values, float)
+            if values.shape != tuple(len(variable.states) for variable in variables):
+                raise DataError(
+                    f"The table of {node!r} has the shape {values.shape}, which does not fit the "
+                    f"states of {listing(table.variables)}. Mend it, and run check_model."
+                )
+            yield _Table(variables, values)
     else:
         raise ArgumentError(
             f"Give a pyAgrum BayesNet or a pgmpy DiscreteBayesianNetwork, not {brief(network)}. "
             "Read a file with pyagrum.loadBN or pgmpy's BIFReader."
         )
+
+
+def _pgmpy_variable(name: Any, table: Any, tables: dict[Any, Any]) -> Variable:
+    """With the states that a table names; otherwise with those of the variable's own table."""
+    own = tables.get(name, table)
+    count = own.get_cardinality([name])[name]
+    return Variable(str(name), (own.state_names | table.state_names).get(name, range(count)))
 
 
 def _checked(scope: Scope, table: _Table) -> tuple[list[int], Floats]:
@@ -96,13 +119,15 @@ def _light_cover(scope: Scope, families: list[list[int]]) -> list[int]:
     if not families:
         return []
     members = incidence_matrix([tuple(family) for family in families], len(scope))
-    found = optimize.milp(
+    solve = partial(
+        optimize.milp,
         -np.log(scope.sizes),
         constraints=optimize.LinearConstraint(members, ub=1),
         integrality=np.ones(len(scope)),
         bounds=(0, 1),
         options={"time_limit": _SECONDS},
     )
+    found = in_new_thread(solve)
     return [p for p in range(len(scope)) if found.x is None or found.x[p] < 0.5]
 
 

@@ -1,6 +1,7 @@
 """scikit-learn estimators. They take text columns and missing cells as they are.
 
-A label that `fit` never saw is treated as missing, so a fold may lack a category.
+A label that `fit` never saw is treated as missing, and a column that it saw empty is left out of
+the model, so a fold may lack a category or a whole column.
 """
 
 from __future__ import annotations
@@ -15,7 +16,8 @@ from mlrpoly import Distribution, Evaluator, learn
 from mlrpoly.arrays import Array, Floats
 from mlrpoly.checks import check_choice
 from mlrpoly.errors import DataError, missing_extra
-from mlrpoly.tables.frames import as_frame
+from mlrpoly.learning.learn import by_name
+from mlrpoly.tables.frames import as_frame, factorize
 
 try:
     from sklearn import base, utils
@@ -27,9 +29,9 @@ __all__ = ["MLRClassifier", "MLRDensity", "MLRImputer"]
 
 
 def _seed(random_state: Any) -> Any:
-    if random_state is None or isinstance(random_state, Integral | np.random.Generator):
+    if isinstance(random_state, Integral | np.random.Generator):
         return random_state
-    return utils.check_random_state(random_state).randint(2**31)
+    return utils.check_random_state(random_state).randint(2**31 - 1)  # None follows np.random.seed
 
 
 class _Estimator(base.BaseEstimator):
@@ -65,20 +67,33 @@ class _Estimator(base.BaseEstimator):
         validation.validate_data(self, X, reset=fitting, skip_check_array=True)
         frame = as_frame(X)
         if fitting:
+            self._columns = list(frame.columns)
             return frame
-        names = [variable.name for variable in self.distribution_.variables]
-        return frame.set_axis(names[: frame.shape[1]], axis=1)
+        return frame.set_axis(self._names(), axis=1)
+
+    def _names(self) -> list[str]:
+        """Of the training columns. An estimator that version 0.1.0 pickled left none out."""
+        variables = self.distribution_.variables[: self.n_features_in_]
+        return getattr(self, "_columns", [variable.name for variable in variables])
 
     def _learn(self, frame: pd.DataFrame, weights: Any, target_states: Any = None) -> Self:
         weights = None if weights is None else np.asarray(weights)  # by position, as is usual here
         if weights is not None and not weights.any():
             raise DataError("Every sample weight is zero. Give at least one row a weight above 0.")
+        states, bins = by_name({**(self.states or {}), **(target_states or {})}), by_name(self.bins)
+        counted = (
+            frame if weights is None or weights.shape != (len(frame),) else frame[weights != 0]
+        )
+        empty = [n for n, column in counted.items() if n not in states and not factorize(column)[1]]
+        if len(empty) < frame.shape[1]:
+            frame = frame.drop(columns=empty)
+            bins = {n: bins[n] for n in bins if n not in empty} if isinstance(bins, dict) else bins
         self.distribution_ = learn(
             frame,
             terms=self.terms,
             coefficients=self.coefficients,
-            states={**(self.states or {}), **(target_states or {})},
-            bins=self.bins,
+            states=states,
+            bins=bins,
             weights=weights,
             rng=_seed(self.random_state),
             progress=False,
@@ -87,13 +102,15 @@ class _Estimator(base.BaseEstimator):
 
     @property
     def _evaluator(self) -> Evaluator:
-        return self.distribution_.compile(unknown="sum-out")  # the distribution keeps its engine
+        # Cheap, since the distribution keeps its engine.
+        return self.distribution_.compile(extra="ignore", unknown="sum-out")
 
 
 class MLRDensity(base.DensityMixin, _Estimator):
     """The joint distribution of the columns. The arguments are those of `mlrpoly.learn`."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the distribution of the rows."""
         return self._learn(self._frame(X, fitting=True), sample_weight)
 
     def score_samples(self, X: Any) -> Floats:
@@ -106,8 +123,10 @@ class MLRDensity(base.DensityMixin, _Estimator):
         return float(np.average(self.score_samples(X), weights=sample_weight))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> pd.DataFrame:
+        """Draw rows."""
         validation.check_is_fitted(self, "distribution_")
-        return self.distribution_.sample(n_samples, rng=_seed(random_state))
+        drawn = self.distribution_.sample(n_samples, rng=_seed(random_state))
+        return drawn.reindex(columns=self._names())
 
 
 class MLRClassifier(base.ClassifierMixin, _Estimator):
@@ -118,6 +137,7 @@ class MLRClassifier(base.ClassifierMixin, _Estimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the joint distribution."""
         frame, name = self._frame(X, fitting=True), getattr(y, "name", None)
         if y is None:
             raise DataError("MLRClassifier requires y to be passed, but the target y is None.")
@@ -137,10 +157,12 @@ class MLRClassifier(base.ClassifierMixin, _Estimator):
         return np.array(self._evaluator.predict_proba(frame, self.distribution_.variables[-1]))
 
     def predict_log_proba(self, X: Any) -> Floats:
+        """The logs of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
@@ -164,10 +186,12 @@ class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
         self.method = method
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the distribution of the rows."""
         check_choice("method", self.method, "mode", "sample")
         return self._learn(self._frame(X, fitting=True), sample_weight)
 
     def transform(self, X: Any) -> pd.DataFrame | Array:
+        """The rows with their gaps filled."""
         frame = self._frame(X)
         filled = self._evaluator.impute(frame, self.method, rng=_seed(self.random_state))
         if isinstance(X, pd.DataFrame):

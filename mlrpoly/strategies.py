@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from mlrpoly import Distribution, Polynomial, Variable, product
-from mlrpoly.algebra.variables import Label
+from mlrpoly.algebra.labels import Label
 from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, declared_scope

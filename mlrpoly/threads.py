@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def has_numba() -> bool:
-    return find_spec("numba") is not None
+def in_new_thread(task: Callable[[], Result], cancel: Callable[[], None] = lambda: None) -> Result:
+    """A solver's call, kept off the caller's thread. After Ctrl-C, `cancel` is called.
 
-
-def numba_threads() -> int:
-    """What `NUMBA_NUM_THREADS` asks for; by default, every core."""
-    import numba
-
-    # Not get_num_threads, which would start Numba's own pool of threads.
-    return int(vars(numba.config)["NUMBA_NUM_THREADS"])
+    On the main thread, PySAT takes over the signal of Ctrl-C and never gives it back. HiGHS keeps
+    a pool of workers for each calling thread, and a forked child would wait for them for ever.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(task).result()
+        except BaseException:
+            cancel()
+            raise
 
 
 def map_threads(

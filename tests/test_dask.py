@@ -1,6 +1,10 @@
+import datetime
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 
@@ -101,3 +105,29 @@ def test_faults_are_named(table):
         mlrpoly.dask.learn(frame, terms=mp.Grown())
     with pytest.raises(mp.VariableError, match='extra="ignore"'):
         mlrpoly.dask.log_prob(mp.learn(table[["v1"]]), frame)
+
+
+def test_a_seeded_draw_is_the_same_however_it_is_reached(table):
+    d, frame = mp.learn(table, terms=QUICK), dd.from_pandas(table, npartitions=4)
+    drawn = mlrpoly.dask.impute(d, frame, "sample", rng=0)
+    whole = drawn.compute()
+    for part in (drawn.partitions[2].compute(), drawn.tail(50), drawn.loc[1600:1700].compute()):
+        pd.testing.assert_frame_equal(part, whole.loc[part.index])
+
+
+@pytest.mark.parametrize("name", ["v0", "v1"])
+@pytest.mark.parametrize("empty", [np.nan, None])
+def test_an_empty_column_has_the_type_that_meta_says(table, name, empty):
+    frame = dd.from_pandas(table.assign(**{name: empty}), npartitions=2)
+    filled = mlrpoly.dask.impute(mp.learn(table, terms=QUICK), frame)
+    assert filled.compute().dtypes.equals(filled.dtypes)
+    assert set(filled.compute()[name]) <= set(table[name].dropna())
+
+
+def test_a_parquet_file_with_dates(tmp_path):
+    days = [datetime.date(2024, 1, 1), None, datetime.date(2024, 1, 2)] * 9
+    pq.write_table(pa.table({"day": days, "n": [1, 1, 2] * 9}), tmp_path / "days.parquet")
+    frame = dd.read_parquet(tmp_path / "days.parquet")
+    d = mlrpoly.dask.learn(frame, terms=QUICK)
+    assert set(d.sample(99, rng=0).day) == {days[0], days[2]}
+    assert mlrpoly.dask.impute(d, frame).compute().day.tolist() == [*days[:1] * 2, days[2]] * 9

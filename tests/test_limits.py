@@ -35,6 +35,8 @@ for call in {calls!r}:
 """
 CALLS = [
     "sum(xs[:1500]) * sum(xs[1500:])",
+    "sum(xs) ** 2",
+    "mp.product([sum(xs)]) ** 2",
     "sum(xs[:200]) ** 50",
     "(2 + xs[0]) ** 10**12",
     "mp.product([1 + x for x in xs]).expand()",

@@ -76,3 +76,23 @@ def test_faults_are_named():
         mp.from_bayes_net(two_nodes([[0.5, 0.1], [0.2, 0.9]]))
     with pytest.raises(mp.ArgumentError, match="loadBN"):
         mp.from_bayes_net("asia.bif")
+
+
+def test_gates_of_pyagrum():
+    network = gum.fastBN("a;b")
+    network.addNoisyOR(gum.LabelizedVariable("noisy", "", 2), 0.1)
+    network.addOR(gum.LabelizedVariable("either", "", 2))
+    for parent, weight in (("a", 0.7), ("b", 0.4)):
+        network.addWeightedArc(parent, "noisy", weight)
+        network.addArc(parent, "either")
+    d = mp.from_bayes_net(network)
+    assert d.prob({"either": "1"}, given={"a": "1", "b": "0"}) == pytest.approx(1)
+    for name, found in d.posteriors({"a": "1"}).items():
+        expected = gum.getPosterior(network, evs={"a": "1"}, target=name).tolist()
+        assert list(found.values()) == pytest.approx(expected)
+
+
+def test_a_table_may_leave_its_parents_states_to_the_parent():
+    network, names = two_nodes(None), {"wet": ["dry", "wet"]}
+    network.add_cpds(TabularCPD("wet", 2, [[0.1, 0.6], [0.9, 0.4]], ["rain"], [2], names))
+    assert mp.from_bayes_net(network).prob({"wet": "wet"}, {"rain": "yes"}) == pytest.approx(0.9)

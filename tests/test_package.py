@@ -1,10 +1,16 @@
 import ast
+import inspect
+import textwrap
+import tomllib
 
-import mlrpoly as mp
-from tests.support import PACKAGE, run_python
+import pytest
+from packaging.requirements import Requirement
+
+from tests.released.surface import public_objects
+from tests.support import PACKAGE, ROOT, random_model, run_python
 
 LAYERS = [
-    {"errors", "report", "limits", "checks", "arrays", "deadline", "files", "threads"},
+    {"errors", "report", "limits", "checks", "arrays", "deadline", "files", "threads", "backends"},
     {"algebra"},
     {"inference", "positivity", "tables", "formats"},
     {"objects"},
@@ -15,7 +21,7 @@ DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
 
 def imported_modules(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -57,9 +63,60 @@ except ImportError as error:
     assert b"[fast]" in run_python(code)
 
 
-def test_every_public_name_is_documented_in_its_code():
-    for name in mp.__all__:
-        assert getattr(mp, name).__doc__, name
+def test_every_public_name_has_a_docstring_of_its_own():
+    """Read from the source, since a dataclass makes one up, and a method inherits one."""
+    for name, thing in public_objects().items():
+        thing = thing.fget if isinstance(thing, property) else thing
+        if inspect.isclass(thing) or inspect.isroutine(thing):
+            [node] = ast.parse(textwrap.dedent(inspect.getsource(thing))).body
+            assert ast.get_docstring(node), name
+
+
+@pytest.mark.parametrize("fault", ["import", "switched off", "damaged cache", "full cache"])
+def test_numpy_answers_with_one_warning_where_numba_is_broken(fault, tmp_path):
+    environment, setup = {"NUMBA_CACHE_DIR": str(tmp_path)}, ""
+    query = "random_model('factored', 40).prob({'v0': 1})"
+    if fault == "import":
+        (tmp_path / "numba.py").write_text("raise ImportError('needs NumPy 1')", encoding="utf-8")
+        environment["PYTHONPATH"] = str(tmp_path)
+    elif fault == "switched off":
+        environment["NUMBA_DISABLE_JIT"] = "1"
+    elif fault == "damaged cache":
+        run_python(f"from tests.support import random_model; {query}", **environment)
+        for path in tmp_path.rglob("*.nb[ic]"):
+            path.write_bytes(path.read_bytes()[:40])
+    else:
+        setup = "import numba.core.caching as c; c.IndexDataCacheFile.save = lambda *_: open('/')"
+    code = f"""
+import warnings, numpy as np, mlrpoly as mp
+from tests.support import random_model, random_rows
+{setup}
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    print({query}, random_model("expanded", 99).compile().backend)
+    mp.learn(random_rows(3000), terms=mp.Factored(size=99, restarts=1, smoothing=1, temperature=1))
+print(sum(w.category is mp.MLRWarning for w in caught))
+"""
+    answer, backend, count = run_python(code, **environment).split()
+    assert float(answer) == pytest.approx(random_model("factored", 40).prob({"v0": 1}))
+    assert (backend, count) == (b"numpy", b"1")
+
+
+@pytest.mark.parametrize(
+    ("python", "system", "kernel", "required"),
+    [
+        ("3.14", "linux", "#1 SMP", True),
+        ("3.15", "linux", "#1 SMP", False),
+        ("3.12", "darwin", "Darwin Kernel Version 23.6.0", True),
+        ("3.13", "darwin", "Darwin Kernel Version 23.6.0", False),
+        ("3.13", "darwin", "Darwin Kernel Version 24.1.0", True),
+    ],
+)
+def test_cvxopt_is_required_only_where_it_has_a_wheel(python, system, kernel, required):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    [marker] = [r.marker for r in map(Requirement, project["dependencies"]) if r.name == "cvxopt"]
+    machine = {"sys_platform": system, "platform_machine": "arm64", "platform_version": kernel}
+    assert marker.evaluate({"python_version": python, **machine}) == required
 
 
 def test_a_missing_extra_gives_its_install_line():

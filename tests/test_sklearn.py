@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -60,3 +60,23 @@ def test_the_imputer_in_a_pipeline(data):
     assert MLRImputer(QUICK).fit_transform(table.to_numpy()).tolist() == filled.to_numpy().tolist()
     steps = MLRImputer(QUICK), OneHotEncoder(), LogisticRegression()
     assert make_pipeline(*steps).fit(table, table["copy"]).score(table, table["copy"]) == 1
+
+
+def test_a_column_that_is_empty_in_one_fold_is_left_out(data):
+    table, y = data
+    table = table.assign(late=np.where(table.index < 99, table.index % 7, np.nan))
+    model = MLRClassifier(QUICK, bins={"late": 2})
+    assert cross_val_score(model, table, y, cv=KFold(3), error_score="raise").min() > 0.97
+    assert np.isfinite(cross_val_score(MLRDensity(QUICK), table, cv=3, error_score="raise")).all()
+    filled = MLRImputer(QUICK).fit(table[99:]).transform(table)
+    assert filled.late.equals(table.late)
+    assert filled.noise.notna().all()
+
+
+def test_no_random_state_follows_numpys_seed(data):
+    def fitted(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        density = MLRDensity(QUICK, random_state=None).fit(data[0])
+        return density.distribution_, density.sample(9).to_numpy().tolist()
+
+    assert fitted(1) == fitted(1) != fitted(2)

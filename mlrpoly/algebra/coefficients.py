@@ -79,11 +79,31 @@ def is_symbolic(value: Coefficient) -> bool:
 
 
 def exact(value: Coefficient) -> Coefficient:
-    """The exact number that a float stores. Other coefficients are returned as they are."""
-    if type(value) not in ROUNDED:
+    """With each float as the exact number that it stores, also within a sum or a product."""
+    if type(value) in EXACT:
         return value
+    if is_symbolic(value):
+        return _settled(_exact_expression(value)) if has_floats(value) else value
     numerator, denominator = value.as_integer_ratio()
     return numerator if denominator == 1 else Fraction(numerator, denominator)
+
+
+def has_floats(value: Coefficient) -> bool:
+    if is_symbolic(value):
+        return bool(value.has(sys.modules["sympy"].Float))
+    return type(value) in ROUNDED
+
+
+def _exact_expression(value: Any) -> Any:
+    # A float stays in an exponent or an argument: SymPy would take exp(t/10) with the exact 0.1
+    # for a polynomial of degree 10^15 in exp(t/2^55).
+    if value.is_Float:
+        return sys.modules["sympy"].Rational(value)
+    if value.is_Pow and value.exp.is_Integer:
+        return _exact_expression(value.base) ** value.exp
+    return (
+        value.func(*map(_exact_expression, value.args)) if value.is_Add or value.is_Mul else value
+    )
 
 
 def rounded(value: Coefficient) -> float | Wide:
@@ -106,6 +126,11 @@ def is_negative(value: Coefficient) -> bool:
     if is_symbolic(value):
         return bool(value.is_negative)
     return bool((value.mantissa if type(value) is Wide else value) < 0)
+
+
+def is_nonnegative(value: Coefficient) -> bool:
+    """Whether a coefficient is known to be at least 0."""
+    return bool(value.is_nonnegative) if is_symbolic(value) else not is_negative(value)
 
 
 def log_abs(value: Coefficient) -> float:

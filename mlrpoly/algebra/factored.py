@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from mlrpoly import limits
 from mlrpoly.algebra.coefficients import Coefficient, add_all, multiply_all, plus, times
+from mlrpoly.algebra.counting import check_distinct_products
 from mlrpoly.algebra.expanded import Monomial, Monomials, one_hot
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import Absent, AnyTerms, Contraction, Factor, Terms
@@ -117,6 +118,7 @@ class Products(Terms[Product]):
 
     def multiply(self, other: Products, max_terms: int | None) -> Products:
         limits.check_pairs(len(self) * len(other), limits.SLOW_PAIRS, max_terms)
+        check_distinct_products(self.coefficients, other.coefficients, self.positions, max_terms)
         sizes = self.scope.sizes
         result: dict[Product, Coefficient] = {}
         weights = 0

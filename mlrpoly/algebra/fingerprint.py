@@ -8,61 +8,62 @@ with coefficients of b bits goes unseen with probability under (d + b)·2^-150.
 
 from __future__ import annotations
 
-import hashlib
-import math
-import random
-import secrets
-import sys
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
-from typing import Any
 
-from mlrpoly.algebra.coefficients import Coefficient, as_coefficient, is_symbolic, simplified
+import numpy as np
+
+from mlrpoly import limits
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.coefficients import as_coefficient, is_symbolic
 from mlrpoly.algebra.expanded import Monomials, one_hot
+from mlrpoly.algebra.labels import Label
+from mlrpoly.algebra.residues import Residue, draw, inverse, prime, residue
 from mlrpoly.algebra.terms import AnyTerms
-from mlrpoly.algebra.variables import Label, Variable
-from mlrpoly.algebra.wide import Wide
+from mlrpoly.algebra.variables import Variable
+from mlrpoly.arrays import Array, blocks
+from mlrpoly.deadline import NEVER, Deadline
 
-_SEED = secrets.token_bytes(32)
+_FEW_PAIRS = 100
 
 
-def fingerprint(terms: AnyTerms) -> int:
+def fingerprint(terms: AnyTerms) -> Residue:
     """A number that depends on the function alone, not on its terms, form or scope."""
     variables = terms.scope.variables
     return _value(terms, {position: _point(variables[position]) for position in terms.used()})
 
 
-def function_hash(terms: AnyTerms, mark: int) -> int:
+def function_hash(terms: AnyTerms, mark: Residue) -> int:
     """A hash for terms with the fingerprint `mark`. A constant hashes as its number does."""
     # A constant has the same value at the random point as at the first state of each variable.
     corner = {position: one_hot(terms.scope.sizes[position], 0) for position in terms.used()}
     if _value(terms, corner) == mark:
-        value = simplified(terms.exact().value_at({}))
+        value = terms.exact().value_at({})
+        value = as_coefficient(value.simplify()) if is_symbolic(value) else value
         if not is_symbolic(value):
             return hash(value)
     return hash(mark)
 
 
-def _value(terms: AnyTerms, point: Mapping[int, Sequence[int]]) -> int:
-    prime, total = _prime(), 0
+def _value(terms: AnyTerms, point: Mapping[int, Sequence[int]]) -> Residue:
+    modulus, total = prime(), 0
     for key, coefficient in terms.coefficients.items():
-        value = _residue(coefficient)
+        value = residue(coefficient)
         if isinstance(terms, Monomials):
             for position, code in map(terms.scope.locate, key):
-                value = value * point[position][code] % prime
+                value = value * point[position][code] % modulus
         else:
             for position, weights in key:
                 pairs = zip(weights, point[position], strict=True)
-                value = value * sum(_residue(w) * x for w, x in pairs if w and x) % prime
+                value = value * sum(residue(w) * x for w, x in pairs if w and x) % modulus
         total += value
-    return total % prime
+    return total % modulus
 
 
 def _point(variable: Variable) -> list[int]:
     """Random coordinates that sum to 1. They follow the labels, whatever their order."""
-    draws = [_draw(f"{variable.name!a}={_spelling(state)}") for state in variable.states]
-    share = (1 - sum(draws)) * _inverse(len(draws))
-    return [(draw + share) % _prime() for draw in draws]
+    draws = [draw(f"{variable.name!a}={_spelling(state)}") for state in variable.states]
+    share = (1 - sum(draws)) * inverse(len(draws))
+    return [(draw + share) % prime() for draw in draws]
 
 
 def _spelling(label: Label) -> str:
@@ -72,50 +73,30 @@ def _spelling(label: Label) -> str:
     return hex(int(label))
 
 
-def _draw(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), key=_SEED).digest()) % _prime()
+def product_fingerprint(left: AnyTerms, right: AnyTerms, deadline: Deadline = NEVER) -> Residue:
+    """That of left·right. Factored terms are paired as arrays, and their product is never built."""
+    left, right = arithmetic.aligned(left, right)
+    if isinstance(left, Monomials) or len(left) * len(right) < _FEW_PAIRS:
+        return fingerprint(arithmetic.multiply(left.exact(), right.exact()))
+    limits.check_pairs(len(left) * len(right), limits.SLOW_PAIRS, limits.TERMS)
+    used = sorted({*left.used(), *right.used()})
+    (values, tables), (other_values, other_tables) = (_tables(t, used) for t in (left, right))
+    points = [np.array(_point(left.scope.variables[position]), object) for position in used]
+    total = 0
+    for rows in blocks(len(left), len(right)):
+        pairs = np.outer(values[rows], other_values)
+        for point, mine, its in zip(points, tables, other_tables, strict=True):
+            deadline.check()
+            pairs = pairs * ((mine[rows] * point % prime()) @ its.T) % prime()
+        total += pairs.sum()
+    return total % prime()
 
 
-def _residue(value: Coefficient) -> int:
-    if type(value) is Wide:
-        return _residue(value.mantissa) * pow(2, value.exponent, _prime())
-    if is_symbolic(value):
-        # Radicals obey relations that free symbols do not, and expanding applies them.
-        powers = value.atoms(sys.modules["sympy"].Pow)
-        return _symbolic_residue(value if all(p.exp.is_Integer for p in powers) else value.expand())
-    numerator, denominator = value.as_integer_ratio()
-    return int(numerator * _inverse(denominator))
-
-
-def _symbolic_residue(expression: Any) -> int:
-    """The value of a rational function, with a random residue for each symbol or other part."""
-    prime = _prime()
-    if expression.is_Number:
-        return _residue(as_coefficient(expression))
-    if expression.is_Add:
-        return sum(map(_symbolic_residue, expression.args)) % prime
-    if expression.is_Mul:
-        return math.prod(map(_symbolic_residue, expression.args)) % prime
-    if expression.is_Pow and expression.exp.is_Integer:
-        return pow(_symbolic_residue(expression.base), int(expression.exp), prime)
-    return _draw(ascii(sys.modules["sympy"].srepr(expression)))
-
-
-@lru_cache(maxsize=4096)
-def _inverse(value: int) -> int:
-    return pow(value, -1, _prime())
-
-
-@cache
-def _prime() -> int:
-    """A random prime of 160 bits. It follows from the seed, so racing threads find the same one.
-
-    SymPy could supply it, but takes longer to import than most programs spend on `==`. A composite
-    passes each of the 80 Miller-Rabin rounds with probability at most 1/4.
-    """
-    generator = random.Random(_SEED)
-    while True:
-        candidate = generator.getrandbits(160) | 1 << 159 | 3  # so (candidate - 1) / 2 is odd
-        bases = (generator.randrange(2, candidate - 1) for _ in range(80))
-        if all(pow(base, candidate // 2, candidate) in (1, candidate - 1) for base in bases):
-            return candidate
+def _tables(terms: AnyTerms, positions: list[int]) -> tuple[Array, list[Array]]:
+    """As residues: the coefficients, and the (terms, states) weights of each variable."""
+    tables = {p: np.ones((len(terms), terms.scope.sizes[p]), object) for p in positions}
+    for row, key in enumerate(terms.coefficients):
+        for position, weights in terms.factors(key):
+            tables[position][row] = [residue(weight) % prime() for weight in weights]
+    values = [residue(value) % prime() for value in terms.coefficients.values()]
+    return np.array(values, object), list(tables.values())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.factored import Products
-from mlrpoly.algebra.fingerprint import fingerprint
+from mlrpoly.algebra.fingerprint import fingerprint, product_fingerprint
 from mlrpoly.algebra.terms import AnyTerms
 
 
@@ -32,7 +32,7 @@ def as_event(terms: AnyTerms) -> Event | None:
             return None
         flipped = tuple(int(not value) for value in values)
         return Event(exact, Products.term(exact.scope, [(used[0], flipped)]))
-    if fingerprint(arithmetic.multiply(exact, exact)) != fingerprint(exact):
+    if product_fingerprint(exact, exact) != fingerprint(exact):
         return None
     return Event(exact)
 

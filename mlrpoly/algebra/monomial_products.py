@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.algebra.coefficients import EXACT, Coefficient, common_denominator, plus, times
+from mlrpoly.algebra.counting import check_distinct_products
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.arrays import Array, blocks, bulk_allocation
 
@@ -35,6 +37,7 @@ def multiply_monomials(scope: Scope, left: Sum, right: Sum, max_terms: int | Non
             limits.check_pairs(pairs, limits.PAIRS, max_terms)
             return _by_masks(_Masks(scope, literals), left, right, arrays, max_terms)
     limits.check_pairs(pairs, limits.SLOW_PAIRS, max_terms)
+    check_distinct_products(left, right, partial(map, scope.owners.__getitem__), max_terms)
     return _by_pairs(scope, left, right, max_terms)
 
 

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
-from mlrpoly.algebra.variables import Label, Variable, code_of
+from mlrpoly.algebra.labels import Label
+from mlrpoly.algebra.variables import Variable, code_of
 from mlrpoly.errors import VariableError, brief, listing, suggestion
 
 

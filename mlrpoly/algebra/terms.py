@@ -123,7 +123,7 @@ class Terms(ABC, Generic[Key]):
 
     def exact(self) -> Self:
         """With every float replaced by the exact number that it stores."""
-        return self.map_numbers(numbers.exact) if self.number_types() & numbers.ROUNDED else self
+        return self.map_numbers(numbers.exact) if self.has_floats() else self
 
     def total(self, weights: Contraction | None = None) -> Coefficient:
         """The sum over all assignments, weighted where `weights` says so."""
@@ -148,6 +148,18 @@ class Terms(ABC, Generic[Key]):
 
     def is_symbolic(self) -> bool:
         return not self.number_types() <= numbers.NUMERIC
+
+    def has_floats(self) -> bool:
+        types = self.number_types()
+        if types <= numbers.NUMERIC:
+            return bool(types & numbers.ROUNDED)
+        return any(map(numbers.has_floats, self.numbers()))
+
+    def may_cancel(self) -> bool:
+        """Whether some number is not known to be nonnegative, so that rounding is not harmless."""
+        if self.is_symbolic():
+            return not all(map(numbers.is_nonnegative, self.numbers()))
+        return self.has_negative()
 
     def has_negative(self) -> bool:
         """Whether any coefficient or weight is known to be below 0."""

@@ -2,50 +2,23 @@
 
 from __future__ import annotations
 
-import datetime
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
-from decimal import Decimal
+from functools import cached_property
 from itertools import pairwise
-from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
-
+from mlrpoly.algebra.labels import (
+    Label,
+    as_label,
+    is_number,
+    label_order,
+    meaning,
+    single_precision,
+)
 from mlrpoly.errors import VariableError, brief, listing, suggestion
-
-Label: TypeAlias = str | int | float | bool
-
-
-def as_label(value: object) -> Label | None:
-    """A value as a plain Python label, or None if it cannot be one."""
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
-        return int(value)
-    if isinstance(value, float | np.floating) and not math.isnan(value):
-        # By its digits, so that a float32 0.1 is the label 0.1.
-        return float(value if isinstance(value, float) else str(value))
-    if isinstance(value, Decimal) and value.is_finite():
-        return int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, datetime.date | datetime.time | datetime.timedelta) and value == value:
-        # A day has one label, whether it is held as a date or as its midnight.
-        return str(value).removesuffix(" 00:00:00" * isinstance(value, datetime.date))
-    return None
-
-
-def label_order(label: Label) -> tuple[bool, Label]:
-    """A sort key for labels of mixed types: numbers come before text."""
-    return isinstance(label, str), label
-
-
-def is_number(value: object) -> bool:
-    """Whether a value is a real number other than NaN or a truth value."""
-    return isinstance(value, Real) and not isinstance(value, bool) and value == value
 
 
 def interval_labels(edges: Iterable[float]) -> tuple[str, ...]:
@@ -77,6 +50,7 @@ class Variable:
     representatives: tuple[float, ...] | None
     dtype: str | None
     _codes: dict[Any, int] = field(init=False)
+    _ordered = False  # whether the order of the states was declared, although it is also sorted
 
     def __init__(
         self,
@@ -115,6 +89,11 @@ class Variable:
             self._codes.keys() == other._codes.keys()
         )
 
+    @cached_property
+    def _meanings(self) -> dict[Any, int]:
+        """The codes of the states that spell times or intervals, by their values."""
+        return {key: code for state, code in self._codes.items() if (key := meaning(state))}
+
     def __hash__(self) -> int:
         return hash((self.name, len(self.states)))
 
@@ -129,14 +108,28 @@ def is_boolean(variable: Variable) -> bool:
     return variable._codes.keys() == {0, 1}
 
 
+def is_only_sorted(variable: Variable) -> bool:
+    """Whether the states came from a column, in an order that only sorting gave them."""
+    declared = variable._ordered or variable.dtype is None or variable.dtype.startswith("ordered")
+    return not declared and list(variable.states) == sorted(variable.states, key=label_order)
+
+
+def with_declared_order(variable: Variable) -> Variable:
+    """For a variable that has just been made: its order is meant, even if it looks sorted."""
+    if is_only_sorted(variable) and any(isinstance(state, str) for state in variable.states):
+        vars(variable)["_ordered"] = True
+    return variable
+
+
 def renamed(variable: Variable, name: str) -> Variable:
-    return Variable(
+    made = Variable(
         name,
         variable.states,
         variable.edges,
         representatives=variable.representatives,
         dtype=variable.dtype,
     )
+    return with_declared_order(made) if variable._ordered else made
 
 
 def find_code(variable: Variable, value: Any) -> int | None:
@@ -149,8 +142,19 @@ def find_code(variable: Variable, value: Any) -> int | None:
         return code
     value = value if (label := as_label(value)) is None else label
     if variable.edges is not None and is_number(value):
-        return bisect_left(variable.edges, value)
-    return variable._codes.get(value)
+        return bisect_left(
+            variable.edges, single_precision(value) if is_single(variable) else value
+        )
+    if (code := variable._codes.get(value)) is not None:
+        return code
+    if isinstance(value, str):
+        return variable._meanings.get(meaning(value))
+    return variable._codes.get(single_precision(value))
+
+
+def is_single(variable: Variable) -> bool:
+    """Whether the variable came from a column of float32."""
+    return variable.dtype in ("float32", "Float32")
 
 
 def code_of(variable: Variable, value: object) -> int:
@@ -167,6 +171,13 @@ def unknown_state(variable: Variable, value: object, advice: str = "") -> Variab
     return VariableError(
         f"{variable.name!r} has no state {shown}; its states are "
         f"{listing(variable.states)}.{suggestion(value, variable.states)}{advice}"
+    )
+
+
+def unreadable_cell(variable: Variable, value: object) -> VariableError:
+    return VariableError(
+        f"{brief(value)} cannot be a state of {variable.name!r}: it is no text, number, truth "
+        f"value or time. The states are {listing(variable.states)}."
     )
 
 

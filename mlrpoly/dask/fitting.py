@@ -20,8 +20,8 @@ from mlrpoly.learning.monomials import given_family, learn_monomials
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.training import check_filled, coded_sample
 from mlrpoly.objects.arguments import Seed, generator
-from mlrpoly.tables.decoding import holding
-from mlrpoly.tables.frames import as_frame
+from mlrpoly.tables.dtypes import like_column
+from mlrpoly.tables.frames import as_frame, without_dictionary
 from mlrpoly.tables.schema import infer_scope
 
 
@@ -51,6 +51,7 @@ def learn(
             "mp.learn on a sample, and give that model as terms."
         )
     empty = as_frame(table._meta)
+    weights = str(weights) if isinstance(weights, int) else weights
     if weights is not None and not (isinstance(weights, str) and weights in empty.columns):
         raise ArgumentError(f"weights must name one of {listing(empty)}, not {brief(weights)}.")
     parts = table.to_delayed()
@@ -74,8 +75,12 @@ def _column(found: Survey, empty: pd.Series) -> tuple[pd.Series, Floats]:
     totals = found.labels[empty.name]
     if totals is None:
         return found.rows[empty.name], found.weights
-    categorical = isinstance(empty.dtype, pd.CategoricalDtype)
-    cells = holding(list(totals), None if categorical else empty.dtype)
-    if categorical:
+    shown = without_dictionary(found.rows[empty.name])  # an empty column of objects hides its kind
+    empty = without_dictionary(empty)
+    if isinstance(empty.dtype, pd.CategoricalDtype):
+        known = pd.Series(shown.astype("category").dtype.categories)
+        cells = like_column(list(totals), known)
         cells = cells.astype(pd.CategoricalDtype(cells, empty.dtype.ordered))
+    else:
+        cells = like_column(list(totals), shown if empty.dtype == object else empty)
     return cells.rename(empty.name), np.array(list(totals.values()))

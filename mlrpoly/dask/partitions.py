@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from mlrpoly.algebra.expanded import Monomial
+from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Label
 from mlrpoly.arrays import Floats
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.learning.design import Design

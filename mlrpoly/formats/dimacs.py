@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable
 from fractions import Fraction
 from numbers import Integral
@@ -14,7 +13,7 @@ from mlrpoly import limits
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
-from mlrpoly.errors import DataError, LimitError, MLRWarning, brief
+from mlrpoly.errors import DataError, LimitError, brief, warn
 from mlrpoly.files import read_text
 
 _HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,30})\s+([0-9]{1,30})(?:\s+0)?", re.IGNORECASE)
@@ -25,12 +24,16 @@ def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
     """The clauses of a file, and the number of variables that it declares."""
     clauses: list[list[int]] = [[]]
     declared = None
+    if ".wcnf" in path.name.lower():
+        raise _weighted(path)
     for number, text in enumerate(re.split(r"\r\n|\r|\n", read_text(path)), 1):
         line = text.strip()
         if line.startswith("%"):  # SATLIB's end mark, which a stray 0 follows
             break
         if not line or line[0] in "cC":
             continue
+        if re.match(r"h\s|p\s+wcnf", line):
+            raise _weighted(path)
         if line[0] in "pP" and declared is None and clauses == [[]]:
             if not (header := _HEADER.fullmatch(line)):
                 raise DataError(
@@ -56,7 +59,22 @@ def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
         clauses.pop()
     if declared is None and not clauses:
         raise DataError(f"{path} holds neither a 'p cnf' line nor a clause.")
-    return (clauses, 0) if declared is None else _against_header(path, clauses, *declared)
+    if declared is not None:
+        return _against_header(path, clauses, *declared)
+    if all(len(clause) > 1 and clause[0] > 0 for clause in clauses):
+        warn(
+            f"{path} has no 'p cnf' line, and every clause starts with a positive number, as the "
+            "weights of a weighted CNF do. They were read as literals. If they are, add the line "
+            "'p cnf <variables> <clauses>'; if they are weights, delete them."
+        )
+    return clauses, 0
+
+
+def _weighted(path: Path) -> DataError:
+    return DataError(
+        f"{path} is a weighted CNF, and from_cnf takes plain clauses. Read it with "
+        "pysat.formula.WCNF, and give its hard or soft clauses."
+    )
 
 
 def _against_header(
@@ -67,19 +85,18 @@ def _against_header(
     highest = _highest(clauses)
     _check_variables(highest)
     if len(clauses) != n_clauses or highest > n_variables:
-        warnings.warn(
+        warn(
             f"{path} declares {n_clauses:,} clauses over {n_variables:,} variables, but holds "
             f"{len(clauses):,} over {highest:,}. The clauses were read as they stand; check that "
-            "the file is whole.",
-            MLRWarning,
-            stacklevel=4,
+            "the file is whole."
         )
     return clauses, n_variables
 
 
 def listed_clauses(source: Any) -> tuple[list[list[int]], int]:
     """The clauses of a PySAT formula or of a list, and the number of variables that it declares."""
-    clauses = getattr(source, "clauses", source)
+    # A Formula's `clauses` are those of its top connective only. Iterating gives them all.
+    clauses = source if hasattr(source, "clausify") else getattr(source, "clauses", source)
     if not isinstance(clauses, Iterable) or getattr(source, "atmosts", None):
         raise DataError(f"Give a path, a PySAT CNF or a list of clauses, not {brief(source)}.")
     checked = []

@@ -17,10 +17,19 @@ from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.coefficients import Coefficient, bit_size, rounded
 from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
-from mlrpoly.algebra.variables import Label, Variable, find_code, is_boolean, unknown_state
-from mlrpoly.errors import DataError, LimitError, NotAnEventError, VariableError, brief, listing
+from mlrpoly.algebra.variables import Variable, find_code, is_boolean, unknown_state
+from mlrpoly.errors import (
+    DataError,
+    LimitError,
+    NotAnEventError,
+    VariableError,
+    brief,
+    listing,
+    warn,
+)
 from mlrpoly.formats.text import LITERAL_LABEL, NAME, NUMBER
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
@@ -52,6 +61,14 @@ def parse(text: str, variables: Iterable[Variable], *, exact: bool) -> AnyTerms:
     names = dict.fromkeys(_unquoted(token.variable) for token in tokens if token.variable)
     scope = declared.union(Variable(name) for name in names if name not in declared.positions)
     return _Parser([*tokens, _Token("end", "", len(text))], scope, declared, exact).whole()
+
+
+def warn_of_power(name: str) -> None:
+    warn(
+        f"{name!r} is not declared, so it is read as a Boolean, and its power is {name} itself. If "
+        "it is a parameter, use mp.from_sympy with variables=[...] that leave it out; if it is a "
+        "Boolean, list it in variables=[...]."
+    )
 
 
 def _unquoted(text: str) -> str:
@@ -164,13 +181,15 @@ class _Parser:
         operators = []
         while operator := self._take("+", "-", "~"):
             operators.append(operator)
-        terms = self._atom()
+        base, terms = self.tokens[self.place], self._atom()
         if self._take("**"):
             start = self.place
             exponent = self._nested(self._unary).coefficients
             value = exponent.get((), 0)
             if exponent.keys() - {()} or type(value) is not int or value < 0:
                 raise self._error("a whole exponent of at least 0", start)
+            if base.kind == "name" and base.text not in self.declared.positions:
+                warn_of_power(base.text)
             terms = arithmetic.power(terms, value)
         for operator in reversed(operators):
             if operator == "-":

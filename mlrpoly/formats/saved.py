@@ -21,14 +21,15 @@ from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.factored import Products, reduced
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
-from mlrpoly.algebra.variables import Variable
+from mlrpoly.algebra.variables import Variable, with_declared_order
 from mlrpoly.arrays import Array
 from mlrpoly.errors import DataError, LimitError
 from mlrpoly.files import read_bytes, write_whole
 from mlrpoly.formats.json_numbers import decode_number, encode_number, require
 from mlrpoly.report import Report
 
-VERSION = 1
+VERSION = 2
+"""The newest that can be read. A file gets the lowest version that holds its model."""
 MAGIC = b"\x89MLRPOLY"
 _PREFIX = struct.Struct("<8sIQQ")  # magic, version, the bytes of the header and of the arrays
 _DIGEST = 32
@@ -65,7 +66,8 @@ def write(path: Path, model: Model) -> None:
         "numbers": [encode_number(number) for number in numbers if type(number) is not float],
         "report": model.report and asdict(model.report),
     }
-    write_whole(path, pack(header, b"".join(array.tobytes() for array in arrays.values())))
+    version = 2 if any(variable._ordered for variable in terms.scope) else 1
+    write_whole(path, pack(header, b"".join(array.tobytes() for array in arrays.values()), version))
 
 
 def pack(header: dict[str, Any], body: bytes, version: int = VERSION) -> list[bytes]:
@@ -82,6 +84,7 @@ def _variable_entry(variable: Variable) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": variable.name, "states": variable.states}
     if variable.edges is not None:
         entry |= {"edges": variable.edges, "representatives": variable.representatives}
+    entry |= {"ordered": True} if variable._ordered else {}
     return entry | ({"dtype": variable.dtype} if variable.dtype else {})
 
 
@@ -158,7 +161,8 @@ def _model(header: Any, body: bytes) -> Model:
 def _variable(entry: Any) -> Variable:
     require(isinstance(entry.get("dtype", ""), str), "a dtype is not text")
     require(isinstance(entry["states"], list), "the states are not a list")
-    return Variable(**entry)
+    ordered = entry.pop("ordered", False)
+    return with_declared_order(Variable(**entry)) if ordered else Variable(**entry)
 
 
 def _arrays(layout: Any, body: bytes) -> list[Array]:

@@ -67,7 +67,11 @@ def from_sympy(expression: Any, scope: Scope | None) -> AnyTerms:
         return arithmetic.constant(as_coefficient(expression), scope or Scope())
     try:
         symbols = sorted(symbol.name for symbol in expression.free_symbols)
-        scope = Scope(map(Variable, symbols)) if scope is None else scope
+        if scope is None:
+            scope, powers = Scope(map(Variable, symbols)), expression.atoms(sympy.Pow)
+            raised = (p.base for p in powers if p.base.is_Symbol and p.exp.is_Integer and p.exp > 1)
+            for name in sorted({symbol.name for symbol in raised}):
+                parser.warn_of_power(name)
         literals = {name: literal for literal, name in _symbol_names(scope).items()}
         for name in symbols:
             if name not in literals and (name in scope.positions or name.startswith("[")):

@@ -18,8 +18,9 @@ from mlrpoly.algebra.coefficients import (
     public,
 )
 from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.terms import AnyTerms, Weights
-from mlrpoly.algebra.variables import Label, Variable, is_boolean
+from mlrpoly.algebra.variables import Variable, is_boolean
 
 NAME = r"[^\W\d]\w*"
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"

@@ -8,7 +8,7 @@ from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.arrays import Codes, Floats
 from mlrpoly.inference import kernels
 from mlrpoly.inference.circuit import Circuit
-from mlrpoly.inference.jit import aligned
+from mlrpoly.inference.jit import aligned, or_numpy
 from mlrpoly.inference.lanes import WIDTH
 from mlrpoly.inference.monomials import MonomialMixture
 from mlrpoly.inference.products import ProductMixture
@@ -33,11 +33,13 @@ class NumbaMonomials(MonomialMixture):
             unsigned = [array.astype(np.uint32) for array in indices]
             self.flat = kernels.FlatCircuit._make([self.offsets, *unsigned, matrix.data])
 
+    @or_numpy
     def circuit_sums(self, circuit: Circuit, codes: Codes) -> Floats:
         sums = _room(len(codes))
         kernels.circuit_sums(self.flat, _plain(codes), aligned(circuit.n_nodes, WIDTH), sums)
         return sums[: len(codes)]
 
+    @or_numpy
     def circuit_neighbours(self, circuit: Circuit, codes: Codes) -> tuple[Floats, Floats]:
         values, sums = np.empty((len(codes), len(self.owners))), _room(len(codes))
         nodes, slopes = aligned(2, circuit.n_nodes, WIDTH)
@@ -70,18 +72,21 @@ class NumbaProducts(ProductMixture):
         logs[sums <= TINY] = super().log_sums(codes[sums <= TINY])
         return logs
 
+    @or_numpy
     def log_sums(self, codes: Codes) -> Floats:
         codes = _plain(codes)
         return self._logs(
             kernels.product_sums(self.tiles, self.offsets, codes, codes[:0])[0], codes
         )
 
+    @or_numpy
     def log_pairs(self, joint: Codes, given: Codes) -> Floats:
         sums = kernels.product_sums(self.tiles, self.offsets, _plain(joint), _plain(given))
         if sums.min(initial=1) > TINY:
             return np.log(sums) + self.log_unit
         return np.stack([self._logs(sums[0], joint), self._logs(sums[1], given)])
 
+    @or_numpy
     def neighbours(self, codes: Codes) -> Neighbours:
         before = aligned(codes.shape[1], WIDTH)
         values = kernels.product_neighbours(self.tiles, self.offsets, _plain(codes), before)

@@ -8,12 +8,13 @@ import numpy as np
 
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.backends import numba_threads
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.monomials import MonomialMixture
 from mlrpoly.inference.products import ProductMixture
-from mlrpoly.inference.scorer import TINY, Mixture, Scorer, pick, quiet_log
+from mlrpoly.inference.scorer import TINY, Mixture, pick, quiet_log
 from mlrpoly.inference.signed import Difference
-from mlrpoly.threads import map_threads, numba_threads
+from mlrpoly.threads import map_threads
 
 _BLOCK_WORK = 2**26  # rows times the model's size in one task: some milliseconds
 _BLOCK_CELLS = 2**19  # rows times literals in one task, which bounds its memory
@@ -33,7 +34,7 @@ class Engine:
 
     def __init__(self, terms: AnyTerms, backend: str, threads: int | None = None) -> None:
         self.terms, self.scope, self.backend, self.threads = terms, terms.scope, backend, threads
-        self.scorer: Scorer = (
+        self.scorer: Difference | Mixture = (
             Difference(terms, lambda part: _compile_mixture(part, backend))
             if terms.has_negative()
             else _compile_mixture(terms, backend)
@@ -157,6 +158,15 @@ class Engine:
             tied = weights >= weights.max(axis=1, keepdims=True) * (1 - 1e-12)
             result[rows, position] = tied.argmax(axis=1)
         return result
+
+    def probes(self, count: int, rng: np.random.Generator) -> Codes:
+        """Complete rows that are uniform, or come from light terms as often as from heavy ones."""
+        rows = rng.integers(self.scorer.sizes, size=(count, len(self.scope)))
+        parts = [self.scorer] if isinstance(self.scorer, Mixture) else self.scorer.parts.values()
+        for number, part in enumerate(parts):
+            share = rows[number::3]
+            share[:] = part.draw(np.resize(rng.permutation(len(part.terms)), len(share)), rng)
+        return rows
 
     def complete(self, codes: Codes, rng: np.random.Generator) -> Codes:
         """The rows with their missing cells drawn jointly. Each row must be possible."""

@@ -4,32 +4,41 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from mlrpoly.algebra.coefficients import as_coefficient, exact, is_negative, times
+from mlrpoly.algebra.coefficients import (
+    Coefficient,
+    as_coefficient,
+    exact,
+    has_floats,
+    is_negative,
+    is_symbolic,
+    times,
+)
+from mlrpoly.algebra.labels import Label, as_label, is_missing, is_number, ordinal
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import Likelihood
 from mlrpoly.algebra.variables import (
-    Label,
     Variable,
     code_of,
     find_code,
-    is_number,
+    is_only_sorted,
     unknown_state,
+    unreadable_cell,
 )
-from mlrpoly.errors import ArgumentError, VariableError, brief, listing
+from mlrpoly.errors import ArgumentError, VariableError, brief, listing, warn
 
 
 @dataclass(frozen=True, kw_only=True)
 class Range:
     """Evidence that a variable lies within bounds.
 
-    Numeric and binned variables go by value, and others by the order of their states. Bins are
-    closed on the right, so their edges serve for `above` and `at_most`.
+    Numbers, bins, times and text that reads as numbers go by value. Other text goes by the order of
+    the states, with a warning if that order was only found by sorting. Bins are closed on the
+    right, so their edges serve for `above` and `at_most`.
 
     >>> size = mp.Variable("size", [1, 2, 5, 10])
     >>> d = mp.from_array([1, 1, 1, 1], [size]).normalize()
@@ -58,6 +67,18 @@ class Evidence:
     def weights(self) -> dict[int, Likelihood]:
         return {position: {code: 1} for position, code in self.fixed.items()} | self.weighted
 
+    def numbers(self) -> Iterator[Coefficient]:
+        return (weight for row in self.weighted.values() for weight in row.values())
+
+    def has_floats(self) -> bool:
+        return any(map(has_floats, self.numbers()))
+
+    def has_symbols(self) -> bool:
+        return any(map(is_symbolic, self.numbers()))
+
+    def exact(self) -> Evidence:
+        return Evidence(self.fixed, exact_weights(self.weighted))
+
     def __and__(self, other: Evidence) -> Evidence:
         fixed = self.fixed | other.fixed
         if (
@@ -79,16 +100,6 @@ def exact_weights(weights: Mapping[int, Likelihood]) -> dict[int, Likelihood]:
     return {place: {code: exact(w) for code, w in row.items()} for place, row in weights.items()}
 
 
-def is_missing(value: object) -> bool:
-    """Whether a value is None, NaN, or one of pandas' marks for a missing cell."""
-    if value is None:
-        return True
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and (value is pandas.NA or value is pandas.NaT):
-        return True
-    return isinstance(value, Real) and value != value
-
-
 def resolve(
     scope: Scope, pairs: Iterable[tuple[int, Any]], *, skip_unknown: bool = False, advice: str = ""
 ) -> Evidence:
@@ -105,7 +116,11 @@ def resolve(
         elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
             codes = sorted({_member_code(variable, member) for member in value})
             evidence.weighted[position] = dict.fromkeys(codes, 1)
-        elif not (skip_unknown or is_missing(value)):
+        elif is_missing(value):
+            continue
+        elif as_label(value) is None:
+            raise unreadable_cell(variable, value)
+        elif not skip_unknown:
             raise unknown_state(variable, value, advice)
     return evidence
 
@@ -165,4 +180,14 @@ def _comparable(variable: Variable, side: str, bound: Any) -> tuple[Sequence[Any
         if is_missing(bound):
             raise ArgumentError(f"{side} must be a number, not {brief(bound)}.")
         return variable.states, bound
-    return range(len(variable.states)), code_of(variable, bound)
+    values, limit = list(map(ordinal, variable.states)), ordinal(as_label(bound))
+    if limit and all(value and value[0] == limit[0] for value in values):
+        return values, limit
+    code = code_of(variable, bound)
+    if is_only_sorted(variable):
+        warn(
+            f"The states of {variable.name!r} were only sorted, so the Range goes by the order "
+            f"{listing(variable.states, 30)}. Give a set of states instead, or learn with their "
+            "order in states= or in an ordered categorical."
+        )
+    return range(len(variable.states)), code

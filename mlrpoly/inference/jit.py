@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 
 from mlrpoly.arrays import Floats
+from mlrpoly.backends import numba_or_numpy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,3 +35,14 @@ def aligned(*shape: int) -> Floats:
     raw = np.empty(size + 8)
     start = -raw.__array_interface__["data"][0] // 8 % 8
     return raw[start : start + size].reshape(shape)
+
+
+def or_numpy(method: Function) -> Function:
+    """For a method that calls kernels: where Numba fails, the NumPy method that it overrides."""
+
+    @wraps(method)
+    def guarded(self: Any, *arguments: Any) -> Any:
+        inherited = getattr(super(type(self), self), method.__name__)
+        return numba_or_numpy(partial(method, self, *arguments), partial(inherited, *arguments))
+
+    return cast(Function, guarded)

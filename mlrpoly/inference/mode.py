@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.arrays import MISSING, Codes, Floats, Integers
 from mlrpoly.deadline import Deadline
 from mlrpoly.inference.products import ProductMixture
 
 _TIE = 1e-12  # in the log; what rounding cannot tell apart
-_STARTS = 256
+_STARTS, _TRIED_GUESSES = 256, 8
 _FAINT = 1e-9  # of the best so far: terms below this are carried as one sum, and not by row
 
 
@@ -26,8 +27,29 @@ class _Node(NamedTuple):
     """The most that each of these terms can reach, with the free variables at its own best."""
 
 
-def improving_modes(terms: AnyTerms, deadline: Deadline) -> Iterator[dict[int, int]]:
-    """Ever more probable assignments, the last of them a mode."""
+class _Allowed:
+    """Whether a row's cells can be completed within an event."""
+
+    def __init__(self, event: AnyTerms | None) -> None:
+        self.positions = event.used() if event is not None else []
+        if event is not None:
+            event = event.moved(Scope(event.scope.variables[p] for p in self.positions))
+        self._event = event
+
+    def __call__(self, codes: Codes) -> bool:
+        cells = enumerate(codes[self.positions].tolist())
+        fixed = {place: {code: 1} for place, code in cells if code != MISSING}
+        return self._event is None or bool(self._event.total(fixed))
+
+
+def improving_modes(
+    terms: AnyTerms, event: AnyTerms | None, deadline: Deadline
+) -> Iterator[dict[int, int]]:
+    """Ever more probable assignments within an event, the last of them a mode.
+
+    The event only prunes the search, so it multiplies no terms. None comes if it is impossible.
+    """
+    allowed = _Allowed(event)
     mixture = ProductMixture(Products.of(terms))
     starts, owners = mixture.offsets[:-1], mixture.owners
     peaks = np.maximum.reduceat(mixture.log_table, starts)  # (variables, terms)
@@ -37,13 +59,16 @@ def improving_modes(terms: AnyTerms, deadline: Deadline) -> Iterator[dict[int, i
     tallest = shortfalls[np.argsort(-logs, kind="stable")[:_STARTS]]
     guesses = np.stack([tallest[:, mixture.states(p)].argmax(1) for p in range(len(starts))], 1)
     scores = mixture.log_sums(guesses)
-    best = float(scores.max())
-    yield dict(enumerate(guesses[scores.argmax()].tolist()))
+    best = -np.inf
+    for place in np.argsort(-scores, kind="stable")[: 1 + _TRIED_GUESSES]:
+        if scores[place] > best and allowed(guesses[place]):
+            best = float(scores[place])
+            yield dict(enumerate(guesses[place].tolist()))
 
     # A variable in no term ties in all its states, so it keeps the first.
     root = np.zeros(len(starts), np.int32)
-    root[terms.used()] = MISSING
-    stack = [_Node(np.inf, root, np.arange(len(logs)), logs)]
+    root[[*terms.used(), *allowed.positions]] = MISSING
+    stack = [_Node(np.inf, root, np.arange(len(logs)), logs)] * allowed(root)
     while stack:
         deadline.check()
         node = stack.pop()
@@ -64,7 +89,7 @@ def improving_modes(terms: AnyTerms, deadline: Deadline) -> Iterator[dict[int, i
             codes, literal = node.codes.copy(), states.start + code
             codes[position], logs = code, node.logs + shortfalls[node.terms, literal]
             kept = logs > -1e100  # the others hold a weight of 0
-            if kept.any():
+            if kept.any() and (position not in allowed.positions or allowed(codes)):
                 stack.append(_Node(bounds[literal], codes, node.terms[kept], logs[kept]))
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from mlrpoly.algebra import arithmetic
+import math
+
+from mlrpoly import limits
+from mlrpoly.algebra import arithmetic, merging
 from mlrpoly.algebra.coefficients import (
     ROUNDED,
     Coefficient,
@@ -16,8 +19,12 @@ from mlrpoly.algebra.coefficients import (
     times,
 )
 from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import Absent, AnyTerms
+from mlrpoly.deadline import NEVER, Deadline
 from mlrpoly.inference.evidence import Evidence
+
+_BOXED_WEIGHTS = 2**21
 
 
 def restricted(terms: AnyTerms, evidence: Evidence) -> AnyTerms:
@@ -66,3 +73,33 @@ def all_marginals(terms: AnyTerms) -> list[list[Coefficient]]:
         share = rounded(share) if rounds and not is_symbolic(share) else share
         result.append([add_all([share, *pieces]) for pieces in states])
     return result
+
+
+def as_sets(event: AnyTerms) -> Evidence | None:
+    """An event as a set of states for each variable, if it is one such box."""
+    used = event.used()
+    own = event.moved(Scope(event.scope.variables[position] for position in used))
+    if own.is_symbolic() or not used:
+        return None
+    sets = [[code for code, count in enumerate(row) if count] for row in all_marginals(own)]
+    if own.total() != math.prod(map(len, sets)):
+        return None
+    return Evidence({}, {p: dict.fromkeys(codes, 1) for p, codes in zip(used, sets, strict=True)})
+
+
+def times_event(terms: AnyTerms, event: AnyTerms, deadline: Deadline = NEVER) -> AnyTerms:
+    """The product, exact where terms may cancel. An event multiplies factored terms as boxes."""
+    terms = terms.exact() if event.may_cancel() else terms
+    if (
+        terms.form == "factored"
+        and len(event) * max(event.scope.sizes, default=1) <= _BOXED_WEIGHTS
+    ):
+        event = merging.simplify(Products.of(event), deadline)
+    if deadline is NEVER:
+        return arithmetic.multiply(terms, event)
+    limits.check_pairs(len(terms) * len(event), limits.SLOW_PAIRS, limits.TERMS)
+    parts = []
+    for key in event.coefficients:
+        deadline.check()
+        parts.append(arithmetic.multiply(terms, event.only(key)))
+    return arithmetic.sum_of(parts, terms.scope)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from mlrpoly.algebra.coefficients import (
     Coefficient,
     add_all,
     divide,
+    has_floats,
     is_negative,
     is_symbolic,
     log_abs,
+    public,
     rounded,
     simplified,
     times,
@@ -28,11 +30,11 @@ from mlrpoly.algebra.coefficients import (
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks, code_type
+from mlrpoly.backends import numba_works
 from mlrpoly.errors import ArgumentError, ZeroProbabilityError, listing
 from mlrpoly.inference.evidence import Evidence, exact_weights
 from mlrpoly.inference.passes import all_marginals, restricted
-from mlrpoly.inference.scorer import Mixture
-from mlrpoly.threads import has_numba
+from mlrpoly.inference.scorer import TINY, Mixture, shares
 
 if TYPE_CHECKING:
     from mlrpoly.inference.engine import Engine
@@ -42,7 +44,7 @@ _CANCELLATION = math.log(1e-5)
 
 
 def default_backend() -> str:
-    return "numba" if has_numba() else "numpy"
+    return "numba" if numba_works() else "numpy"
 
 
 def impossible(scope: Scope, given: Evidence) -> ZeroProbabilityError:
@@ -57,8 +59,10 @@ class Queries:
     """The answers of one distribution, with its engines cached."""
 
     def __init__(self, terms: AnyTerms) -> None:
-        self.terms, self.scope = terms, terms.scope
         types = terms.number_types()
+        self.signed = terms.may_cancel()
+        """If so, every pass is exact, since a rounded sum could be all rounding."""
+        self.terms, self.scope = terms.exact() if self.signed else terms, terms.scope
         self.numeric = types <= NUMERIC
         self.rounded = self.numeric and bool(types & ROUNDED)
         self.size = terms.size()
@@ -96,7 +100,16 @@ class Queries:
             return self._weigh(evidence, function)
         if self._compiles(evidence):
             return wide.exp(self.own_engine.log_weight(evidence))
-        return simplified(self.terms.total(evidence.weights()))
+        total = simplified(self.terms.total(self._safe(evidence).weights()))
+        return self._as_given(total, evidence)
+
+    def _safe(self, evidence: Evidence) -> Evidence:
+        return evidence.exact() if self.signed else evidence
+
+    def _as_given(self, value: Coefficient, evidence: Evidence) -> Coefficient:
+        """A float where the model or the evidence holds floats, however it was computed."""
+        rounds = (self.rounded or evidence.has_floats()) and not is_symbolic(value)
+        return rounded(value) if rounds else value
 
     def _weigh(self, evidence: Evidence, function: AnyTerms) -> Coefficient:
         # Settling the fixed variables first lets the terms that cancel do so exactly.
@@ -106,7 +119,7 @@ class Queries:
         parts = []
         for key, value in function.coefficients.items():
             rows = {p: {c: w for c, w in enumerate(form) if w} for p, form in function.factors(key)}
-            if marginals is not None and len(rows) == 1:
+            if marginals is not None and len(rows) == 1 and _in_range(marginals, rows):
                 [(position, row)] = rows.items()
                 weight = add_all([times(w, marginals[position][code]) for code, w in row.items()])
             else:
@@ -115,10 +128,10 @@ class Queries:
                 weight = self.weight(evidence & Evidence(fixed, dict(soft)))
             parts.append(times(value, weight))
         total = simplified(add_all(parts))
-        rounds = self.rounded and parts and not any(map(is_symbolic, parts))
+        rounds = any(map(has_floats, parts)) and not any(map(is_symbolic, parts))
         if rounds and log_abs(total) < max(map(log_abs, parts)) + _CANCELLATION:
-            return rounded(Queries(self.terms.exact()).weight(evidence, function))
-        return total
+            return rounded(Queries(self.terms.exact()).weight(evidence.exact(), function))
+        return self._as_given(total, evidence)
 
     def ratio(self, above: Coefficient, below: Coefficient, given: Evidence) -> Coefficient:
         # A total can be below 0 only within the tolerance that `normalize` was given.
@@ -138,7 +151,7 @@ class Queries:
 
     def conditioned(self, given: Evidence) -> AnyTerms:
         """The distribution of the variables that the evidence does not fix."""
-        terms = restricted(self.terms, given)
+        terms = restricted(self.terms, self._safe(given))
         total = simplified(terms.total())
         if not total or is_negative(total):
             raise impossible(self.scope, given)
@@ -148,7 +161,8 @@ class Queries:
         """For each variable not fixed, the weight of the evidence together with each state."""
         free = [position for position in range(len(self.scope)) if position not in given.fixed]
         if not self._compiles(given):
-            return dict(zip(free, all_marginals(restricted(self.terms, given)), strict=True))
+            rows = all_marginals(restricted(self.terms, self._safe(given)))
+            return dict(zip(free, rows, strict=True))
         if not (weight := self.weight(given)):
             return {position: [0] * self.scope.sizes[position] for position in free}
         return {p: [times(weight, x) for x in row] for p, row in self.posteriors(given).items()}
@@ -168,7 +182,7 @@ class Queries:
 
     def _engine_given(self, given: Evidence) -> Engine:
         """An engine on the whole scope that has absorbed the soft part of possible evidence."""
-        if _has_symbols(given):
+        if given.has_symbols():
             raise ArgumentError("This needs numbers, but a likelihood is symbolic.")
         _check_possible(self.own_engine, given)
         if not given.weighted:
@@ -193,35 +207,44 @@ class Queries:
     def _scope_of(self, positions: Sequence[int]) -> Scope:
         return Scope(self.scope.variables[position] for position in positions)
 
-    def table(self, positions: Sequence[int], given: Evidence) -> Array:
-        """P(these variables | evidence), with an axis for each; exact for exact coefficients."""
-        if self.rounded and not _has_symbols(given):
-            return self.float_table(positions, given)
+    def in_floats(self, given: Evidence) -> bool:
+        return self.rounded and not given.has_symbols()
+
+    def exact_table(self, positions: Sequence[int], given: Evidence) -> Array:
+        """P(these variables | evidence), with an axis for each, in exact numbers."""
         dense.check_cells(self._scope_of(positions))
-        table = dense.to_array(self.marginal(positions, given))
+        table = dense.to_array(Queries(self.terms.exact()).marginal(positions, given.exact()))
         settle = np.frompyfunc(lambda value: at_least_zero(simplified(value)), 1, 1)
         return np.asarray(settle(table), object)
 
     def conditional_table(self, positions: Sequence[int], given: Evidence) -> tuple[Array, Array]:
         """(cases, states) for the last variable given the others, and the impossible cases."""
-        table = self.table(positions, given).reshape(-1, self.scope.sizes[positions[-1]])
-        totals = table.sum(axis=1, keepdims=True)
-        empty = totals[:, 0] == 0
-        if table.dtype != object:
-            return table / np.where(empty[:, None], np.nan, totals), empty
-        share = np.frompyfunc(lambda a, b: simplified(divide(a, b)) if b else math.nan, 2, 1)
-        return share(table, totals), empty
+        size = self.scope.sizes[positions[-1]]
+        if self.in_floats(given):
+            table, peaks = shares(self.log_table(positions, given).reshape(-1, size))
+            empty = peaks == -np.inf
+            return table / np.where(empty, np.nan, table.sum(axis=1))[:, None], empty
 
-    def float_table(self, positions: Sequence[int], given: Evidence) -> Floats:
+        def share(part: Coefficient, total: Coefficient) -> Coefficient:
+            if not total:
+                return math.nan
+            return public(self._as_given(simplified(divide(part, total)), given))
+
+        table = self.exact_table(positions, given).reshape(-1, size)
+        totals = table.sum(axis=1, keepdims=True)
+        return np.frompyfunc(share, 2, 1)(table, totals), totals[:, 0] == 0
+
+    def log_table(self, positions: Sequence[int], given: Evidence) -> Floats:
+        """log P(these variables | evidence), with an axis for each. No case is too light for it."""
         scope = self._scope_of(positions)
         dense.check_cells(scope, scope.volume() * self.size // limits.COMPILED_GAIN)
-        engine, cells = self._engine_given(given), np.ones(scope.volume())
+        engine, cells = self._engine_given(given), np.zeros(scope.volume())
         for part in blocks(len(cells) * bool(positions), len(self.scope), cells=2**22):
             known = np.repeat(engine.row(given), part.stop - part.start, axis=0)
             query = np.full_like(known, MISSING)
             states = np.unravel_index(np.arange(part.start, part.stop), scope.sizes)
             query[:, positions] = np.stack(states, axis=1)
-            cells[part] = np.exp(engine.log_prob(query, known if given.fixed else None))
+            cells[part] = engine.log_prob(query, known if given.fixed else None)
         return cells.reshape(scope.sizes)
 
 
@@ -231,21 +254,25 @@ def term_shares(engine: Engine, given: Evidence) -> Floats:
     _check_possible(engine, given)
     if isinstance(scorer, Mixture):
         logs = scorer.weighted_term_logs(weights)
-        shares: Floats = np.exp(logs - np.logaddexp.reduce(logs))
-        return shares
+        return np.asarray(np.exp(logs - np.logaddexp.reduce(logs)))
     terms, weights = engine.terms, exact_weights(weights)
     parts = [terms.only(key).exact().total(weights) for key in terms.coefficients]
     whole = sum(parts)
     return np.array([float(min(max(divide(part, whole), -1e308), 1e308)) for part in parts])
 
 
+def _in_range(marginals: dict[int, list[Coefficient]], rows: dict[int, Any]) -> bool:
+    """Whether none of these states' marginals may have underflowed beside the others."""
+    [(position, row)] = rows.items()
+    values = marginals[position]
+    if not all(type(value) in ROUNDED for value in values):
+        return True
+    return min(log_abs(values[code]) for code in row) > max(map(log_abs, values)) + math.log(TINY)
+
+
 def _check_possible(engine: Engine, given: Evidence) -> None:
     if engine.log_weight(given) == -math.inf:
         raise impossible(engine.scope, given)
-
-
-def _has_symbols(evidence: Evidence) -> bool:
-    return any(is_symbolic(weight) for row in evidence.weighted.values() for weight in row.values())
 
 
 def at_least_zero(value: Coefficient) -> Coefficient:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mlrpoly.arrays import MISSING, Array, Floats, blocks
+from mlrpoly.backends import numba_or_numpy, numba_threads, numba_works
 from mlrpoly.inference.products import one_hot
 from mlrpoly.learning.sample import Sample, distinct_rows
-from mlrpoly.threads import has_numba, numba_threads
 
 # benchmarks/learning.py measures their effect.
 _GROUP_STATES = 36
@@ -65,7 +65,7 @@ class Rows:
         """(patterns, literals)"""
 
     def compiles(self, n_terms: int) -> bool:
-        return self.cells.size * n_terms >= _KERNEL_WORK and has_numba()
+        return self.cells.size * n_terms >= _KERNEL_WORK and numba_works()
 
     def threads(self, n_terms: int) -> int:
         """How many passes with this many terms are worth running side by side."""
@@ -99,15 +99,19 @@ class Rows:
         table = np.vstack([self.patterns @ np.log(components.table), np.log(components.masses)])
         logs, sums = np.empty(len(self.cells)), np.zeros(table.shape)
         table = np.minimum(table / temperature, -1e-30).astype(np.float32)  # the kernel needs < 0
-        if not self.compiles(table.shape[1]):
-            self._by_matrices(table, weights, logs, sums)
-            return logs, sums
+        by_numpy = partial(self._by_matrices, table, weights, logs, sums)
+        if self.compiles(table.shape[1]):
+            numba_or_numpy(partial(self._by_kernel, table, weights, logs, sums), by_numpy)
+        else:
+            by_numpy()
+        return logs, sums
+
+    def _by_kernel(self, table: Array, weights: Floats | None, logs: Floats, sums: Floats) -> None:
         from mlrpoly.learning.kernels import expect
 
         for rows in blocks(len(logs), self.cells.shape[1] * table.shape[1], cells=2**28):
             shown = np.empty(0) if weights is None else weights[rows]
             expect(table, self.cells[rows], shown, logs[rows], sums)
-        return logs, sums
 
     @cached_property
     def _matrices(self) -> list[tuple[slice, Array]]:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import cvxopt
 import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.arrays import Floats
-from mlrpoly.errors import LimitError
+from mlrpoly.errors import LimitError, missing_extra
 from mlrpoly.learning.design import Design
+
+try:
+    import cvxopt
+except ImportError as error:
+    raise missing_extra('solver="cvxopt"', "cvxopt", "cvxopt") from error
 
 
 def solve_by_cvxopt(design: Design, masses: Floats, tol: float) -> tuple[Floats, int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -12,7 +11,7 @@ from mlrpoly.algebra.expanded import Monomial
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable
-from mlrpoly.errors import ArgumentError, MLRWarning, brief
+from mlrpoly.errors import ArgumentError, brief, warn
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, Factored, FixedSize, Grown
@@ -38,8 +37,9 @@ def learn(
     """Learn a distribution over the columns of a table. A missing cell is summed out.
 
     Args:
-        table: a pandas or Polars frame, an Arrow table, a list of dicts, the path of a file for
-            `read_csv`, or a 2-D array, whose columns are named x1, x2, ...
+        table: a pandas or Polars frame, an Arrow table, a list of dicts, a 2-D array, whose
+            columns are named x1, x2, ..., or a path. Parquet, Excel, Stata, SPSS and ARFF files go
+            by their suffix, and all others to `read_csv`.
         terms: how to find the terms, by default `Factored()`; or a list of monomials.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`. Otherwise a categorical column's categories, in their order;
@@ -67,8 +67,7 @@ def learn(
 
 def finished(terms: AnyTerms, report: Report, method: Approx | Exact | None) -> Distribution:
     if not report.converged and isinstance(method, Exact) and not method.early_stopping:
-        message = f"The solver stopped at a gap of {report.gap:.2g}, above tol={method.tol:g}."
-        warnings.warn(message, MLRWarning, stacklevel=3)
+        warn(f"The solver stopped at a gap of {report.gap:.2g}, above tol={method.tol:g}.")
     return Distribution._learned(terms, report)
 
 

@@ -7,14 +7,20 @@ from types import TracebackType
 from typing import Any, Self
 
 
+def _is_watched() -> bool:
+    try:
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    except (AttributeError, ValueError, OSError):  # None, a logger's stand-in, or a closed stream
+        return False
+
+
 class Progress:
     """By default it shows only on a terminal or in a notebook, and only after a second."""
 
     def __init__(self, show: bool | None) -> None:
         self._bar: Any = None
         self._cancelled = False
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        if watched if show is None else show:
+        if _is_watched() if show is None else show and sys.stderr is not None:
             from tqdm import tqdm
 
             layout = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}]"

@@ -12,8 +12,8 @@ from mlrpoly.algebra.scope import Scope
 from mlrpoly.arrays import Floats
 from mlrpoly.errors import DataError, brief
 from mlrpoly.learning.sample import Sample
-from mlrpoly.tables.csv import read_csv
 from mlrpoly.tables.encoding import encode
+from mlrpoly.tables.files import read_table
 from mlrpoly.tables.frames import as_frame
 from mlrpoly.tables.schema import infer_scope
 
@@ -21,7 +21,7 @@ _UNDECLARED_ADVICE = " Add it to states=, or make the cell missing."
 
 
 def read_sample(table: Any, states: Any, bins: Any, weights: Any) -> Sample:
-    frame = read_csv(table) if isinstance(table, str | os.PathLike) else as_frame(table)
+    frame = as_frame(read_table(table) if isinstance(table, str | os.PathLike) else table)
     check_filled(frame)
     counts = row_weights(weights, frame)
     if not 1e-100 < counts.max() < 1e100:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import datetime
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Set
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +33,8 @@ Seed: TypeAlias = int | np.random.Generator | None
 def variable_key(value: object) -> str | Variable:
     if isinstance(value, str | Variable):
         return value
+    if isinstance(value, Real | tuple | datetime.date) and not isinstance(value, bool):
+        return str(value)  # the name of a column that pandas labels so
     if isinstance(value, HasTerms) and len(terms := value._terms) == 1:
         [(key, coefficient)] = terms.coefficients.items()
         if len(key) == 1 and coefficient == 1:

@@ -20,8 +20,9 @@ from mlrpoly.algebra.coefficients import (
 )
 from mlrpoly.algebra.conditionals import check_probabilities, conditional_cells
 from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Label, Variable
+from mlrpoly.algebra.variables import Variable
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
 from mlrpoly.files import as_path
 from mlrpoly.formats import dimacs, parser, saved
@@ -202,7 +203,7 @@ def mixture(
     shares = [as_coefficient(share) for share in shares]
     check_probabilities(shares, "The weights")
     terms = [part._terms for part in parts]
-    if any(part.has_negative() for part in terms):  # rounding could undo the proof of positivity
+    if any(part.may_cancel() for part in terms):  # rounding could undo the proof of positivity
         terms, shares = [part.exact() for part in terms], [exact(share) for share in shares]
     scope = Scope(variable for part in terms for variable in part.scope)
     volume, total = scope.volume(), simplified(add_all(shares))

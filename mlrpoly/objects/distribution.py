@@ -5,21 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, reduce
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+
+import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, wide
-from mlrpoly.algebra.coefficients import ROUNDED, Coefficient, is_symbolic, log_abs, public
+from mlrpoly.algebra.coefficients import Coefficient, is_symbolic, log_abs, public
+from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.terms import AnyTerms
-from mlrpoly.algebra.variables import Label
 from mlrpoly.checks import check_amount, check_count
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, VariableError, warn_of_impossible
 from mlrpoly.formats import saved
 from mlrpoly.formats.summary import distribution_html
-from mlrpoly.inference import information
+from mlrpoly.inference import independence, information
 from mlrpoly.inference.evidence import Evidence, resolve
-from mlrpoly.inference.queries import Queries, at_least_zero
+from mlrpoly.inference.passes import as_sets, times_event
+from mlrpoly.inference.queries import Queries, at_least_zero, impossible
 from mlrpoly.objects.arguments import (
     Seed,
     VariableLike,
@@ -92,13 +96,17 @@ class Distribution(Polynomial):
             self._terms.scope.position(terms.scope.variables[position])
         return terms.moved(self._terms.scope)
 
+    def _absorbed(self, event: AnyTerms) -> Queries:
+        return Queries(Queries(times_event(self._queries.terms, event)).conditioned(Evidence()))
+
     def _given(self, given: Given) -> tuple[Queries, Evidence]:
         """Queries on this scope that have absorbed an event, and the evidence that is left."""
         evidence, event = self._read(given)
         if event is None:
             return self._queries, evidence
-        terms = self._terms.exact() if event.has_negative() else self._terms
-        return Queries(Queries(arithmetic.multiply(terms, event)).conditioned(evidence)), evidence
+        if (sets := as_sets(event)) is not None:
+            return self._queries, sets
+        return self._absorbed(event), evidence
 
     def _mean(self, query: Evidence, function: AnyTerms | None, given: Given) -> Coefficient:
         """The expectation of evidence times a function."""
@@ -109,7 +117,7 @@ class Distribution(Polynomial):
             and (log := queries.log_prob(query, known)) is not None
         ):
             return wide.exp(log)
-        factors = [terms for terms in (function, event) if terms is not None]
+        factors = [terms.exact() for terms in (function, event) if terms is not None]
         both = reduce(arithmetic.multiply, factors) if factors else None
         unconditional = event is None and not known.fixed and not known.weighted
         below = 1 if unconditional else queries.weight(known, event)
@@ -144,7 +152,8 @@ class Distribution(Polynomial):
 
         Evidence never adds terms: where sets or likelihoods would, the result is factored.
         """
-        queries, evidence = self._given(given)
+        evidence, event = self._read(given)
+        queries = self._queries if event is None else self._absorbed(event)
         return Distribution._of(queries.conditioned(evidence))
 
     def posteriors(self, given: Given = None) -> dict[str, dict[Label, Coefficient]]:
@@ -160,6 +169,7 @@ class Distribution(Polynomial):
 
     def expectation(self, function: Polynomial | Coefficient, given: Given = None) -> Coefficient:
         """The mean of a polynomial in these variables, in one pass for each of its terms."""
+        function = bool(function) if isinstance(function, np.bool_) else function  # so it warns
         terms = self._on_scope(as_polynomial(function)._terms)
         return public(self._mean(Evidence(), terms, given))
 
@@ -167,17 +177,21 @@ class Distribution(Polynomial):
         """The jointly most probable states of the variables not fixed. Exact, and NP-hard.
 
         Ties go the same way each time. After `timeout` seconds it raises a `LimitError`, whose
-        `best` is the most probable assignment found.
+        `best` is the most probable assignment found, or None if none was found within an event.
         """
-        deadline, terms = Deadline(timeout), self.condition(given)._terms
+        deadline, (evidence, event) = Deadline(timeout), self._read(given)
+        if event is not None and (sets := as_sets(event)) is not None:
+            evidence, event = sets, None
+        terms = self._queries.conditioned(evidence)
         require_numbers(terms, "mode")
-        best, proven = _most_probable(terms, deadline)
+        best, proven = _most_probable(terms, event, deadline)
         if not proven:
             raise LimitError(
                 "The mode was not proven in time. The error's `best` is the most probable "
                 "assignment found; or raise timeout, or lift it with timeout=None.",
                 best,
             )
+        assert best is not None
         return best
 
     def sample(self, n: int = 1, given: Given = None, *, rng: Seed = None) -> pd.DataFrame:
@@ -213,15 +227,18 @@ class Distribution(Polynomial):
 
     def _context(self, given: Given | Variables) -> tuple[list[int], Queries, Evidence]:
         """A `given` that may also name variables, over all of whose states to condition."""
-        if given is None or is_operand(given) or hasattr(given, "items"):
+        is_column = isinstance(given, Integral) and str(given) in self._terms.scope.positions
+        if given is None or (is_operand(given) and not is_column) or hasattr(given, "items"):
             return [], *self._given(cast(Given, given))
         return self._positions(given), self._queries, Evidence()
 
     def entropy(self, *variables: Variables, given: Given | Variables = None) -> float:
         """The joint entropy of these variables, by default of all, in nats.
 
-        `given` is evidence, an event, or a list of variables for the conditional entropy. The cost
-        is one pass for each joint state.
+        `given` is evidence or an event; or, for the conditional entropy, a name, a `Variable` or a
+        list of variables. A Boolean indicator z on its own is the event z = 1 here, but the
+        variable in `independent`; `[z]` is the variable everywhere. The cost is one pass for each
+        joint state.
         """
         context, queries, evidence = self._context(given)
         asked = self._positions(variables or self.variables)
@@ -231,7 +248,11 @@ class Distribution(Polynomial):
     def mutual_information(
         self, first: Variables, second: Variables, given: Given | Variables = None
     ) -> float:
-        """Between two variables or lists of them, in nats. `given` is as for `entropy`."""
+        """Between two variables or lists of them, in nats.
+
+        `given` is as for `entropy`: an indicator z is the event z = 1, and "z" or `[z]` gives the
+        conditional mutual information. In `independent`, z is the variable.
+        """
         context, queries, evidence = self._context(given)
         left, right = self._positions(first), self._positions(second)
         groups = [left + context, right + context, left + right + context, context]
@@ -245,23 +266,34 @@ class Distribution(Polynomial):
         given: Given | Variables = None,
         *,
         rtol: float = 1e-9,
+        timeout: float | None = 60,
     ) -> bool:
         """Whether two variables, or lists of them, are independent in every case of `given`.
 
-        `given` names variables, or is evidence or an event. The answer is exact for exact
-        coefficients; floats may differ by `rtol`.
+        `given` names variables, or is evidence or an event. A Boolean indicator z is the variable
+        here, but the event z = 1 in `entropy` and `mutual_information`. The answer is exact for
+        exact coefficients. For floats, P(a, b | c) may differ from P(a | c)·P(b | c) by `rtol` of
+        itself, however light the case c. After `timeout` seconds it raises a `LimitError`.
 
         >>> d = mp.parse("(1 + x*z) * (1 + y*z)").normalize()
         >>> d.independent("x", "y"), d.independent("x", "y", given=["z"])
         (False, True)
         """
         check_amount("rtol", rtol)
-        with suppress(VariableError):  # a Boolean indicator names its variable here
-            given = variable_key(given)
+        deadline = Deadline(timeout)
+        if isinstance(given, Polynomial):
+            with suppress(VariableError):  # a Boolean indicator names its variable here
+                given = variable_key(given)
         context, queries, evidence = self._context(given)
         sides = [self._positions(first), self._positions(second)]
         check_once(self._terms.scope.variables[p].name for p in (*sides[0], *sides[1], *context))
-        return information.independent(queries, sides, context, evidence, rtol)
+        try:
+            return independence.independent(queries, sides, context, evidence, rtol, deadline)
+        except OutOfTime:
+            raise LimitError(
+                "No dependence was found in time, and independence was not proven either. Give "
+                "fewer variables in given, or raise timeout (None lifts it)."
+            ) from None
 
     def compile(
         self,
@@ -280,21 +312,30 @@ class Distribution(Polynomial):
         return Evaluator._of(self._queries, backend, extra, unknown, threads)
 
 
-def _most_probable(terms: AnyTerms, deadline: Deadline) -> tuple[dict[str, Label], bool]:
-    """An assignment, and whether it is proven to be a mode."""
+def _most_probable(
+    terms: AnyTerms, event: AnyTerms | None, deadline: Deadline
+) -> tuple[dict[str, Label] | None, bool]:
+    """The best assignment found within an event, if any, and whether it is proven to be a mode."""
     # Many monomials over few variables, as the learners give, leave the exact steps no structure.
     crowded = terms.form == "factored" or 10 * len(terms.used()) < len(terms)
-    if not (crowded and terms.used() and terms.number_types() & ROUNDED) or terms.has_negative():
-        from mlrpoly.positivity.checker import minimize
-
-        found = minimize(terms.negate(), deadline)
-        return found.assignment, found.proven
-    from mlrpoly.inference.mode import improving_modes
-
-    best: dict[int, int] = {}
+    searched = crowded and terms.used() and terms.has_floats() and not terms.has_negative()
+    best = None
     try:
-        for best in improving_modes(terms, deadline):  # noqa: B007
-            pass
+        if searched:
+            from mlrpoly.inference.mode import improving_modes
+
+            for codes in improving_modes(terms, event, deadline):
+                best = terms.scope.labelled(codes)
+        else:
+            from mlrpoly.positivity.checker import minimize
+
+            terms = terms if event is None else times_event(terms, event, deadline)
+            found = minimize(terms.negate(), deadline)
+            best = found.assignment if found.value < 0 else None
+            if not found.proven:
+                return best, False
     except OutOfTime:
-        return terms.scope.labelled(best), False
-    return terms.scope.labelled(best), True
+        return best, False
+    if best is None:
+        raise impossible(terms.scope, Evidence())
+    return best, True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,8 +12,14 @@ import numpy as np
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks
+from mlrpoly.backends import numba_has_failed, require_numba
 from mlrpoly.checks import check_choice, check_count
-from mlrpoly.errors import ArgumentError, DataError, MLRWarning, missing_extra, warn_of_impossible
+from mlrpoly.errors import (
+    ArgumentError,
+    DataError,
+    warn,
+    warn_of_impossible,
+)
 from mlrpoly.inference.evidence import Evidence, resolve
 from mlrpoly.inference.queries import Queries, default_backend, impossible, term_shares
 from mlrpoly.objects.arguments import (
@@ -28,7 +33,6 @@ from mlrpoly.objects.arguments import (
 )
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.encoded import EncodedRows
-from mlrpoly.threads import has_numba
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,8 +72,8 @@ class Evaluator:
         check_choice("extra", extra, "error", "ignore")
         check_choice("unknown", unknown, "error", "sum-out")
         check_count("threads", threads)
-        if backend == "numba" and not has_numba():
-            raise missing_extra("The Numba back end", "numba", "fast")
+        if backend == "numba":
+            require_numba()
         made = object.__new__(cls)
         made._engine = queries.engine(default_backend() if backend == "auto" else backend, threads)
         made._extra, made._unknown = extra, unknown
@@ -91,10 +95,11 @@ class Evaluator:
     @property
     def backend(self) -> str:
         """`"numpy"` or `"numba"`."""
-        return self._engine.backend
+        return "numpy" if numba_has_failed() else self._engine.backend
 
     @property
     def variables(self) -> tuple[Variable, ...]:
+        """The variables, in the order that the columns of an array must have."""
         return tuple(self._engine.scope)
 
     # Reading rows
@@ -112,17 +117,16 @@ class Evaluator:
             if rows._scope.same_codes(scope):
                 return rows
             rows = rows._frame  # encoded for other variables
-        from mlrpoly.tables.frames import as_frame
+        from mlrpoly.tables.frames import as_pandas
 
         if _is_single(rows):
-            rows = [{variable_name(key): cell for key, cell in as_mapping(rows, "A row").items()}]
-        frame = as_frame(rows, list(scope.positions))
-        foreign = [name for name in frame.columns if name not in scope.positions]
+            rows = [{_column_name(key): cell for key, cell in rows.items()}]
+        frame = as_pandas(rows, list(scope.positions))
+        foreign = [name for name in map(str, frame.columns) if name not in scope.positions]
         if foreign and self._extra == "error":
             raise scope.unknown(foreign[0], _EXTRA_ADVICE)
         if foreign and len(foreign) == frame.shape[1] and len(scope):
-            message = "No column of the table is a variable, so all of it is ignored."
-            warnings.warn(message, MLRWarning, stacklevel=3)
+            warn("No column of the table is a variable, so all of it is ignored.")
         return frame
 
     def _codes(self, table: EncodedRows | pd.DataFrame | Evidence, rows: slice) -> Codes:
@@ -242,7 +246,8 @@ class Evaluator:
         warn_of_impossible(impossible_rows, "get NaN")
         frame = _frame(table)
         result = pd.DataFrame(logs, frame.index, list(scope.positions), copy=False)
-        return result[[name for name in frame.columns if name in scope.positions]]
+        shown = [name for name in frame.columns if str(name) in scope.positions]
+        return result[list(map(str, shown))].set_axis(shown, axis=1)
 
     def impute(
         self, rows: Any, method: Literal["mode", "sample"] = "mode", *, rng: Seed = None
@@ -291,6 +296,10 @@ class Evaluator:
 
 def _frame(table: EncodedRows | pd.DataFrame) -> pd.DataFrame:
     return table._frame if isinstance(table, EncodedRows) else table
+
+
+def _column_name(key: Any) -> Any:
+    return variable_name(key) if isinstance(key, Variable | Polynomial) else key
 
 
 def _is_single(rows: Any) -> bool:

@@ -20,9 +20,10 @@ from mlrpoly.algebra.coefficients import (
 )
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.fingerprint import fingerprint, function_hash
+from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.terms import AnyTerms
-from mlrpoly.algebra.variables import Label, Variable, code_of, is_boolean
+from mlrpoly.algebra.variables import Variable, code_of, is_boolean
 from mlrpoly.arrays import Array, bulk_allocation
 from mlrpoly.checks import check_amount, check_choice, check_count
 from mlrpoly.deadline import Deadline
@@ -32,6 +33,7 @@ from mlrpoly.errors import (
     VariableError,
     brief,
     listing,
+    warn,
 )
 from mlrpoly.files import as_path
 from mlrpoly.formats import saved, text
@@ -129,6 +131,7 @@ class Polynomial(HasTerms):
 
     @property
     def n_terms(self) -> int:
+        """The number of terms."""
         return len(self._terms)
 
     @property
@@ -138,6 +141,7 @@ class Polynomial(HasTerms):
 
     @property
     def form(self) -> Literal["expanded", "factored"]:
+        """`"expanded"` or `"factored"`."""
         return self._terms.form
 
     def terms(self) -> list[tuple[Coefficient, dict[str, Any]]]:
@@ -156,7 +160,7 @@ class Polynomial(HasTerms):
     # Equality
 
     @cached_property
-    def _fingerprint(self) -> int:
+    def _fingerprint(self) -> Any:
         return fingerprint(self._terms)
 
     @cached_property
@@ -171,11 +175,11 @@ class Polynomial(HasTerms):
         if not is_operand(other):
             return NotImplemented
         try:
-            other = as_polynomial(other)
+            other = other if isinstance(other, Polynomial) else _constant(other)
             self._terms.scope.union(other._terms.scope)
         except (ArgumentError, VariableError):  # NaN, or clashing variables
             return False
-        return self is other or self._fingerprint == other._fingerprint
+        return self is other or bool(self._fingerprint == other._fingerprint)
 
     def identical(self, other: object) -> bool:
         """Whether the variables, the form and the terms are all the same, in whatever order."""
@@ -489,6 +493,16 @@ def is_operand(value: object) -> bool:
 def as_polynomial(value: object) -> Polynomial:
     if isinstance(value, Polynomial):
         return value
+    if isinstance(value, bool):
+        warn(
+            f"{value} is a plain truth value, and counts as {int(value)}: == and != compare whole "
+            "polynomials. For the event that Booleans x and y are equal, write x*y + ~x*~y; for "
+            "a state, mp.indicator(variable, state); and for the number, int(...)."
+        )
+    return _constant(value)
+
+
+def _constant(value: object) -> Polynomial:
     return Polynomial._of(arithmetic.constant(as_coefficient(value)))
 
 

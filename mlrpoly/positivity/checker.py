@@ -14,12 +14,14 @@ from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError
+from mlrpoly.positivity.cases import holds_by_cases
 from mlrpoly.positivity.costs import Assignment, Costs, Found, Goal
 from mlrpoly.positivity.intervals import Intervals
 from mlrpoly.positivity.results import Optimum, Positivity
 from mlrpoly.positivity.search import Search
 
 _INTERVAL_WORK = 200_000  # nodes times terms, for a verdict on terms too large to expand
+_QUICK_EXPANSION = 2000
 _OUT_OF_TIME = "The time ran out; raise timeout, or lift it with timeout=None."
 
 
@@ -49,12 +51,23 @@ def negative_at(terms: AnyTerms, codes: Assignment, step: str, tolerance: Fracti
 
 
 def check(
-    terms: AnyTerms, deadline: Deadline, tolerance: Fraction, *, shortcuts: bool = True
+    terms: AnyTerms,
+    deadline: Deadline,
+    tolerance: Fraction,
+    *,
+    shortcuts: bool = True,
+    conditioned: bool = False,
 ) -> Positivity:
-    """Whether numeric terms are ever below `-tolerance`."""
+    """Whether numeric terms are ever below `-tolerance`.
+
+    `conditioned` says that they may well be a nonnegative model times an event.
+    """
     if shortcuts and not terms.has_negative():
         return Positivity("nonnegative", "signs")
     try:
+        large = isinstance(terms, Products) and terms.expansion_size() > _QUICK_EXPANSION
+        if shortcuts and (large or conditioned) and holds_by_cases(terms, deadline):
+            return Positivity("nonnegative", "cases")
         intervals = Intervals(terms, deadline) if shortcuts and terms.form == "factored" else None
         if intervals and intervals.lower_bound() >= -tolerance:
             return Positivity("nonnegative", "intervals")

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from itertools import combinations, product
 from typing import TYPE_CHECKING
 
-from pysat.card import CardEnc, EncType
-
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import is_boolean
 from mlrpoly.positivity.costs import Assignment, Costs
@@ -51,9 +49,12 @@ class Formula:
         if len(ids) <= 8:
             self.hard += ([-first, -second] for first, second in combinations(ids, 2))
         else:
-            counter = CardEnc.atmost(ids, 1, top_id=self.top, encoding=EncType.seqcounter)
-            self.hard += counter.clauses
-            self.top = max(self.top, counter.nv)
+            # Sinz's sequential counter. PySAT's own would take over the signal of Ctrl-C.
+            earlier = ids[0]  # true where any state so far is
+            for number in ids[1:]:
+                any_so_far = self.new()
+                self.hard += [[-earlier, -number], [-earlier, any_so_far], [-number, any_so_far]]
+                earlier = any_so_far
 
     def implying(self, ids: list[int]) -> int:
         """A SAT literal that can be true only where all of these are."""

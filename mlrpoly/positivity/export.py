@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.terms import AnyTerms
-from mlrpoly.algebra.variables import Label
 from mlrpoly.deadline import NEVER
 from mlrpoly.errors import ArgumentError, brief
 

@@ -12,12 +12,14 @@ duals are good choices of λ and μ. They are rounded to integers, and any round
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import optimize, sparse
 
 from mlrpoly.algebra.expanded import Monomial
 from mlrpoly.positivity.costs import Assignment, Costs
+from mlrpoly.threads import in_new_thread
 
 _SCALE = 2**10 * 3**3 * 5 * 7  # so that duals with small denominators round exactly
 _SECONDS = 2.0  # the solver does not see Ctrl-C
@@ -67,7 +69,8 @@ def relax(costs: Costs) -> Relaxation | None:
         else:
             rows += ({number: 1, column[literal]: -1} for literal in key)
     states = [{column[literal]: 1 for literal in scope.literals(p)} for p in costs.used]
-    solution = optimize.linprog(
+    solve = partial(
+        optimize.linprog,
         [weight / largest for weight in weights],
         A_ub=_matrix(rows, len(weights)),
         b_ub=[len(row) - 2 for row in rows],
@@ -76,6 +79,7 @@ def relax(costs: Costs) -> Relaxation | None:
         method="highs-ds",
         options={"time_limit": min(_SECONDS, costs.deadline.remaining())},
     )
+    solution = in_new_thread(solve)
     if not solution.success:
         return None
     duals = [_scaled(-dual, largest) for dual in solution.ineqlin.marginals.tolist()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mlrpoly.algebra.coefficients import Coefficient
-from mlrpoly.algebra.variables import Label
+from mlrpoly.algebra.labels import Label
 from mlrpoly.errors import LimitError
 
 

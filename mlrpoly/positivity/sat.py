@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from pysat.examples.rc2 import RC2Stratified
@@ -15,6 +15,7 @@ from pysat.solvers import Solver
 from mlrpoly.deadline import Deadline
 from mlrpoly.positivity.costs import Assignment
 from mlrpoly.positivity.encoding import Formula
+from mlrpoly.threads import in_new_thread
 
 _SLICE = 0.25  # seconds
 
@@ -38,14 +39,13 @@ def _in_slices(attempt: Callable[[int], bool | None], size: int, deadline: Deadl
 
 def satisfy(formula: Formula, deadline: Deadline) -> Assignment | None:
     """A model of the hard clauses, by CaDiCaL."""
-    # On the main thread, PySAT takes over the signal of Ctrl-C and never gives it back.
-    with Solver(name="cadical195") as solver, ThreadPoolExecutor(1) as thread:
+    with Solver(name="cadical195") as solver:
         for clause in deadline.watch(formula.hard):
             solver.add_clause(clause)
 
         def attempt(budget: int) -> bool | None:
             solver.conf_budget(budget)
-            answer: bool | None = thread.submit(solver.solve_limited).result()
+            answer: bool | None = in_new_thread(solver.solve_limited)
             return answer
 
         found = _in_slices(attempt, len(formula.hard), deadline)
@@ -68,7 +68,7 @@ class _Oracle:
     def solve_limited(self, assumptions: Sequence[int] = (), **_: object) -> bool:
         def attempt(budget: int) -> bool | None:
             self._solver.conf_budget(budget)
-            # With expect_interrupt, PySAT releases the GIL and leaves the signal handler alone.
+            # With expect_interrupt, PySAT releases the GIL.
             answer: bool | None = self._solver.solve_limited(assumptions, expect_interrupt=True)
             return answer
 
@@ -85,6 +85,7 @@ def minimize_soft(
     deadline: Deadline,
 ) -> None:
     """Offer ever better models, by stratified RC2, until no cost within `slack()` is left."""
+    deadline = copy(deadline)  # so that Ctrl-C ends this call alone
     weighted = WCNF()
     weighted.nv = formula.top
     weighted.soft = [list(clause) for clause, _ in formula.soft]
@@ -104,4 +105,4 @@ def minimize_soft(
 
         rc2.oracle = _Oracle(solver, watch, deadline)
         with suppress(_BoundReached):
-            rc2.compute()
+            in_new_thread(rc2.compute, deadline.expire)

@@ -9,8 +9,9 @@ from itertools import product
 from typing import Any
 
 import sympy
+from sympy.core.assumptions import assumptions
 
-from mlrpoly.algebra.coefficients import as_coefficient, simplified
+from mlrpoly.algebra.coefficients import as_coefficient, is_symbolic, simplified
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.terms import AnyTerms
@@ -24,7 +25,7 @@ _MOST_CELLS = 4096
 
 def check(terms: AnyTerms, deadline: Deadline, tolerance: Fraction) -> Positivity:
     """A verdict holds for every value of the symbols that their assumptions allow."""
-    terms = terms.exact()
+    terms, originals = _without_floats(terms.exact())
     doubt: Any = None
     with suppress(OutOfTime, LimitError):
         doubt = next((n for n in terms.numbers() if not _is_nonnegative(n, deadline)), None)
@@ -37,16 +38,34 @@ def check(terms: AnyTerms, deadline: Deadline, tolerance: Fraction) -> Positivit
                 witness, value = checker.evaluated(terms, dict(zip(used, states, strict=True)))
                 sign = _is_nonnegative(value + tolerance, deadline)
                 if sign is False:
-                    return Positivity("negative", "assumptions", witness, simplified(value))
+                    value = as_coefficient(sympy.S(simplified(value)).xreplace(originals))
+                    return Positivity("negative", "assumptions", witness, value)
                 doubt = value if sign is None and doubt is None else doubt
             if doubt is None:
                 return Positivity("nonnegative", "assumptions")
+    shown = "a coefficient" if doubt is None else brief(sympy.S(doubt).xreplace(originals))
     return Positivity(
         "unknown",
-        reason=f"The sign of {'a coefficient' if doubt is None else brief(doubt)} cannot be "
+        reason=f"The sign of {shown} cannot be "
         "decided; give its symbols assumptions, as in Symbol('t', positive=True), or values, with "
         "map_coefficients.",
     )
+
+
+def _without_floats(terms: AnyTerms) -> tuple[AnyTerms, dict[Any, Any]]:
+    """With a new symbol for each power or function that holds a float, and what each stands for.
+
+    SymPy would round where it joins two of them, as in exp(0.1·t)·exp(0.2·t).
+    """
+    symbols = {
+        part: sympy.Dummy(**assumptions(part))
+        for number in filter(is_symbolic, terms.numbers())
+        for part in number.atoms(sympy.Pow, sympy.Function)
+        if part.has(sympy.Float) and not (part.is_Pow and part.exp.is_Integer)
+    }
+    if symbols:
+        terms = terms.map_numbers(lambda n: n.xreplace(symbols) if is_symbolic(n) else n)
+    return terms, {symbol: part for part, symbol in symbols.items()}
 
 
 def _is_nonnegative(value: Any, deadline: Deadline) -> bool | None:

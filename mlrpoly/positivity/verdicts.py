@@ -10,8 +10,8 @@ from fractions import Fraction
 from typing import Any
 
 from mlrpoly.algebra.coefficients import (
-    ROUNDED,
     as_coefficient,
+    exact,
     is_negative,
     is_symbolic,
     log_abs,
@@ -26,11 +26,12 @@ from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, NotADistributionError, brief
 from mlrpoly.positivity.results import Positivity
 
+_ROUNDING = Fraction(1, 2**44)
 _QUICK_CHECK = 2.0  # seconds spent looking for a witness before a rewrite is tried
 
 
 def verdict(
-    terms: AnyTerms, timeout: float | None, tolerance: Any, *, shortcuts: bool
+    terms: AnyTerms, timeout: float | None, tolerance: Any, *, shortcuts: bool, loaded: bool = False
 ) -> Positivity:
     check_amount("tolerance", tolerance)
     deadline, allowed = Deadline(timeout), Fraction(as_coefficient(tolerance))
@@ -42,7 +43,7 @@ def verdict(
         return Positivity("nonnegative", "signs")
     from mlrpoly.positivity import checker
 
-    return checker.check(terms, deadline, allowed, shortcuts=shortcuts)
+    return checker.check(terms, deadline, allowed, shortcuts=shortcuts, conditioned=loaded)
 
 
 def _refusal(terms: AnyTerms, found: Positivity, advice: str = "") -> NotADistributionError:
@@ -54,11 +55,11 @@ def _refusal(terms: AnyTerms, found: Positivity, advice: str = "") -> NotADistri
     )
 
 
-def _prove(terms: AnyTerms, tolerance: Any, timeout: float | None, *, rounded: bool) -> None:
-    found = verdict(terms, timeout, tolerance, shortcuts=True)
+def _prove(terms: AnyTerms, tolerance: Any, timeout: float | None, *, loaded: bool = False) -> None:
+    found = verdict(terms, timeout, tolerance, shortcuts=True, loaded=loaded)
     if found.status == "negative":
         advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
-        raise _refusal(terms, found, advice * rounded)
+        raise _refusal(terms, found, advice * (loaded or terms.has_floats()))
     if found.status == "unknown":
         error = NotADistributionError if terms.is_symbolic() else LimitError
         raise error(
@@ -82,13 +83,24 @@ def confirm_distribution(
             "Save it again from its source."
         )
     if check:
-        _prove(terms, tolerance, timeout, rounded=True)
+        _prove(_with_room_for_rounding(terms), tolerance, timeout, loaded=True)
+
+
+def _with_room_for_rounding(terms: AnyTerms) -> AnyTerms:
+    """With negative float coefficients a few roundings nearer to 0.
+
+    Version 0.1.0 left floats of both signs where it conditioned on soft evidence, and their
+    rounding can leave an impossible assignment just below 0. Queries give it probability 0.
+    """
+    if terms.is_symbolic() or not (terms.has_floats() and terms.has_negative()):
+        return terms
+    return terms.map(lambda c: exact(c) * (1 - _ROUNDING * is_negative(c)))
 
 
 def normalized(terms: AnyTerms, *, check: bool, tolerance: Any, timeout: float | None) -> AnyTerms:
     if check:
-        _prove(terms, tolerance, timeout, rounded=bool(terms.number_types() & ROUNDED))
-    if terms.has_negative():  # rounding could undo the proof
+        _prove(terms, tolerance, timeout)
+    if terms.may_cancel():  # rounding could undo the proof
         terms = terms.exact()
     total = simplified(terms.total())
     if not total or is_negative(total):

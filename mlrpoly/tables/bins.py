@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.algebra.variables import Variable, is_number
+from mlrpoly.algebra.labels import is_number
+from mlrpoly.algebra.variables import Variable
 from mlrpoly.arrays import Floats
 from mlrpoly.errors import ArgumentError, brief
 
@@ -52,13 +53,35 @@ def _quantile(weights: Floats, share: float) -> int:
 
 
 def _quantile_edges(values: list[Any], weights: Floats, count: int) -> list[Any]:
-    """Edges at observed values, for bins of about equal weight. Ties can leave fewer bins."""
-    if len(values) <= count:
-        places = set(range(len(values) - 1))
-    else:
-        last = len(values) - 2  # the top bin needs a value above its edge
-        places = {min(_quantile(weights, step / count), last) for step in range(1, count)}
-    return [values[place] for place in sorted(places) if abs(values[place]) < math.inf]
+    """Edges at observed values, for bins of about equal weight."""
+    places = _cuts(weights, count)
+    return [values[place] for place in places if abs(values[place]) < math.inf]
+
+
+def _cuts(weights: Floats, count: int) -> list[int]:
+    """The place of each bin's last value, but for the top bin.
+
+    A value that outweighs a bin gets one of its own, and the runs between such values share the
+    other bins by weight.
+    """
+    if len(weights) <= count or count == 1:
+        return list(range(len(weights) - 1)) if count > 1 else []
+    heavy = np.flatnonzero(weights > weights.sum() / count * (1 + 1e-12))
+    if not len(heavy):
+        last = len(weights) - 2  # the top bin needs a value above its edge
+        return sorted({min(_quantile(weights, step / count), last) for step in range(1, count)})
+    bounds = sorted({0, *heavy.tolist(), *(heavy + 1).tolist(), len(weights)})
+    while len(bounds) - 1 > count:  # too few bins to keep all apart: join the lightest two runs
+        totals = np.add.reduceat(weights, bounds[:-1])
+        del bounds[1 + int((totals[:-1] + totals[1:]).argmin())]
+    totals, lengths = np.add.reduceat(weights, bounds[:-1]), np.diff(bounds)
+    shares = np.ones(len(totals), int)
+    for _ in range(count - len(shares)):
+        shares[np.where(shares < lengths, totals / shares, -1).argmax()] += 1
+    places = []
+    for (start, stop), share in zip(pairwise(bounds), shares.tolist(), strict=True):
+        places += [*(start + place for place in _cuts(weights[start:stop], share)), stop - 1]
+    return places[:-1]
 
 
 def _inside(variable: Variable, code: int, *, whole: bool) -> Any:

@@ -6,7 +6,6 @@ import io
 import os
 import re
 import unicodedata
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -14,15 +13,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlrpoly.checks import check_choice, check_count
-from mlrpoly.errors import ArgumentError, DataError, MLRWarning, brief, listing, suggestion
+from mlrpoly.errors import ArgumentError, DataError, brief, listing, suggestion, warn
 from mlrpoly.files import as_path, read_text
 from mlrpoly.tables import cells
-from mlrpoly.tables.layout import Layout, column_names, find_table
+from mlrpoly.tables.headers import further_headers
+from mlrpoly.tables.layout import Layout, Record, column_names, find_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_ARFF = re.compile(r"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
 _DOUBTS = {
     "marker": "Cells such as 'NA' or '?' were kept as labels in {}. If they mean missing, give "
     "na_values=['NA', '?'] or the like; na_values=[] keeps them without this warning.",
@@ -47,7 +48,7 @@ def read_csv(
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-    skiprows: int | None = None,
+    skiprows: int | Iterable[int] | None = None,
     quotechar: str | None = '"',
     na_values: Iterable[Any] | Mapping[str, Any] | None = None,
     text: bool | Iterable[str] = False,
@@ -63,7 +64,8 @@ def read_csv(
         sep: by default whichever fits of comma, semicolon, tab and pipe.
         decimal: "." or ",", by default as the numbers show.
         encoding: by default UTF-8, UTF-16 or Windows-1252, as the bytes show.
-        skiprows: the lines above the table, by default those that look like titles.
+        skiprows: the number of lines above the table, by default those that look like titles;
+            or a list of the rows to leave out, counted from 0 at the top of the file.
         quotechar: what encloses cells. With None, quotes are plain text.
         na_values: further labels that mean missing, as a list or as `{column: list}`.
         text: the columns to keep as text although they look like numbers; True for all.
@@ -78,22 +80,31 @@ def read_csv(
             raise ArgumentError(f"{name} must be a single ASCII mark, not {brief(mark)}.")
     if decimal is not None:
         check_choice("decimal", decimal, ".", ",")
-    check_count("skiprows", skiprows, least=0)
+    dropped: list[int] = []
+    if isinstance(skiprows, Iterable) and not isinstance(skiprows, str):
+        dropped, skiprows = list(skiprows), None
+    for count in (skiprows, *dropped):
+        check_count("skiprows, or each item of its list,", count, least=0)
     content = unicodedata.normalize("NFC", read_text(as_path(path), encoding)).rstrip("\x1a")
     lines = list(io.StringIO(content, newline=None))  # every line ending becomes \n
+    if _ARFF.match(content):
+        raise DataError(f"{path} is an ARFF file. Give mp.learn its path, with the suffix .arff.")
     try:
-        raw, layout = _text_cells(lines, sep, quotechar, skiprows, header=header)
+        layout, first = find_table(lines, sep, quotechar, skiprows, dropped, header=header)
+        raw = _text_cells(layout, first, header=header)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error.__cause__
     columns = _Columns(raw, layout.sep, na_values, text)
     table = columns.typed(decimal)
-    if layout.doubt:
-        warnings.warn(f"{path}: {layout.doubt}", MLRWarning, stacklevel=2)
+    for doubt in filter(None, (layout.doubt, extra := further_headers(layout, first, header))):
+        warn(f"{path}: {doubt}")
+    if extra:  # those rows explain the odd labels
+        columns.doubts.pop("odd", None)
     if header and _names_look_like_cells(raw, table):
         columns.doubts["header"] = list(raw.columns)
     for kind, names in columns.doubts.items():
         where = f"the column{'s' * (len(names) > 1)} {listing(names, 50)}"
-        warnings.warn(f"{path}: {_DOUBTS[kind].format(where)}", MLRWarning, stacklevel=2)
+        warn(f"{path}: {_DOUBTS[kind].format(where)}")
     return table
 
 
@@ -111,13 +122,11 @@ def _is_mark(mark: str, name: str, sep: object, quote: object) -> bool:
     return len(mark) == 1 and mark.isascii() and mark not in forbidden and sep != quote
 
 
-def _text_cells(
-    lines: list[str], sep: str | None, quote: str | None, skiprows: int | None, *, header: bool
-) -> tuple[pd.DataFrame, Layout]:
+def _text_cells(layout: Layout, first: Record, *, header: bool) -> pd.DataFrame:
     """Categorical columns of the cells as they are written."""
     import pandas as pd
 
-    layout, first = find_table(lines, sep, quote, skiprows, header=header)
+    quote = layout.quote
     start, width = (first.stop, first.reach) if header else (first.start, layout.usual_width())
     layout.check_quotes(first)
     rows, width, most = layout.rows(start, width, len(first.cells))
@@ -145,7 +154,7 @@ def _text_cells(
         for place in range(width)
         if not header or named[place] or any(map(str.strip, raw[place].array.categories))
     ]
-    return raw[kept].set_axis([names[place] for place in kept], axis=1), layout
+    return raw[kept].set_axis([names[place] for place in kept], axis=1)
 
 
 class _Columns:

@@ -2,59 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, as_label
+from mlrpoly.algebra.variables import Variable, find_code
 from mlrpoly.arrays import Array, Codes, Integers
-from mlrpoly.tables.frames import factorize
-
-CATEGORICAL = {"category": False, "ordered category": True}
-
-DTYPES = frozenset(
-    {*CATEGORICAL, "bool", "boolean", "object", "str", "string"}
-    | {f"{kind}{bits}" for kind in ("int", "uint", "Int", "UInt") for bits in (8, 16, 32, 64)}
-    | {f"{kind}{bits}" for kind in ("float", "Float") for bits in (32, 64)}
-)
-"""The column types that a variable can remember."""
+from mlrpoly.tables.dtypes import as_column, is_categorical, like_column
+from mlrpoly.tables.frames import factorize, without_dictionary
 
 
-def dtype_name(column: pd.Series) -> str | None:
-    dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return "ordered category" if dtype.ordered else "category"
-    if isinstance(dtype, pd.ArrowDtype):  # its nullable twin, which needs no pyarrow
-        dtype = column.iloc[:0].convert_dtypes(dtype_backend="numpy_nullable").dtype
-    return str(dtype) if str(dtype) in DTYPES else None
-
-
-def holding(labels: list[Any], dtype: Any) -> pd.Series:
-    """The labels as a column of this type or, if it would change any, of a type that does not."""
-    boxed = pd.Series(labels, dtype=object)
-    if dtype is not None:
-        try:
-            cast = boxed.astype(dtype)
-            if factorize(cast)[1] == labels:
-                return cast
-        except (TypeError, ValueError, OverflowError):
-            pass
-    return boxed.infer_objects() if len(set(map(type, labels))) == 1 else boxed
+def _labels(variable: Variable) -> list[Label]:
+    """What a table shows for each state."""
+    return list(variable.representatives or variable.states)
 
 
 def decode_column(variable: Variable, codes: Integers) -> pd.Series:
-    labels = list(variable.representatives or variable.states)
-    if variable.dtype in CATEGORICAL and variable.edges is None:
-        ordered = CATEGORICAL[variable.dtype]
-        return pd.Series(pd.Categorical.from_codes(codes, holding(labels, None), ordered=ordered))
-    states = holding(labels, variable.dtype if variable.dtype in DTYPES else None)
+    states = as_column(_labels(variable), variable.dtype)
+    if is_categorical(variable.dtype) and variable.edges is None:
+        ordered = str(variable.dtype).startswith("ordered")
+        return pd.Series(pd.Categorical.from_codes(codes, states, ordered=ordered))
     return states.take(codes).reset_index(drop=True)
 
 
 def state_index(variable: Variable) -> pd.Index:
-    return pd.Index(holding(list(variable.states), None), name=variable.name)
+    return pd.Index(as_column(list(variable.states)), name=variable.name)
 
 
 def case_index(variables: list[Variable]) -> pd.Index:
@@ -83,40 +59,73 @@ def fill(frame: pd.DataFrame, scope: Scope, codes: Codes, rows: Array) -> pd.Dat
 
     A variable without a column gets one, at the end.
     """
-    columns = dict(frame.reset_index(drop=True).items())
+    columns = {str(name): column for name, column in frame.reset_index(drop=True).items()}
     for position, variable in enumerate(scope):
         column = columns.get(variable.name)
-        gaps = rows if column is None else rows & column.isna().to_numpy()
+        gaps = rows if column is None else rows & _gaps(column)
         if column is None and gaps.all():
             columns[variable.name] = decode_column(variable, codes[:, position])
         elif column is None or gaps.any():
             if column is None:
                 column = pd.Series([None] * len(frame), dtype=object)
             columns[variable.name] = _filled(column, gaps, variable, codes[gaps, position])
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(frame))).set_axis(frame.index)
+    filled = pd.DataFrame(columns, index=pd.RangeIndex(len(frame))).set_axis(frame.index)
+    added = filled.columns[frame.shape[1] :]
+    return filled.set_axis([*frame.columns, *added] if len(added) else frame.columns, axis=1)
+
+
+def _gaps(column: pd.Series) -> Array:
+    if isinstance(column.dtype, pd.ArrowDtype):  # there, NaN is not null
+        return factorize(column)[0] < 0
+    return np.asarray(column.isna())
 
 
 def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers) -> pd.Series:
     """In the column's own type, unless that cannot hold the new cells."""
-    labels = list(variable.representatives or variable.states)
+    if (plain := without_dictionary(column)) is not column:
+        return _filled(plain, gaps, variable, codes).astype(object).astype(column.dtype)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        categories = factorize(column)[1]
-        if variable.edges is not None and set(categories) & set(variable.states):
-            labels = list(variable.states)
-        new = [labels[code] for code in np.unique(codes) if labels[code] not in categories]
-        places = {label: place for place, label in enumerate([*categories, *new])}
+        column, places = with_categories(column, variable, np.unique(codes).tolist())
         cells = column.array.codes.astype(np.intp)
-        cells[gaps] = np.array([places.get(label, -1) for label in labels])[codes]
-        dtype = (column.cat.add_categories(new) if new else column).dtype
-        return pd.Series(pd.Categorical.from_codes(cells, dtype=dtype))
-    if gaps.all() and column.dtype in (object, float):  # an empty column has no type of its own
-        return decode_column(variable, codes)
-    states = holding(labels, column.dtype)
-    if column.dtype == object:  # a date or a Decimal goes in as the column has it, not as its label
-        written = {as_label(cell): cell for cell in column.dropna().unique()}
-        states = pd.Series([written.get(label, label) for label in labels], dtype=object)
+        cells[gaps] = places[codes]
+        return pd.Series(pd.Categorical.from_codes(cells, dtype=column.dtype))
+    states = like_column(_labels(variable), column, variable.dtype)
+    if gaps.all() and (column.dtype in (object, float) or states.dtype != column.dtype):
+        return decode_column(variable, codes)  # an empty column has no type of its own
     if states.dtype != column.dtype:
-        column, states = column.astype(object), pd.Series(labels, dtype=object)
+        column, states = column.astype(object), states.astype(object)
     cells = column.array.copy()
     cells[gaps] = states.array.take(codes)
     return pd.Series(cells, dtype=column.dtype)
+
+
+def with_categories(
+    column: pd.Series, variable: Variable, codes: Iterable[int]
+) -> tuple[pd.Series, Integers]:
+    """A categorical column that has a category for these states, and each state's place in it."""
+    labels, categories = _labels(variable), factorize(column)[1]
+    if variable.edges is not None and any(isinstance(label, str) for label in categories):
+        labels = list(variable.states)
+    places = np.full(len(labels), -1)
+    for place, category in enumerate(categories):
+        code = find_code(variable, category)
+        if code is not None and (isinstance(category, str) or category == labels[code]):
+            places[code] = place
+    if new := [code for code in codes if places[code] < 0]:
+        places[new] = len(categories) + np.arange(len(new))
+        known = pd.Series(column.dtype.categories)
+        added = like_column([labels[code] for code in new], known, variable.dtype)
+        column = column.cat.add_categories(added)
+    return column, places
+
+
+def filled_dtype(column: pd.Series, variable: Variable) -> Any:
+    """A type that holds the column's cells and any state that `fill` may put among them."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return with_categories(column, variable, range(len(variable.states)))[0].dtype
+    if without_dictionary(column) is not column:
+        return column.dtype
+    labels = _labels(variable)
+    if any(like_column([label], column).dtype == column.dtype for label in labels):
+        return column.dtype if like_column(labels, column).dtype == column.dtype else object
+    return decode_column(variable, np.zeros(0, int)).dtype  # the column can only be empty

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, find_code, unknown_state
+from mlrpoly.algebra.variables import Variable, find_code, is_single, unknown_state
 from mlrpoly.arrays import MISSING, Codes, Integers, code_type
 from mlrpoly.errors import brief
 from mlrpoly.tables.frames import factorize
@@ -24,7 +24,7 @@ def encode(frame: pd.DataFrame, scope: Scope, *, unknown_advice: str | None) -> 
     dtype = code_type(max(scope.sizes, default=1))
     codes = np.full((len(frame), len(scope)), MISSING, dtype, order="F")
     for name, column in frame.items():
-        if (position := scope.positions.get(name)) is not None:
+        if (position := scope.positions.get(str(name))) is not None:
             variable = scope.variables[position]
             codes[:, position] = _encode_column(column, variable, dtype, unknown_advice)
     return codes
@@ -33,7 +33,7 @@ def encode(frame: pd.DataFrame, scope: Scope, *, unknown_advice: str | None) -> 
 def _encode_column(
     column: pd.Series, variable: Variable, dtype: np.dtype[Any], advice: str | None
 ) -> Integers:
-    if variable.edges is not None and column.dtype == np.float64:
+    if variable.edges is not None and column.dtype == np.float64 and not is_single(variable):
         values = column.to_numpy()
         return np.where(np.isnan(values), MISSING, np.searchsorted(variable.edges, values))
     places, labels = factorize(column)

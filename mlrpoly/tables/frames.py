@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -10,24 +9,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.variables import Label, as_label
+from mlrpoly.algebra.labels import Label, as_label, is_missing
 from mlrpoly.arrays import Integers
 from mlrpoly.errors import DataError, brief, listing
 
+# Types that pandas would otherwise turn into floats or objects beside a gap.
+_NULLABLE = {
+    f"{kind}{bits}": f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)
+}
+_NULLABLE["Boolean"] = "boolean"
+
 
 def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
-    """A table as a frame with distinct text for column names. It may share the table's data.
+    """As `as_pandas`, with text for column names."""
+    frame = as_pandas(table, names)
+    texts = [str(name) for name in frame.columns]
+    return frame if texts == list(frame.columns) else frame.set_axis(texts, axis=1)
+
+
+def as_pandas(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
+    """A table as a frame whose column names differ as text. It may share the table's data.
 
     The columns of an array get `names`, by default x1, x2, ...
     """
-    library = type(table).__module__.partition(".")[0]
     if isinstance(table, pd.DataFrame):
         frame = table
-    elif library == "polars" and hasattr(table, "get_columns"):
-        frame = pd.DataFrame({column.name: _from_polars(column) for column in table.get_columns()})
-    elif library == "pyarrow" and hasattr(table, "column_names"):
-        _check_distinct(table.column_names)
-        frame = table.to_pandas(types_mapper=_arrow_dtype)
     elif isinstance(table, Mapping):
         frame = _from_columns(table)
     elif isinstance(table, list | tuple) and all(isinstance(row, Mapping) for row in table):
@@ -37,13 +43,9 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     elif isinstance(table, np.ndarray | list | tuple):
         frame = _from_array(table, names)
     else:
-        raise DataError(
-            "A table must be a pandas or Polars frame, an Arrow table, a list of dicts or a 2-D "
-            f"array, not {type(table).__name__} {brief(table, 40)}."
-        )
-    texts = [str(name) for name in frame.columns]
-    _check_distinct(texts)
-    return frame if texts == list(frame.columns) else frame.set_axis(texts, axis=1)
+        frame = _from_other_library(table)
+    _check_distinct([str(name) for name in frame.columns])
+    return frame
 
 
 def _check_distinct(names: Sequence[str]) -> None:
@@ -91,34 +93,47 @@ def _from_array(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
     return pd.DataFrame(np.asarray(array), columns=list(names), dtype=dtype, copy=False)
 
 
-def _from_polars(column: Any) -> Any:
-    """Polars' own `to_pandas` needs pyarrow, which its users may not have."""
-    kind = type(column.dtype).__name__
-    if kind in ("Enum", "Categorical", "String"):
-        texts = column.cast(str)
-        states = column.dtype.categories if kind == "Enum" else texts.drop_nulls().unique().sort()
-        numbers, integer = range(len(states)), sys.modules["polars"].Int64
-        codes = texts.replace_strict(states, numbers, default=-1, return_dtype=integer)
-        cells = pd.Categorical.from_codes(
-            codes.fill_null(-1).to_numpy(), states.to_list(), ordered=kind == "Enum"
+def _from_other_library(table: Any) -> pd.DataFrame:
+    import narwhals as nw
+
+    if hasattr(table, "column_names"):  # Arrow's tables and batches, whose names may repeat
+        _check_distinct(table.column_names)
+        table = nw.from_arrow(table, backend="pyarrow")
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise DataError(
+            "A table must be a pandas or Polars frame, an Arrow table, a list of dicts or a 2-D "
+            f"array, not {type(table).__name__} {brief(table, 40)}."
         )
-        # Only an Enum declares its states; the others are plain text, like pandas' own.
-        return cells if kind == "Enum" else _column(np.asarray(cells, object))
-    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
-        return column.to_numpy()
-    if column.dtype.is_integer() or kind == "Boolean":
-        nullable = pd.arrays.BooleanArray if kind == "Boolean" else pd.arrays.IntegerArray
-        filled = column.fill_null(strategy="zero").to_numpy().copy()
-        return nullable(filled, column.is_null().to_numpy().copy())
-    return _column(column.to_list())
+
+    # By column, since `to_pandas` rounds integers beside a null, and for Polars needs pyarrow.
+    def cells(column: Any) -> Any:
+        nullable = _NULLABLE.get(str(column.dtype))
+        if nullable and column.null_count():
+            return pd.array(column.to_list(), nullable)
+        if not is_polars and column.dtype == nw.Categorical:
+            return without_dictionary(pd.Series(pd.arrays.ArrowExtensionArray(column.to_arrow())))
+        if not is_polars:
+            return column.to_frame().to_pandas()[column.name]
+        if column.dtype == nw.Enum:
+            return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
+        return (
+            column.to_numpy() if nullable or column.dtype.is_float() else _column(column.to_list())
+        )
+
+    is_polars = frame.implementation.is_polars()
+    return pd.DataFrame({column.name: cells(column) for column in frame.iter_columns()})
 
 
-def _arrow_dtype(arrow_type: Any) -> Any:
-    """A nullable type for integers, which would otherwise turn into floats beside a null."""
-    name = str(arrow_type)
-    if name.startswith(("int", "uint")) and name[-1].isdigit():
-        return pd.api.types.pandas_dtype(name.replace("uint", "UInt").replace("int", "Int"))
-    return pd.BooleanDtype() if name == "bool" else None
+def without_dictionary(column: pd.Series) -> pd.Series:
+    """A column of Arrow's dictionary type as a categorical one, and any other as it is."""
+    if not hasattr(getattr(column.dtype, "pyarrow_dtype", None), "index_type"):
+        return column
+    cells = column.array.__arrow_array__().to_pandas().array
+    zone = getattr(column.dtype.pyarrow_dtype.value_type, "tz", None)
+    if zone and cells.categories.tz is None:  # pyarrow leaves the zone out
+        cells = cells.rename_categories(cells.categories.tz_localize("UTC").tz_convert(zone))
+    return pd.Series(cells, column.index, name=column.name)
 
 
 def factorize(column: pd.Series) -> tuple[Integers, list[Label]]:
@@ -126,6 +141,7 @@ def factorize(column: pd.Series) -> tuple[Integers, list[Label]]:
 
     A categorical column gives all its categories, used or not.
     """
+    column = without_dictionary(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         places, values = column.array.codes, column.dtype.categories
     else:
@@ -137,14 +153,20 @@ def factorize(column: pd.Series) -> tuple[Integers, list[Label]]:
                 "be one str, int, float or bool."
             ) from error
     cells = values.to_numpy() if values.dtype.kind == "f" else values.tolist()
-    return places, [_cell_label(column.name, cell) for cell in cells]
+    # Cells that differ may have one label, or none: a day and its midnight, or NaN beside null.
+    found: dict[Label, int] = {}
+    ranks = [
+        -1
+        if (label := _cell_label(column.name, cell)) is None
+        else found.setdefault(label, len(found))
+        for cell in cells
+    ]
+    return places if len(found) == len(ranks) else np.array([*ranks, -1])[places], list(found)
 
 
-def _cell_label(name: object, cell: object) -> Label:
-    if (label := as_label(cell)) is not None:
+def _cell_label(name: object, cell: object) -> Label | None:
+    if (label := as_label(cell)) is not None or is_missing(cell):
         return label
-    if isinstance(cell, pd.Interval | pd.Period):
-        return str(cell)
     raise DataError(
         f"Column {name!r} holds {brief(cell)}, which is not a str, int, float or bool. Convert "
         "the column, for example with astype(str)."

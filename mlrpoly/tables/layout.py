@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -38,12 +38,28 @@ class Record(NamedTuple):
 class Layout:
     """Lines, read with one separator."""
 
-    def __init__(self, lines: list[str], sep: str, quote: str | None, skipped: int = 0) -> None:
+    def __init__(
+        self, lines: list[str], sep: str, quote: str | None, skipped: int, dropped: Collection[int]
+    ) -> None:
         self.lines, self.sep, self.quote, self.skipped = lines, sep, quote, skipped
+        self.dropped = frozenset(dropped)
+        """The numbers of the rows to leave out. A row with a quoted line break counts once."""
         self.doubt: str | None = None
 
     def records(self, start: int | None = None) -> Iterator[Record]:
-        first = start = self.skipped if start is None else start
+        records = self._parsed(self.skipped if start is None else start)
+        return (record for record in records if record.start not in self._dropped_lines)
+
+    @cached_property
+    def _dropped_lines(self) -> set[int]:
+        rows = islice(self._parsed(0), min(len(self.lines), max(self.dropped, default=-1) + 1))
+        return {record.start for number, record in enumerate(rows) if number in self.dropped}
+
+    def row_number(self, record: Record) -> int:
+        return next(n for n, other in enumerate(self._parsed(0)) if other.start >= record.start)
+
+    def _parsed(self, start: int) -> Iterator[Record]:
+        first = start
         reader = csv.reader(
             islice(self.lines, first, None),
             delimiter=self.sep,
@@ -202,19 +218,28 @@ def _looks_like_data(record: Record, below: list[Record]) -> bool:
 
 
 def find_table(
-    lines: list[str], sep: str | None, quote: str | None, skiprows: int | None, *, header: bool
+    lines: list[str],
+    sep: str | None,
+    quote: str | None,
+    skiprows: int | None,
+    dropped: Collection[int],
+    *,
+    header: bool,
 ) -> tuple[Layout, Record]:
     """The layout that fits best, and its header or else its first row."""
     skipped = skiprows or 0
     if not skipped and lines and (hint := re.fullmatch(r'"?sep=([^"\n])"?\n', lines[0])):
         sep, skipped = sep or hint[1], 1  # Excel's own mark
-    single = Layout(lines, _NO_SEPARATOR, quote, skipped)
-    layouts = [Layout(lines, mark, quote, skipped) for mark in sep or _SEPARATORS]
+    single = Layout(lines, _NO_SEPARATOR, quote, skipped, dropped)
+    layouts = [Layout(lines, mark, quote, skipped, dropped) for mark in sep or _SEPARATORS]
     layout = max(layouts, key=Layout.agreement)
     if not sep and not layout.agreement():
         # Where the first line splits, the rest is more likely ragged than one column.
         split = (other for other in layouts if any(r.reach > 1 for r in other.sniffed()[:1]))
         layout = next(split, single)
+        spaced = Layout(lines, " ", quote, skipped, dropped)
+        if layout is single:
+            _check_spaces(single, spaced)
     if not (records := layout.sniffed()):
         raise DataError(f"it holds no table. Check the path{', and skiprows' * bool(skiprows)}.")
     if skiprows is not None:
@@ -228,6 +253,27 @@ def find_table(
         raise DataError(str(error)) from None
 
 
+def _check_spaces(single: Layout, spaced: Layout) -> None:
+    """Where the lines have equally many words, these may be cells, or labels such as "New York"."""
+    agreeing = spaced.agreement()
+    if agreeing < 2:
+        return
+    records = spaced.sniffed()
+    first = next(record for record in records if record.reach > 1)
+    # A lone word above is the name of one column, unless a gap sets it apart as a title.
+    if agreeing < 0.9 * len(records) - 1 or (
+        records[0].reach == 1 and records[0].stop == first.start
+    ):
+        return
+    fault = (
+        f"its lines have {spaced.usual_width()} words each. If spaces part the columns, give "
+        "sep=' '; if there is one column, sep=','."
+    )
+    if single.quote and single.quote in single.lines[first.start]:
+        raise DataError(fault)
+    single.doubt = f"It was read as one column, but {fault}"
+
+
 def column_names(record: Record, count: int) -> list[str]:
     """A column without a name is named by its place, as in an array."""
     given = [cell.strip() for cell in record.cells] + [""] * count
@@ -235,6 +281,7 @@ def column_names(record: Record, count: int) -> list[str]:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise DataError(
             f"line {record.start + 1}: the column name {listing(repeated)} is repeated. Rename "
-            "one or, if the file has no header, give header=False."
+            f"one, or give header=False, skiprows={record.stop} to name the columns by place. "
+            "If the file has no header, give header=False alone."
         )
     return names

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlrpoly.algebra.labels import Label, is_number, label_order, meaning
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Label, Variable, is_number, label_order, renamed
+from mlrpoly.algebra.variables import Variable, renamed, with_declared_order
 from mlrpoly.arrays import Floats
 from mlrpoly.checks import check_count
 from mlrpoly.errors import ArgumentError, DataError, VariableError, brief, listing, suggestion
 from mlrpoly.tables.bins import binned_variable
-from mlrpoly.tables.decoding import CATEGORICAL, dtype_name
+from mlrpoly.tables.dtypes import dtype_name, is_categorical
 from mlrpoly.tables.frames import factorize
 
 
@@ -35,7 +36,8 @@ def infer_scope(
         if isinstance(given := declared.get(name), Variable):
             variables.append(renamed(given, name))
         elif given is not None:
-            variables.append(Variable(name, given, dtype=dtype_name(column)))
+            variable = Variable(name, given, dtype=dtype_name(column))
+            variables.append(variable if isinstance(given, set) else with_declared_order(variable))
         else:
             variables.append(_observed_variable(column, weights, asked.get(name), every))
     return Scope(variables)
@@ -62,9 +64,11 @@ def _observed_variable(
     if column.dtype == object:
         _check_truth_values(column, labels)
     totals = np.bincount(places.astype(np.intp) + 1, weights, len(labels) + 1)[1:].astype(float)
-    if dtype in CATEGORICAL and bins is None and labels:
+    if is_categorical(dtype) and bins is None and labels:
         return Variable(name, labels, dtype=dtype)
     seen = sorted(np.flatnonzero(totals).tolist(), key=lambda place: label_order(labels[place]))
+    if all(meaning(labels[place]) for place in seen):  # "2 days" comes before "10 days"
+        seen.sort(key=lambda place: meaning(labels[place]) or ())
     if not seen:
         raise DataError(
             f"Column {name!r} has only missing cells. Drop it, or declare its states with "

@@ -2,7 +2,7 @@ import gzip
 
 import numpy as np
 import pytest
-from pysat.formula import CNF
+from pysat.formula import CNF, Atom
 
 import mlrpoly as mp
 from tests import oracle
@@ -22,7 +22,7 @@ def test_satlib(name):
     found = mp.from_cnf(path).check_positivity()
     assert found.status == ("negative" if name in SATISFIABLE else "nonnegative")
     if found.witness:
-        for clause in CNF(from_string=path.read_text().partition("%")[0]).clauses:
+        for clause in CNF(from_string=path.read_text(encoding="utf-8").partition("%")[0]).clauses:
             assert any(found.witness[f"x{abs(k)}"] == (k > 0) for k in clause)
 
 
@@ -66,3 +66,19 @@ def test_faults_are_named(tmp_path):
         mp.from_cnf(path)
     with pytest.raises(mp.DataError, match="Clause 2"):
         mp.from_cnf([[1], [2, 0]])
+
+
+def test_a_pysat_formula_gives_all_its_clauses():
+    a, b = Atom(1), Atom(2)
+    assert mp.from_cnf((a | b) & ~a & ~b).check_positivity().status == "nonnegative"
+    assert mp.from_cnf((a | b) & ~a).check_positivity().witness["x2"] == 1
+
+
+def test_weights_are_not_read_as_literals_in_silence(tmp_path):
+    for name, text in [("a.wcnf", "5 1 0"), ("a.cnf", "h 1 2 0"), ("a.cnf", "p wcnf 1 1\n5 1 0")]:
+        (path := tmp_path / name).write_text(text, encoding="utf-8")
+        with pytest.raises(mp.DataError, match="weighted"):
+            mp.from_cnf(path)
+    path.write_text("5 1 -2 0\n3 2 0\n", encoding="utf-8")
+    with pytest.warns(mp.MLRWarning, match="weights"):
+        mp.from_cnf(path)

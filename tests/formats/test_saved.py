@@ -1,9 +1,13 @@
+import itertools
 import json
+import math
 import os
 import struct
 from fractions import Fraction
+from operator import attrgetter
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sympy
 from hypothesis import given
@@ -36,7 +40,8 @@ def assert_same(found, p):
     assert found.identical(p)
     assert found._terms.coefficients == p._terms.coefficients
     assert list(map(type, found._terms.numbers())) == list(map(type, p._terms.numbers()))
-    assert repr([vars(v) for v in found.variables]) == repr([vars(v) for v in p.variables])
+    fields = attrgetter("name", "states", "edges", "representatives", "dtype", "_ordered")
+    assert repr(list(map(fields, found.variables))) == repr(list(map(fields, p.variables)))
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +121,7 @@ def test_truncated_damaged_and_newer_files_are_told_apart(path):
     whole, (text, body) = path.read_bytes(), saved.unpack(path)
     cases = [(whole[:size], "truncated") for size in (0, 5, 20, 100, len(whole) - 1)]
     cases += [(whole[:-40] + b"?" + whole[-39:], "damaged"), (whole + b"\n", "damaged")]
-    cases += [(b"".join(saved.pack(json.loads(text), body, 2)), "is from a newer")]
+    cases += [(b"".join(saved.pack(json.loads(text), body, 3)), "is from a newer")]
     for content, message in [*cases, (b"a,b\n1,2\n", "not an mlrpoly model")]:
         path.write_bytes(content)
         with pytest.raises(mp.DataError, match=message):
@@ -170,3 +175,38 @@ def test_terms_are_validated(path, change):
     forge(path, 0.5 * x * y, change)
     with pytest.raises(mp.DataError, match="damaged"):
         mp.load(path)
+
+
+@pytest.mark.parametrize("terms", [mp.Factored(size=2, restarts=1), mp.FixedSize(2)], ids=repr)
+def test_conditioned_models_open_and_forged_ones_do_not(path, terms):
+    d = mp.learn(np.random.default_rng(0).integers(3, size=(300, 14)), terms=terms)
+    a = [mp.indicator(variable, 0) for variable in d.variables]
+    rules = [~(first * second) for first, second in zip(a[:7], a[7:], strict=True)]
+    ruled = d.condition(rules[0])
+    models = [ruled, ruled.condition({"x1": {0: 0.1, 1: 0.7}}), ruled.marginalize("x1")]
+    models += [d.condition(math.prod(rules)), d.condition(~math.prod(a))]
+    models += [d.condition(math.prod(~(u * v) for u, v in itertools.combinations(a[:4], 2)))]
+    models += [d.condition(a[0] & a[1] | a[2] & a[3]), mp.mixture(map(d.condition, rules))]
+    for model in models:
+        model.save(path)
+        assert mp.load(path).identical(model)
+    forged = d.map_coefficients(Fraction) * (1 - (1 + Fraction(1, 10**30)) * a[0] * a[1])
+    forged.normalize(check=False).save(path)
+    with pytest.raises((mp.NotADistributionError, mp.LimitError)):
+        mp.load(path, timeout=1)
+
+
+@pytest.mark.parametrize("name", ["conditioned", "weighed"])
+def test_conditioned_models_of_version_1_open(name):
+    d = mp.load(Path(__file__).parent / "version_1" / f"{name}.mlr")
+    assert d.prob({"c0": 0, "c1": 0}) == pytest.approx(0, abs=1e-15)
+    assert d.prob({"c0": 0}) > 0.01
+
+
+def test_a_refused_save_names_the_target(tmp_path, monkeypatch):
+    def refuse(draft, _):
+        raise PermissionError(13, "Permission denied", str(draft))
+
+    monkeypatch.setattr(Path, "open", refuse)
+    with pytest.raises(PermissionError, match=r"model\.mlr'$"):
+        x.save(tmp_path / "model.mlr")

@@ -45,7 +45,7 @@ def test_a_wide_product_is_read_back_factored():
     ("text", "expected"),
     [
         ("1 + x - 2*x*~y", 1 + x - 2 * x * ~y),
-        ("-x**2 + 2**3/4", 2 - x),
+        ("-(x)**2 + 2**3/4", 2 - x),
         ("x | y & ~z", x | (y & ~z)),
         ("(1 + x)*(1 - y)", 1 + x - y - x * y),
         ("[x=0] + [ y = 1 ]", ~x + y),

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import mlrpoly as mp
 from mlrpoly import strategies
-from mlrpoly.inference import information
+from mlrpoly.inference import independence
 from tests import oracle
 from tests.support import (
     agrees,
@@ -134,7 +134,7 @@ def test_independence(cells, d, data):
         for p in oracle.assignments([first, second, *context])
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(information._TABLE_CELLS, False, cells)
+        patch.setitem(independence._TABLE_CELLS, False, cells)
         assert d.independent(first, second, given=context) == expected
 
 

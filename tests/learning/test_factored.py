@@ -201,3 +201,23 @@ except KeyboardInterrupt:
 def test_bad_settings(call, message):
     with pytest.raises(mp.ArgumentError, match=message):
         call()
+
+
+@pytest.mark.parametrize("stream", [None, object()])
+def test_learning_needs_no_terminal(stream, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream)
+    assert mp.learn([[0, 1], [1, 0]] * 9).n_terms
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "floor"),
+    [
+        # It scores -12.23. With one run it gets -12.62, and smoothed towards the marginals -12.6.
+        ("soybean", {}, -12.4),
+        # Sharp terms overfit here, and only tempering curbs that.
+        ("house-votes", {"size": 64, "restarts": 2, "smoothing": 0.1}, -9.7),
+    ],
+)
+def test_held_out_scores_that_need_restarts_similar_states_and_tempering(name, settings, floor):
+    train, test = first_fold(name)
+    assert mp.learn(train, terms=mp.Factored(**settings)).compile().log_prob(test).mean() > floor

@@ -12,13 +12,14 @@ from mlrpoly import strategies
 from mlrpoly.deadline import NEVER
 from mlrpoly.positivity import elimination, search
 from mlrpoly.positivity.annealing import anneal
+from mlrpoly.positivity.cases import holds_by_cases
 from mlrpoly.positivity.checker import integer_costs
 from mlrpoly.positivity.costs import Found, Goal
 from mlrpoly.positivity.intervals import Intervals
 from mlrpoly.positivity.relaxation import from_duals, relax
 from mlrpoly.positivity.symmetry import minimize_by_counts
 from tests import oracle
-from tests.support import bits, random_polynomial
+from tests.support import bits, events, random_polynomial, scopes
 
 dense = st.builds(
     random_polynomial,
@@ -129,3 +130,13 @@ def test_the_steps_together_agree_with_a_dense_table(seed):
     assert p.minimize().value == minimum
     assert (p - minimum).check_positivity()
     assert (p - minimum - 1).check_positivity().value == -1
+
+
+@given(scopes, st.data())
+def test_a_proof_by_cases_is_sound_and_finds_a_model_times_an_event(scope, data):
+    p, event = data.draw(strategies.polynomials(scope)), data.draw(events(scope))
+    lifted = p - min(oracle.values(p)) - data.draw(st.sampled_from([0, Fraction(1, 99)]))
+    assert not holds_by_cases(lifted._terms, NEVER) or min(oracle.values(lifted)) >= 0
+    assert holds_by_cases(
+        (data.draw(strategies.polynomials(scope, negative=False)) * event)._terms, NEVER
+    )

@@ -198,4 +198,7 @@ def test_the_public_tables(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", mp.MLRWarning)
         found = mp.read_csv(path, text=True)
-    assert found.to_numpy().tolist() == list(csv.reader(path.read_text().splitlines()))[1:]
+    assert (
+        found.to_numpy().tolist()
+        == list(csv.reader(path.read_text(encoding="utf-8").splitlines()))[1:]
+    )

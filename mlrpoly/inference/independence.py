@@ -1,0 +1,183 @@
+"""Conditional independence: whether P(a, b, c)·P(c) = P(a, c)·P(b, c) in every context c.
+
+Floats may be off by `rtol` of those products, so a light context counts as much as a heavy one.
+Few contexts are tabulated. Among many, some are probed for a dependence; then exact numbers are
+decided by a fingerprint, and floats by pairing the terms or else by splitting on a variable.
+"""
+
+from __future__ import annotations
+
+import math
+import secrets
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from mlrpoly import limits
+from mlrpoly.algebra.coefficients import exact, simplified
+from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.fingerprint import product_fingerprint
+from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.arrays import Array, Floats
+from mlrpoly.deadline import Deadline
+from mlrpoly.inference.evidence import Evidence
+from mlrpoly.inference.queries import Queries
+
+_TABLE_CELLS = {False: 2**12, True: 2**20}  # for exact numbers, and for floats
+_PROBED_CELLS = 2**21
+_SURE = 1e-7  # a gap between logs that the engine's rounding cannot explain
+_MOST_PAIRS = 2**23
+
+
+def independent(
+    queries: Queries,
+    sides: Sequence[list[int]],
+    context: list[int],
+    given: Evidence,
+    rtol: float,
+    deadline: Deadline,
+) -> bool:
+    (first, second), scope = sides, queries.scope
+    shape = scope.volume(first), scope.volume(second)
+    rtol = rtol if (floats := queries.in_floats(given)) else 0
+    if not context or scope.volume([*first, *second, *context]) <= _TABLE_CELLS[floats]:
+        return _by_table(queries, [*context, *first, *second], shape, given, rtol)
+    count = len(first) + len(second)
+    stack = [queries.marginal([*first, *second, *context], given if floats else given.exact())]
+    while stack:
+        deadline.check()
+        terms = stack.pop()
+        unused = set(range(count, len(terms.scope))).difference(terms.used())
+        case = Queries(terms.contract(dict.fromkeys(unused)))
+        rest = list(range(count, len(case.scope)))
+        if not rest or case.scope.volume() <= _TABLE_CELLS[floats]:
+            if not _by_table(case, [*rest, *range(count)], shape, Evidence(), rtol):
+                return False
+        elif case.numeric and _shows_dependence(case, count, shape, rtol):
+            return False
+        elif not rtol:
+            return _identity_holds(case.terms.exact(), len(first), count, deadline)
+        elif case.signed or not _pairs_cancel(case.terms, count, shape, rtol, deadline):
+            stack += _split(case, count)
+    return True
+
+
+def _gap(logs: Floats) -> float:
+    """The largest difference between the logs of both sides, for (contexts, a, b) logs."""
+    rows, columns = (np.logaddexp.reduce(logs, axis, keepdims=True) for axis in (2, 1))
+    joint, apart = logs + np.logaddexp.reduce(rows, 1, keepdims=True), rows + columns
+    possible = apart > -np.inf
+    return float(np.abs(joint[possible] - apart[possible]).max(initial=0))
+
+
+def _allowed_gap(rtol: float) -> float:
+    return -math.log1p(-rtol) if rtol < 1 else math.inf
+
+
+def _by_table(
+    queries: Queries, axes: list[int], shape: tuple[int, int], given: Evidence, rtol: float
+) -> bool:
+    if queries.in_floats(given):
+        logs = queries.log_table(axes, given).reshape(-1, *shape)
+        gap, noise = _gap(logs), 2.0**-46 * (1 - logs[logs > -np.inf].min())
+        costly = logs.size * queries.size * limits.EXACT_COST > limits.TABLE_WORK
+        if costly or not abs(gap - _allowed_gap(rtol)) <= noise:
+            return gap <= _allowed_gap(rtol)
+    table = queries.exact_table(axes, given).reshape(-1, *shape)
+    joint = table * table.sum(axis=(1, 2), keepdims=True)
+    apart = table.sum(axis=2, keepdims=True) * table.sum(axis=1, keepdims=True)
+    if rtol:
+        return bool((abs(joint - apart) <= exact(float(rtol)) * np.maximum(joint, apart)).all())
+    return not any(map(simplified, (joint - apart).flat))
+
+
+def _shows_dependence(queries: Queries, count: int, shape: tuple[int, int], rtol: float) -> bool:
+    """Whether some probed context does. The first `count` variables are the two sides."""
+    engine, sizes = queries.own_engine, queries.scope.sizes
+    wanted = min(2000, _PROBED_CELLS // (math.prod(shape) * len(sizes)))
+    if not wanted:
+        return False
+    contexts = engine.probes(wanted, np.random.default_rng(0))
+    rows = np.repeat(contexts, math.prod(shape), axis=0)
+    rows[:, :count] = np.tile(np.indices(sizes[:count]).reshape(count, -1).T, (len(contexts), 1))
+    return _gap(engine.log_prob(rows).reshape(-1, *shape)) > _allowed_gap(rtol) + _SURE
+
+
+def _identity_holds(terms: AnyTerms, split: int, count: int, deadline: Deadline) -> bool:
+    """Exactly. Random weights on the states of both sides test all their cells at once."""
+    sizes = terms.scope.sizes
+    weights = {p: {c: secrets.randbits(128) + 1 for c in range(sizes[p])} for p in range(count)}
+
+    def weighed(positions: range) -> AnyTerms:
+        return terms.contract({p: weights[p] if p in positions else None for p in range(count)})
+
+    joint = product_fingerprint(weighed(range(count)), weighed(range(0)), deadline)
+    apart = product_fingerprint(weighed(range(split)), weighed(range(split, count)), deadline)
+    return bool(joint == apart)
+
+
+def _pairs_cancel(
+    terms: AnyTerms, count: int, shape: tuple[int, int], rtol: float, deadline: Deadline
+) -> bool:
+    """A sufficient test for nonnegative terms.
+
+    Both sides are sums over pairs of terms. Pairs whose functions of the context are proportional
+    form a class, and if the sides agree within each class, they agree in every context.
+    """
+    from mlrpoly.inference.products import ProductMixture
+
+    if len(terms) ** 2 > _MOST_PAIRS:
+        return False
+    mixture = ProductMixture(Products.of(terms))
+    logs = np.where(mixture.log_table < -1e100, -np.inf, mixture.log_table)
+    tables = [logs[mixture.states(position)] for position in range(len(terms.scope))]
+
+    def pair_factors() -> Iterator[tuple[Floats, Floats]]:
+        """For each variable: (states, pairs) logs with 0 as each pair's largest, and that peak."""
+        for table in tables[count:]:
+            deadline.check()
+            both = (table[:, :, None] + table[:, None]).reshape(len(table), -1)
+            peaks = both.max(axis=0)
+            yield np.nan_to_num(both - np.nan_to_num(peaks, neginf=0), neginf=1.0), peaks
+
+    rng, marks = np.random.default_rng(0), np.zeros(len(terms) ** 2)
+    scales = np.add.outer(mixture.log_masses, mixture.log_masses).ravel()
+    for factors, peaks in pair_factors():
+        marks += rng.normal(size=len(factors)) @ factors
+        scales += peaks
+    alive = np.flatnonzero(scales > -np.inf)
+    order = alive[np.argsort(marks[alive])]
+    starts = np.flatnonzero(np.diff(marks[order], prepend=-np.inf) > 1e-12 * len(tables))
+    leaders = np.repeat(order[starts], np.diff(starts, append=len(order)))
+    drift = np.zeros(len(order))  # how far, in the log, a pair can be from its class's leader
+    for factors, _ in pair_factors():
+        drift += np.abs(factors[:, order] - factors[:, leaders]).max(axis=0)
+    room = _allowed_gap(rtol) - 2 * drift.max() - 2.0**-48 * (1 + np.abs(scales[order]).max())
+
+    def class_sums(left: Array, right: Array) -> Floats:
+        pairs = np.add.outer(left, right).ravel() + scales
+        return np.asarray(np.logaddexp.reduceat(pairs[order], starts))
+
+    sides: Floats = np.zeros((1, len(terms)))
+    for table in tables[:count]:
+        sides = (sides[:, None] + table).reshape(-1, len(terms))
+    sides = sides.reshape(*shape, -1)
+    rows, columns = np.logaddexp.reduce(sides, 1), np.logaddexp.reduce(sides, 0)
+    for a, b in product(*map(range, shape)):
+        deadline.check()
+        joint = class_sums(sides[a, b], np.zeros(len(terms)))
+        if room < 0 or not np.isclose(joint, class_sums(rows[a], columns[b]), 0, room).all():
+            return False
+    return True
+
+
+def _split(queries: Queries, count: int) -> Iterator[AnyTerms]:
+    """The distribution given each possible state of the context's most common variable."""
+    terms = queries.terms
+    held = np.bincount([p for key in terms.coefficients for p in terms.positions(key)])
+    position = count + int(held[count:].argmax())
+    for code in range(terms.scope.sizes[position]):
+        part = terms.contract({position: {code: 1}})
+        if total := part.total():
+            yield part.divide(total)
