@@ -11,7 +11,7 @@ import sympy
 
 import mlrpoly as mp
 from benchmarks import common
-from mlrpoly.learning.closed import closed_patterns
+from mlrpoly.learning.monomials.closed import closed_patterns
 from mlrpoly.learning.training import read_sample
 
 NAMES = [f"x{number}" for number in range(40)]

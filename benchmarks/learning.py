@@ -7,8 +7,8 @@ import numpy as np
 import mlrpoly as mp
 from benchmarks import common
 from benchmarks.latent_classes import fit_stepmix
-from mlrpoly.learning import expectation
-from mlrpoly.learning.em import Priors, run_em
+from mlrpoly.learning.mixtures import expectation
+from mlrpoly.learning.mixtures.em import Priors, run_em
 from mlrpoly.learning.training import read_sample
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 import mlrpoly as mp
 from benchmarks import common
-from mlrpoly.inference.jit import aligned
+from mlrpoly.inference.jit import aligned_empty
 from mlrpoly.inference.lanes import WIDTH, load, spread, total
 
 VARIABLES = [mp.Variable(f"x{number + 1}", range(4)) for number in range(30)]
@@ -74,7 +74,7 @@ def multiply_adds(table, count):
 
 
 def bare_rate(kilobytes: int) -> float:
-    table = aligned(kilobytes * 1024 // 8 // WIDTH, WIDTH)
+    table = aligned_empty(kilobytes * 1024 // 8 // WIDTH, WIDTH)
     table[:] = 1.0
     count = 10**9 // table.size
     return count * table.size / common.seconds(partial(multiply_adds, table, count)) / 1e9
@@ -89,8 +89,8 @@ def rates() -> list[list]:
         common.paper_terms("letter"),
     ):
         ev = (d := mp.learn(train, terms=terms)).compile("numba", threads=1)
-        circuit = getattr(ev._engine.scorer, "circuit", None)
-        steps = d.n_terms + circuit.n_nodes if circuit else d.n_terms * train.shape[1]
+        trie = getattr(ev._engine.scorer, "trie", None)
+        steps = d.n_terms + trie.n_nodes if trie else d.n_terms * train.shape[1]
         time = common.seconds(partial(ev.log_prob, ev.encode(train)))
         found[f"letter, {d.n_terms:,} {d.form} terms"] = steps * len(train) / time / 1e9
     return [

@@ -51,9 +51,9 @@ def as_in_the_paper(train, start: mp.Distribution):
 
 
 def main() -> None:
-    from mlrpoly.learning.closed import closed_patterns
-    from mlrpoly.learning.design import Design
-    from mlrpoly.learning.masses import fit_masses
+    from mlrpoly.learning.monomials.closed import closed_patterns
+    from mlrpoly.learning.monomials.design import Design
+    from mlrpoly.learning.monomials.masses import fit_masses
     from mlrpoly.learning.training import read_sample
 
     common.print_machine()

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlrpoly import limits
-from mlrpoly.algebra.expanded import one_hot
 from mlrpoly.algebra.factored import Products, reduced
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import Factor
+from mlrpoly.algebra.semirings import Factor, one_hot
 from mlrpoly.algebra.variables import Variable, code_of
 from mlrpoly.arrays import Floats
 from mlrpoly.checks import check_count
@@ -114,7 +113,7 @@ def _light_cover(scope: Scope, families: list[list[int]]) -> list[int]:
     """All but the heaviest set of variables of which no two share a table."""
     from scipy import optimize
 
-    from mlrpoly.inference.monomials import incidence_matrix
+    from mlrpoly.inference.expanded.scorer import incidence_matrix
 
     if not families:
         return []

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly import Distribution, Report
 from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, positions, require_numbers
-from mlrpoly.objects.distribution import Given
+from mlrpoly.objects.distribution import Distribution, Given
+from mlrpoly.report import Report
 
 try:
     from matplotlib import pyplot, ticker

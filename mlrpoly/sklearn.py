@@ -12,11 +12,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from mlrpoly import Distribution, Evaluator, learn
 from mlrpoly.arrays import Array, Floats
 from mlrpoly.checks import check_choice
 from mlrpoly.errors import DataError, missing_extra
-from mlrpoly.learning.learn import by_name
+from mlrpoly.learning.learn import by_name, learn
+from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.tables.frames import as_frame, factorize
 
 try:

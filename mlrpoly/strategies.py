@@ -10,11 +10,14 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from mlrpoly import Distribution, Polynomial, Variable, product
 from mlrpoly.algebra.labels import Label
+from mlrpoly.algebra.variables import Variable
 from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, declared_scope
+from mlrpoly.objects.constructors import product
+from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.polynomial import Polynomial
 
 try:
     from hypothesis import strategies as st

@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 import mlrpoly as mp
 import mlrpoly.dask
 from mlrpoly.dask.partitions import Partitions
-from mlrpoly.learning import factored
+from mlrpoly.learning.mixtures import learner as factored
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.training import read_sample
 from tests.support import known_model, with_gaps

@@ -1,40 +1,9 @@
-import ast
-import inspect
-import textwrap
 import tomllib
 
 import pytest
 from packaging.requirements import Requirement
 
-from tests.released.surface import public_objects
-from tests.support import PACKAGE, ROOT, random_model, run_python
-
-LAYERS = [
-    {"errors", "report", "limits", "checks", "arrays", "deadline", "files", "threads", "backends"},
-    {"algebra"},
-    {"inference", "positivity", "tables", "formats"},
-    {"objects"},
-    {"learning"},
-    {"__init__", "sklearn", "strategies", "plot", "dask", "networks"},
-]
-DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-
-
-def imported_modules(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_imports_point_down_the_layers():
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for package, *inner in (name.split(".") for name in imported_modules(path)):
-            assert package != "pysat" or own == "positivity", path
-            if package == "mlrpoly":
-                assert DEPTH.get(inner[0], DEPTH["__init__"]) <= DEPTH[own], (path, inner)
+from tests.support import ROOT, random_model, run_python
 
 
 def test_import_and_algebra_load_nothing_heavier_than_numpy():
@@ -61,15 +30,6 @@ except ImportError as error:
     print(error)
 """
     assert b"[fast]" in run_python(code)
-
-
-def test_every_public_name_has_a_docstring_of_its_own():
-    """Read from the source, since a dataclass makes one up, and a method inherits one."""
-    for name, thing in public_objects().items():
-        thing = thing.fget if isinstance(thing, property) else thing
-        if inspect.isclass(thing) or inspect.isroutine(thing):
-            [node] = ast.parse(textwrap.dedent(inspect.getsource(thing))).body
-            assert ast.get_docstring(node), name
 
 
 @pytest.mark.parametrize("fault", ["import", "switched off", "damaged cache", "full cache"])

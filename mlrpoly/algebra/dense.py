@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.algebra.coefficients import ROUNDED, Coefficient
 from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.semirings import Semiring, Weights
 from mlrpoly.arrays import Array
 from mlrpoly.errors import LimitError, listing
 
@@ -39,7 +41,7 @@ def from_cells(scope: Scope, cells: Iterable[Coefficient]) -> Monomials:
     return Monomials(scope, {key: cell for key, cell in zip(keys, cells, strict=True) if cell})
 
 
-def to_array(terms: AnyTerms) -> Array:
+def to_array(terms: Form) -> Array:
     """The values: float64 for floats that stay in range, and otherwise exact objects."""
     check_cells(terms.scope)
     types = terms.number_types()
@@ -52,27 +54,60 @@ def to_array(terms: AnyTerms) -> Array:
     return _accumulate(terms.exact(), object)
 
 
-def _accumulate(terms: AnyTerms, dtype: type) -> Array:
-    scope = terms.scope
-    volume = scope.volume()
-    reached = volume * len(terms)
-    if isinstance(terms, Monomials) and reached * limits.EXACT_COST > limits.TABLE_WORK:
-        reached = sum(volume // scope.volume(terms.positions(key)) for key in terms.coefficients)
-    check_cells(scope, reached * (limits.EXACT_COST if dtype is object else 1))
-    table: Array = np.zeros(scope.sizes, dtype)
-    for key, value in terms.coefficients.items():
-        cell: Array = np.array(value, dtype)
-        if not cell:
+def _accumulate(terms: Form, dtype: type) -> Array:
+    _, (table,) = terms.fold(_Dense(terms.scope, dtype))
+    shape = tuple(terms.scope.sizes)
+    return table if table.shape == shape else np.broadcast_to(table, shape).copy()
+
+
+_Patch: TypeAlias = tuple[dict[int, int], list[Array]]
+"""Where these variables have these codes, the product of arrays with an axis for each variable."""
+
+
+class _Dense(Semiring[_Patch]):
+    """Products wait until they are added, so a monomial costs only the cells in which it holds."""
+
+    def __init__(self, scope: Scope, dtype: type) -> None:
+        self._scope, self._dtype, self._work = scope, dtype, 0
+
+    def _array(self, values: Sequence[Coefficient], position: int | None = None) -> Array:
+        array: Array = np.array(values, self._dtype)
+        if self._dtype is float and np.count_nonzero(array) < len(values) - values.count(0):
             raise FloatingPointError  # a Fraction below the range of floats
-        if isinstance(terms, Monomials):
-            index: list[Any] = [slice(None)] * len(scope)
-            for position, code in map(scope.locate, key):
-                index[position] = code
-            table[tuple(index)] += cell[()]
-        else:
-            shape = [1] * len(scope)
-            for position, weights in key:
-                shape[position] = len(weights)
-            forms: list[Array] = [np.array(weights, dtype) for _, weights in key]
-            table += np.reshape(reduce(np.multiply.outer, forms, cell), shape)
-    return table
+        return array.reshape([-1 if p == position else 1 for p in range(len(self._scope))])
+
+    def number(self, value: Coefficient) -> _Patch:
+        return {}, [self._array([value])]
+
+    def indicator(self, position: int, code: int) -> _Patch:
+        return {position: code}, []
+
+    def factor(self, position: int, weights: Weights) -> _Patch:
+        return {}, [self._array(weights, position)]
+
+    def product(self, values: Iterable[_Patch]) -> _Patch:
+        codes, arrays = {}, []
+        for its_codes, its_arrays in values:
+            codes.update(its_codes)
+            arrays += its_arrays
+        return codes, arrays
+
+    def sum(self, values: Iterable[_Patch]) -> _Patch:
+        patches, sizes = list(values), self._scope.sizes
+        shapes = {array.shape for _, arrays in patches for array in arrays}
+        fixed = set().union(*(codes for codes, _ in patches))
+        shape = [
+            s if p in fixed or any(o[p] > 1 for o in shapes) else 1 for p, s in enumerate(sizes)
+        ]
+        volume, cost = math.prod(shape), limits.EXACT_COST if self._dtype is object else 1
+        self._work += cost * sum(
+            volume // math.prod(sizes[p] for p in codes) for codes, _ in patches
+        )
+        check_cells(self._scope, self._work)
+        table: Array = np.zeros(shape, self._dtype)
+        for codes, arrays in patches:
+            index: list[Any] = [slice(None)] * len(sizes)
+            for position, code in codes.items():
+                index[position] = slice(code, code + 1)
+            table[tuple(index)] += reduce(np.multiply, arrays) if arrays else 1
+        return {}, [table]

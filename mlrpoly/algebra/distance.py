@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from fractions import Fraction
 
-import numpy as np
-
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.coefficients import exact, is_negative, log_abs
-from mlrpoly.algebra.terms import AnyTerms, Weights
-from mlrpoly.arrays import Floats, blocks
+from mlrpoly.algebra.coefficients import exact
+from mlrpoly.algebra.flat.distance import MeanSquare
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import by_form
 
 _EXACT_WORK = 2_000_000  # terms times size: a few seconds of exact arithmetic
+_SQUARES = {"expanded": MeanSquare, "factored": MeanSquare}
 
 
-def is_close(left: AnyTerms, right: AnyTerms, rtol: float) -> bool:
+def is_close(left: Form, right: Form, rtol: float) -> bool:
     """total((left - right)²) <= rtol²·max(total(left²), total(right²)).
 
     Floats decide where their rounding cannot matter, and exact arithmetic decides the rest unless
@@ -25,7 +24,7 @@ def is_close(left: AnyTerms, right: AnyTerms, rtol: float) -> bool:
     difference = arithmetic.subtract(left.map(exact), right.map(exact))
     if not difference:
         return True
-    squares = [_Square(terms) for terms in (difference, left, right)]
+    squares = [by_form(_SQUARES, terms)(terms) for terms in (difference, left, right)]
     top = max(square.log_scale for square in squares)
     (gap, gap_error), *sides = (square.mean(top) for square in squares)
     allowed, allowed_error = (rtol**2 * part for part in max(sides))
@@ -37,55 +36,4 @@ def is_close(left: AnyTerms, right: AnyTerms, rtol: float) -> bool:
             for terms in (arithmetic.subtract(left, right), left, right)
         )
         return bool(exact_gap <= Fraction(rtol) ** 2 * max(totals))
-    return gap <= allowed
-
-
-class _Square:
-    """The mean of p² over all assignments, from the cosines between terms."""
-
-    def __init__(self, terms: AnyTerms) -> None:
-        self.logs = np.array([log_abs(value) for value in terms.coefficients.values()])
-        self.signs = np.array([1 - 2 * is_negative(v) for v in terms.coefficients.values()])
-        holders: dict[int, list[tuple[int, Weights]]] = {}
-        for row, key in enumerate(terms.coefficients):
-            for position, weights in terms.factors(key):
-                holders.setdefault(position, []).append((row, weights))
-        self.columns = []  # per variable: the terms that hold it, and their factors at unit norm
-        for pairs in holders.values():
-            rows = np.array([row for row, _ in pairs])
-            units, log_norms = _unit_rows([weights for _, weights in pairs])
-            self.logs[rows] += log_norms
-            self.columns.append((rows, units))
-        self.log_scale = float(self.logs.max(initial=-math.inf))
-        self.rounding = 2.0**-50 * (
-            max(map(len, terms.coefficients), default=0) + 4 + np.abs(self.logs).max(initial=0)
-        )
-
-    def mean(self, log_unit: float) -> tuple[float, float]:
-        """The mean square in units of exp(log_unit)², and a bound on its rounding error."""
-        norms = self.signs * np.exp(self.logs - log_unit)
-        total = magnitude = 0.0
-        for part in blocks(len(norms), len(norms), cells=2**20):
-            cosines = np.ones((part.stop - part.start, len(norms)))
-            for rows, units in self.columns:
-                inside = (rows >= part.start) & (rows < part.stop)
-                mine, means = rows[inside] - part.start, units.mean(axis=1)
-                # A term without the variable has the constant 1 for its factor.
-                lines = np.repeat(means[inside, None], len(norms), axis=1)
-                lines[:, rows] = units[inside] @ units.T / units.shape[1]
-                lines *= cosines[mine]
-                cosines[:, rows] *= means
-                cosines[mine] = lines
-            total += float(norms[part] @ cosines @ norms)
-            magnitude += float(np.abs(norms[part]) @ np.abs(cosines) @ np.abs(norms))
-        return total, magnitude * self.rounding
-
-
-def _unit_rows(forms: list[Weights]) -> tuple[Floats, Floats]:
-    """Linear forms scaled to mean square 1, and the logs of the scales."""
-    logs = np.array([[log_abs(weight) for weight in form] for form in forms])
-    signs = np.array([[1 - 2 * is_negative(weight) for weight in form] for form in forms])
-    peaks = logs.max(axis=1)
-    units = signs * np.exp(logs - peaks[:, None])
-    norms = np.sqrt((units**2).mean(axis=1))
-    return units / norms[:, None], peaks + np.log(norms)
+    return bool(gap <= allowed)

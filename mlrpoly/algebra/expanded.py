@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any, TypeAlias
 
 from mlrpoly.algebra.coefficients import Coefficient, times
-from mlrpoly.algebra.monomial_products import multiply_monomials
+from mlrpoly.algebra.flat.monomial_products import multiply_monomials
+from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import Absent, Contraction, Factor, Terms, Weights
+from mlrpoly.algebra.semirings import Absent, Contraction, Factor, Semiring, Value, one_hot
+from mlrpoly.algebra.variables import is_boolean
 
 Monomial: TypeAlias = tuple[int, ...]
 """Literals in rising order, at most one per variable. Its size does not grow with the scope."""
 
 
-def one_hot(size: int, code: int) -> Weights:
-    """An indicator as a linear form."""
-    return (0,) * code + (1,) + (0,) * (size - code - 1)
-
-
-class Monomials(Terms[Monomial]):
+class Monomials(FlatSum[Monomial]):
     """A polynomial in expanded form."""
 
     __slots__ = ()
@@ -31,6 +29,32 @@ class Monomials(Terms[Monomial]):
 
     def positions(self, key: Monomial) -> Iterable[int]:
         return map(self.scope.owners.__getitem__, key)
+
+    def _entries(self, entry: int) -> Iterable[tuple[int, Coefficient]]:
+        return [(self.scope.locate(entry)[1], 1)]
+
+    def _print_order(self) -> Callable[[Monomial], Any]:
+        flipped = {p for p, v in enumerate(self.scope) if is_boolean(v) and v.states[0] == 0}
+
+        def order(key: Monomial) -> tuple[Any, ...]:
+            positions = list(self.positions(key))
+            signed = (-k if p in flipped else k for k, p in zip(key, positions, strict=True))
+            return len(key), positions, list(signed)
+
+        return order
+
+    def monomials(self) -> dict[Monomial, Coefficient]:
+        """A copy of the terms, for the solvers and learners that work on literals."""
+        return self.coefficients.copy()
+
+    def fold(self, semiring: Semiring[Value]) -> Value:
+        literals = set().union(*self.coefficients)
+        leaf = {k: semiring.indicator(*self.scope.locate(k)) for k in literals}.__getitem__
+        owner = self.scope.owners.__getitem__
+        return semiring.sum(
+            semiring.term(chain((semiring.number(value),), map(leaf, key)), map(owner, key))
+            for key, value in self.coefficients.items()
+        )
 
     def moved(self, scope: Scope) -> Monomials:
         if scope is self.scope:

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, product
-from typing import TypeAlias
+from itertools import chain, product, starmap
+from typing import Any, TypeAlias
 
 from mlrpoly import limits
-from mlrpoly.algebra.coefficients import Coefficient, add_all, multiply_all, plus, times
-from mlrpoly.algebra.counting import check_distinct_products
-from mlrpoly.algebra.expanded import Monomial, Monomials, one_hot
+from mlrpoly.algebra.coefficients import Coefficient, multiply_all, plus, times
+from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.algebra.flat.counting import check_distinct_products
+from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import Absent, AnyTerms, Contraction, Factor, Terms
+from mlrpoly.algebra.semirings import (
+    Absent,
+    Contraction,
+    Factor,
+    Semiring,
+    Value,
+    one_hot,
+    weighted_sum,
+)
 from mlrpoly.algebra.variables import code_of
 from mlrpoly.deadline import NEVER, Deadline
 from mlrpoly.errors import LimitError
@@ -39,15 +48,15 @@ def reduced(factors: Iterable[Factor], coefficient: Coefficient) -> tuple[Produc
     return tuple(kept), coefficient
 
 
-class Products(Terms[Product]):
+class Products(FlatSum[Product]):
     """A polynomial in factored form."""
 
     __slots__ = ()
     form = "factored"
 
     @classmethod
-    def of(cls, terms: AnyTerms) -> Products:
-        """Any terms in factored form, one for one."""
+    def of(cls, terms: FlatSum[Any]) -> Products:
+        """Flat terms in factored form, one for one."""
         if isinstance(terms, Products):
             return terms
         pairs = terms.coefficients.items()
@@ -63,6 +72,20 @@ class Products(Terms[Product]):
 
     def positions(self, key: Product) -> Iterable[int]:
         return (position for position, _ in key)
+
+    def _entries(self, entry: Factor) -> Iterable[tuple[int, Coefficient]]:
+        return enumerate(entry[1])
+
+    def _has_negative_weight(self, key: Product) -> bool:
+        return any(min(weights) < 0 for _, weights in key)
+
+    def fold(self, semiring: Semiring[Value]) -> Value:
+        return semiring.sum(
+            semiring.term(
+                chain((semiring.number(value),), starmap(semiring.factor, key)), self.positions(key)
+            )
+            for key, value in self.coefficients.items()
+        )
 
     def numbers(self) -> Iterator[Coefficient]:
         forms = (weights for key in self.coefficients for _, weights in key)
@@ -109,9 +132,7 @@ class Products(Terms[Product]):
                     kept.append((places[position], form))
                     continue
                 summed.append(position)
-                if (likelihood := weights[position]) is not None:
-                    form = tuple(times(form[code], weight) for code, weight in likelihood.items())
-                value = times(value, add_all(form))
+                value = times(value, weighted_sum(form, weights[position]))
             return tuple(kept), times(value, absent.factor(summed))
 
         return Products.collect(rest, (contracted(*term) for term in self.coefficients.items()))

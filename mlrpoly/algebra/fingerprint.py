@@ -1,24 +1,27 @@
 """Deciding whether two polynomials are the same function, without enumerating or expanding.
 
 Two multilinear polynomials are the same function exactly when they agree at every point whose
-coordinates sum to 1 per variable. The fingerprint is the value at one such point, modulo a prime.
-Both are drawn afresh in each process, so no input is bad for them. A nonzero difference of degree d
-with coefficients of b bits goes unseen with probability under (d + b)·2^-150.
+coordinates sum to 1 per variable. The fingerprint is the value at one such point, modulo a prime:
+a Schwartz-Zippel test. Both are drawn afresh in each process, so no input is bad for them. A
+nonzero difference of degree d with coefficients of b bits goes unseen with probability under
+(d + b)·2^-150.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.coefficients import as_coefficient, is_symbolic
-from mlrpoly.algebra.expanded import Monomials, one_hot
+from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.residues import Residue, draw, inverse, prime, residue
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.semirings import Semiring, Weights, one_hot
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.arrays import Array, blocks
 from mlrpoly.deadline import NEVER, Deadline
@@ -26,17 +29,19 @@ from mlrpoly.deadline import NEVER, Deadline
 _FEW_PAIRS = 100
 
 
-def fingerprint(terms: AnyTerms) -> Residue:
+def fingerprint(terms: Form) -> Residue:
     """A number that depends on the function alone, not on its terms, form or scope."""
     variables = terms.scope.variables
-    return _value(terms, {position: _point(variables[position]) for position in terms.used()})
+    return terms.fold(
+        _AtPoint({position: _point(variables[position]) for position in terms.used()})
+    )
 
 
-def function_hash(terms: AnyTerms, mark: Residue) -> int:
+def function_hash(terms: Form, mark: Residue) -> int:
     """A hash for terms with the fingerprint `mark`. A constant hashes as its number does."""
     # A constant has the same value at the random point as at the first state of each variable.
     corner = {position: one_hot(terms.scope.sizes[position], 0) for position in terms.used()}
-    if _value(terms, corner) == mark:
+    if terms.fold(_AtPoint(corner)) == mark:
         value = terms.exact().value_at({})
         value = as_coefficient(value.simplify()) if is_symbolic(value) else value
         if not is_symbolic(value):
@@ -44,19 +49,30 @@ def function_hash(terms: AnyTerms, mark: Residue) -> int:
     return hash(mark)
 
 
-def _value(terms: AnyTerms, point: Mapping[int, Sequence[int]]) -> Residue:
-    modulus, total = prime(), 0
-    for key, coefficient in terms.coefficients.items():
-        value = residue(coefficient)
-        if isinstance(terms, Monomials):
-            for position, code in map(terms.scope.locate, key):
-                value = value * point[position][code] % modulus
-        else:
-            for position, weights in key:
-                pairs = zip(weights, point[position], strict=True)
-                value = value * sum(residue(w) * x for w, x in pairs if w and x) % modulus
-        total += value
-    return total % modulus
+class _AtPoint(Semiring[Residue]):
+    """The value modulo the prime, at a point whose coordinates sum to 1 for each variable."""
+
+    def __init__(self, point: Mapping[int, Sequence[int]]) -> None:
+        self._point, self._prime = point, prime()
+
+    number = staticmethod(residue)
+
+    def indicator(self, position: int, code: int) -> Residue:
+        return self._point[position][code]
+
+    def factor(self, position: int, weights: Weights) -> Residue:
+        return sum(
+            residue(w) * x for w, x in zip(weights, self._point[position], strict=True) if w and x
+        )
+
+    def product(self, values: Iterable[Residue]) -> Residue:
+        product = 1
+        for value in values:
+            product = product * value % self._prime
+        return product
+
+    def sum(self, values: Iterable[Residue]) -> Residue:
+        return sum(values) % self._prime
 
 
 def _point(variable: Variable) -> list[int]:
@@ -73,14 +89,17 @@ def _spelling(label: Label) -> str:
     return hex(int(label))
 
 
-def product_fingerprint(left: AnyTerms, right: AnyTerms, deadline: Deadline = NEVER) -> Residue:
+def product_fingerprint(left: Form, right: Form, deadline: Deadline = NEVER) -> Residue:
     """That of left·right. Factored terms are paired as arrays, and their product is never built."""
     left, right = arithmetic.aligned(left, right)
-    if isinstance(left, Monomials) or len(left) * len(right) < _FEW_PAIRS:
+    both = isinstance(left, Products) and isinstance(right, Products)
+    if not both or len(left) * len(right) < _FEW_PAIRS:
         return fingerprint(arithmetic.multiply(left.exact(), right.exact()))
     limits.check_pairs(len(left) * len(right), limits.SLOW_PAIRS, limits.TERMS)
     used = sorted({*left.used(), *right.used()})
-    (values, tables), (other_values, other_tables) = (_tables(t, used) for t in (left, right))
+    (values, tables), (other_values, other_tables) = (
+        _tables(as_factored(t), used) for t in (left, right)
+    )
     points = [np.array(_point(left.scope.variables[position]), object) for position in used]
     total = 0
     for rows in blocks(len(left), len(right)):
@@ -92,11 +111,11 @@ def product_fingerprint(left: AnyTerms, right: AnyTerms, deadline: Deadline = NE
     return total % prime()
 
 
-def _tables(terms: AnyTerms, positions: list[int]) -> tuple[Array, list[Array]]:
+def _tables(terms: Products, positions: list[int]) -> tuple[Array, list[Array]]:
     """As residues: the coefficients, and the (terms, states) weights of each variable."""
     tables = {p: np.ones((len(terms), terms.scope.sizes[p]), object) for p in positions}
-    for row, key in enumerate(terms.coefficients):
-        for position, weights in terms.factors(key):
+    for row, (_, factors) in enumerate(terms.terms()):
+        for position, weights in factors:
             tables[position][row] = [residue(weight) % prime() for weight in weights]
-    values = [residue(value) % prime() for value in terms.coefficients.values()]
+    values = [residue(value) % prime() for value, _ in terms.terms()]
     return np.array(values, object), list(tables.values())

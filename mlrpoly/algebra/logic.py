@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
+from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.fingerprint import fingerprint, product_fingerprint
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_factored, expanded_if_free, simplify
+from mlrpoly.algebra.semirings import Likelihood
+from mlrpoly.deadline import NEVER, Deadline
+
+_BOXED_WEIGHTS = 2**21  # terms times states, up to which an event's monomials are merged
 
 
 @dataclass(frozen=True)
@@ -18,16 +25,16 @@ class Event:
     `a | b` is `a + b·outside`, which adds no terms beyond those of `b`.
     """
 
-    inside: AnyTerms
-    outside: AnyTerms | None = None
+    inside: Form
+    outside: Form | None = None
 
 
-def as_event(terms: AnyTerms) -> Event | None:
+def as_event(terms: Form) -> Event | None:
     """The terms as an event, or None if they take another value than 0 and 1."""
     exact = terms.exact()
     used = exact.used()
     if len(used) == 1 and not exact.is_symbolic():
-        values = arithmetic.linear_form(exact, used[0])
+        values = exact.linear_form(used[0])
         if not set(values) <= {0, 1}:
             return None
         flipped = tuple(int(not value) for value in values)
@@ -42,11 +49,11 @@ def negation(event: Event) -> Event:
     if outside is None:
         outside = arithmetic.subtract(arithmetic.constant(1), inside)
     elif inside.form == "expanded":
-        outside = arithmetic.expanded_if_free(outside, max(inside.scope.sizes, default=1))
-    return Event(outside, Products.of(inside) if len(inside) == 1 else _as_box(inside))
+        outside = expanded_if_free(outside, max(inside.scope.sizes, default=1))
+    return Event(outside, as_factored(inside) if len(inside) == 1 else _as_box(inside))
 
 
-def _as_box(terms: AnyTerms) -> AnyTerms | None:
+def _as_box(terms: Form) -> Form | None:
     """Terms in a single variable as one factored term."""
     return arithmetic.factored_product([terms], terms.scope) if len(terms.used()) == 1 else None
 
@@ -69,7 +76,7 @@ def disjunction(left: Event, right: Event) -> Event:
             continue
         extra = arithmetic.multiply(whole.outside, rest.inside)
         if expanded:
-            extra = arithmetic.expanded_if_free(extra, len(rest.inside))
+            extra = expanded_if_free(extra, len(rest.inside))
         if best is None or extra.form == "expanded":
             best = arithmetic.add(whole.inside, extra)
         if not expanded or best.form == "expanded":
@@ -82,3 +89,33 @@ def disjunction(left: Event, right: Event) -> Event:
     if left.outside is None or right.outside is None:
         return Event(best)
     return Event(best, arithmetic.multiply(left.outside, right.outside))
+
+
+def as_sets(event: Form) -> dict[int, Likelihood] | None:
+    """An event as a set of states for each variable, if it is one such box."""
+    used = event.used()
+    own = event.moved(event.scope.only(used))
+    if own.is_symbolic() or not used:
+        return None
+    sets = [[code for code, count in enumerate(row) if count] for row in own.marginals()]
+    if own.total() != math.prod(map(len, sets)):
+        return None
+    return {p: dict.fromkeys(codes, 1) for p, codes in zip(used, sets, strict=True)}
+
+
+def times_event(terms: Form, event: Form, deadline: Deadline = NEVER) -> Form:
+    """The product, exact where terms may cancel. An event multiplies factored terms as boxes."""
+    terms = terms.exact() if event.may_cancel() else terms
+    if (
+        terms.form == "factored"
+        and len(event) * max(event.scope.sizes, default=1) <= _BOXED_WEIGHTS
+    ):
+        event = simplify(as_factored(event), deadline)
+    if deadline is NEVER:
+        return arithmetic.multiply(terms, event)
+    limits.check_pairs(len(terms) * len(event), limits.SLOW_PAIRS, limits.TERMS)
+    parts = []
+    for piece in event.split():
+        deadline.check()
+        parts.append(arithmetic.multiply(terms, piece))
+    return arithmetic.sum_of(parts, terms.scope)

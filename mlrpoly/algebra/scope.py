@@ -69,6 +69,10 @@ class Scope:
     def without(self, positions: Container[int]) -> Scope:
         return Scope(v for position, v in enumerate(self.variables) if position not in positions)
 
+    def only(self, positions: Iterable[int]) -> Scope:
+        """These variables, in this order."""
+        return Scope(self.variables[position] for position in positions)
+
     def position(self, variable: str | Variable) -> int:
         """Where a variable stands, given its name or itself."""
         name = variable

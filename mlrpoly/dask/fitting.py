@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlrpoly import Approx, Distribution, Exact, Factored, Polynomial
 from mlrpoly.arrays import Floats
 from mlrpoly.checks import check_count
 from mlrpoly.dask.partitions import PartitionedDesign, Partitions, Survey, check_table, survey
 from mlrpoly.errors import ArgumentError, brief, listing
-from mlrpoly.learning.factored import TUNING_ROWS, Whole, learn_factored
 from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished
-from mlrpoly.learning.monomials import given_family, learn_monomials
+from mlrpoly.learning.mixtures.learner import TUNING_ROWS, Whole, learn_factored
+from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.progress import Progress
+from mlrpoly.learning.settings import Approx, Exact, Factored
 from mlrpoly.learning.training import check_filled, coded_sample
 from mlrpoly.objects.arguments import Seed, generator
+from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.dtypes import like_column
 from mlrpoly.tables.frames import as_frame, without_dictionary
 from mlrpoly.tables.schema import infer_scope

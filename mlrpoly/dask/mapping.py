@@ -12,10 +12,11 @@ import dask.dataframe
 import pandas as pd
 from dask.dataframe.utils import has_known_categories
 
-from mlrpoly import Distribution, Evaluator
 from mlrpoly.dask.partitions import check_table
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.objects.arguments import Seed, VariableLike, generator
+from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.tables.decoding import filled_dtype
 
 _Query = Callable[[Evaluator, pd.DataFrame], Any]

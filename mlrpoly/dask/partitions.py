@@ -16,8 +16,9 @@ from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.arrays import Floats
 from mlrpoly.errors import ArgumentError, brief
-from mlrpoly.learning.design import Design
-from mlrpoly.learning.expectation import Components, Counts, Rows
+from mlrpoly.learning.mixtures.expectation import Rows
+from mlrpoly.learning.mixtures.model import Components, Counts
+from mlrpoly.learning.monomials.design import Design
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.training import coded_sample, row_weights
 from mlrpoly.tables.frames import as_frame, factorize

@@ -17,9 +17,9 @@ from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.coefficients import Coefficient, bit_size, rounded
 from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable, find_code, is_boolean, unknown_state
 from mlrpoly.errors import (
     DataError,
@@ -52,7 +52,7 @@ class _Token(NamedTuple):
     state: str = ""
 
 
-def parse(text: str, variables: Iterable[Variable], *, exact: bool) -> AnyTerms:
+def parse(text: str, variables: Iterable[Variable], *, exact: bool) -> Form:
     tokens = [
         _Token(m.lastgroup or "", m[0], m.start(), m["variable"] or m["name"], m["state"])
         for m in _TOKEN.finditer(text)
@@ -102,7 +102,7 @@ class _Parser:
         self.tokens, self.scope, self.declared, self.exact = tokens, scope, declared, exact
         self.place = self.depth = 0
 
-    def whole(self) -> AnyTerms:
+    def whole(self) -> Form:
         terms = self._disjunction()
         if self.tokens[self.place].kind != "end":
             raise self._error("an operator (a product needs *, and a power **)")
@@ -120,7 +120,7 @@ class _Parser:
         found = "the end of the text" if token.kind == "end" else brief(token.text)
         return DataError(f"At character {token.start + 1}: expected {expected}, found {found}.")
 
-    def _event(self, terms: AnyTerms, operator: str) -> logic.Event:
+    def _event(self, terms: Form, operator: str) -> logic.Event:
         if (event := logic.as_event(terms)) is None:
             raise NotAnEventError(
                 f"Before character {self.tokens[self.place].start + 1}: an operand of {operator} "
@@ -128,18 +128,18 @@ class _Parser:
             )
         return event
 
-    def _disjunction(self) -> AnyTerms:
+    def _disjunction(self) -> Form:
         return self._connective("|", self._conjunction, logic.disjunction)
 
-    def _conjunction(self) -> AnyTerms:
+    def _conjunction(self) -> Form:
         return self._connective("&", self._sum, logic.conjunction)
 
     def _connective(
         self,
         operator: str,
-        operand: Callable[[], AnyTerms],
+        operand: Callable[[], Form],
         join: Callable[[logic.Event, logic.Event], logic.Event],
-    ) -> AnyTerms:
+    ) -> Form:
         parts = [operand()]
         while self._take(operator):
             parts.append(operand())
@@ -147,7 +147,7 @@ class _Parser:
             return parts[0]
         return reduce(join, [self._event(part, operator) for part in parts]).inside
 
-    def _sum(self) -> AnyTerms:
+    def _sum(self) -> Form:
         parts = [self._product()]
         count = len(parts[0])
         while sign := self._take("+", "-"):
@@ -159,14 +159,14 @@ class _Parser:
                 limits.check_product(count, parts[0].size(), limits.TERMS)
         return parts[0] if len(parts) == 1 else arithmetic.sum_of(parts, self.scope)
 
-    def _product(self) -> AnyTerms:
+    def _product(self) -> Form:
         parts = [self._unary()]
         while operator := self._take("*", "·", "/"):
             start, part = self.place, self._unary()
             if operator != "/":
                 parts.append(part)
-            elif part.coefficients.keys() == {()}:
-                parts[-1] = parts[-1].divide(part.coefficients[()])
+            elif divisor := part.as_number():
+                parts[-1] = parts[-1].divide(divisor)
             else:
                 raise self._error("a nonzero number to divide by", start)
             _check_bits(parts[-1:])
@@ -177,16 +177,15 @@ class _Parser:
             return arithmetic.factored_product(parts, self.scope)
         return reduce(arithmetic.multiply, parts)
 
-    def _unary(self) -> AnyTerms:
+    def _unary(self) -> Form:
         operators = []
         while operator := self._take("+", "-", "~"):
             operators.append(operator)
         base, terms = self.tokens[self.place], self._atom()
         if self._take("**"):
             start = self.place
-            exponent = self._nested(self._unary).coefficients
-            value = exponent.get((), 0)
-            if exponent.keys() - {()} or type(value) is not int or value < 0:
+            value = self._nested(self._unary).as_number()
+            if type(value) is not int or value < 0:
                 raise self._error("a whole exponent of at least 0", start)
             if base.kind == "name" and base.text not in self.declared.positions:
                 warn_of_power(base.text)
@@ -198,7 +197,7 @@ class _Parser:
                 terms = logic.negation(self._event(terms, "~")).inside
         return terms
 
-    def _nested(self, inner: Callable[[], AnyTerms]) -> AnyTerms:
+    def _nested(self, inner: Callable[[], Form]) -> Form:
         self.depth += 1
         if self.depth > limits.NESTING:
             raise LimitError(
@@ -209,7 +208,7 @@ class _Parser:
         self.depth -= 1
         return terms
 
-    def _atom(self) -> AnyTerms:
+    def _atom(self) -> Form:
         if self._take("("):
             terms = self._nested(self._disjunction)
             if not self._take(")"):
@@ -248,13 +247,13 @@ def _literal_label(text: str) -> Label:
     return int(text) if text.lstrip("+-").isdigit() and len(text) < 4000 else float(text)
 
 
-def _is_linear_form(terms: AnyTerms) -> bool:
+def _is_linear_form(terms: Form) -> bool:
     """Whether this is a weighted sum of one variable's indicators, which stays one factor."""
-    return len(terms) > 1 and () not in terms.coefficients and len(terms.used()) == 1
+    return len(terms) > 1 and len(terms.used()) == 1 and all(t.degree() for t in terms.split())
 
 
-def _check_bits(factors: list[AnyTerms]) -> None:
-    bits = sum(max(map(bit_size, part.coefficients.values()), default=0) for part in factors)
+def _check_bits(factors: list[Form]) -> None:
+    bits = sum(max(map(bit_size, part.numbers()), default=0) for part in factors)
     if bits > 2 * limits.COEFFICIENT_BITS:
         raise LimitError(
             f"A product in the text has a coefficient of more than {limits.COEFFICIENT_BITS:,} "

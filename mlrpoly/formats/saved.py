@@ -8,23 +8,24 @@ from __future__ import annotations
 import hashlib
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, fields
-from itertools import chain, islice, pairwise
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlrpoly.algebra.coefficients import Coefficient
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products, reduced
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable, with_declared_order
 from mlrpoly.arrays import Array
 from mlrpoly.errors import DataError, LimitError
 from mlrpoly.files import read_bytes, write_whole
+from mlrpoly.formats import flat
 from mlrpoly.formats.json_numbers import decode_number, encode_number, require
 from mlrpoly.report import Report
 
@@ -41,20 +42,32 @@ _ARRAYS = {
 }
 
 
+class _Layout(NamedTuple):
+    version: int
+    structure: Callable[[Any], flat.Structure]
+    read: Callable[[Scope, Array, Array, flat.Numbers], Form]
+
+
+_LAYOUTS = {
+    "expanded": _Layout(1, flat.expanded_structure, flat.read_expanded),
+    "factored": _Layout(1, flat.factored_structure, flat.read_factored),
+}
+
+
 class Model(NamedTuple):
-    terms: AnyTerms
+    terms: Form
     is_distribution: bool
     report: Report | None
 
 
 def write(path: Path, model: Model) -> None:
     terms = model.terms
-    keys, numbers = terms.coefficients, list(terms.numbers())
-    entries = chain.from_iterable(keys if terms.form == "expanded" else map(terms.positions, keys))
+    layout, numbers = by_form(_LAYOUTS, terms), list(terms.numbers())
+    degrees, entries = layout.structure(terms)
     is_float = np.array([type(number) is float for number in numbers], bool)
     arrays = {
-        "degrees": _smallest(list(map(len, keys))),
-        "entries": _smallest(list(entries)),
+        "degrees": _smallest(degrees),
+        "entries": _smallest(entries),
         "is_float": np.packbits(is_float),
         "floats": np.array([number for number in numbers if type(number) is float], "<f8"),
     }
@@ -66,7 +79,8 @@ def write(path: Path, model: Model) -> None:
         "numbers": [encode_number(number) for number in numbers if type(number) is not float],
         "report": model.report and asdict(model.report),
     }
-    version = 2 if any(variable._ordered for variable in terms.scope) else 1
+    ordered = any(variable._ordered for variable in terms.scope)
+    version = max(layout.version, 1 + ordered)
     write_whole(path, pack(header, b"".join(array.tobytes() for array in arrays.values()), version))
 
 
@@ -132,27 +146,13 @@ def unpack(path: Path) -> tuple[bytes, bytes]:
 
 def _model(header: Any, body: bytes) -> Model:
     require(header["kind"] in ("polynomial", "distribution"), "the kind is unknown")
-    require(header["form"] in ("expanded", "factored"), "the form is unknown")
+    require(header["form"] in _LAYOUTS, "the form is unknown")
     scope = Scope(map(_variable, header["variables"]))
     require(len(scope) == len(header["variables"]), "a variable is repeated")
     degrees, entries, is_float, floats = _arrays(header["arrays"], body)
     require(degrees.sum() == len(entries), "the degrees do not add up to the entries")
-    ends = np.cumsum(degrees, dtype=np.int64)
-    expanded = header["form"] == "expanded"
-    positions = np.array(scope.owners if expanded else range(len(scope)), np.int64)[entries]
-    falls = np.flatnonzero(np.diff(positions) <= 0) + 1
-    require(bool(np.isin(falls, ends).all()), "the variables of a term are out of order")
-
-    count = len(degrees) + (0 if expanded else int(np.array(scope.sizes)[positions].sum()))
-    numbers = _numbers(count, is_float, floats, header["numbers"], len(scope))
-    values, flat = list(islice(numbers, len(degrees))), entries.tolist()
-    keys = (tuple(flat[start:end]) for start, end in pairwise([0, *ends.tolist()]))
-    terms: AnyTerms
-    if expanded:
-        terms = Monomials.collect(scope, zip(keys, values, strict=True))
-    else:
-        factors = ([(p, tuple(islice(numbers, scope.sizes[p]))) for p in key] for key in keys)
-        terms = Products.collect(scope, map(reduced, factors, values))
+    numbers = partial(_numbers, is_float, floats, header["numbers"], len(scope))
+    terms = _LAYOUTS[header["form"]].read(scope, degrees, entries, numbers)
     require(len(terms) == len(degrees), "a term is zero or repeated")
     report = None if header["report"] is None else _report(header["report"])
     return Model(terms, header["kind"] == "distribution", report)
@@ -179,7 +179,7 @@ def _arrays(layout: Any, body: bytes) -> list[Array]:
 
 
 def _numbers(
-    count: int, is_float: Array, floats: Array, others: Any, n_variables: int
+    is_float: Array, floats: Array, others: Any, n_variables: int, count: int
 ) -> Iterator[Coefficient]:
     """The coefficients, and then the weights."""
     require(count == len(floats) + len(others), "the count of numbers is wrong")

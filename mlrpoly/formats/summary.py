@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.form import Form
 from mlrpoly.errors import listing
 from mlrpoly.formats.text import Writer
 from mlrpoly.report import Report, html_table
@@ -11,7 +11,7 @@ _MOST_VARIABLES = 12
 _MOST_CHARACTERS = 400
 
 
-def distribution_html(terms: AnyTerms, report: Report | None) -> str:
+def distribution_html(terms: Form, report: Report | None) -> str:
     scope, text = terms.scope, Writer(short=True).polynomial(terms)
     lines = [(v.name, listing(v.states, 6)) for v in scope.variables[:_MOST_VARIABLES]]
     if len(scope) > _MOST_VARIABLES:

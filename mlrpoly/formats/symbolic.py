@@ -15,8 +15,10 @@ import sympy
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.coefficients import as_coefficient, public
 from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import expanded_if_free
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.semirings import Semiring
 from mlrpoly.algebra.variables import Variable, is_boolean
 from mlrpoly.errors import ArgumentError, LimitError, VariableError, brief
 from mlrpoly.formats import parser
@@ -39,7 +41,7 @@ def as_expression(value: Any) -> Any:
     return sympy.sympify(public(value), strict=True)
 
 
-def to_sympy(terms: AnyTerms) -> Any:
+def to_sympy(terms: Form) -> Any:
     scope, names = terms.scope, _symbol_names(terms.scope)
     parameters = {s.name for n in terms.numbers() for s in getattr(n, "free_symbols", ())}
     if clashes := [n for n, k in Counter([*names.values(), *parameters]).items() if k > 1]:
@@ -48,19 +50,26 @@ def to_sympy(terms: AnyTerms) -> Any:
     for literal, position in enumerate(scope.owners):
         if literal not in names:
             images[literal] = 1 - sympy.Symbol(scope.variables[position].name)
-
-    def factors(key: Any) -> list[Any]:
-        if isinstance(terms, Monomials):
-            return [images[literal] for literal in key]
-        pairs = (zip(weights, scope.literals(position), strict=True) for position, weights in key)
-        return [sympy.Add(*(as_expression(w) * images[k] for w, k in form if w)) for form in pairs]
-
-    return sympy.Add(
-        *(sympy.Mul(as_expression(c), *factors(key)) for key, c in terms.coefficients.items())
-    )
+    return terms.fold(_Expressions(scope, images))
 
 
-def from_sympy(expression: Any, scope: Scope | None) -> AnyTerms:
+class _Expressions(Semiring[Any]):
+    def __init__(self, scope: Scope, images: dict[int, Any]) -> None:
+        self._offsets, self._images = scope.offsets, images
+
+    number = staticmethod(as_expression)
+
+    def indicator(self, position: int, code: int) -> Any:
+        return self._images[self._offsets[position] + code]
+
+    def product(self, values: Iterable[Any]) -> Any:
+        return sympy.Mul(*values)
+
+    def sum(self, values: Iterable[Any]) -> Any:
+        return sympy.Add(*values)
+
+
+def from_sympy(expression: Any, scope: Scope | None) -> Form:
     """Symbols outside the scope are parameters. Without a scope, every symbol is a Boolean."""
     expression = expression.as_expr() if isinstance(expression, sympy.Poly) else expression
     if not isinstance(expression, sympy.Expr):
@@ -76,20 +85,22 @@ def from_sympy(expression: Any, scope: Scope | None) -> AnyTerms:
         for name in symbols:
             if name not in literals and (name in scope.positions or name.startswith("[")):
                 # An indicator in another spelling, or a mistake that the parser can name.
-                [(literals[name],)] = _indicator(name, scope)
+                literals[name] = _indicator(name, scope)
         return _convert(expression, scope, literals)
     except RecursionError:
         raise LimitError("The expression is nested too deeply. Expand it first.") from None
 
 
-def _indicator(name: str, scope: Scope) -> Iterable[Any]:
+def _indicator(name: str, scope: Scope) -> int:
+    """The literal that a symbol's name spells."""
     terms = parser.parse(name, scope, exact=True)
-    if len(terms.scope) > len(scope) or [len(key) for key in terms.coefficients] != [1]:
+    if len(terms.scope) > len(scope) or (len(terms), terms.degree()) != (1, 1):
         raise VariableError(f"The symbol {brief(name)} is no indicator of the declared variables.")
-    return terms.coefficients
+    [position] = terms.used()
+    return scope.offsets[position] + list(map(bool, terms.linear_form(position))).index(True)
 
 
-def _convert(expression: Any, scope: Scope, literals: dict[str, int]) -> AnyTerms:
+def _convert(expression: Any, scope: Scope, literals: dict[str, int]) -> Form:
     if not any(symbol.name in literals for symbol in expression.free_symbols):
         return arithmetic.constant(as_coefficient(expression), scope)
     if expression.is_Symbol:
@@ -105,5 +116,5 @@ def _convert(expression: Any, scope: Scope, literals: dict[str, int]) -> AnyTerm
     if expression.is_Mul:
         # A product of many sums, as `to_sympy` writes a factored term, must not be multiplied out.
         product = arithmetic.factored_product(parts, scope)
-        return arithmetic.expanded_if_free(product, max(_READABLE, len(product)))
+        return expanded_if_free(product, max(_READABLE, len(product)))
     return arithmetic.sum_of(parts, scope)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 import math
 import re
 from decimal import Decimal
@@ -17,9 +16,11 @@ from mlrpoly.algebra.coefficients import (
     log_abs,
     public,
 )
-from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.terms import AnyTerms, Weights
+from mlrpoly.algebra.semirings import Factor, Weights
 from mlrpoly.algebra.variables import Variable, is_boolean
 
 NAME = r"[^\W\d]\w*"
@@ -30,19 +31,7 @@ LITERAL_LABEL = re.compile(rf"[-+]?(?:{NUMBER}|inf)|True|False")
 _PLAIN_TEXT = re.compile(r"[\w?<>][\w?<>./+-]*")
 
 
-def ordered_keys(terms: AnyTerms, most: int | None = None) -> list[Any]:
-    """The first terms in print order: by degree, then by variable, with `x` before `~x`."""
-    scope = terms.scope
-    flipped = {p for p, v in enumerate(scope) if is_boolean(v) and v.states[0] == 0}
-
-    def order(key: Any) -> tuple[Any, ...]:
-        positions = list(terms.positions(key))
-        if not isinstance(terms, Monomials):
-            return len(key), positions
-        signed = (-k if p in flipped else k for k, p in zip(key, positions, strict=True))
-        return len(key), positions, list(signed)
-
-    return heapq.nsmallest(len(terms) if most is None else most, terms.coefficients, key=order)
+_GLANCE = {"expanded": (20, 12), "factored": (3, 4)}  # terms, and factors in each
 
 
 class Writer:
@@ -57,21 +46,17 @@ class Writer:
     def __init__(self, *, short: bool = False) -> None:
         self.short = short
 
-    def polynomial(self, terms: AnyTerms) -> str:
-        most = (20 if isinstance(terms, Monomials) else 3) if self.short else None
-        keys = ordered_keys(terms, most)
-        text = self._sum([(terms.coefficients[key], self._factors(terms, key)) for key in keys])
-        return text if len(keys) == len(terms) else f"{text} + {self.omitted(len(terms))}"
+    def polynomial(self, terms: Form) -> str:
+        assert isinstance(terms, FlatSum)
+        most, longest = by_form(_GLANCE, terms) if self.short else (None, None)
+        variables, shown = terms.scope.variables, terms.ordered_terms(most)
 
-    def _factors(self, terms: AnyTerms, key: Any) -> list[str]:
-        variables = terms.scope.variables
-        shown = key[: 12 if isinstance(terms, Monomials) else 4] if self.short else key
-        if isinstance(terms, Monomials):
-            places = map(terms.scope.locate, shown)
-            texts = [self.indicator(variables[position], code) for position, code in places]
-        else:
-            texts = [self._linear_form(variables[position], form) for position, form in shown]
-        return texts if len(shown) == len(key) else [*texts, self.ellipsis]
+        def texts(factors: tuple[Factor, ...]) -> list[str]:
+            forms = [self._linear_form(variables[p], form) for p, form in factors[:longest]]
+            return forms + [self.ellipsis] * (len(forms) < len(factors))
+
+        text = self._sum([(value, texts(factors)) for value, factors in shown])
+        return text if len(shown) == len(terms) else f"{text} + {self.omitted(len(terms))}"
 
     def _linear_form(self, variable: Variable, weights: Weights) -> str:
         codes = [code for code, weight in enumerate(weights) if weight]

@@ -20,7 +20,7 @@ from mlrpoly.algebra.coefficients import (
 )
 from mlrpoly.algebra.labels import Label, as_label, is_missing, is_number, ordinal
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import Likelihood
+from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.algebra.variables import (
     Variable,
     code_of,
@@ -29,7 +29,7 @@ from mlrpoly.algebra.variables import (
     unknown_state,
     unreadable_cell,
 )
-from mlrpoly.errors import ArgumentError, VariableError, brief, listing, warn
+from mlrpoly.errors import ArgumentError, VariableError, ZeroProbabilityError, brief, listing, warn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +66,9 @@ class Evidence:
 
     def weights(self) -> dict[int, Likelihood]:
         return {position: {code: 1} for position, code in self.fixed.items()} | self.weighted
+
+    def __bool__(self) -> bool:
+        return bool(self.fixed or self.weighted)
 
     def numbers(self) -> Iterator[Coefficient]:
         return (weight for row in self.weighted.values() for weight in row.values())
@@ -191,3 +194,11 @@ def _comparable(variable: Variable, side: str, bound: Any) -> tuple[Sequence[Any
             "order in states= or in an ordered categorical."
         )
     return range(len(variable.states)), code
+
+
+def impossible(scope: Scope, given: Evidence) -> ZeroProbabilityError:
+    shown = "" if given.weighted else listing(scope.labelled(given.fixed).items())
+    return ZeroProbabilityError(
+        f"The evidence {shown + ' ' if given.fixed and shown else ''}has probability 0, so nothing "
+        "can be conditioned on it. Check it with prob first, or give less evidence."
+    )

@@ -16,13 +16,15 @@ import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.algebra.coefficients import exact, simplified
-from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.fingerprint import product_fingerprint
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.flat.mixture import log_mixture
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_factored
 from mlrpoly.arrays import Array, Floats
 from mlrpoly.deadline import Deadline
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
+from mlrpoly.inference.routes import Compiled
 
 _TABLE_CELLS = {False: 2**12, True: 2**20}  # for exact numbers, and for floats
 _PROBED_CELLS = 2**21
@@ -40,11 +42,13 @@ def independent(
 ) -> bool:
     (first, second), scope = sides, queries.scope
     shape = scope.volume(first), scope.volume(second)
-    rtol = rtol if (floats := queries.in_floats(given)) else 0
+    rtol = rtol if (floats := queries.route(given, table=True) is not queries.passes) else 0
     if not context or scope.volume([*first, *second, *context]) <= _TABLE_CELLS[floats]:
         return _by_table(queries, [*context, *first, *second], shape, given, rtol)
     count = len(first) + len(second)
-    stack = [queries.marginal([*first, *second, *context], given if floats else given.exact())]
+    stack = [
+        queries.passes.marginal([*first, *second, *context], given if floats else given.exact())
+    ]
     while stack:
         deadline.check()
         terms = stack.pop()
@@ -58,7 +62,7 @@ def independent(
             return False
         elif not rtol:
             return _identity_holds(case.terms.exact(), len(first), count, deadline)
-        elif case.signed or not _pairs_cancel(case.terms, count, shape, rtol, deadline):
+        elif case.passes.signed or not _pairs_cancel(case.terms, count, shape, rtol, deadline):
             stack += _split(case, count)
     return True
 
@@ -78,13 +82,13 @@ def _allowed_gap(rtol: float) -> float:
 def _by_table(
     queries: Queries, axes: list[int], shape: tuple[int, int], given: Evidence, rtol: float
 ) -> bool:
-    if queries.in_floats(given):
-        logs = queries.log_table(axes, given).reshape(-1, *shape)
+    if isinstance(route := queries.route(given, table=True), Compiled):
+        logs = route.log_table(axes, given).reshape(-1, *shape)
         gap, noise = _gap(logs), 2.0**-46 * (1 - logs[logs > -np.inf].min())
         costly = logs.size * queries.size * limits.EXACT_COST > limits.TABLE_WORK
         if costly or not abs(gap - _allowed_gap(rtol)) <= noise:
             return gap <= _allowed_gap(rtol)
-    table = queries.exact_table(axes, given).reshape(-1, *shape)
+    table = queries.passes.exact_table(axes, given).reshape(-1, *shape)
     joint = table * table.sum(axis=(1, 2), keepdims=True)
     apart = table.sum(axis=2, keepdims=True) * table.sum(axis=1, keepdims=True)
     if rtol:
@@ -94,22 +98,24 @@ def _by_table(
 
 def _shows_dependence(queries: Queries, count: int, shape: tuple[int, int], rtol: float) -> bool:
     """Whether some probed context does. The first `count` variables are the two sides."""
-    engine, sizes = queries.own_engine, queries.scope.sizes
+    engine, sizes = queries.compiled.engine, queries.scope.sizes
     wanted = min(2000, _PROBED_CELLS // (math.prod(shape) * len(sizes)))
     if not wanted:
         return False
-    contexts = engine.probes(wanted, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    contexts = engine.scorer.probes(wanted, rng)
+    contexts[1::3] = rng.integers(sizes, size=contexts[1::3].shape)
     rows = np.repeat(contexts, math.prod(shape), axis=0)
     rows[:, :count] = np.tile(np.indices(sizes[:count]).reshape(count, -1).T, (len(contexts), 1))
     return _gap(engine.log_prob(rows).reshape(-1, *shape)) > _allowed_gap(rtol) + _SURE
 
 
-def _identity_holds(terms: AnyTerms, split: int, count: int, deadline: Deadline) -> bool:
+def _identity_holds(terms: Form, split: int, count: int, deadline: Deadline) -> bool:
     """Exactly. Random weights on the states of both sides test all their cells at once."""
     sizes = terms.scope.sizes
     weights = {p: {c: secrets.randbits(128) + 1 for c in range(sizes[p])} for p in range(count)}
 
-    def weighed(positions: range) -> AnyTerms:
+    def weighed(positions: range) -> Form:
         return terms.contract({p: weights[p] if p in positions else None for p in range(count)})
 
     joint = product_fingerprint(weighed(range(count)), weighed(range(0)), deadline)
@@ -118,20 +124,17 @@ def _identity_holds(terms: AnyTerms, split: int, count: int, deadline: Deadline)
 
 
 def _pairs_cancel(
-    terms: AnyTerms, count: int, shape: tuple[int, int], rtol: float, deadline: Deadline
+    terms: Form, count: int, shape: tuple[int, int], rtol: float, deadline: Deadline
 ) -> bool:
     """A sufficient test for nonnegative terms.
 
     Both sides are sums over pairs of terms. Pairs whose functions of the context are proportional
     form a class, and if the sides agree within each class, they agree in every context.
     """
-    from mlrpoly.inference.products import ProductMixture
-
     if len(terms) ** 2 > _MOST_PAIRS:
         return False
-    mixture = ProductMixture(Products.of(terms))
-    logs = np.where(mixture.log_table < -1e100, -np.inf, mixture.log_table)
-    tables = [logs[mixture.states(position)] for position in range(len(terms.scope))]
+    log_masses, logs = log_mixture(as_factored(terms))
+    tables = np.split(logs, terms.scope.offsets[1:-1])
 
     def pair_factors() -> Iterator[tuple[Floats, Floats]]:
         """For each variable: (states, pairs) logs with 0 as each pair's largest, and that peak."""
@@ -142,7 +145,7 @@ def _pairs_cancel(
             yield np.nan_to_num(both - np.nan_to_num(peaks, neginf=0), neginf=1.0), peaks
 
     rng, marks = np.random.default_rng(0), np.zeros(len(terms) ** 2)
-    scales = np.add.outer(mixture.log_masses, mixture.log_masses).ravel()
+    scales = np.add.outer(log_masses, log_masses).ravel()
     for factors, peaks in pair_factors():
         marks += rng.normal(size=len(factors)) @ factors
         scales += peaks
@@ -172,10 +175,10 @@ def _pairs_cancel(
     return True
 
 
-def _split(queries: Queries, count: int) -> Iterator[AnyTerms]:
+def _split(queries: Queries, count: int) -> Iterator[Form]:
     """The distribution given each possible state of the context's most common variable."""
     terms = queries.terms
-    held = np.bincount([p for key in terms.coefficients for p in terms.positions(key)])
+    held = np.bincount([position for term in terms.split() for position in term.used()])
     position = count + int(held[count:].argmax())
     for code in range(terms.scope.sizes[position]):
         part = terms.contract({position: {code: 1}})

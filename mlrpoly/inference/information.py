@@ -13,7 +13,7 @@ from mlrpoly.inference.queries import Queries
 def entropies(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence) -> list[float]:
     """The entropy of each group of variables, from one table of them all."""
     axes = list(dict.fromkeys(position for group in groups for position in group))
-    table = np.exp(queries.log_table(axes, given))
+    table = np.exp(queries.compiled.log_table(axes, given))
     found = []
     for group in groups:
         cells = table.sum(axis=tuple(a for a, position in enumerate(axes) if position not in group))

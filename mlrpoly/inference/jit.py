@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.arrays import Codes, Floats
 from mlrpoly.backends import numba_or_numpy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +29,7 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, **options))
 
 
-def aligned(*shape: int) -> Floats:
+def aligned_empty(*shape: int) -> Floats:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape)
     raw = np.empty(size + 8)
@@ -46,3 +46,8 @@ def or_numpy(method: Function) -> Function:
         return numba_or_numpy(partial(method, self, *arguments), partial(inherited, *arguments))
 
     return cast(Function, guarded)
+
+
+def plain_codes(codes: Codes) -> Codes:
+    """Codes in the one type and layout for which the kernels are compiled."""
+    return np.array(codes, np.int32, order="C", copy=None if codes.flags.writeable else True)

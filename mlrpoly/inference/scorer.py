@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mlrpoly.algebra.coefficients import log_abs
-from mlrpoly.algebra.terms import AnyTerms, Likelihood
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
-
-TINY = 1e-280
-"""A sum above this has lost nothing that matters to underflow in its terms."""
+from mlrpoly.logs import log_sum_exp, pick, scaled_exp
 
 CANCELLATION = 1e-5
 """A difference below this share of its operands may be off by more than 1e-9 of itself."""
 
+BLOCK_CELLS = 2**19
+"""Rows times literals in one block, which bounds its memory."""
 
-class Neighbours(NamedTuple):
+_FEW_STATES = 6  # for this many, one pass per state is cheaper than the backward pass
+
+
+class LeaveOneOut(NamedTuple):
     """For each row and literal, the probability of the row with that one cell set to that state."""
 
     values: Floats
@@ -31,9 +35,12 @@ class Neighbours(NamedTuple):
 
 
 class Scorer(ABC):
-    """Sums of a polynomial over the assignments that agree with each row."""
+    """A form's compiled side: a forward pass, a backward pass and sampling, on rows of codes.
 
-    def __init__(self, terms: AnyTerms) -> None:
+    A row's sum is that of the polynomial over the assignments that agree with it.
+    """
+
+    def __init__(self, terms: Form) -> None:
         self.terms = terms
         self.sizes = np.array(terms.scope.sizes, np.intp)
         self.offsets = np.array(terms.scope.offsets, np.intp)
@@ -54,7 +61,61 @@ class Scorer(ABC):
         """The log of the sum with each assignment weighted by soft evidence."""
 
     @abstractmethod
-    def neighbours(self, codes: Codes) -> Neighbours: ...
+    def leave_one_out(self, codes: Codes) -> LeaveOneOut:
+        """The backward pass."""
+
+    @abstractmethod
+    def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
+        """The rows with their missing cells drawn jointly. Each row must be possible."""
+
+    @abstractmethod
+    def responsibilities(self, weights: Mapping[int, Likelihood]) -> Floats:
+        """(terms,): each term's share of `log_weighted`'s sum; below 0 where the term is."""
+
+    @abstractmethod
+    def probes(self, count: int, rng: np.random.Generator) -> Codes:
+        """Complete rows that come from light parts of the model as often as from heavy ones."""
+
+    def literals_of(self, positions: Sequence[int] | None) -> Integers:
+        """The literals of these variables, in their order; by default of all."""
+        if positions is None:
+            return np.arange(len(self.owners))
+        wanted = np.array(positions, np.intp)
+        sizes = self.sizes[wanted]
+        firsts = np.repeat(self.offsets[wanted] - (sizes.cumsum() - sizes), sizes)
+        literals: Integers = np.arange(sizes.sum()) + firsts
+        return literals
+
+    def conditionals(self, codes: Codes, literals: Integers, out: Floats) -> None:
+        """Fill `out` (rows, literals) with P(state | the row's other cells), for `literals_of`."""
+        starts = np.flatnonzero(self.literal_codes[literals] == 0)
+        sizes = self.sizes[self.owners[literals[starts]]]
+        if len(literals) <= _FEW_STATES:
+            values, doubtful = out, np.ones(out.shape, bool)
+            logs, unsure = np.empty_like(values), np.arange(len(values))
+        else:
+            values, log_unit, floor = self.leave_one_out(codes)
+            if not np.array_equal(literals, np.arange(len(self.owners))):
+                values = values[:, literals]
+            doubtful = values <= floor[:, None]
+            unsure = np.flatnonzero(doubtful.any(axis=1))
+            doubtful = doubtful[unsure]
+            logs = np.log(np.where(doubtful, 1, values[unsure])) + log_unit[unsure, None]
+        if len(unsure):
+            self._rescore(codes[unsure], literals, doubtful, logs)
+            peaks = np.maximum.reduceat(logs, starts, axis=1)
+            peaks[peaks == -np.inf] = np.nan
+            values[unsure] = np.exp(logs - np.repeat(peaks, sizes, axis=1))
+        totals = np.add.reduceat(values, starts, axis=1)
+        np.divide(values, np.repeat(totals, sizes, axis=1), out=out)
+
+    def _rescore(self, codes: Codes, literals: Integers, cells: Array, logs: Floats) -> None:
+        """Fill the marked cells of `logs` by scoring each changed row on its own."""
+        rows, columns = np.nonzero(cells)
+        for part in blocks(len(rows), codes.shape[1], BLOCK_CELLS):
+            changed, chosen = codes[rows[part]].astype(np.int32), literals[columns[part]]
+            changed[np.arange(len(changed)), self.owners[chosen]] = self.literal_codes[chosen]
+            logs[rows[part], columns[part]] = self.log_sums(changed)
 
 
 class Mixture(Scorer):
@@ -83,44 +144,24 @@ class Mixture(Scorer):
     def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
         return float(log_sum_exp(self.weighted_term_logs(weights)[None])[0])
 
-    def complete(self, codes: Codes, rng: np.random.Generator) -> Codes:
-        """The missing cells drawn jointly: first a term, by its share, and then from that term."""
+    def responsibilities(self, weights: Mapping[int, Likelihood]) -> Floats:
+        logs = self.weighted_term_logs(weights)
+        return np.asarray(np.exp(logs - np.logaddexp.reduce(logs)))
+
+    def probes(self, count: int, rng: np.random.Generator) -> Codes:
+        return self.draw(np.resize(rng.permutation(len(self.log_masses)), count), rng)
+
+    def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
+        """First a term, by its responsibility, and then the cells from that term."""
         draws = rng.random(len(codes))
         if len(codes) and (codes == codes[0]).all():
-            ladder = shares(self.term_logs(codes[:1]))[0][0].cumsum()
-            chosen = np.searchsorted(ladder, draws * ladder[-1], side="right")
+            cumulative = scaled_exp(self.term_logs(codes[:1]))[0][0].cumsum()
+            chosen = np.searchsorted(cumulative, draws * cumulative[-1], side="right")
         else:
             chosen = np.empty(len(codes), np.intp)
             for rows in blocks(len(codes), max(len(self.log_masses), len(self.owners))):
-                chosen[rows] = pick(shares(self.term_logs(codes[rows]))[0], draws[rows])
+                chosen[rows] = pick(scaled_exp(self.term_logs(codes[rows]))[0], draws[rows])
         return np.where(codes == MISSING, self.draw(chosen, rng), codes)
-
-
-def shares(logs: Floats) -> tuple[Floats, Floats]:
-    """`exp(logs)` in units of each row's largest, and the log of that unit. Overwrites `logs`."""
-    peaks = logs.max(axis=1, initial=-np.inf)
-    logs -= np.where(peaks > -np.inf, peaks, 0)[:, None]
-    return np.exp(logs, out=logs), peaks
-
-
-def log_sum_exp(logs: Floats) -> Floats:
-    """Along each row. Overwrites `logs`; several times faster than SciPy's on small blocks."""
-    scaled, peaks = shares(logs)
-    return peaks + quiet_log(scaled.sum(axis=1))
-
-
-def quiet_log(values: Array) -> Floats:
-    """The logarithm, with -inf for 0 and no warning."""
-    with np.errstate(divide="ignore"):
-        logs: Floats = np.log(values)
-    return logs
-
-
-def pick(weights: Floats, draws: Floats) -> Integers:
-    """For each row, the column on which a draw from [0, 1) falls; never one of weight 0."""
-    ladder = weights.cumsum(axis=1)
-    columns: Integers = (ladder[:, :-1] <= (draws * ladder[:, -1])[:, None]).sum(axis=1)
-    return columns
 
 
 def log_likelihoods(likelihood: Likelihood, size: int) -> Floats:

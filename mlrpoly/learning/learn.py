@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mlrpoly.algebra.expanded import Monomial
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.errors import ArgumentError, brief, warn
 from mlrpoly.learning.progress import Progress
@@ -65,7 +65,7 @@ def learn(
         return finished(*_fit(sample, terms, method, random, bar), method)
 
 
-def finished(terms: AnyTerms, report: Report, method: Approx | Exact | None) -> Distribution:
+def finished(terms: Form, report: Report, method: Approx | Exact | None) -> Distribution:
     if not report.converged and isinstance(method, Exact) and not method.early_stopping:
         warn(f"The solver stopped at a gap of {report.gap:.2g}, above tol={method.tol:g}.")
     return Distribution._learned(terms, report)
@@ -77,20 +77,22 @@ def _fit(
     method: Approx | Exact,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[AnyTerms, Report]:
-    from mlrpoly.learning import factored, grown, monomials  # these load SciPy
+) -> tuple[Form, Report]:
+    # These load SciPy.
+    from mlrpoly.learning.mixtures.learner import learn_factored
+    from mlrpoly.learning.monomials import grown, learner
 
     if isinstance(terms, Factored):
-        return factored.learn_factored(sample, terms, rng, progress)
+        return learn_factored(sample, terms, rng, progress)
     if isinstance(terms, Grown):
         return grown.learn_grown(sample, terms, method, rng, progress)
     if isinstance(terms, ClosedPatterns):
-        family = monomials.closed_family(sample, terms)
+        family = learner.closed_family(sample, terms)
     elif isinstance(terms, FixedSize):
-        family = monomials.fixed_size_family(sample, terms)
+        family = learner.fixed_size_family(sample, terms)
     else:
-        family = monomials.given_family(as_monomials(terms, sample.scope))
-    return monomials.learn_monomials(sample, family, method, rng, progress)
+        family = learner.given_family(as_monomials(terms, sample.scope))
+    return learner.learn_monomials(sample, family, method, rng, progress)
 
 
 def by_name(argument: Any) -> Any:

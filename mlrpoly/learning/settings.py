@@ -17,7 +17,7 @@ class Factored:
     """The default: factored terms, as the average of several runs of smoothed EM.
 
     Each of `restarts` runs fits `size` terms, and the result has at most `max_terms` in all. Query
-    time follows that number. `smoothing` is the number of imagined rows that each term gets, and a
+    time follows that number. `smoothing` is the number of pseudocounts that each term gets, and a
     `temperature` above 1 shares each row among more terms.
     """
 

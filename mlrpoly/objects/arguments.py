@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import datetime
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable, is_boolean
 from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 
@@ -19,7 +19,9 @@ from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 class HasTerms:
     """A `Polynomial`, as far as the readers of arguments need to know it."""
 
-    _terms: AnyTerms
+    _terms: Form
+    _polynomial: ClassVar[Callable[[Form], Any]]
+    """Makes a `Polynomial`, for the modules that `polynomial` itself reaches."""
 
 
 VariableLike: TypeAlias = str | Variable | HasTerms
@@ -35,13 +37,11 @@ def variable_key(value: object) -> str | Variable:
         return value
     if isinstance(value, Real | tuple | datetime.date) and not isinstance(value, bool):
         return str(value)  # the name of a column that pandas labels so
-    if isinstance(value, HasTerms) and len(terms := value._terms) == 1:
-        [(key, coefficient)] = terms.coefficients.items()
-        if len(key) == 1 and coefficient == 1:
-            [(position, weights)] = terms.factors(key)
-            variable = terms.scope.variables[position]
-            if is_boolean(variable) and weights == variable.states:
-                return variable
+    if isinstance(value, HasTerms) and (len(terms := value._terms), terms.degree()) == (1, 1):
+        [position] = terms.used()
+        variable = terms.scope.variables[position]
+        if is_boolean(variable) and terms.linear_form(position) == variable.states:
+            return variable
     raise VariableError(
         f"{brief(value)} does not name a variable. Give a name, a Variable, or a Boolean "
         "indicator from mp.booleans."
@@ -107,7 +107,7 @@ def located(scope: Scope, values: Any, advice: str = "") -> list[tuple[int, Any]
     return [(scope.position(variable_key(key)), value) for key, value in values.items()]
 
 
-def require_numbers(terms: AnyTerms, operation: str) -> None:
+def require_numbers(terms: Form, operation: str) -> None:
     if terms.is_symbolic():
         raise ArgumentError(
             f"{operation} needs numbers, but there are symbolic coefficients. Use "

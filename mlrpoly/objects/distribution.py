@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 
 from mlrpoly import limits
-from mlrpoly.algebra import arithmetic, wide
 from mlrpoly.algebra.coefficients import Coefficient, is_symbolic, log_abs, public
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.logic import as_sets
 from mlrpoly.checks import check_amount, check_count
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, VariableError, warn_of_impossible
 from mlrpoly.formats import saved
 from mlrpoly.formats.summary import distribution_html
 from mlrpoly.inference import independence, information
-from mlrpoly.inference.evidence import Evidence, resolve
-from mlrpoly.inference.passes import as_sets, times_event
-from mlrpoly.inference.queries import Queries, at_least_zero, impossible
+from mlrpoly.inference.evidence import Evidence, impossible, resolve
+from mlrpoly.inference.queries import Queries
+from mlrpoly.inference.routes import at_least_zero
 from mlrpoly.objects.arguments import (
     Seed,
     VariableLike,
@@ -37,6 +37,7 @@ from mlrpoly.objects.arguments import (
 )
 from mlrpoly.objects.evaluator import STATES_ADVICE, Evaluator
 from mlrpoly.objects.polynomial import Polynomial, as_event, as_polynomial, is_operand
+from mlrpoly.positivity import verdicts
 from mlrpoly.report import Report
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Distribution(Polynomial):
     _report: Report | None = None
 
     @classmethod
-    def _learned(cls, terms: AnyTerms, report: Report | None) -> Distribution:
+    def _learned(cls, terms: Form, report: Report | None) -> Distribution:
         made = cls._of(terms)
         vars(made)["_report"] = report
         return made
@@ -80,7 +81,7 @@ class Distribution(Polynomial):
     def _queries(self) -> Queries:
         return Queries(self._terms)
 
-    def _read(self, known: Given) -> tuple[Evidence, AnyTerms | None]:
+    def _read(self, known: Given) -> tuple[Evidence, Form | None]:
         """A query or a condition, as evidence or else as an event on this scope."""
         if known is None:
             return Evidence(), None
@@ -91,37 +92,25 @@ class Distribution(Polynomial):
             scope, located(scope, known), advice=STATES_ADVICE * bool(self._report)
         ), None
 
-    def _on_scope(self, terms: AnyTerms) -> AnyTerms:
+    def _on_scope(self, terms: Form) -> Form:
         for position in terms.used():
             self._terms.scope.position(terms.scope.variables[position])
         return terms.moved(self._terms.scope)
 
-    def _absorbed(self, event: AnyTerms) -> Queries:
-        return Queries(Queries(times_event(self._queries.terms, event)).conditioned(Evidence()))
+    def _simplest(self, given: Given) -> tuple[Evidence, Form | None]:
+        """As `_read`, with an event that is a set of states for each variable as evidence."""
+        evidence, event = self._read(given)
+        if event is not None and (sets := as_sets(event)) is not None:
+            return Evidence({}, sets), None
+        return evidence, event
 
     def _given(self, given: Given) -> tuple[Queries, Evidence]:
         """Queries on this scope that have absorbed an event, and the evidence that is left."""
-        evidence, event = self._read(given)
-        if event is None:
-            return self._queries, evidence
-        if (sets := as_sets(event)) is not None:
-            return self._queries, sets
-        return self._absorbed(event), evidence
+        evidence, event = self._simplest(given)
+        return self._queries if event is None else self._queries.within(event), evidence
 
-    def _mean(self, query: Evidence, function: AnyTerms | None, given: Given) -> Coefficient:
-        """The expectation of evidence times a function."""
-        queries, (known, event) = self._queries, self._read(given)
-        if (
-            function is None
-            and event is None
-            and (log := queries.log_prob(query, known)) is not None
-        ):
-            return wide.exp(log)
-        factors = [terms.exact() for terms in (function, event) if terms is not None]
-        both = reduce(arithmetic.multiply, factors) if factors else None
-        unconditional = event is None and not known.fixed and not known.weighted
-        below = 1 if unconditional else queries.weight(known, event)
-        return queries.ratio(queries.weight(query & known, both), below, known)
+    def _mean(self, query: Evidence, function: Form | None, given: Given) -> Coefficient:
+        return self._queries.mean(query, function, *self._read(given))
 
     def prob(self, query: Mapping[Any, Any] | Polynomial, given: Given = None) -> Coefficient:
         """P(query | given). An event costs one pass for each of its terms."""
@@ -142,7 +131,9 @@ class Distribution(Polynomial):
         >>> mp.parse("1 + x1 + x2 - x1*x3").normalize().marginal("x1")
         3/7 + 1/7*x1
         """
-        return Distribution._of(self._queries.marginal(self._positions(variables)))
+        return Distribution._of(
+            self._queries.passes.marginal(self._positions(variables), Evidence())
+        )
 
     def _positions(self, variables: Any) -> list[int]:
         return list(dict.fromkeys(positions(self._terms.scope, variables)))
@@ -153,8 +144,8 @@ class Distribution(Polynomial):
         Evidence never adds terms: where sets or likelihoods would, the result is factored.
         """
         evidence, event = self._read(given)
-        queries = self._queries if event is None else self._absorbed(event)
-        return Distribution._of(queries.conditioned(evidence))
+        queries = self._queries if event is None else self._queries.within(event)
+        return Distribution._of(queries.passes.conditioned(evidence))
 
     def posteriors(self, given: Given = None) -> dict[str, dict[Label, Coefficient]]:
         """`{name: {state: probability}}` for each variable not fixed, all in a few passes.
@@ -163,7 +154,7 @@ class Distribution(Polynomial):
         {'x': {0: Fraction(1, 6), 1: Fraction(5, 6)}}
         """
         queries, evidence = self._given(given)
-        variables, rows = self._terms.scope.variables, queries.posteriors(evidence)
+        variables, rows = self._terms.scope.variables, queries.route(evidence).posteriors(evidence)
         pairs = ((variables[position], map(public, row)) for position, row in rows.items())
         return {v.name: dict(zip(v.states, row, strict=True)) for v, row in pairs}
 
@@ -179,19 +170,11 @@ class Distribution(Polynomial):
         Ties go the same way each time. After `timeout` seconds it raises a `LimitError`, whose
         `best` is the most probable assignment found, or None if none was found within an event.
         """
-        deadline, (evidence, event) = Deadline(timeout), self._read(given)
-        if event is not None and (sets := as_sets(event)) is not None:
-            evidence, event = sets, None
-        terms = self._queries.conditioned(evidence)
+        deadline, (evidence, event) = Deadline(timeout), self._simplest(given)
+        terms = self._queries.passes.conditioned(evidence)
         require_numbers(terms, "mode")
-        best, proven = _most_probable(terms, event, deadline)
-        if not proven:
-            raise LimitError(
-                "The mode was not proven in time. The error's `best` is the most probable "
-                "assignment found; or raise timeout, or lift it with timeout=None.",
-                best,
-            )
-        assert best is not None
+        if (best := verdicts.mode(terms, event, deadline)) is None:
+            raise impossible(terms.scope, Evidence())
         return best
 
     def sample(self, n: int = 1, given: Given = None, *, rng: Seed = None) -> pd.DataFrame:
@@ -201,7 +184,7 @@ class Distribution(Polynomial):
         check_count("n", n, least=0, optional=False)
         limits.check_draws(n, len(self._terms.scope))
         queries, evidence = self._given(given)
-        return decode(self._terms.scope, queries.sample(n, evidence, generator(rng)))
+        return decode(self._terms.scope, queries.compiled.sample(n, evidence, generator(rng)))
 
     def crosstab(
         self, variable: VariableLike, by: Variables = (), given: Given = None
@@ -221,7 +204,8 @@ class Distribution(Polynomial):
         *cases, asked = variables = [scope.variables[position] for position in axes]
         check_once(variable.name for variable in variables)
         queries, evidence = self._given(given)
-        values, impossible_rows = queries.conditional_table(axes, evidence)
+        route = queries.route(evidence, table=True)
+        values, impossible_rows = route.conditional_table(axes, evidence)
         warn_of_impossible(impossible_rows, "get NaN")
         return state_frame(asked, values, case_index(cases))
 
@@ -310,32 +294,3 @@ class Distribution(Polynomial):
         defaults to Numba's `NUMBA_NUM_THREADS`, and to 1 for NumPy.
         """
         return Evaluator._of(self._queries, backend, extra, unknown, threads)
-
-
-def _most_probable(
-    terms: AnyTerms, event: AnyTerms | None, deadline: Deadline
-) -> tuple[dict[str, Label] | None, bool]:
-    """The best assignment found within an event, if any, and whether it is proven to be a mode."""
-    # Many monomials over few variables, as the learners give, leave the exact steps no structure.
-    crowded = terms.form == "factored" or 10 * len(terms.used()) < len(terms)
-    searched = crowded and terms.used() and terms.has_floats() and not terms.has_negative()
-    best = None
-    try:
-        if searched:
-            from mlrpoly.inference.mode import improving_modes
-
-            for codes in improving_modes(terms, event, deadline):
-                best = terms.scope.labelled(codes)
-        else:
-            from mlrpoly.positivity.checker import minimize
-
-            terms = terms if event is None else times_event(terms, event, deadline)
-            found = minimize(terms.negate(), deadline)
-            best = found.assignment if found.value < 0 else None
-            if not found.proven:
-                return best, False
-    except OutOfTime:
-        return best, False
-    if best is None:
-        raise impossible(terms.scope, Evidence())
-    return best, True

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks
 from mlrpoly.backends import numba_has_failed, require_numba
@@ -20,9 +19,11 @@ from mlrpoly.errors import (
     warn,
     warn_of_impossible,
 )
+from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence, resolve
-from mlrpoly.inference.queries import Queries, default_backend, impossible, term_shares
+from mlrpoly.inference.queries import Queries, default_backend
 from mlrpoly.objects.arguments import (
+    HasTerms,
     Seed,
     VariableLike,
     as_mapping,
@@ -31,13 +32,10 @@ from mlrpoly.objects.arguments import (
     variable_key,
     variable_name,
 )
-from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.encoded import EncodedRows
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from mlrpoly.inference.engine import Engine
 
 STATES_ADVICE = " To give it a probability, declare it with states= when learning."
 _UNKNOWN_ADVICE = STATES_ADVICE + ' To treat it as missing, compile with unknown="sum-out".'
@@ -172,10 +170,7 @@ class Evaluator:
         """
         if _is_single(rows) and (given is None or _is_single(given)):
             known = Evidence() if given is None else self._evidence(given)
-            result = self._engine.log_query(self._evidence(rows), known)
-            if math.isnan(result):
-                raise impossible(self._engine.scope, known)
-            return result
+            return self._engine.log_query(self._evidence(rows), known)
         sides = [self._side(side) for side in (rows, given)[: 1 if given is None else 2]]
         lengths = [len(side) for side in sides if not isinstance(side, Evidence)]
         if lengths[0] != lengths[-1]:
@@ -270,7 +265,9 @@ class Evaluator:
             impossible_rows[chosen] = engine.log_prob(codes[chosen]) == -np.inf
             chosen = chosen[~impossible_rows[chosen]]
             block = codes[chosen]
-            codes[chosen] = engine.complete(block, random) if random else engine.likeliest(block)
+            codes[chosen] = (
+                engine.conditional_sample(block, random) if random else engine.likeliest(block)
+            )
         warn_of_impossible(impossible_rows, "keep their gaps")
         return fill(_frame(table), engine.scope, codes, ~impossible_rows)
 
@@ -287,10 +284,11 @@ class Evaluator:
         import pandas as pd
 
         check_count("top", top)
-        shares, terms = term_shares(self._engine, self._evidence(evidence)), self._engine.terms
+        engine, known = self._engine, self._evidence(evidence)
+        engine.check_possible(known)
+        shares, terms = engine.scorer.responsibilities(known.weights()), engine.terms.split()
         order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)][:top]
-        keys = list(terms.coefficients)
-        singles = [Polynomial._of(terms.only(keys[place])) for place in order]
+        singles = [HasTerms._polynomial(terms[place]) for place in order]
         return pd.DataFrame({"share": shares[order], "term": pd.Series(singles, dtype=object)})
 
 
@@ -299,7 +297,7 @@ def _frame(table: EncodedRows | pd.DataFrame) -> pd.DataFrame:
 
 
 def _column_name(key: Any) -> Any:
-    return variable_name(key) if isinstance(key, Variable | Polynomial) else key
+    return variable_name(key) if isinstance(key, Variable | HasTerms) else key
 
 
 def _is_single(rows: Any) -> bool:
@@ -307,5 +305,5 @@ def _is_single(rows: Any) -> bool:
     return isinstance(rows, Mapping) or (getattr(rows, "ndim", 2) == 1 and hasattr(rows, "items"))
 
 
-def _recompile(terms: AnyTerms, *options: Any) -> Evaluator:
+def _recompile(terms: Form, *options: Any) -> Evaluator:
     return Evaluator._of(Queries(terms), *options)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast
 import numpy as np
 
 from mlrpoly import limits
-from mlrpoly.algebra import arithmetic, dense, distance, labelled, logic, merging, substitution
+from mlrpoly.algebra import arithmetic, dense, distance, forms, logic, substitution
 from mlrpoly.algebra.coefficients import (
     Coefficient,
     as_coefficient,
@@ -18,15 +18,14 @@ from mlrpoly.algebra.coefficients import (
     public,
     simplified,
 )
-from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.fingerprint import fingerprint, function_hash
+from mlrpoly.algebra.flat import labelled
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.algebra.variables import Variable, code_of, is_boolean
 from mlrpoly.arrays import Array, bulk_allocation
 from mlrpoly.checks import check_amount, check_choice, check_count
-from mlrpoly.deadline import Deadline
 from mlrpoly.errors import (
     ArgumentError,
     NotAnEventError,
@@ -83,7 +82,7 @@ class Polynomial(HasTerms):
         )
 
     @classmethod
-    def _of(cls, terms: AnyTerms) -> Self:
+    def _of(cls, terms: Form) -> Self:
         made = object.__new__(cls)
         vars(made)["_terms"] = terms
         return made
@@ -137,16 +136,16 @@ class Polynomial(HasTerms):
     @property
     def degree(self) -> int:
         """The most variables in one term."""
-        return max(map(len, self._terms.coefficients), default=0)
+        return self._terms.degree()
 
     @property
     def form(self) -> Literal["expanded", "factored"]:
         """`"expanded"` or `"factored"`."""
-        return self._terms.form
+        return cast(Literal["expanded", "factored"], self._terms.form)
 
     def terms(self) -> list[tuple[Coefficient, dict[str, Any]]]:
         """The `(coefficient, {name: factor})` pairs, as `from_terms` takes them, in print order."""
-        return list(labelled.to_labels(self._terms, text.ordered_keys(self._terms)))
+        return forms.labelled_terms(self._terms)
 
     def __str__(self) -> str:
         return text.Writer().polynomial(self._terms)
@@ -206,7 +205,7 @@ class Polynomial(HasTerms):
 
     # Arithmetic
 
-    def _combine(self, other: Any, operation: Callable[[AnyTerms, AnyTerms], AnyTerms]) -> Any:
+    def _combine(self, other: Any, operation: Callable[[Form, Form], Form]) -> Any:
         if not is_operand(other):
             return NotImplemented
         return Polynomial._of(operation(self._terms, as_polynomial(other)._terms))
@@ -361,10 +360,8 @@ class Polynomial(HasTerms):
 
     def minimize(self, timeout: float | None = 60) -> Optimum:
         """The least value and where it is taken. Out of time, the best found, not `proven`."""
-        from mlrpoly.positivity.checker import minimize
-
         require_numbers(self._terms, "An optimum")
-        return minimize(self._terms, Deadline(timeout))
+        return verdicts.optimum(self._terms, timeout)
 
     def maximize(self, timeout: float | None = 60) -> Optimum:
         """The greatest value and where it is taken. Out of time, the best found, not `proven`."""
@@ -445,9 +442,10 @@ class Polynomial(HasTerms):
     def expand(self, max_terms: int | None = limits.TERMS) -> Self:
         """The expanded form. A result that may pass `max_terms` is refused before it is built."""
         check_count("max_terms", max_terms)
-        return (
-            self._of(self._terms.expand(max_terms)) if isinstance(self._terms, Products) else self
-        )
+        return self._with(forms.as_expanded(self._terms, max_terms))
+
+    def _with(self, terms: Form) -> Self:
+        return self if terms is self._terms else self._of(terms)
 
     def simplify(self) -> Self:
         """The same function, with terms merged wherever they differ in one variable only.
@@ -455,7 +453,7 @@ class Polynomial(HasTerms):
         >>> mp.parse("x1*x2 + x1*~x2").simplify()
         x1
         """
-        return self._of(merging.simplify(self._terms))
+        return self._of(forms.simplify(self._terms))
 
     def map_coefficients(self, function: Callable[[Any], Coefficient]) -> Polynomial:
         """With a function applied to each coefficient, and to each nonzero weight of a factor.
@@ -484,6 +482,9 @@ class Polynomial(HasTerms):
         from mlrpoly.formats.symbolic import to_sympy
 
         return to_sympy(self._terms)
+
+
+HasTerms._polynomial = Polynomial._of
 
 
 def is_operand(value: object) -> bool:
@@ -515,7 +516,7 @@ def as_event(value: object) -> logic.Event:
     return as_polynomial(value)._event
 
 
-def _images(variable: Variable, value: Polynomial | Variable) -> list[AnyTerms]:
+def _images(variable: Variable, value: Polynomial | Variable) -> list[Form]:
     """What each of the variable's indicators becomes."""
     if isinstance(value, Variable):
         if set(value.states) != set(variable.states):

@@ -5,19 +5,19 @@ from __future__ import annotations
 import random
 from collections import defaultdict
 
-from mlrpoly.positivity.costs import Assignment, Costs
+from mlrpoly.positivity.objective import Assignment, Objective
 
 
-def anneal(costs: Costs, start: Assignment, sweeps: int, heat: float) -> Assignment:
+def anneal(objective: Objective, start: Assignment, sweeps: int, heat: float) -> Assignment:
     """The best assignment met while cooling from `heat` times the median weight to 0."""
-    scope, rng = costs.scope, random.Random(0)
-    weights = list(costs.terms.values())
+    scope, rng = objective.scope, random.Random(0)
+    weights = list(objective.terms.values())
     typical = sorted(map(abs, weights))[len(weights) // 2]
-    codes = {position: start.get(position, 0) for position in costs.used}
+    codes = {position: start.get(position, 0) for position in objective.used}
     true = {scope.offsets[position] + code for position, code in codes.items()}
     holding: dict[int, list[int]] = defaultdict(list)
     lacks = []  # for each term, how many of its literals are false
-    for number, (key, _) in enumerate(costs.items()):
+    for number, (key, _) in enumerate(objective.items()):
         lacks.append(len(key) - len(true.intersection(key)))
         for literal in key:
             holding[literal].append(number)
@@ -25,7 +25,7 @@ def anneal(costs: Costs, start: Assignment, sweeps: int, heat: float) -> Assignm
     best, change, least = codes.copy(), 0, 0
     for sweep in range(sweeps):
         temperature = heat * max(0.0, 1 - (sweep + 2) / sweeps)
-        for position in costs.deadline.watch(costs.used):
+        for position in objective.deadline.watch(objective.used):
             size, code = scope.sizes[position], codes[position]
             if size == 1:
                 continue
@@ -42,5 +42,5 @@ def anneal(costs: Costs, start: Assignment, sweeps: int, heat: float) -> Assignm
                 codes[position], change = other, change + step
         if change < least:
             best, least = codes.copy(), change
-        costs.deadline.check()
+        objective.deadline.check()
     return best

@@ -14,7 +14,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from mlrpoly.algebra.coefficients import exact
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.factored import Products
 from mlrpoly.deadline import Deadline
 
 _Box: TypeAlias = dict[int, frozenset[int]]
@@ -35,7 +35,7 @@ class _Case(NamedTuple):
     excluded: list[_Box]
 
 
-def holds_by_cases(terms: AnyTerms, deadline: Deadline) -> bool:
+def holds_by_cases(terms: Products, deadline: Deadline) -> bool:
     """True if numeric terms are proved nonnegative, and False if this step cannot tell."""
     prover = _Prover(terms, deadline)
     stack, work = [_Case(prover.whole, {}, [])], _LEAST_WORK + _PASSES * len(terms)
@@ -48,7 +48,7 @@ def holds_by_cases(terms: AnyTerms, deadline: Deadline) -> bool:
 
 
 class _Prover:
-    def __init__(self, terms: AnyTerms, deadline: Deadline) -> None:
+    def __init__(self, terms: Products, deadline: Deadline) -> None:
         self.sizes, self.deadline = terms.scope.sizes, deadline
         # For each distinct factor: its variable, its nonzero weights, and whether any is negative.
         self.owners: list[int] = []
@@ -57,9 +57,9 @@ class _Prover:
         self._numbers: dict[object, int] = {}
         known: dict[object, tuple[int, Fraction]] = {}
         self.whole: _Sum = defaultdict(Fraction)
-        for key, coefficient in deadline.watch(terms.coefficients.items()):
+        for coefficient, factors in deadline.watch(terms.terms()):
             numbers, value = [], Fraction(exact(coefficient))
-            for factor in terms.factors(key):
+            for factor in factors:
                 if (found := known.get(factor)) is None:
                     row = {code: Fraction(exact(w)) for code, w in enumerate(factor[1]) if w}
                     found = known[factor] = self._numbered(factor[0], row)

@@ -8,42 +8,32 @@ from fractions import Fraction
 from typing import Any
 
 from mlrpoly import limits
-from mlrpoly.algebra.coefficients import common_denominator
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import by_form
+from mlrpoly.algebra.logic import times_event
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError
-from mlrpoly.positivity.cases import holds_by_cases
-from mlrpoly.positivity.costs import Assignment, Costs, Found, Goal
-from mlrpoly.positivity.intervals import Intervals
+from mlrpoly.positivity.objective import Assignment, Found, Goal
 from mlrpoly.positivity.results import Optimum, Positivity
 from mlrpoly.positivity.search import Search
+from mlrpoly.positivity.steps import Decision, FactoredSteps, Steps
 
-_INTERVAL_WORK = 200_000  # nodes times terms, for a verdict on terms too large to expand
-_QUICK_EXPANSION = 2000
 _OUT_OF_TIME = "The time ran out; raise timeout, or lift it with timeout=None."
+_STEPS = {"expanded": Steps, "factored": FactoredSteps}
 
 
-def integer_costs(terms: AnyTerms, deadline: Deadline) -> tuple[Costs, int]:
-    """Exactly: the terms, expanded if need be, are the costs over the returned denominator."""
-    if not isinstance(terms, Monomials):
-        terms = Products.of(terms.exact()).expand(limits.PROOF_TERMS, deadline)
-    integers, denominator = common_denominator(terms.coefficients.values())
-    weights = dict(zip(terms.coefficients, integers, strict=True))
-    return Costs(terms.scope, weights.pop((), 0), weights, deadline), denominator
+def steps_of(terms: Form, deadline: Deadline) -> Steps:
+    steps: Steps = by_form(_STEPS, terms)(terms, deadline)
+    return steps
 
 
-def evaluated(terms: AnyTerms, codes: Assignment) -> tuple[dict[str, Any], Any]:
+def evaluated(terms: Form, codes: Assignment) -> tuple[dict[str, Any], Any]:
     """A full assignment in labels, and the exact value there, from the terms themselves."""
-    full = dict.fromkeys(range(len(terms.scope)), 0) | codes
-    if isinstance(terms, Monomials):  # most terms are 0 there, and need no exact copy
-        holds = {terms.scope.offsets[position] + code for position, code in full.items()}.issuperset
-        terms = Monomials(terms.scope, {k: c for k, c in terms.coefficients.items() if holds(k)})
+    full = {position: codes.get(position, 0) for position in range(len(terms.scope))}
     return terms.scope.labelled(full), terms.exact().value_at(full)
 
 
-def negative_at(terms: AnyTerms, codes: Assignment, step: str, tolerance: Fraction) -> Positivity:
+def negative_at(terms: Form, codes: Assignment, step: str, tolerance: Fraction) -> Positivity:
     witness, value = evaluated(terms, codes)
     if not value < -tolerance:
         raise AssertionError(f"The step {step!r} gave a false witness. Please report this fault.")
@@ -51,7 +41,7 @@ def negative_at(terms: AnyTerms, codes: Assignment, step: str, tolerance: Fracti
 
 
 def check(
-    terms: AnyTerms,
+    terms: Form,
     deadline: Deadline,
     tolerance: Fraction,
     *,
@@ -64,54 +54,46 @@ def check(
     """
     if shortcuts and not terms.has_negative():
         return Positivity("nonnegative", "signs")
+    steps = steps_of(terms, deadline)
     try:
-        large = isinstance(terms, Products) and terms.expansion_size() > _QUICK_EXPANSION
-        if shortcuts and (large or conditioned) and holds_by_cases(terms, deadline):
-            return Positivity("nonnegative", "cases")
-        intervals = Intervals(terms, deadline) if shortcuts and terms.form == "factored" else None
-        if intervals and intervals.lower_bound() >= -tolerance:
-            return Positivity("nonnegative", "intervals")
-        try:
-            costs, denominator = integer_costs(terms, deadline)
-        except LimitError:
-            return _without_expanding(terms, intervals, tolerance)
-        search = Search(Goal(costs, below=math.ceil(-tolerance * denominator)))
-        with suppress(Found):
-            search.run(shortcuts=shortcuts)
+        found = shortcuts and steps.decide(tolerance, conditioned=conditioned)
+        found = found or _search(steps, tolerance, shortcuts=shortcuts)
     except OutOfTime:
         return Positivity("unknown", reason=_OUT_OF_TIME)
-    if search.goal.best is None:
-        return Positivity("nonnegative", search.step)
-    return negative_at(terms, search.goal.best, search.step, tolerance)
+    if found is None:
+        return Positivity(
+            "unknown",
+            reason=f"The {terms.form} terms expand to more than {limits.PROOF_TERMS:,} monomials; "
+            "call expand(max_terms=None) first if they fit in memory.",
+        )
+    if found.witness is None:
+        return Positivity("nonnegative", found.step)
+    return negative_at(terms, found.witness, found.step, tolerance)
 
 
-def _without_expanding(
-    terms: AnyTerms, intervals: Intervals | None, tolerance: Fraction
-) -> Positivity:
-    if intervals:
-        with suppress(OutOfTime):
-            nodes = len(intervals.order) + _INTERVAL_WORK // (len(terms) + 20)
-            for codes in intervals.improving(-tolerance, nodes):
-                return negative_at(terms, codes, "intervals", tolerance)
-            return Positivity("nonnegative", "intervals")
-    return Positivity(
-        "unknown",
-        reason=f"The factored terms expand to more than {limits.PROOF_TERMS:,} monomials; "
-        "call expand(max_terms=None) first if they fit in memory.",
-    )
+def _search(steps: Steps, tolerance: Fraction, *, shortcuts: bool) -> Decision | None:
+    try:
+        objective, denominator = steps.objective()
+    except LimitError:
+        if shortcuts:
+            with suppress(OutOfTime):
+                witness = next(steps.improving(-tolerance, briefly=True), None)
+                return Decision(steps.branching, witness)
+        return None
+    search = Search(Goal(objective, below=math.ceil(-tolerance * denominator)))
+    with suppress(Found):
+        search.run(shortcuts=shortcuts)
+    return Decision(search.step, search.goal.best)
 
 
-def minimize(terms: AnyTerms, deadline: Deadline) -> Optimum:
+def minimize(terms: Form, deadline: Deadline) -> Optimum:
+    steps, goal, proven = steps_of(terms, deadline), None, False
     best: Assignment = {}
-    proven = False
     with suppress(OutOfTime):
-        try:
-            # One factored term is its own bound, so expanding it would only cost time.
-            goal = None if len(terms) < 2 else Goal(integer_costs(terms, deadline)[0])
-        except LimitError:
-            goal = None
+        with suppress(LimitError):
+            goal = None if steps.prefers_branching() else Goal(steps.objective()[0])
         if goal is None:
-            for best in Intervals(terms, deadline).improving(None):  # noqa: B007
+            for best in steps.improving(None):  # noqa: B007
                 pass
         else:
             try:
@@ -121,3 +103,20 @@ def minimize(terms: AnyTerms, deadline: Deadline) -> Optimum:
         proven = True
     assignment, value = evaluated(terms, best)
     return Optimum(value, assignment, proven)
+
+
+def most_probable(
+    terms: Form, event: Form | None, deadline: Deadline
+) -> tuple[dict[str, Any] | None, bool]:
+    """The MPE within an event, or None if none was found; and whether the search was complete."""
+    best = None
+    with suppress(OutOfTime):
+        floats = terms.used() and terms.has_floats() and not terms.has_negative()
+        if floats and (modes := steps_of(terms, deadline).float_modes(event)) is not None:
+            for codes in modes:
+                best = terms.scope.labelled(codes)
+            return best, True
+        terms = terms if event is None else times_event(terms, event, deadline)
+        found = minimize(terms.negate(), deadline)
+        return found.assignment if found.value < 0 else None, found.proven
+    return best, False

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlrpoly.arrays import Array, code_type
-from mlrpoly.positivity.costs import Assignment, Costs
+from mlrpoly.ordering import greedy_order, interaction_graph
+from mlrpoly.positivity.objective import Assignment, Objective
 
 _MOST_AXES = 30
 _TABLE_CELLS = 2**23  # in one table, which keeps each step under about a second
@@ -26,88 +25,44 @@ class Bucket(NamedTuple):
     table: Array
 
 
-def find_order(costs: Costs, budget: int) -> list[int] | None:
+def find_order(objective: Objective, budget: int) -> list[int] | None:
     """An order of elimination that fills at most about `budget` cells, if a greedy one does."""
-    if max(map(len, costs.terms), default=0) > _MOST_AXES:
+    if max(map(len, objective.terms), default=0) > _MOST_AXES:
         return None
-    graph: dict[int, set[int]] = defaultdict(set)
-    for key, _ in costs.items():
-        positions = [costs.scope.owners[literal] for literal in key]
-        for position in positions:
-            graph[position].update(positions)
-    for position, neighbours in graph.items():
-        neighbours.discard(position)
+    owners, sizes, deadline = objective.scope.owners, objective.scope.sizes, objective.deadline
+    graph = interaction_graph([owners[literal] for literal in key] for key, _ in objective.items())
     unit = (
         1
-        if costs.number_type is np.int64
-        else _OBJECT_COST + max(weight.bit_length() for weight in costs.terms.values()) // 64
+        if objective.number_type is np.int64
+        else _OBJECT_COST + max(weight.bit_length() for weight in objective.terms.values()) // 64
     )
     # Least degree is quick, and shows whether the slower least fill has a chance.
-    order, cells, largest = _greedy(costs, graph, by_fill=False)
+    order, cells, largest = greedy_order(graph, sizes, deadline, _MOST_AXES, by_fill=False)
     if max(2**16, budget // 8) < cells * unit < 32 * budget:
-        by_fill = _greedy(costs, graph, by_fill=True)
+        by_fill = greedy_order(graph, sizes, deadline, _MOST_AXES, by_fill=True)
         order, cells, largest = min((order, cells, largest), by_fill, key=lambda found: found[1])
     return order if cells * unit <= budget and largest * unit <= _TABLE_CELLS else None
 
 
-def _greedy(
-    costs: Costs, original: dict[int, set[int]], *, by_fill: bool
-) -> tuple[list[int], float, int]:
-    """An order, the cells of all its tables, and those of the largest."""
-    graph = {position: neighbours.copy() for position, neighbours in original.items()}
-    sizes = costs.scope.sizes
-
-    def score(position: int) -> tuple[int, int, int]:
-        around = graph[position]
-        fill = 0
-        if by_fill:
-            small = len(around) < _MOST_AXES
-            fill = sum(len(around - graph[n]) - 1 for n in around) if small else _MOST_AXES**2
-        return fill, len(around), position
-
-    scores = {position: score(position) for position in costs.deadline.watch(graph)}
-    heap = sorted(scores.values())
-    order, cells, largest = [], 0, 0
-    while heap:
-        entry = heapq.heappop(heap)
-        if scores.get(position := entry[2]) != entry:
-            continue
-        costs.deadline.check()
-        del scores[position]
-        around = graph.pop(position)
-        if len(around) >= _MOST_AXES:
-            return [], math.inf, 0
-        order.append(position)
-        table = sizes[position] * math.prod(map(sizes.__getitem__, around))
-        cells, largest = cells + table, max(largest, table)
-        for neighbour in around:
-            graph[neighbour] |= around
-            graph[neighbour] -= {neighbour, position}
-        for neighbour in around:
-            scores[neighbour] = score(neighbour)
-            heapq.heappush(heap, scores[neighbour])
-    return order, cells, largest
-
-
-def buckets(costs: Costs, order: list[int]) -> Iterator[Bucket]:
-    """The costs are a constant plus, for each bucket, its table less its minimum on axis 0."""
-    scope, rank = costs.scope, {position: place for place, position in enumerate(order)}
+def buckets(objective: Objective, order: list[int]) -> Iterator[Bucket]:
+    """The objective is a constant plus, for each bucket, its table less its minimum on axis 0."""
+    scope, rank = objective.scope, {position: place for place, position in enumerate(order)}
     terms: dict[int, list[tuple[dict[int, int], int]]] = defaultdict(list)
     messages: dict[int, list[Bucket]] = defaultdict(list)
-    for key, weight in costs.items():
+    for key, weight in objective.items():
         codes = dict(map(scope.locate, key))
         terms[min(codes, key=rank.__getitem__)].append((codes, weight))
     for position in order:
         own, received = terms.pop(position, []), messages.pop(position, [])
         held = {position}.union(*(codes for codes, _ in own), *(m.positions for m in received))
         axes = sorted(held, key=rank.__getitem__)
-        table: Array = np.zeros([scope.sizes[axis] for axis in axes], costs.number_type)
+        table: Array = np.zeros([scope.sizes[axis] for axis in axes], objective.number_type)
         for codes, weight in own:
-            costs.deadline.check()
+            objective.deadline.check()
             index: tuple[Any, ...] = tuple(codes.get(axis, slice(None)) for axis in axes)
             table[index] += weight
         for message in received:
-            costs.deadline.check()
+            objective.deadline.check()
             table += message.table[
                 tuple(slice(None) if a in message.positions else None for a in axes)
             ]
@@ -116,9 +71,9 @@ def buckets(costs: Costs, order: list[int]) -> Iterator[Bucket]:
             messages[axes[1]].append(Bucket(axes[1:], table.min(axis=0)))
 
 
-def eliminate(costs: Costs, order: list[int]) -> Assignment:
+def eliminate(objective: Objective, order: list[int]) -> Assignment:
     """An assignment of least cost."""
-    choices = [(axes, _best_codes(table)) for axes, table in buckets(costs, order)]
+    choices = [(axes, _best_codes(table)) for axes, table in buckets(objective, order)]
     codes: Assignment = {}
     for (position, *neighbours), best in reversed(choices):
         codes[position] = int(best[tuple(codes[neighbour] for neighbour in neighbours)])

@@ -1,4 +1,4 @@
-"""Costs as clauses: hard ones, and soft ones that cost their weight where they are false."""
+"""Objective as clauses: hard ones, and soft ones that cost their weight where they are false."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import is_boolean
-from mlrpoly.positivity.costs import Assignment, Costs
+from mlrpoly.positivity.objective import Assignment, Objective
 
 if TYPE_CHECKING:
     from mlrpoly.positivity.relaxation import Relaxation
@@ -78,27 +78,32 @@ class Formula:
         return dict(map(self.scope.locate, holds))
 
 
-def encode_terms(costs: Costs, slack: int, positions: Iterable[int] | None = None) -> Formula:
-    """The cost above `costs.lower_bound`, for assignments where that is at most `slack`.
+def encode_terms(
+    objective: Objective, slack: int, positions: Iterable[int] | None = None
+) -> Formula:
+    """The cost above `objective.lower_bound`, for assignments where that is at most `slack`.
 
     A positive term costs its weight where it holds, and a negative one where it does not. For
     Theorem 2's polynomials every clause is hard, and the formula is their CNF again.
     """
-    formula = Formula(costs.scope, costs.used if positions is None else positions)
-    for key, weight in costs.items():
+    formula = Formula(objective.scope, objective.used if positions is None else positions)
+    for key, weight in objective.items():
         ids = [formula.ids[literal] for literal in key]
         clause = [-number for number in ids] if weight > 0 else [formula.implying(ids)]
         formula.require(clause, abs(weight), slack)
     return formula
 
 
-def encode_relaxation(costs: Costs, relaxation: Relaxation, slack: int) -> Formula:
+def encode_relaxation(objective: Objective, relaxation: Relaxation, slack: int) -> Formula:
     """The scaled cost above `relaxation.floor`, for assignments where that is at most `slack`."""
-    formula = Formula(costs.scope, costs.used)
+    formula = Formula(objective.scope, objective.used)
     for literal, excess in relaxation.excess.items():
         formula.require([-formula.ids[literal]], excess, slack)
-    for key, shifts in costs.deadline.watch(relaxation.shifts.items()):
-        ids, weight = [formula.ids[literal] for literal in key], costs.terms[key] * relaxation.scale
+    for key, shifts in objective.deadline.watch(relaxation.shifts.items()):
+        ids, weight = (
+            [formula.ids[literal] for literal in key],
+            objective.terms[key] * relaxation.scale,
+        )
         if weight < 0:
             whole = formula.implying(ids)
             for number, shift in zip(ids, shifts, strict=True):

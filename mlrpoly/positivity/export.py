@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.deadline import NEVER
 from mlrpoly.errors import ArgumentError, brief
+from mlrpoly.positivity.encoding import bound_soft_clauses, encode_terms
 
 if TYPE_CHECKING:
     from pysat.formula import CNF
@@ -22,15 +23,14 @@ class Encoding:
 
     cnf: CNF
 
-    def __init__(self, terms: AnyTerms) -> None:
+    def __init__(self, terms: Form) -> None:
         from pysat.formula import CNF
 
-        from mlrpoly.positivity.checker import integer_costs
-        from mlrpoly.positivity.encoding import bound_soft_clauses, encode_terms
+        from mlrpoly.positivity.checker import steps_of
 
-        costs, _ = integer_costs(terms, NEVER)
-        slack = -1 - costs.lower_bound
-        formula = self._formula = encode_terms(costs, max(0, slack), range(len(terms.scope)))
+        objective, _ = steps_of(terms, NEVER).objective()
+        slack = -1 - objective.lower_bound
+        formula = self._formula = encode_terms(objective, max(0, slack), range(len(terms.scope)))
         if slack < 0:  # not every solver reads an empty clause
             formula.hard += [[formula.new()], [-formula.top]]
         bound_soft_clauses(formula, max(0, slack))

@@ -13,25 +13,25 @@ from fractions import Fraction
 import numpy as np
 
 from mlrpoly.algebra.coefficients import common_denominator, exact
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.factored import Products
 from mlrpoly.arrays import Array
 from mlrpoly.deadline import Deadline, OutOfTime
-from mlrpoly.positivity.costs import Assignment
+from mlrpoly.positivity.objective import Assignment
 
 
 class Intervals:
     """Factored terms in integers: `terms = Σ coefficient·Π table[state] / denominator`."""
 
-    def __init__(self, terms: AnyTerms, deadline: Deadline) -> None:
+    def __init__(self, terms: Products, deadline: Deadline) -> None:
         self.order, self.deadline = terms.used(), deadline
         sizes = terms.scope.sizes
         tables = {
             position: np.ones((sizes[position], len(terms)), object) for position in self.order
         }
         values = []
-        for number, (key, value) in enumerate(terms.coefficients.items()):
+        for number, (value, factors) in enumerate(terms.terms()):
             scale = 1
-            for position, weights in terms.factors(key):
+            for position, weights in factors:
                 tables[position][:, number], below = common_denominator(weights)
                 scale *= below
             values.append(Fraction(exact(value), scale))
@@ -51,9 +51,6 @@ class Intervals:
     def _bound(self, partial: Array, depth: int) -> int:
         low, high = self.ranges[depth]
         return int((partial * np.where(partial > 0, low, high)).sum())
-
-    def lower_bound(self) -> Fraction:
-        return Fraction(self._bound(self.coefficients, 0), self.denominator)
 
     def improving(self, below: Fraction | None, nodes: float = math.inf) -> Iterator[Assignment]:
         """Assignments of ever lower value, the last a minimum. Raises OutOfTime past `nodes`."""

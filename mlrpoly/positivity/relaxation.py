@@ -18,7 +18,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from mlrpoly.algebra.expanded import Monomial
-from mlrpoly.positivity.costs import Assignment, Costs
+from mlrpoly.positivity.objective import Assignment, Objective
 from mlrpoly.threads import in_new_thread
 
 _SCALE = 2**10 * 3**3 * 5 * 7  # so that duals with small denominators round exactly
@@ -27,7 +27,7 @@ _SECONDS = 2.0  # the solver does not see Ctrl-C
 
 @dataclass(frozen=True)
 class Relaxation:
-    """`scale·costs = floor + Σ excess[literal]·literal + the rest of each term`, all parts >= 0."""
+    """`scale·objective = floor + Σ excess[literal]·literal + each term's rest`, all >= 0."""
 
     scale: int
     floor: int
@@ -41,34 +41,41 @@ class Relaxation:
         """The most that the nonnegative parts may add up to at a cost below `cutoff`."""
         return (cutoff - 1) * self.scale - self.floor
 
-    def rounded(self, costs: Costs) -> Assignment:
-        likeliest = (max(costs.scope.literals(p), key=self.beliefs.__getitem__) for p in costs.used)
-        return dict(map(costs.scope.locate, likeliest))
+    def rounded(self, objective: Objective) -> Assignment:
+        likeliest = (
+            max(objective.scope.literals(p), key=self.beliefs.__getitem__) for p in objective.used
+        )
+        return dict(map(objective.scope.locate, likeliest))
 
-    def forced(self, costs: Costs, cutoff: int) -> Assignment:
+    def forced(self, objective: Objective, cutoff: int) -> Assignment:
         """The variables that have only one state left at a cost below `cutoff`."""
         slack = self.slack(cutoff)
-        left = ([k for k in costs.scope.literals(p) if self.excess[k] <= slack] for p in costs.used)
-        return dict(costs.scope.locate(states[0]) for states in left if len(states) == 1)
+        left = (
+            [k for k in objective.scope.literals(p) if self.excess[k] <= slack]
+            for p in objective.used
+        )
+        return dict(objective.scope.locate(states[0]) for states in left if len(states) == 1)
 
 
-def relax(costs: Costs) -> Relaxation | None:
+def relax(objective: Objective) -> Relaxation | None:
     """None if the solver fails or takes too long."""
-    scope = costs.scope
-    literals = [literal for position in costs.used for literal in scope.literals(position)]
+    scope = objective.scope
+    literals = [literal for position in objective.used for literal in scope.literals(position)]
     column = {literal: place for place, literal in enumerate(literals)}
-    products = [(key, weight) for key, weight in costs.items() if len(key) > 1]
-    largest = max(map(abs, costs.terms.values()))
-    weights = [costs.terms.get((literal,), 0) for literal in literals] + [w for _, w in products]
+    products = [(key, weight) for key, weight in objective.items() if len(key) > 1]
+    largest = max(map(abs, objective.terms.values()))
+    weights = [objective.terms.get((literal,), 0) for literal in literals] + [
+        w for _, w in products
+    ]
 
     # One row for each μ and each λ, over a column for each literal and each product.
     rows: list[dict[int, int]] = []
-    for number, (key, weight) in enumerate(costs.deadline.watch(products), len(literals)):
+    for number, (key, weight) in enumerate(objective.deadline.watch(products), len(literals)):
         if weight > 0:
             rows.append({column[literal]: 1 for literal in key} | {number: -1})
         else:
             rows += ({number: 1, column[literal]: -1} for literal in key)
-    states = [{column[literal]: 1 for literal in scope.literals(p)} for p in costs.used]
+    states = [{column[literal]: 1 for literal in scope.literals(p)} for p in objective.used]
     solve = partial(
         optimize.linprog,
         [weight / largest for weight in weights],
@@ -77,14 +84,14 @@ def relax(costs: Costs) -> Relaxation | None:
         A_eq=_matrix(states, len(weights)),
         b_eq=np.ones(len(states)),
         method="highs-ds",
-        options={"time_limit": min(_SECONDS, costs.deadline.remaining())},
+        options={"time_limit": min(_SECONDS, objective.deadline.remaining())},
     )
     solution = in_new_thread(solve)
     if not solution.success:
         return None
     duals = [_scaled(-dual, largest) for dual in solution.ineqlin.marginals.tolist()]
     beliefs = dict(zip(literals, solution.x.tolist(), strict=False))
-    return from_duals(costs, duals, beliefs)
+    return from_duals(objective, duals, beliefs)
 
 
 def _matrix(rows: list[dict[int, int]], width: int) -> sparse.csr_array:
@@ -99,11 +106,11 @@ def _scaled(dual: float, largest: int) -> int:
     return (2 * above * largest * _SCALE + below) // (2 * below)
 
 
-def from_duals(costs: Costs, duals: list[int], beliefs: dict[int, float]) -> Relaxation:
+def from_duals(objective: Objective, duals: list[int], beliefs: dict[int, float]) -> Relaxation:
     """The bound from any integers, one for each μ and λ. They are first forced into range."""
-    linear = {literal: _SCALE * costs.terms.get((literal,), 0) for literal in beliefs}
-    floor, shifts, supply = _SCALE * costs.constant, {}, iter(duals)
-    for key, weight in costs.items():
+    linear = {literal: _SCALE * objective.terms.get((literal,), 0) for literal in beliefs}
+    floor, shifts, supply = _SCALE * objective.constant, {}, iter(duals)
+    for key, weight in objective.items():
         if len(key) == 1:
             continue
         if weight > 0:
@@ -120,9 +127,9 @@ def from_duals(costs: Costs, duals: list[int], beliefs: dict[int, float]) -> Rel
             shifts[key] = shares
             for literal, share in zip(key, shares, strict=True):
                 linear[literal] -= share
-    for position in costs.used:
-        least = min(linear[literal] for literal in costs.scope.literals(position))
+    for position in objective.used:
+        least = min(linear[literal] for literal in objective.scope.literals(position))
         floor += least
-        for literal in costs.scope.literals(position):
+        for literal in objective.scope.literals(position):
             linear[literal] -= least
     return Relaxation(_SCALE, floor, linear, shifts, beliefs)

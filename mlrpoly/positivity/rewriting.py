@@ -19,14 +19,14 @@ from typing import TypeAlias
 import numpy as np
 
 from mlrpoly.algebra.expanded import Monomial, Monomials
-from mlrpoly.algebra.merging import simplify
+from mlrpoly.algebra.flat.merging import merge_terms
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.terms import AnyTerms
 from mlrpoly.arrays import Array
 from mlrpoly.deadline import Deadline
 from mlrpoly.positivity import elimination
-from mlrpoly.positivity.checker import integer_costs
-from mlrpoly.positivity.costs import Assignment, Costs, Goal
+from mlrpoly.positivity.checker import steps_of
+from mlrpoly.positivity.objective import Assignment, Goal, Objective
 from mlrpoly.positivity.search import Search
 
 Sum: TypeAlias = dict[Monomial, int]
@@ -43,19 +43,19 @@ class NegativeAt(Exception):
         self.codes = codes
 
 
-def rewrite(terms: AnyTerms, max_terms: int | None, deadline: Deadline) -> Monomials:
-    costs, denominator = integer_costs(terms, deadline)
-    whole = _Rewriter(costs, max_terms).whole()
+def rewrite(terms: Form, max_terms: int | None, deadline: Deadline) -> Monomials:
+    objective, denominator = steps_of(terms, deadline).expansion()
+    whole = _Rewriter(objective, max_terms).whole()
     if max_terms is not None and len(whole) > max_terms:
         raise TooLarge
     return whole if denominator == 1 else whole.divide(denominator)
 
 
 class _Rewriter:
-    def __init__(self, costs: Costs, max_terms: int | None) -> None:
-        self.costs, self.scope, self.deadline = costs, costs.scope, costs.deadline
+    def __init__(self, objective: Objective, max_terms: int | None) -> None:
+        self.objective, self.scope, self.deadline = objective, objective.scope, objective.deadline
         # Terms merge in the end, so the work on the way may be some times the size of the result.
-        self.most = math.inf if max_terms is None else 4 * (max_terms + len(costs.terms)) + 2000
+        self.most = math.inf if max_terms is None else 4 * (max_terms + len(objective.terms)) + 2000
         self.work = 5 * self.most
 
     def _spend(self, terms: int) -> None:
@@ -65,29 +65,31 @@ class _Rewriter:
             raise TooLarge
 
     def _merged(self, terms: Sum) -> Monomials:
-        return simplify(Monomials(self.scope, {k: w for k, w in terms.items() if w}), self.deadline)
+        return merge_terms(
+            Monomials(self.scope, {k: w for k, w in terms.items() if w}), self.deadline
+        )
 
     def whole(self) -> Monomials:
-        costs = self.costs
-        merged = self._merged({(): costs.constant, **costs.terms})
+        objective = self.objective
+        merged = self._merged({(): objective.constant, **objective.terms})
         if not merged.has_negative():
             return merged
-        absorbed = self._absorb({(): costs.constant, **costs.terms})
+        absorbed = self._absorb({(): objective.constant, **objective.terms})
         if min(absorbed.values(), default=0) >= 0:
             return self._merged(absorbed)
         # Independent parts compete for the constant, so each is given just what it needs.
-        goals = [Goal(part) for part in costs.components()]
+        goals = [Goal(part) for part in objective.components()]
         for goal in goals:
             Search(goal).run()
-        total: Sum = defaultdict(int, {(): costs.constant + sum(goal.cutoff for goal in goals)})
+        total: Sum = defaultdict(int, {(): objective.constant + sum(goal.cutoff for goal in goals)})
         if total[()] < 0:
             raise NegativeAt({p: code for goal in goals for p, code in goal.completed().items()})
         for goal in goals:
-            for key, weight in self._part(goal.costs, -goal.cutoff).coefficients.items():
+            for key, weight in self._part(goal.objective, -goal.cutoff).monomials().items():
                 total[key] += weight
         return self._merged(total)
 
-    def _part(self, part: Costs, constant: int) -> Monomials:
+    def _part(self, part: Objective, constant: int) -> Monomials:
         """A connected part whose minimum, with this constant, is 0."""
         found = []
         if (order := elimination.find_order(part, int(min(self.work, 2**24)))) is not None:
@@ -152,7 +154,7 @@ class _Rewriter:
         owners = self.scope.owners
         stakes = Counter(owners[k] for key, w in terms.items() for k in key * (1 + 4 * (w < 0)))
         position = stakes.most_common(1)[0][0]
-        rest = Costs(self.scope, terms.get((), 0), {k: w for k, w in terms.items() if k})
+        rest = Objective(self.scope, terms.get((), 0), {k: w for k, w in terms.items() if k})
         cases = (rest.fixed({position: code}) for code in range(self.scope.sizes[position]))
         branches = [self._split({(): case.constant, **case.terms}, depth + 1) for case in cases]
         shared = {key: min(branch.get(key, 0) for branch in branches) for key in branches[0]}

@@ -13,8 +13,8 @@ from pysat.formula import WCNF
 from pysat.solvers import Solver
 
 from mlrpoly.deadline import Deadline
-from mlrpoly.positivity.costs import Assignment
 from mlrpoly.positivity.encoding import Formula
+from mlrpoly.positivity.objective import Assignment
 from mlrpoly.threads import in_new_thread
 
 _SLICE = 0.25  # seconds

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mlrpoly.deadline import OutOfTime
 from mlrpoly.positivity import elimination, encoding, sat
 from mlrpoly.positivity.annealing import anneal
-from mlrpoly.positivity.costs import Assignment, Costs, Goal
+from mlrpoly.positivity.objective import Assignment, Goal, Objective
 from mlrpoly.positivity.symmetry import minimize_by_counts
 
 if TYPE_CHECKING:
@@ -38,70 +38,70 @@ class Search:
 
     def run(self, *, shortcuts: bool = True) -> None:
         if shortcuts:
-            self._solve(self.goal.costs, {})
+            self._solve(self.goal.objective, {})
         else:
-            self._by_sat(self.goal.costs, {}, None)
+            self._by_sat(self.goal.objective, {}, None)
 
     def _begin(self, step: str) -> None:
         if self._budget is None:
             self.step = step
 
-    def _solve(self, costs: Costs, fixed: Assignment) -> None:
+    def _solve(self, objective: Objective, fixed: Assignment) -> None:
         """Settle the subproblem that `fixed` leaves."""
         annealed = self._budget is not None
-        while not self._settled_at_once(costs, fixed):
+        while not self._settled_at_once(objective, fixed):
             self._begin("dominance")
-            more = costs.dominant() or self._side_components(costs, fixed)
+            more = objective.dominant() or self._side_components(objective, fixed)
             if not more:
-                if self._budget is None and self._by_symmetry(costs, fixed):
+                if self._budget is None and self._by_symmetry(objective, fixed):
                     return
                 if not annealed:
-                    self._anneal(costs, fixed, {}, sweeps=20, heat=1.0)
+                    self._anneal(objective, fixed, {}, sweeps=20, heat=1.0)
                     annealed = True
-                relaxation = self._relax(costs, fixed)
+                relaxation = self._relax(objective, fixed)
                 if relaxation and relaxation.slack(self.goal.cutoff) < 0:
                     return
-                more = relaxation.forced(costs, self.goal.cutoff) if relaxation else {}
-                if len(more) * 20 <= len(costs.used):  # too little to be worth another round
-                    self._settle_core(costs, fixed, relaxation)
+                more = relaxation.forced(objective, self.goal.cutoff) if relaxation else {}
+                if len(more) * 20 <= len(objective.used):  # too little to be worth another round
+                    self._settle_core(objective, fixed, relaxation)
                     return
-            costs, fixed = costs.fixed(more), fixed | more
+            objective, fixed = objective.fixed(more), fixed | more
             for _ in range(100):  # one state often settles the next, at the cost of a single pass
-                if not (more := costs.dominant()):
+                if not (more := objective.dominant()):
                     break
-                costs, fixed = costs.fixed(more), fixed | more
+                objective, fixed = objective.fixed(more), fixed | more
 
-    def _settled_at_once(self, costs: Costs, fixed: Assignment) -> bool:
-        slack = self.goal.cutoff - 1 - costs.lower_bound
+    def _settled_at_once(self, objective: Objective, fixed: Assignment) -> bool:
+        slack = self.goal.cutoff - 1 - objective.lower_bound
         if slack < 0:
             return True
-        if not costs.terms:
+        if not objective.terms:
             self.goal.offer(fixed)
             return True
-        if self._by_elimination(costs, fixed, _QUICK_CELLS + 200 * costs.size):
+        if self._by_elimination(objective, fixed, _QUICK_CELLS + 200 * objective.size):
             return True
-        if min(map(abs, costs.terms.values())) > slack:  # every term is a hard clause
-            self._by_sat(costs, fixed, None)
+        if min(map(abs, objective.terms.values())) > slack:  # every term is a hard clause
+            self._by_sat(objective, fixed, None)
             return True
         return False
 
-    def _by_elimination(self, costs: Costs, fixed: Assignment, cells: int) -> bool:
-        if (order := elimination.find_order(costs, cells)) is not None:
+    def _by_elimination(self, objective: Objective, fixed: Assignment, cells: int) -> bool:
+        if (order := elimination.find_order(objective, cells)) is not None:
             self._begin("elimination")
-            self.goal.offer(fixed | elimination.eliminate(costs, order))
+            self.goal.offer(fixed | elimination.eliminate(objective, order))
         return order is not None
 
-    def _by_symmetry(self, costs: Costs, fixed: Assignment) -> bool:
-        if (codes := minimize_by_counts(costs)) is not None:
+    def _by_symmetry(self, objective: Objective, fixed: Assignment) -> bool:
+        if (codes := minimize_by_counts(objective)) is not None:
             self._begin("symmetry")
             self.goal.offer(fixed | codes)
         return codes is not None
 
-    def _side_components(self, costs: Costs, fixed: Assignment) -> Assignment:
+    def _side_components(self, objective: Objective, fixed: Assignment) -> Assignment:
         """The best states of all independent parts but the largest."""
-        if self._budget is not None or len(parts := costs.components()) == 1:
+        if self._budget is not None or len(parts := objective.components()) == 1:
             return {}
-        codes = self._anneal(costs, fixed, {}, sweeps=10, heat=1.0)
+        codes = self._anneal(objective, fixed, {}, sweeps=10, heat=1.0)
         self._begin("components")
         settled: Assignment = {}
         for part in parts[:-1]:
@@ -116,44 +116,56 @@ class Search:
         return settled
 
     def _anneal(
-        self, costs: Costs, fixed: Assignment, start: Assignment, *, sweeps: int, heat: float
+        self,
+        objective: Objective,
+        fixed: Assignment,
+        start: Assignment,
+        *,
+        sweeps: int,
+        heat: float,
     ) -> Assignment:
         self._begin("local search")
-        codes = anneal(costs, start, max(2, min(sweeps, _ANNEALING_WORK // costs.size)), heat)
+        codes = anneal(
+            objective, start, max(2, min(sweeps, _ANNEALING_WORK // objective.size)), heat
+        )
         self.goal.offer(fixed | codes)
         return codes
 
-    def _relax(self, costs: Costs, fixed: Assignment) -> Relaxation | None:
+    def _relax(self, objective: Objective, fixed: Assignment) -> Relaxation | None:
         from mlrpoly.positivity.relaxation import relax  # small problems never need SciPy
 
-        relaxation = relax(costs) if costs.size <= _RELAXED_SIZE else None
+        relaxation = relax(objective) if objective.size <= _RELAXED_SIZE else None
         if relaxation:
-            self._anneal(costs, fixed, relaxation.rounded(costs), sweeps=3, heat=0.0)
+            self._anneal(objective, fixed, relaxation.rounded(objective), sweeps=3, heat=0.0)
             self._begin("relaxation")
         return relaxation
 
-    def _settle_core(self, costs: Costs, fixed: Assignment, relaxation: Relaxation | None) -> None:
+    def _settle_core(
+        self, objective: Objective, fixed: Assignment, relaxation: Relaxation | None
+    ) -> None:
         if self._budget is not None:
-            self._branch(costs, fixed, relaxation)
+            self._branch(objective, fixed, relaxation)
             return
         self.step, self._budget = "branching", _BRANCHING_WORK
         try:
-            self._branch(costs, fixed, relaxation)
+            self._branch(objective, fixed, relaxation)
         except _Exhausted:
             self._budget = None
-            if not self._by_elimination(costs, fixed, _PATIENT_CELLS):
-                self._anneal(costs, fixed, {}, sweeps=1000, heat=1.0)
-                self._by_sat(costs, fixed, relaxation)
+            if not self._by_elimination(objective, fixed, _PATIENT_CELLS):
+                self._anneal(objective, fixed, {}, sweeps=1000, heat=1.0)
+                self._by_sat(objective, fixed, relaxation)
 
-    def _branch(self, costs: Costs, fixed: Assignment, relaxation: Relaxation | None) -> None:
+    def _branch(
+        self, objective: Objective, fixed: Assignment, relaxation: Relaxation | None
+    ) -> None:
         """Try each state of the heaviest variable that the relaxation leaves undecided."""
         assert self._budget is not None
-        self._budget -= max(costs.size, 1000)
+        self._budget -= max(objective.size, 1000)
         if relaxation is None or self._budget < 0:
             raise _Exhausted
-        beliefs, scope = relaxation.beliefs, costs.scope
-        stakes = dict.fromkeys(costs.used, 0)
-        for key, weight in costs.items():
+        beliefs, scope = relaxation.beliefs, objective.scope
+        stakes = dict.fromkeys(objective.used, 0)
+        for key, weight in objective.items():
             for literal in key if len(key) > 1 else ():
                 doubt = 1 + int(1000 * min(beliefs[literal], 1 - beliefs[literal]))
                 stakes[scope.owners[literal]] += abs(weight) * doubt
@@ -161,12 +173,14 @@ class Search:
         for literal in sorted(scope.literals(position), key=beliefs.__getitem__, reverse=True):
             if relaxation.excess[literal] <= relaxation.slack(self.goal.cutoff):
                 choice = dict([scope.locate(literal)])
-                self._solve(costs.fixed(choice), fixed | choice)
+                self._solve(objective.fixed(choice), fixed | choice)
 
-    def _by_sat(self, costs: Costs, fixed: Assignment, relaxation: Relaxation | None) -> None:
+    def _by_sat(
+        self, objective: Objective, fixed: Assignment, relaxation: Relaxation | None
+    ) -> None:
         def slack() -> int:
             cutoff = self.goal.cutoff
-            return relaxation.slack(cutoff) if relaxation else cutoff - 1 - costs.lower_bound
+            return relaxation.slack(cutoff) if relaxation else cutoff - 1 - objective.lower_bound
 
         def offer(codes: Assignment) -> None:
             self.goal.offer(fixed | codes)
@@ -175,10 +189,10 @@ class Search:
         if slack() < 0:
             return
         if relaxation:
-            formula = encoding.encode_relaxation(costs, relaxation, slack())
+            formula = encoding.encode_relaxation(objective, relaxation, slack())
         else:
-            formula = encoding.encode_terms(costs, slack())
+            formula = encoding.encode_terms(objective, slack())
         if formula.soft:
-            sat.minimize_soft(formula, slack, offer, costs.deadline)
-        elif (codes := sat.satisfy(formula, costs.deadline)) is not None:
+            sat.minimize_soft(formula, slack, offer, objective.deadline)
+        elif (codes := sat.satisfy(formula, objective.deadline)) is not None:
             offer(codes)

@@ -13,8 +13,8 @@ from sympy.core.assumptions import assumptions
 
 from mlrpoly.algebra.coefficients import as_coefficient, is_symbolic, simplified
 from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_expanded
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, brief
 from mlrpoly.positivity import checker
@@ -23,7 +23,7 @@ from mlrpoly.positivity.results import Positivity
 _MOST_CELLS = 4096
 
 
-def check(terms: AnyTerms, deadline: Deadline, tolerance: Fraction) -> Positivity:
+def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
     """A verdict holds for every value of the symbols that their assumptions allow."""
     terms, originals = _without_floats(terms.exact())
     doubt: Any = None
@@ -52,7 +52,7 @@ def check(terms: AnyTerms, deadline: Deadline, tolerance: Fraction) -> Positivit
     )
 
 
-def _without_floats(terms: AnyTerms) -> tuple[AnyTerms, dict[Any, Any]]:
+def _without_floats(terms: Form) -> tuple[Form, dict[Any, Any]]:
     """With a new symbol for each power or function that holds a float, and what each stands for.
 
     SymPy would round where it joins two of them, as in exp(0.1·t)·exp(0.2·t).
@@ -78,12 +78,10 @@ def _is_nonnegative(value: Any, deadline: Deadline) -> bool | None:
     return None
 
 
-def _by_parts(terms: AnyTerms, deadline: Deadline) -> bool:
+def _by_parts(terms: Form, deadline: Deadline) -> bool:
     """Whether the terms are Σ nonnegative expression · nonnegative numeric polynomial."""
-    if isinstance(terms, Products):
-        terms = terms.expand(_MOST_CELLS, deadline)
     parts: dict[Any, dict[Any, Any]] = defaultdict(dict)
-    for key, value in terms.coefficients.items():
+    for key, value in as_expanded(terms, _MOST_CELLS, deadline).monomials().items():
         deadline.check()
         for expression, number in sympy.expand(value).as_coefficients_dict().items():
             parts[expression][key] = as_coefficient(number)

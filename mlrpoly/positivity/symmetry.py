@@ -11,36 +11,36 @@ import numpy as np
 
 from mlrpoly.algebra.expanded import Monomial
 from mlrpoly.arrays import Array
-from mlrpoly.positivity.costs import Assignment, Costs
+from mlrpoly.positivity.objective import Assignment, Objective
 
 _MOST_COUNTS = 200_000
 _MOST_WORK = 20_000_000  # combinations of counts times orbits of terms
 
 
-def minimize_by_counts(costs: Costs) -> Assignment | None:
+def minimize_by_counts(objective: Objective) -> Assignment | None:
     """An assignment of least cost, or None if there are too many combinations of counts."""
-    if (classes := _classes(costs)) is None:
+    if (classes := _classes(objective)) is None:
         return None
-    scope = costs.scope
+    scope = objective.scope
     class_of = {position: number for number, members in enumerate(classes) for position in members}
     orbits = {
         tuple(
             sorted((class_of[position], code) for position, code in map(scope.locate, key))
         ): weight
-        for key, weight in costs.items()
+        for key, weight in objective.items()
     }
-    if _combinations(costs, classes) * len(orbits) > _MOST_WORK:
+    if _combinations(objective, classes) * len(orbits) > _MOST_WORK:
         return None
     counts = [list(_splits(len(members), scope.sizes[members[0]])) for members in classes]
-    table: Array = np.zeros([len(options) for options in counts], costs.number_type)
+    table: Array = np.zeros([len(options) for options in counts], objective.number_type)
     for orbit, weight in orbits.items():
-        costs.deadline.check()
+        objective.deadline.check()
         # How many terms of the orbit hold: for each state, a choice among the variables in it.
-        held: Array = np.full([1] * len(classes), weight, costs.number_type)
+        held: Array = np.full([1] * len(classes), weight, objective.number_type)
         for (number, code), degree in Counter(orbit).items():
             ways = np.array([math.comb(split[code], degree) for split in counts[number]], object)
             held = held * ways.reshape([-1 if n == number else 1 for n in range(len(classes))])
-        table += held.astype(costs.number_type)
+        table += held.astype(objective.number_type)
     codes: Assignment = {}
     best = np.unravel_index(table.argmin(), table.shape)
     for members, options, choice in zip(classes, counts, best, strict=True):
@@ -55,16 +55,16 @@ def _splits(count: int, states: int) -> Iterator[list[int]]:
         yield [high - low for low, high in pairwise((0, *cuts, count))]
 
 
-def _combinations(costs: Costs, classes: list[list[int]]) -> int:
-    sizes = costs.scope.sizes
+def _combinations(objective: Objective, classes: list[list[int]]) -> int:
+    sizes = objective.scope.sizes
     return math.prod(math.comb(len(c) + sizes[c[0]] - 1, len(c)) for c in classes)
 
 
-def _classes(costs: Costs) -> list[list[int]] | None:
+def _classes(objective: Objective) -> list[list[int]] | None:
     """The sets of variables within which any swap leaves the terms as they are."""
-    scope = costs.scope
+    scope = objective.scope
     holding: dict[int, list[Monomial]] = defaultdict(list)
-    for key, _ in costs.items():
+    for key, _ in objective.items():
         for literal in key:
             holding[scope.owners[literal]].append(key)
 
@@ -74,18 +74,19 @@ def _classes(costs: Costs) -> list[list[int]] | None:
         images = dict(zip(scope.literals(first), scope.literals(second), strict=True))
         images |= {image: literal for literal, image in images.items()}
         return all(
-            costs.terms.get(tuple(sorted(images.get(k, k) for k in key))) == costs.terms[key]
+            objective.terms.get(tuple(sorted(images.get(k, k) for k in key)))
+            == objective.terms[key]
             for key in holding[first]
         )
 
     classes: list[list[int]] = []
-    for position in costs.used:
-        costs.deadline.check()
+    for position in objective.used:
+        objective.deadline.check()
         members = next((c for c in classes if can_swap(position, c[0])), None)
         if members is None:
             classes.append([position])
         else:
             members.append(position)
-        if len(classes) > 32 or _combinations(costs, classes) > _MOST_COUNTS:
+        if len(classes) > 32 or _combinations(objective, classes) > _MOST_COUNTS:
             return None
     return classes

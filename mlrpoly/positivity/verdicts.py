@@ -1,7 +1,4 @@
-"""The operations that need a verdict: normalizing, and rewriting without negative terms.
-
-The solvers load only when something is negative.
-"""
+"""What the public classes ask of this package. The solvers load only once they are needed."""
 
 from __future__ import annotations
 
@@ -19,19 +16,20 @@ from mlrpoly.algebra.coefficients import (
     public,
     simplified,
 )
-from mlrpoly.algebra.merging import simplify
-from mlrpoly.algebra.terms import AnyTerms
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import simplify
+from mlrpoly.algebra.labels import Label
 from mlrpoly.checks import check_amount
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, NotADistributionError, brief
-from mlrpoly.positivity.results import Positivity
+from mlrpoly.positivity.results import Optimum, Positivity
 
 _ROUNDING = Fraction(1, 2**44)
 _QUICK_CHECK = 2.0  # seconds spent looking for a witness before a rewrite is tried
 
 
 def verdict(
-    terms: AnyTerms, timeout: float | None, tolerance: Any, *, shortcuts: bool, loaded: bool = False
+    terms: Form, timeout: float | None, tolerance: Any, *, shortcuts: bool, loaded: bool = False
 ) -> Positivity:
     check_amount("tolerance", tolerance)
     deadline, allowed = Deadline(timeout), Fraction(as_coefficient(tolerance))
@@ -46,7 +44,7 @@ def verdict(
     return checker.check(terms, deadline, allowed, shortcuts=shortcuts, conditioned=loaded)
 
 
-def _refusal(terms: AnyTerms, found: Positivity, advice: str = "") -> NotADistributionError:
+def _refusal(terms: Form, found: Positivity, advice: str = "") -> NotADistributionError:
     size = log_abs(found.value) if not terms.is_symbolic() else math.inf
     value = f"{float(found.value):.3g}" if abs(size) < 700 else brief(found.value)
     return NotADistributionError(
@@ -55,7 +53,7 @@ def _refusal(terms: AnyTerms, found: Positivity, advice: str = "") -> NotADistri
     )
 
 
-def _prove(terms: AnyTerms, tolerance: Any, timeout: float | None, *, loaded: bool = False) -> None:
+def _prove(terms: Form, tolerance: Any, timeout: float | None, *, loaded: bool = False) -> None:
     found = verdict(terms, timeout, tolerance, shortcuts=True, loaded=loaded)
     if found.status == "negative":
         advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
@@ -69,7 +67,7 @@ def _prove(terms: AnyTerms, tolerance: Any, timeout: float | None, *, loaded: bo
 
 
 def confirm_distribution(
-    terms: AnyTerms, *, check: bool, tolerance: Any, timeout: float | None
+    terms: Form, *, check: bool, tolerance: Any, timeout: float | None
 ) -> None:
     """Refuse terms that were only said to be a distribution."""
     excess = simplified(plus(terms.total(), -1))
@@ -86,7 +84,7 @@ def confirm_distribution(
         _prove(_with_room_for_rounding(terms), tolerance, timeout, loaded=True)
 
 
-def _with_room_for_rounding(terms: AnyTerms) -> AnyTerms:
+def _with_room_for_rounding(terms: Form) -> Form:
     """With negative float coefficients a few roundings nearer to 0.
 
     Version 0.1.0 left floats of both signs where it conditioned on soft evidence, and their
@@ -97,7 +95,7 @@ def _with_room_for_rounding(terms: AnyTerms) -> AnyTerms:
     return terms.map(lambda c: exact(c) * (1 - _ROUNDING * is_negative(c)))
 
 
-def normalized(terms: AnyTerms, *, check: bool, tolerance: Any, timeout: float | None) -> AnyTerms:
+def normalized(terms: Form, *, check: bool, tolerance: Any, timeout: float | None) -> Form:
     if check:
         _prove(terms, tolerance, timeout)
     if terms.may_cancel():  # rounding could undo the proof
@@ -111,7 +109,7 @@ def normalized(terms: AnyTerms, *, check: bool, tolerance: Any, timeout: float |
     return terms.divide(total)
 
 
-def without_negatives(terms: AnyTerms, max_terms: int | None, timeout: float | None) -> AnyTerms:
+def without_negatives(terms: Form, max_terms: int | None, timeout: float | None) -> Form:
     deadline = Deadline(timeout)
     if not terms.has_negative():
         merged = simplify(terms)
@@ -138,3 +136,23 @@ def without_negatives(terms: AnyTerms, max_terms: int | None, timeout: float | N
         f"No form without negative coefficients was found within max_terms={max_terms}. Raise "
         "max_terms; but a distribution needs no such form, so normalize may be all you need."
     )
+
+
+def optimum(terms: Form, timeout: float | None) -> Optimum:
+    from mlrpoly.positivity.checker import minimize
+
+    return minimize(terms, Deadline(timeout))
+
+
+def mode(terms: Form, event: Form | None, deadline: Deadline) -> dict[str, Label] | None:
+    """The most probable assignment within an event, or None if the event is impossible."""
+    from mlrpoly.positivity.checker import most_probable
+
+    best, proven = most_probable(terms, event, deadline)
+    if not proven:
+        raise LimitError(
+            "The mode was not proven in time. The error's `best` is the most probable "
+            "assignment found; or raise timeout, or lift it with timeout=None.",
+            best,
+        )
+    return best

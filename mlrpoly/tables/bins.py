@@ -48,8 +48,8 @@ def binned_variable(
 
 
 def _quantile(weights: Floats, share: float) -> int:
-    ladder = weights.cumsum()
-    return int(np.searchsorted(ladder, share * ladder[-1] * (1 - 1e-12)))
+    cumulative = weights.cumsum()
+    return int(np.searchsorted(cumulative, share * cumulative[-1] * (1 - 1e-12)))
 
 
 def _quantile_edges(values: list[Any], weights: Floats, count: int) -> list[Any]:

@@ -13,7 +13,7 @@ from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable, find_code
 from mlrpoly.arrays import Array, Codes, Integers
 from mlrpoly.tables.dtypes import as_column, is_categorical, like_column
-from mlrpoly.tables.frames import factorize, without_dictionary
+from mlrpoly.tables.frames import factorize, with_dictionary, without_dictionary
 
 
 def _labels(variable: Variable) -> list[Label]:
@@ -83,7 +83,7 @@ def _gaps(column: pd.Series) -> Array:
 def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers) -> pd.Series:
     """In the column's own type, unless that cannot hold the new cells."""
     if (plain := without_dictionary(column)) is not column:
-        return _filled(plain, gaps, variable, codes).astype(object).astype(column.dtype)
+        return with_dictionary(_filled(plain, gaps, variable, codes), column.dtype)
     if isinstance(column.dtype, pd.CategoricalDtype):
         column, places = with_categories(column, variable, np.unique(codes).tolist())
         cells = column.array.codes.astype(np.intp)

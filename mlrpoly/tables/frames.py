@@ -136,6 +136,20 @@ def without_dictionary(column: pd.Series) -> pd.Series:
     return pd.Series(cells, column.index, name=column.name)
 
 
+def with_dictionary(column: pd.Series, dtype: Any) -> pd.Series:
+    """A categorical column in this dictionary type of Arrow's; as it is, if that cannot hold it."""
+    import pyarrow as pa
+
+    kind, codes = dtype.pyarrow_dtype, column.array.codes
+    try:
+        places = pa.array(codes, kind.index_type, mask=codes < 0)
+        labels = pa.array(column.dtype.categories, kind.value_type)
+    except pa.ArrowException:
+        return column
+    cells = pa.DictionaryArray.from_arrays(places, labels, ordered=kind.ordered)
+    return pd.Series(pd.arrays.ArrowExtensionArray(cells))
+
+
 def factorize(column: pd.Series) -> tuple[Integers, list[Label]]:
     """A column's distinct labels, and each cell's place among them, or -1 if it is missing.
 

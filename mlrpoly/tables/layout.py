@@ -180,7 +180,7 @@ def _usual_width(records: list[Record]) -> int:
 
 
 def _is_title(records: list[Record], width: int, header: bool) -> bool:
-    """Whether the first of these records is."""
+    """Whether `records[0]` is a title above a table of `width` columns."""
     if len(records) < 2:
         return False
     record, following = records[:2]

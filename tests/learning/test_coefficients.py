@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mlrpoly as mp
 from mlrpoly import strategies
-from mlrpoly.learning import design
+from mlrpoly.learning.monomials import design
 from tests import oracle
 from tests.support import first_fold, scopes
 

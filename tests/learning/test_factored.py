@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlrpoly as mp
-from mlrpoly.learning import expectation, factored
-from mlrpoly.learning.em import Priors, run_em
+from mlrpoly.learning.mixtures import expectation, model
+from mlrpoly.learning.mixtures import learner as factored
+from mlrpoly.learning.mixtures.em import Priors, run_em
 from mlrpoly.learning.training import read_sample
 from tests.support import first_fold, known_model, random_rows, run_python, with_gaps
 
@@ -45,7 +46,7 @@ def test_the_e_step_matches_its_definition(sharpness):
     shown = shown.reshape(-1, 36)
     joint = masses * np.exp(shown @ np.log(table))
     shares = joint * (sample.weights / joint.sum(axis=1))[:, None]
-    found = expectation.Rows(sample).counts(expectation.Components(masses, table))
+    found = expectation.Rows(sample).counts(model.Components(masses, table))
     assert found.log_likelihood == pytest.approx(sample.weights @ np.log(joint.sum(axis=1)))
     np.testing.assert_allclose(found.table, shown.T @ shares, rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(found.masses, shares.sum(axis=0), rtol=1e-4, atol=1e-4)

@@ -9,14 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlrpoly import strategies
+from mlrpoly.algebra.forms import as_factored
+from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.deadline import NEVER
 from mlrpoly.positivity import elimination, search
 from mlrpoly.positivity.annealing import anneal
 from mlrpoly.positivity.cases import holds_by_cases
-from mlrpoly.positivity.checker import integer_costs
-from mlrpoly.positivity.costs import Found, Goal
 from mlrpoly.positivity.intervals import Intervals
+from mlrpoly.positivity.objective import Found, Goal
 from mlrpoly.positivity.relaxation import from_duals, relax
+from mlrpoly.positivity.steps import integer_objective
 from mlrpoly.positivity.symmetry import minimize_by_counts
 from tests import oracle
 from tests.support import bits, events, random_polynomial, scopes
@@ -35,67 +37,67 @@ polynomials = (dense | strategies.polynomials(form="expanded", max_terms=10)).fi
 
 
 def problem(p):
-    """The costs, and their minimum by brute force."""
-    costs, denominator = integer_costs(p._terms, NEVER)
-    return costs, int(min(oracle.values(p)) * denominator)
+    """The objective, and their minimum by brute force."""
+    objective, denominator = integer_objective(p._terms, NEVER)
+    return objective, int(min(oracle.values(p)) * denominator)
 
 
-def points(costs):
-    return (dict(enumerate(codes)) for codes in product(*map(range, costs.scope.sizes)))
+def points(objective):
+    return (dict(enumerate(codes)) for codes in product(*map(range, objective.scope.sizes)))
 
 
-def assert_decides(costs, minimum, step):
+def assert_decides(objective, minimum, step):
     """A step finds nothing below the minimum, finds the minimum itself, and can minimise."""
     for below, expected in ((minimum, None), (minimum + 1, minimum), (None, minimum)):
-        goal = Goal(costs, below)
+        goal = Goal(objective, below)
         with suppress(Found):
             step(search.Search(goal))
-        assert (None if goal.best is None else costs.value(goal.best)) == expected
+        assert (None if goal.best is None else objective.value(goal.best)) == expected
 
 
 @given(polynomials)
 def test_elimination(p):
-    costs, minimum = problem(p)
-    order = elimination.find_order(costs, 10**9)
-    assert costs.value(elimination.eliminate(costs, order)) == minimum
+    objective, minimum = problem(p)
+    order = elimination.find_order(objective, 10**9)
+    assert objective.value(elimination.eliminate(objective, order)) == minimum
 
 
 @given(polynomials)
 def test_dominance_keeps_the_minimum(p):
-    costs, minimum = problem(p)
-    assert min(map(costs.fixed(costs.dominant()).value, points(costs))) == minimum
+    objective, minimum = problem(p)
+    assert min(map(objective.fixed(objective.dominant()).value, points(objective))) == minimum
 
 
 @given(polynomials)
 def test_components_are_minimised_apart(p):
-    costs, minimum = problem(p)
-    parts = [min(map(part.value, points(costs))) for part in costs.components()]
-    assert costs.constant + sum(parts) == minimum
+    objective, minimum = problem(p)
+    parts = [min(map(part.value, points(objective))) for part in objective.components()]
+    assert objective.constant + sum(parts) == minimum
 
 
 @given(polynomials, st.integers(-3, 3), st.integers(0, 5))
 def test_symmetry(p, weight, center):
-    costs, minimum = problem(p + weight * (sum(bits(3, "s")) - center) ** 3)
-    if costs.terms:
-        assert costs.value(minimize_by_counts(costs)) == minimum
+    objective, minimum = problem(p + weight * (sum(bits(3, "s")) - center) ** 3)
+    if objective.terms:
+        assert objective.value(minimize_by_counts(objective)) == minimum
 
 
 @given(polynomials)
 def test_local_search_never_ends_worse_than_it_began(p):
-    costs, _ = problem(p)
-    assert costs.value(anneal(costs, {}, 5, 1.0)) <= costs.value({})
+    objective, _ = problem(p)
+    assert objective.value(anneal(objective, {}, 5, 1.0)) <= objective.value({})
 
 
 @given(polynomials, st.randoms(use_true_random=False))
 def test_the_relaxation_is_sound_for_any_duals(p, rng):
-    costs, minimum = problem(p)
-    solved = relax(costs)
-    noise = [rng.randint(-(10**7), 10**8) for _ in range(costs.size)]
-    for relaxation in (solved, from_duals(costs, noise, solved.beliefs)):
+    objective, minimum = problem(p)
+    solved = relax(objective)
+    noise = [rng.randint(-(10**7), 10**8) for _ in range(objective.size)]
+    for relaxation in (solved, from_duals(objective, noise, solved.beliefs)):
         assert relaxation.floor <= minimum * relaxation.scale
-        forced = costs.fixed(relaxation.forced(costs, minimum + 1))
-        assert min(map(forced.value, points(costs))) == minimum
-        assert_decides(costs, minimum, lambda s, r=relaxation: s._by_sat(costs, {}, r))
+        forced = objective.fixed(relaxation.forced(objective, minimum + 1))
+        assert min(map(forced.value, points(objective))) == minimum
+        assert_decides(objective, minimum, lambda s, r=relaxation: s._by_sat(objective, {}, r))
 
 
 @given(polynomials)
@@ -109,7 +111,7 @@ def test_the_search_without_elimination_and_symmetry(work, p):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(elimination, "find_order", lambda *_: None)
         patch.setattr(search, "minimize_by_counts", lambda _: None)
-        patch.setattr(search, "anneal", lambda costs, *_: dict.fromkeys(costs.used, 0))
+        patch.setattr(search, "anneal", lambda objective, *_: dict.fromkeys(objective.used, 0))
         patch.setattr(search, "_BRANCHING_WORK", work)
         assert_decides(*problem(p), lambda s: s.run())
 
@@ -117,7 +119,7 @@ def test_the_search_without_elimination_and_symmetry(work, p):
 @given(strategies.polynomials(form="factored"))
 def test_intervals(p):
     intervals, minimum = Intervals(p._terms, NEVER), min(oracle.values(p))
-    assert intervals.lower_bound() <= minimum
+    assert p._terms.fold(Bounds(NEVER))[0] <= minimum
     assert not list(intervals.improving(minimum))
     *_, best = intervals.improving(minimum + Fraction(1, 1000))
     assert p._terms.value_at(best) == minimum
@@ -136,7 +138,6 @@ def test_the_steps_together_agree_with_a_dense_table(seed):
 def test_a_proof_by_cases_is_sound_and_finds_a_model_times_an_event(scope, data):
     p, event = data.draw(strategies.polynomials(scope)), data.draw(events(scope))
     lifted = p - min(oracle.values(p)) - data.draw(st.sampled_from([0, Fraction(1, 99)]))
-    assert not holds_by_cases(lifted._terms, NEVER) or min(oracle.values(lifted)) >= 0
-    assert holds_by_cases(
-        (data.draw(strategies.polynomials(scope, negative=False)) * event)._terms, NEVER
-    )
+    assert not holds_by_cases(as_factored(lifted._terms), NEVER) or min(oracle.values(lifted)) >= 0
+    both = data.draw(strategies.polynomials(scope, negative=False)) * event
+    assert holds_by_cases(as_factored(both._terms), NEVER)

@@ -1,0 +1,1 @@
+"""What the expanded and the factored form share: a dict of coefficients."""

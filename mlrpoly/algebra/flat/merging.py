@@ -1,0 +1,94 @@
+"""Merging terms that differ in one variable, without changing the function."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter, defaultdict
+from typing import Any, TypeVar
+
+from mlrpoly.algebra.coefficients import (
+    Coefficient,
+    add_all,
+    is_negative,
+    plus,
+    simplified,
+    times,
+)
+from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.factored import Products, reduced
+from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.deadline import NEVER, Deadline
+
+Flat = TypeVar("Flat", bound=FlatSum[Any])
+
+
+def merge_terms(terms: Flat, deadline: Deadline = NEVER) -> Flat:
+    """Merge until no merge leaves fewer terms. Nonnegative terms stay nonnegative."""
+    if terms.is_symbolic():
+        terms = terms.map_numbers(simplified)
+    if isinstance(terms, Monomials) and 1 in terms.scope.sizes:  # such an indicator is always 1
+        sizes, owners = terms.scope.sizes, terms.scope.owners
+        pairs = terms.coefficients.items()
+        stripped = ((tuple(k for k in key if sizes[owners[k]] > 1), value) for key, value in pairs)
+        terms = terms.collect(terms.scope, stripped)
+    while len(merged := _one_round(terms, deadline)) < len(terms):
+        terms = merged
+    return terms
+
+
+def _one_round(terms: Flat, deadline: Deadline) -> Flat:
+    """Merge families of terms that are alike but for one variable, each term at most once."""
+    # A term's tag is the sum of its entries' tags, so the tag of a term less one entry costs one
+    # subtraction, whatever its degree.
+    rng = random.Random(0)
+    tags: dict[Any, int] = defaultdict(lambda: rng.getrandbits(128))
+    by_tag, families = {}, defaultdict(list)
+    for key in deadline.watch(terms.coefficients):
+        own = [tags[entry] for entry in key]
+        by_tag[whole := sum(own)] = key
+        for position, tag in zip(terms.positions(key), own, strict=True):
+            families[whole - tag, position].append(key)
+
+    left = dict(terms.coefficients)
+    new: list[tuple[Any, Coefficient]] = []
+    for (tag, position), members in deadline.watch(families.items()):
+        family = [key for key in (*members, by_tag.get(tag)) if key in left]
+        if len(family) < 2:
+            continue
+        rests = {_without(terms, key, position) for key in family}
+        if len(rests) == 1:
+            merged = _merge(terms, {key: left[key] for key in family}, rests.pop(), position)
+            if len(merged) < len(family):
+                new += merged
+                for key in family:
+                    del left[key]
+    return terms.collect(terms.scope, [*left.items(), *new])
+
+
+def _without(terms: FlatSum[Any], key: Any, position: int) -> Any:
+    return tuple(e for e, own in zip(key, terms.positions(key), strict=True) if own != position)
+
+
+def _merge(
+    terms: FlatSum[Any], family: dict[Any, Coefficient], rest: Any, position: int
+) -> list[tuple[Any, Coefficient]]:
+    """A family as `rest` times one linear form, in the fewest terms."""
+    literals = terms.scope.literals(position)
+    if isinstance(terms, Products):
+        forms = [dict(key).get(position, (1,) * len(literals)) for key in family]
+        columns = zip(*forms, strict=True)
+        form = tuple(add_all(list(map(times, column, family.values()))) for column in columns)
+        return [reduced(sorted([*rest, (position, form)]), 1)]
+    if 2 * len(family) <= len(literals):  # too few states to share a value with the others
+        return list(family.items())
+    keys = [tuple(sorted((*rest, literal))) for literal in literals]
+    values = [plus(family.get(rest, 0), family.get(key, 0)) for key in keys]
+    may_be_negative = any(map(is_negative, family.values()))
+    options = []
+    for base in (0, *(value for value, _ in Counter(values).most_common(3))):
+        pieces = [(rest, base), *zip(keys, (plus(value, -base) for value in values), strict=True)]
+        pieces = [(key, value) for key, value in pieces if value]
+        negatives = sum(is_negative(value) for _, value in pieces)
+        if may_be_negative or not negatives:
+            options.append((len(pieces), negatives, pieces))
+    return min(options, key=lambda option: option[:2])[2]

@@ -1,0 +1,165 @@
+"""The arithmetic that `Form.fold` takes, and the semirings of totals and of bounds.
+
+Those of fingerprints, dense tables and SymPy expressions stand beside their uses.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from typing import Generic, TypeAlias, TypeVar
+
+from mlrpoly.algebra import coefficients as numbers
+from mlrpoly.algebra.coefficients import Coefficient
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.deadline import Deadline
+
+Value = TypeVar("Value")
+
+Weights: TypeAlias = tuple[Coefficient, ...]
+"""A linear form in one variable: a weight for each state."""
+
+Factor: TypeAlias = tuple[int, Weights]
+"""A variable's position, and a linear form in it."""
+
+Likelihood: TypeAlias = Mapping[int, Coefficient]
+"""Nonzero weights for some codes of one variable. The other states have weight 0."""
+
+Contraction: TypeAlias = Mapping[int, Likelihood | None]
+"""By position, the weights with which to sum variables out. None weighs every state 1."""
+
+
+def one_hot(size: int, code: int) -> Weights:
+    """An indicator as a linear form."""
+    return (0,) * code + (1,) + (0,) * (size - code - 1)
+
+
+class Semiring(ABC, Generic[Value]):
+    """What a polynomial's parts stand for. No product ever holds one variable twice."""
+
+    @abstractmethod
+    def number(self, value: Coefficient) -> Value: ...
+
+    @abstractmethod
+    def indicator(self, position: int, code: int) -> Value: ...
+
+    @abstractmethod
+    def product(self, values: Iterable[Value]) -> Value: ...
+
+    @abstractmethod
+    def sum(self, values: Iterable[Value]) -> Value: ...
+
+    def factor(self, position: int, weights: Weights) -> Value:
+        """A linear form."""
+        pairs = ((self.number(w), self.indicator(position, c)) for c, w in enumerate(weights) if w)
+        return self.sum(map(self.product, pairs))
+
+    def term(self, values: Iterable[Value], positions: Iterable[int]) -> Value:
+        """A whole term's product, given the variables in it. It never visits the others."""
+        return self.product(values)
+
+
+class Total(Semiring[Coefficient]):
+    """The sum over all assignments, with weights on the states of every variable."""
+
+    def __init__(self, scope: Scope, weights: Contraction) -> None:
+        self._weights, self._absent = weights, Absent(scope, weights)
+
+    def number(self, value: Coefficient) -> Coefficient:
+        return value
+
+    def indicator(self, position: int, code: int) -> Coefficient:
+        row = self._weights[position]
+        return 1 if row is None else row.get(code, 0)
+
+    def factor(self, position: int, weights: Weights) -> Coefficient:
+        return weighted_sum(weights, self._weights[position])
+
+    def product(self, values: Iterable[Coefficient]) -> Coefficient:
+        iterator = iter(values)
+        product = next(iterator, 1)
+        for value in iterator:
+            if not value:
+                return 0
+            if type(value) is not int or value != 1:
+                product = numbers.times(product, value)
+        return product
+
+    def sum(self, values: Iterable[Coefficient]) -> Coefficient:
+        return numbers.add_all(list(filter(None, values))) or 0
+
+    def term(self, values: Iterable[Coefficient], positions: Iterable[int]) -> Coefficient:
+        product = self.product(values)
+        return product and numbers.times(product, self._absent.factor(list(positions)))
+
+
+def weighted_sum(form: Weights, likelihood: Likelihood | None) -> Coefficient:
+    if likelihood is not None:
+        form = tuple(numbers.times(form[code], weight) for code, weight in likelihood.items())
+    return numbers.add_all(form)
+
+
+class Absent:
+    """What a contraction multiplies a term by for the variables that the term lacks.
+
+    That is the product of those variables' total weights. It is found by dividing the product over
+    all variables, so that a term costs its own length and not the scope's.
+    """
+
+    def __init__(self, scope: Scope, weights: Contraction) -> None:
+        totals = {
+            position: scope.sizes[position] if row is None else numbers.add_all(list(row.values()))
+            for position, row in weights.items()
+        }
+        self._zeros = {position for position, total in totals.items() if not total}
+        self._totals = {
+            position: total
+            for position, total in totals.items()
+            if total and (type(total) is not int or total != 1)
+        }
+        self._product = numbers.multiply_all(self._totals.values())
+
+    def factor(self, present: Collection[int]) -> Coefficient:
+        if self._zeros and not self._zeros.issubset(present):
+            return 0
+        held = [self._totals[position] for position in present if position in self._totals]
+        if len(held) == len(self._totals):
+            return 1
+        if not held:
+            return self._product
+        divisor = numbers.multiply_all(held)
+        if type(self._product) is int:
+            return self._product // divisor
+        return numbers.divide(self._product, divisor)
+
+
+Interval: TypeAlias = tuple[Coefficient, Coefficient]
+
+
+class Bounds(Semiring[Interval]):
+    """Exact limits below and above every value of numeric terms, by interval arithmetic."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+
+    def number(self, value: Coefficient) -> Interval:
+        return (numbers.exact(value),) * 2
+
+    def indicator(self, position: int, code: int) -> Interval:
+        return 0, 1
+
+    def factor(self, position: int, weights: Weights) -> Interval:
+        values = list(map(numbers.exact, weights))
+        return min(values), max(values)
+
+    def product(self, values: Iterable[Interval]) -> Interval:
+        self._deadline.check()
+        low = high = 1
+        for ends in values:
+            corners = [mine * its for mine in {low, high} for its in set(ends)]
+            low, high = min(corners), max(corners)
+        return low, high
+
+    def sum(self, values: Iterable[Interval]) -> Interval:
+        lows, highs = zip((0, 0), *values, strict=True)
+        return sum(lows), sum(highs)

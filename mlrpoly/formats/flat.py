@@ -1,0 +1,55 @@
+"""Flat terms as the arrays of a saved file, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import chain, islice, pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mlrpoly.algebra.coefficients import Coefficient
+from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.factored import Products, reduced
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.arrays import Array
+from mlrpoly.formats.json_numbers import require
+
+Numbers: TypeAlias = Callable[[int], Iterator[Coefficient]]
+"""The file's numbers, if there are this many."""
+
+
+class Structure(NamedTuple):
+    """All of a polynomial but its numbers: whole numbers, and how many of them each term has."""
+
+    degrees: list[int]
+    entries: list[int]
+
+
+def expanded_structure(terms: Monomials) -> Structure:
+    return Structure(list(map(len, terms.coefficients)), list(chain(*terms.coefficients)))
+
+
+def factored_structure(terms: Products) -> Structure:
+    keys = terms.coefficients
+    return Structure(list(map(len, keys)), list(chain(*map(terms.positions, keys))))
+
+
+def read_expanded(scope: Scope, degrees: Array, entries: Array, numbers: Numbers) -> Monomials:
+    keys = _keys(degrees, entries, np.array(scope.owners, np.int64)[entries])
+    return Monomials.collect(scope, zip(keys, numbers(len(degrees)), strict=True))
+
+
+def read_factored(scope: Scope, degrees: Array, entries: Array, numbers: Numbers) -> Products:
+    keys = _keys(degrees, entries, entries.astype(np.int64))
+    found = numbers(len(degrees) + int(np.array(scope.sizes, np.int64)[entries].sum()))
+    values = list(islice(found, len(degrees)))
+    factors = ([(p, tuple(islice(found, scope.sizes[p]))) for p in key] for key in keys)
+    return Products.collect(scope, map(reduced, factors, values))
+
+
+def _keys(degrees: Array, entries: Array, positions: Array) -> list[tuple[int, ...]]:
+    ends, flat = np.cumsum(degrees, dtype=np.int64), entries.tolist()
+    falls = np.flatnonzero(np.diff(positions) <= 0) + 1
+    require(bool(np.isin(falls, ends).all()), "the variables of a term are out of order")
+    return [tuple(flat[start:end]) for start, end in pairwise([0, *ends.tolist()])]

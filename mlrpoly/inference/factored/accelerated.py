@@ -1,0 +1,67 @@
+"""The Numba scorer for the factored form."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mlrpoly.algebra.factored import Products
+from mlrpoly.arrays import Codes, Floats
+from mlrpoly.inference.factored import kernels
+from mlrpoly.inference.factored.scorer import ProductMixture
+from mlrpoly.inference.jit import aligned_empty, or_numpy, plain_codes
+from mlrpoly.inference.lanes import WIDTH
+from mlrpoly.inference.scorer import LeaveOneOut
+from mlrpoly.logs import TINY
+
+
+def tiled(table: Floats, masses: Floats) -> Floats:
+    """(tiles, literals + 1, WIDTH): 32 terms to a tile, their masses last, padded with zeros."""
+    count = -(-len(masses) // WIDTH)
+    padded = np.zeros((len(table) + 1, count * WIDTH))
+    padded[:-1, : len(masses)], padded[-1, : len(masses)] = table, masses
+    tiles = aligned_empty(count, len(padded), WIDTH)
+    tiles[:] = padded.reshape(len(padded), count, WIDTH).swapaxes(0, 1)
+    return tiles
+
+
+class NumbaProducts(ProductMixture):
+    """Multiplies probabilities directly, and leaves the rows that underflow to the logs."""
+
+    def __init__(self, terms: Products) -> None:
+        super().__init__(terms)
+        self.log_unit = float(self.log_masses.max(initial=-np.inf))
+        self.tiles = tiled(np.exp(self.log_table), np.exp(self.log_masses - self.log_unit))
+
+    def _logs(self, sums: Floats, codes: Codes) -> Floats:
+        if sums.min(initial=1) > TINY:
+            return np.log(sums) + self.log_unit
+        logs: Floats = np.log(np.maximum(sums, TINY)) + self.log_unit
+        logs[sums <= TINY] = super().log_sums(codes[sums <= TINY])
+        return logs
+
+    @or_numpy
+    def log_sums(self, codes: Codes) -> Floats:
+        codes = plain_codes(codes)
+        return self._logs(
+            kernels.product_sums(self.tiles, self.offsets, codes, codes[:0])[0], codes
+        )
+
+    @or_numpy
+    def log_pairs(self, joint: Codes, given: Codes) -> Floats:
+        sums = kernels.product_sums(
+            self.tiles, self.offsets, plain_codes(joint), plain_codes(given)
+        )
+        if sums.min(initial=1) > TINY:
+            return np.log(sums) + self.log_unit
+        return np.stack([self._logs(sums[0], joint), self._logs(sums[1], given)])
+
+    @or_numpy
+    def leave_one_out(self, codes: Codes) -> LeaveOneOut:
+        before = aligned_empty(codes.shape[1], WIDTH)
+        values = kernels.product_leave_one_out(self.tiles, self.offsets, plain_codes(codes), before)
+        found = LeaveOneOut(values, np.full(len(codes), self.log_unit), np.full(len(codes), TINY))
+        faint = values.max(axis=1, initial=0) < TINY * 1e50
+        if faint.any():
+            for mine, by_logs in zip(found, super().leave_one_out(codes[faint]), strict=True):
+                mine[faint] = by_logs
+        return found

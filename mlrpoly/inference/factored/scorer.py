@@ -1,0 +1,145 @@
+"""The NumPy scorer for the factored form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.mixture import log_mixture
+from mlrpoly.algebra.semirings import Likelihood
+from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.inference.scorer import LeaveOneOut, Mixture, log_likelihoods
+from mlrpoly.logs import TINY, log_sum_exp, pick, scaled_exp
+
+_NEVER = -1e200  # stands for log 0 in matrix products, where -inf times 0 would be NaN
+_DENSE_SHARE = 1 / 12  # of one-hot cells set, from which BLAS beats a sparse product
+_SMALL_PRODUCT = 2**20  # multiplications that take less time than setting up a sparse matrix
+_SAFE_LOG = -200  # the weights above this may be divided by
+
+
+def one_hot_rows(codes: Codes, offsets: Integers) -> sparse.csr_array:
+    """(rows, literals): 1 where the row shows the literal."""
+    codes = np.array(codes, np.int32, order="C")
+    observed = codes != MISSING
+    codes += offsets[:-1].astype(np.int32)
+    if observed.all():
+        literals, starts = codes.ravel(), np.arange(len(codes) + 1) * codes.shape[1]
+    else:
+        places = np.flatnonzero(observed)
+        literals = codes.take(places)
+        starts = places.searchsorted(np.arange(len(codes) + 1) * codes.shape[1])
+    starts = starts.astype(np.int32)
+    shape = len(codes), offsets[-1]
+    return sparse.csr_array((np.ones(len(literals)), literals, starts), shape=shape)
+
+
+class ProductMixture(Mixture):
+    """A mixture of distributions with independent variables, scored in logs.
+
+    Each factor is scaled to sum to 1, so a missing cell contributes nothing, and the logs of all
+    terms on a block of rows are one matrix product.
+    """
+
+    def __init__(self, terms: Products) -> None:
+        super().__init__(terms)
+        self.log_masses, self.log_table = log_mixture(terms)  # (terms,) and (literals, terms)
+        self.has_zeros = bool(np.isinf(self.log_table).any())
+        np.maximum(self.log_table, _NEVER, out=self.log_table)
+
+    def states(self, position: int) -> slice:
+        return slice(self.offsets[position], self.offsets[position + 1])
+
+    @cached_property
+    def table(self) -> Floats:
+        return np.exp(self.log_table)
+
+    def _matrix(self, codes: Codes) -> Array | sparse.csr_array:
+        """`one_hot_rows`, in whichever storage multiplies faster."""
+        shown = np.count_nonzero(codes != MISSING)
+        small = len(codes) * self.log_table.size < _SMALL_PRODUCT
+        if small or shown > _DENSE_SHARE * len(codes) * len(self.owners):
+            return (codes[:, self.owners] == self.literal_codes).astype(float)
+        return one_hot_rows(codes, self.offsets)
+
+    def term_logs(self, codes: Codes) -> Floats:
+        logs: Floats
+        if len(codes) == 1:
+            logs = self.log_table[(codes + self.offsets[:-1])[codes != MISSING]].sum(axis=0)[None]
+        else:
+            logs = self._matrix(codes) @ self.log_table
+        logs += self.log_masses
+        if self.has_zeros:
+            logs[logs < _NEVER / 2] = -np.inf
+        return logs
+
+    def log_pairs(self, joint: Codes, given: Codes) -> Floats:
+        return np.stack([self.log_sums(joint), self.log_sums(given)])
+
+    def weighted_term_logs(self, weights: Mapping[int, Likelihood]) -> Floats:
+        logs = self.log_masses.copy()
+        for position, likelihood in weights.items():
+            codes = list(likelihood)
+            rows = self.log_table[self.states(position)][codes].T
+            logs += log_sum_exp(rows + log_likelihoods(likelihood, self.sizes[position])[codes])
+        logs[logs < _NEVER / 2] = -np.inf
+        return logs
+
+    def leave_one_out(self, codes: Codes) -> LeaveOneOut:
+        values, log_unit = np.empty((len(codes), len(self.owners))), np.empty(len(codes))
+        for rows in blocks(len(codes), len(self.log_masses), cells=2**18):
+            find = self._by_division if self._divisors is not None else self._by_logs
+            values[rows], log_unit[rows] = find(codes[rows])
+        # Dividing by a weight magnifies what underflowed, by at most exp(-_SAFE_LOG).
+        return LeaveOneOut(values, log_unit, np.full(len(codes), TINY * np.exp(-_SAFE_LOG)))
+
+    @cached_property
+    def _divisors(self) -> Floats | None:
+        """The reciprocals of the weights, unless some weight is too small to divide by."""
+        return 1 / self.table if self.log_table.min(initial=0) > _SAFE_LOG else None
+
+    def _by_division(self, codes: Codes) -> tuple[Floats, Floats]:
+        assert self._divisors is not None
+        scaled, log_unit = scaled_exp(self.term_logs(codes))  # (rows, terms)
+        values = scaled @ self.table.T  # right for every missing cell
+        for position, column in enumerate(codes.T):
+            if len(shown := np.flatnonzero(column != MISSING)):
+                states = self.states(position)
+                without = self._divisors[states][column[shown]]
+                without *= scaled if len(shown) == len(codes) else scaled[shown]
+                values[shown, states] = without @ self.table[states].T
+        return values, log_unit
+
+    def _by_logs(self, codes: Codes) -> tuple[Floats, Floats]:
+        """For tables with zeros: these are counted, and not added into the logs."""
+        zeros = self.log_table <= _NEVER
+        finite, matrix = np.where(zeros, 0, self.log_table), self._matrix(codes)
+        logs, misses = matrix @ finite + self.log_masses, matrix @ zeros.astype(float)
+        values, units = np.empty((len(codes), len(self.owners))), np.empty(codes.shape)
+        for position, column in enumerate(codes.T):
+            states, shown = self.states(position), (column != MISSING)[:, None]
+            without = logs - finite[states][column] * shown
+            without[misses > zeros[states][column] * shown] = -np.inf
+            scaled, units[:, position] = scaled_exp(without)
+            values[:, states] = scaled @ self.table[states].T
+        scales, log_unit = scaled_exp(units)
+        return values * scales[:, self.owners], log_unit
+
+    def draw(self, chosen: Integers, rng: np.random.Generator) -> Codes:
+        return draw_states(self.table, self.offsets, chosen, rng)
+
+
+def draw_states(
+    table: Floats, offsets: Integers, chosen: Integers, rng: np.random.Generator
+) -> Codes:
+    """One complete row from each chosen column of a table of (literals, terms) probabilities."""
+    codes = np.empty((len(chosen), len(offsets) - 1), np.intp, order="F")
+    for position, (low, high) in enumerate(pairwise(offsets)):
+        weights, draws = table[low:high].T.copy(), rng.random(len(chosen))
+        for rows in blocks(len(chosen), high - low):
+            codes[rows, position] = pick(weights[chosen[rows]], draws[rows])
+    return codes

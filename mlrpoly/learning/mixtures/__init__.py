@@ -1,0 +1,1 @@
+"""The default learner: latent class models, fitted by EM."""

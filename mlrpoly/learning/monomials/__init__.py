@@ -1,0 +1,1 @@
+"""The learners of expanded terms: finding monomials, and fitting their coefficients."""

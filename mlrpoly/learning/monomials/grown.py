@@ -1,0 +1,83 @@
+"""The learner of `Grown`: monomials grown on rows drawn from a factored fit.
+
+A monomial grown on the table itself soon describes single rows. The factored fit has smoothed those
+away, and supplies as many rows as it takes.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.arrays import Floats, code_type
+from mlrpoly.inference.factored.scorer import draw_states
+from mlrpoly.learning.mixtures.learner import Learner, average
+from mlrpoly.learning.mixtures.model import Components
+from mlrpoly.learning.monomials.design import Design, as_terms
+from mlrpoly.learning.monomials.growth import ROUNDS, Growth
+from mlrpoly.learning.monomials.masses import (
+    em_path,
+    fit_masses,
+    floored,
+    has_converged,
+    held_out_curve,
+)
+from mlrpoly.learning.progress import Progress
+from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.settings import PAPER_TERMS, Approx, Exact, Factored, Grown
+from mlrpoly.report import Curve, Report
+
+# Checked on rows held out of the training rows of benchmarks/accuracy.py.
+_TEACHER = Factored(max_terms=1024)
+_DRAWS_PER_TERM = 25
+_LEAST_DRAWS, _DRAWN_CELLS = 30_000, 2**22
+_LEAST_GAIN = 6.0  # nats over the drawn rows: more than the best of many chance gains
+_MOST_CELLS = 2**24  # terms times literals in the table of candidates
+
+
+def _grow(
+    sample: Sample, teacher: Components, most: int, rng: np.random.Generator, progress: Progress
+) -> tuple[list[Monomial], Floats]:
+    """Monomials with the constant first, and their masses."""
+    scope = sample.scope
+    count = min(max(_LEAST_DRAWS, _DRAWS_PER_TERM * most), max(5000, _DRAWN_CELLS // len(scope)))
+    chosen = rng.choice(len(teacher.masses), count, p=teacher.masses)
+    codes = draw_states(teacher.table, sample.offsets, chosen, rng)
+    growth = Growth(Sample.of(scope, codes.astype(code_type(max(scope.sizes))), np.ones(count)))
+    progress.stage("growing", ROUNDS)
+    growth.run(most, _LEAST_GAIN, progress.step)
+    masses = growth.weights.copy()
+    masses[0] = max(masses[0], 0.5)  # a case that no draw showed is rare, and not impossible
+    return growth.monomials, floored(masses / masses.sum())
+
+
+def learn_grown(
+    sample: Sample, given: Grown, method: Approx | Exact, rng: np.random.Generator, bar: Progress
+) -> tuple[Monomials, Report]:
+    most = given.max_terms or 8 * PAPER_TERMS
+    most = min(most, max(100, _MOST_CELLS // len(sample.owners)))
+    learner = Learner(sample, _TEACHER, rng, bar)
+    steps = 0
+    curves: dict[str, Curve] = {}
+    if isinstance(method, Exact) and method.early_stopping and learner.splits:
+        train, test = learner.splits[0]
+        monomials, masses = _grow(train, average(learner.trial.members), most, rng, bar)
+        path = em_path(Design(train, monomials), masses)
+        curve = held_out_curve([path], [Design(test, monomials)], method)
+        steps, curves["iterations"] = int(np.argmax(curve)), tuple(enumerate(curve))
+    monomials, masses = _grow(sample, learner.fit().components, most, rng, bar)
+    start = masses if isinstance(method, Exact) else None
+    fit = fit_masses(Design(sample, monomials), method, steps, start)
+    terms = as_terms(sample.scope, monomials, fit.masses)
+    return terms, Report(
+        learner=f"grown terms, {type(method).__name__}-MLR",
+        n_rows=sample.total,
+        n_terms=len(terms),
+        log_likelihood=fit.log_likelihood,
+        choices={"iterations": fit.steps} if isinstance(method, Exact) else {},
+        curves=curves,
+        converged=has_converged(fit, method),
+        gap=fit.gap,
+        truncated=len(monomials) == most,
+        notes=learner.notes,
+    )

@@ -1,0 +1,87 @@
+"""Fitting the masses of given monomials, with early stopping tuned on held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from mlrpoly.arrays import Floats
+from mlrpoly.errors import ArgumentError
+from mlrpoly.learning.monomials.design import Design, Likelihoods
+from mlrpoly.learning.monomials.newton import solve_by_newton
+from mlrpoly.learning.monomials.quasi_newton import solve_by_gradients
+from mlrpoly.learning.settings import Approx, Exact
+
+MOST_STEPS = 500
+_PATIENCE = 5
+_LEAST_CONSTANT = 1e-12  # the constant's mass, so that every assignment keeps some probability
+_NEGLIGIBLE = 1e-100
+
+
+class Fit(NamedTuple):
+    masses: Floats
+    steps: int
+    log_likelihood: float
+    gap: float
+
+
+def floored(masses: Floats) -> Floats:
+    masses[masses < _NEGLIGIBLE] = 0
+    masses[0] = max(masses[0], _LEAST_CONSTANT)
+    return masses
+
+
+def em_path(design: Likelihoods, start: Floats | None = None) -> Iterator[Floats]:
+    """The start, by default Approx-MLR, and then the masses after each EM step."""
+    masses = design.approximate() if start is None else start
+    while True:
+        yield masses
+        masses = floored(masses * design.statistics(masses)[1])
+
+
+def held_out_curve(
+    paths: Sequence[Iterator[Floats]], tests: Sequence[Design], method: Approx | Exact
+) -> list[float]:
+    """The held-out score after 0, 1, 2, ... EM steps, up to a little past its peak."""
+    weights = [test.sample.total for test in tests]
+    curve: list[float] = []
+    for stage in islice(zip(*paths, strict=True), 1 + MOST_STEPS * isinstance(method, Exact)):
+        scores = [test.score(masses) for test, masses in zip(tests, stage, strict=True)]
+        curve.append(float(np.average(scores, weights=weights)))
+        earlier = max(curve[:-_PATIENCE], default=-np.inf)
+        if isinstance(method, Exact) and max(curve[-_PATIENCE:]) < earlier + method.tol:
+            break
+    return curve
+
+
+def fit_masses(
+    design: Likelihoods, method: Approx | Exact, steps: int, start: Floats | None = None
+) -> Fit:
+    """The masses after this many EM steps, or at the optimum if the method asks for that."""
+    if isinstance(method, Exact) and not method.early_stopping:
+        masses, steps = _optimum(design, next(em_path(design, start)), method)
+    else:
+        masses = next(islice(em_path(design, start), steps, None))
+    score, gradient = design.statistics(masses / masses.sum())
+    return Fit(masses, steps, score, max(0.0, float(np.log(gradient.max()))))
+
+
+def _optimum(design: Likelihoods, start: Floats, method: Exact) -> tuple[Floats, int]:
+    if not isinstance(design, Design):
+        if method.solver == "cvxopt":
+            raise ArgumentError('cvxopt needs all the rows in memory. Use solver="auto".')
+        return solve_by_gradients(design, start, method.tol)
+    if method.solver == "auto":
+        return solve_by_newton(design, start, method.tol)
+    from mlrpoly.learning.monomials.interior_point import solve_by_cvxopt
+
+    return solve_by_cvxopt(design, start, method.tol)
+
+
+def has_converged(fit: Fit, method: Approx | Exact) -> bool:
+    if isinstance(method, Exact) and not method.early_stopping:
+        return fit.gap <= method.tol
+    return fit.steps < MOST_STEPS

@@ -1,0 +1,99 @@
+"""The default solver of Exact-MLR: a constrained Newton method (Wang, 2007).
+
+The optimum gives mass to few terms. Each step therefore takes the terms that have mass and those
+with the steepest gradients, minimises the quadratic model of the likelihood over them by
+nonnegative least squares, and searches along the way there.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+
+from mlrpoly.arrays import Floats, blocks
+from mlrpoly.learning.monomials.design import Design
+
+_WARM_STEPS = 10  # of EM, which brings every row's likelihood near enough for a quadratic model
+_MOST_STEPS = 300
+_DENSE_CELLS = 2**22
+
+
+def solve_by_newton(design: Design, masses: Floats, tol: float) -> tuple[Floats, int]:
+    """Masses within `tol` of the optimum unless rounding forbids it, and the number of steps."""
+    for _ in range(_WARM_STEPS):
+        masses = masses * design.statistics(masses)[1]
+    active = np.argsort(-masses)[: min(len(design.sample), 50)]
+    steps = 0
+    for steps in range(_MOST_STEPS):  # noqa: B007
+        gradient = design.statistics(masses)[1]
+        if np.log(gradient.max()) <= tol:
+            break
+        steepest = np.argsort(-gradient)[: max(40, len(active) // 2)]
+        chosen = np.union1d(active, steepest[gradient[steepest] > 1])
+        ratios = _scaled_rows(design.columns(chosen), 1 / design.likelihoods(masses))
+        mix, stay = _quadratic_step(ratios, design.shares)
+        step = _step_length(ratios @ mix + stay - 1, design.shares)
+        if step:
+            masses = masses * (1 - step + step * stay)
+            masses[chosen] += step * mix
+        else:  # the model misled, or rounding hides the slope; EM never goes down
+            masses = masses * gradient
+        active = chosen[mix > 0]
+    return masses, steps
+
+
+def _scaled_rows(matrix: sparse.csc_array, scales: Floats) -> sparse.csc_array:
+    entries = matrix.data * scales[matrix.indices]
+    return sparse.csc_array((entries, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _quadratic_step(ratios: sparse.csc_array, shares: Floats) -> tuple[Floats, float]:
+    """The best mixture, by the quadratic model, of some terms and of the current distribution.
+
+    With r the ratio of a row's new likelihood to its current one, log r is about (1 - (r - 2)²)/2.
+    Least squares on the simplex is nonnegative least squares with one more row, up to scale. The
+    current distribution is the last column, so the step never points downhill.
+    """
+    roots = np.sqrt(shares)
+    height, width = ratios.shape
+    if height * width <= _DENSE_CELLS and height <= 2 * width:
+        matrix = np.column_stack([ratios.toarray() - 2, np.full(height, -1.0)]) * roots[:, None]
+        matrix, target = np.vstack([matrix, np.ones(width + 1)]), np.append(np.zeros(height), 1)
+        norms = np.linalg.norm(matrix, axis=0)
+        matrix /= norms
+    else:  # the same problem from its normal equations, which have no axis for the rows
+        means = np.append(ratios.T @ shares, 1)
+        gram = np.empty((width + 1, width + 1))
+        gram[:-1, :-1] = _gram(_scaled_rows(ratios, roots))
+        gram[-1] = gram[:, -1] = means
+        gram += 5 - 2 * (means + means[:, None])
+        norms = np.sqrt(gram.diagonal())
+        gram /= np.outer(norms, norms)
+        matrix = linalg.cholesky(gram + 1e-12 * np.eye(width + 1))
+        target = linalg.solve_triangular(matrix, 1 / norms, trans="T")
+    solution = optimize.nnls(matrix, target, maxiter=50 * (width + 1))[0] / norms
+    solution /= solution.sum()
+    return solution[:-1], float(solution[-1])
+
+
+def _gram(matrix: sparse.csc_array) -> Floats:
+    height, width = matrix.shape
+    gram: Floats
+    if matrix.nnz < height * width / 30:
+        gram = (matrix.T @ matrix).toarray()
+        return gram
+    gram = np.zeros((width, width))
+    for rows in blocks(height, width, _DENSE_CELLS):
+        dense = (matrix if rows == slice(0, height) else matrix[rows]).toarray()
+        gram += dense.T @ dense
+    return gram
+
+
+def _step_length(changes: Floats, shares: Floats) -> float:
+    """The longest of 1, 1/2, 1/4, ... that gains a fair part of what the slope promises."""
+    slope, step = float(shares @ changes), 1.0
+    while slope > 0 and step > 1e-10:
+        if step * changes.min() > -1 and shares @ np.log1p(step * changes) >= step * slope / 3:
+            return step
+        step /= 2
+    return 0.0
