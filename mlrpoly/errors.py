@@ -38,7 +38,21 @@ class MissingFileError(DataError, FileNotFoundError):
 
 
 class NotADistributionError(MLRError, ValueError):
-    """A polynomial that sums to 0, or is negative at the assignment `witness`."""
+    """A polynomial that sums to 0 or is negative somewhere, or numbers that are no probabilities.
+
+    Args:
+        message: what is wrong.
+        witness: an assignment at which the polynomial is negative, if one is known. It is kept as
+            an attribute.
+
+    Raises: nothing.
+
+    >>> try:
+    ...     mp.parse("1 - 2*x").normalize()
+    ... except mp.NotADistributionError as error:
+    ...     error.witness
+    {'x': 1}
+    """
 
     def __init__(self, message: str, witness: dict[str, Any] | None = None) -> None:
         super().__init__(message)
@@ -54,7 +68,20 @@ class ZeroProbabilityError(MLRError, ValueError, ZeroDivisionError):
 
 
 class LimitError(MLRError, RuntimeError):
-    """A stated limit of size or time. Where a search was cut short, `best` is what it had found."""
+    """A stated limit of size or time.
+
+    Args:
+        message: the limit, and the way out.
+        best: where a search was cut short, what it had found. It is kept as an attribute.
+
+    Raises: nothing.
+
+    >>> try:
+    ...     mp.parse("1 + x").multiply(mp.parse("1 + y"), max_terms=2)
+    ... except mp.LimitError as error:
+    ...     print(error)
+    The product has more than 2 terms. ...
+    """
 
     def __init__(self, message: str, best: Any = None) -> None:
         super().__init__(message)

@@ -42,10 +42,31 @@ class _Table(NamedTuple):
 
 
 def from_bayes_net(network: Any, *, max_terms: int | None = 100_000) -> Distribution:
-    """The joint distribution of a pyAgrum `BayesNet` or a pgmpy `DiscreteBayesianNetwork`.
+    """Convert a Bayesian network to its joint distribution.
 
-    States keep the library's labels, and rounded tables are renormalized. The number of terms is
-    exponential in the size of a vertex cover of the moral graph.
+    States keep the library's labels, and rounded tables are renormalized.
+
+    Args:
+        network: a pyAgrum `BayesNet` or a pgmpy `DiscreteBayesianNetwork`.
+        max_terms: the most terms in the result. None lifts the limit.
+
+    Returns:
+        A `Distribution` with float coefficients.
+
+    Raises:
+        ArgumentError: `network` is of another kind, or `max_terms` is not a count.
+        DataError: a node has no table given its parents, or one of the wrong shape.
+        VariableError: two tables give one variable different states.
+        NotADistributionError: a table has a negative entry, or a row's sum is over 0.02 from 1.
+        LimitError: the result would have too many terms or factors.
+
+    Cost: time and terms are exponential in the size of a vertex cover of the moral graph.
+
+    >>> import pyagrum
+    >>> network = pyagrum.fastBN("rain->wet")
+    >>> network.cpt("rain")[:] = [0.8, 0.2]
+    >>> round(mp.from_bayes_net(network).prob({"rain": "1"}), 3)
+    0.2
     """
     check_count("max_terms", max_terms)
     read = list(_read(network))

@@ -58,9 +58,31 @@ def marginals(
     variables: Variables | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The probability of each state, before and after evidence.
+    """Draw the probability of each state as a bar, before and after evidence.
 
-    By default it shows the first variables not fixed, up to about 60 bars.
+    Args:
+        d: a distribution.
+        given: an event or a dict of evidence. Variables that evidence fixes are left out.
+        variables: those to show; by default the first that are not fixed, up to about 60 bars.
+        ax: the Matplotlib axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ArgumentError: `d` is not a `Distribution` or has symbols, or another argument is invalid.
+        VariableError: a variable or state is unknown.
+        ZeroProbabilityError: `given` has probability 0.
+        NotAnEventError: a polynomial given as an event is not 0/1-valued.
+        LimitError: the product with an event has too many terms.
+
+    Cost: at most two calls of `posteriors`.
+
+    >>> from matplotlib import pyplot
+    >>> ax = mp.plot.marginals(mp.parse("1 + 4*x*y").normalize(), given={"y": 1})
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['x = 0', 'x = 1']
+    >>> pyplot.close(ax.figure)
     """
     names, before = _names(d, variables), d.posteriors()
     after = before if given is None else d.posteriors(given)
@@ -85,9 +107,31 @@ def marginals(
 
 
 def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None = None) -> Axes:
-    """The terms that carry most of the probability, or most of that of a dict of evidence.
+    """Draw the terms that carry most of the probability, or most of that of some evidence.
 
     A factored term is named by the states that it favours most over the whole distribution.
+
+    Args:
+        d: a distribution.
+        given: a dict of evidence. The bars are then the terms' responsibilities for it.
+        top: the most terms to show.
+        ax: the Matplotlib axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ArgumentError: `d` is not a `Distribution` or has symbols, or another argument is invalid.
+        VariableError: a variable or state is unknown.
+        ZeroProbabilityError: `given` has probability 0.
+
+    Cost: one call of `Evaluator.explain`, and one of `posteriors`.
+
+    >>> from matplotlib import pyplot
+    >>> ax = mp.plot.terms(mp.parse("1 + 8*x*y").normalize())
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['x=1, y=1', 'constant']
+    >>> pyplot.close(ax.figure)
     """
     _names(d, None)
     check_count("top", top, optional=False)
@@ -118,7 +162,32 @@ def dependencies(
     variables: Variables | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mutual information of each pair of variables, by default of the first 30."""
+    """Draw the mutual information of each pair of variables, as a heat map.
+
+    Args:
+        d: a distribution.
+        given: an event or a dict of evidence to condition on.
+        variables: those to show; by default the first 30.
+        ax: the Matplotlib axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ArgumentError: `d` is not a `Distribution` or has symbols, or another argument is invalid.
+        VariableError: a variable or state is unknown.
+        ZeroProbabilityError: `given` has probability 0.
+        NotAnEventError: a polynomial given as an event is not 0/1-valued.
+        LimitError: a pair has too many joint states, or the product with an event is too large.
+
+    Cost: one call of `mutual_information` for each pair.
+
+    >>> from matplotlib import pyplot
+    >>> ax = mp.plot.dependencies(mp.parse("1 + 4*x*y").normalize())
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['x', 'y']
+    >>> pyplot.close(ax.figure)
+    """
     names = _names(d, variables)[: _MOST_VARIABLES if variables is None else None]
     values = np.full((len(names), len(names)), np.nan)
     for (row, first), (column, second) in combinations(enumerate(names), 2):
@@ -138,7 +207,28 @@ def dependencies(
 def learning_curve(
     d: Distribution | Report, setting: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """One of `report.curves`, by default the first, with the chosen value marked."""
+    """Draw one of `report.curves`, with the chosen value marked.
+
+    Args:
+        d: a learned distribution, or its `Report`.
+        setting: a key of `report.curves`; by default the first.
+        ax: the Matplotlib axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ArgumentError: `d` has no curves, or none for `setting`.
+
+    Cost: linear in the points of the curve; nothing is fitted again.
+
+    >>> from matplotlib import pyplot
+    >>> d = mp.learn({"x": [0, 1, 1, 1]}, terms=mp.Factored(max_terms=1))
+    >>> ax = mp.plot.learning_curve(d, "objective")
+    >>> ax.get_xlabel()
+    'EM step'
+    >>> pyplot.close(ax.figure)
+    """
     report = d.report if isinstance(d, Distribution) else d
     if not isinstance(report, Report) or not report.curves:
         raise ArgumentError("There is no curve to draw. Give a model that mp.learn has tuned.")

@@ -12,7 +12,25 @@ Curve: TypeAlias = tuple[tuple[float, float], ...]
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
-    """The record of one call of `learn`."""
+    """The record of one call of `learn`.
+
+    Attributes:
+        learner: the kind of terms, and for monomials how their coefficients were fitted.
+        n_rows: the training rows, each counted by its weight.
+        n_terms: the terms of the model.
+        log_likelihood: the mean over the training rows, in nats.
+        choices: the settings used, whether given or tuned.
+        curves: for each tuned setting, the held-out score of each value tried. For factored terms,
+            `"objective"` is the penalised training score of the first run after each EM step.
+        converged: whether the fit met its stopping rule before its cap on iterations.
+        gap: for monomials, a proven bound on how far `log_likelihood` is below the optimum.
+        truncated: whether `max_terms` kept out terms that met the other settings.
+        notes: remarks on the fit, as text.
+
+    >>> report = mp.learn({"x": [0, 1, 1, 1]}, terms=mp.Factored(max_terms=1)).report
+    >>> report.n_rows, report.n_terms
+    (4.0, 1)
+    """
 
     learner: str
     """The kind of terms, and for monomials how their coefficients were fitted."""

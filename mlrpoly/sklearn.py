@@ -107,37 +107,169 @@ class _Estimator(base.BaseEstimator):
 
 
 class MLRDensity(base.DensityMixin, _Estimator):
-    """The joint distribution of the columns. The arguments are those of `mlrpoly.learn`."""
+    """The joint distribution of the columns, which `fit` stores as `distribution_`.
+
+    Args:
+        terms: how to find the terms, as for `mlrpoly.learn`; by default `Factored()`.
+        coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
+        states: `{column: states}`, as for `mlrpoly.learn`.
+        bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
+        random_state: a seed, a NumPy generator or `RandomState`, or None for NumPy's global state.
+
+    Raises: nothing.
+
+    Cost: none until `fit`, which checks the arguments and calls `mlrpoly.learn`.
+
+    >>> model = mp.sklearn.MLRDensity(mp.Factored(max_terms=1)).fit([["a"], ["b"], ["b"]])
+    >>> model.distribution_.mode()
+    {'x1': 'b'}
+    """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the distribution of the rows."""
+        """Learn the distribution of the rows.
+
+        Args:
+            X: a frame or a 2-D array, which may hold text and missing cells.
+            y: ignored.
+            sample_weight: for each row, by position, the number of rows that it stands for.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            ValueError: scikit-learn refuses `X` as a table.
+            DataError: a column cannot be a variable, or the weights are invalid.
+            MLRError: `mlrpoly.learn` refuses a setting.
+
+        Cost: that of `mlrpoly.learn`.
+
+        >>> mp.sklearn.MLRDensity(mp.Factored(max_terms=1)).fit([["a"], ["b"]]).n_features_in_
+        1
+        """
         return self._learn(self._frame(X, fitting=True), sample_weight)
 
     def score_samples(self, X: Any) -> Floats:
-        """The log-likelihood of each row."""
+        """Compute the log-likelihood of each row.
+
+        Args:
+            X: a table with the training columns, in their order. Missing cells and labels that
+                `fit` never saw are summed out.
+
+        Returns:
+            An array with a value for each row, in nats.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+            ValueError: `X` is not a table with the training columns.
+
+        Cost: one pass over the terms for each row.
+
+        >>> model = mp.sklearn.MLRDensity(mp.Factored(max_terms=1)).fit([["a"], ["b"]])
+        >>> model.score_samples([["a"], ["b"]]).round(2)
+        array([-0.69, -0.69])
+        """
         frame = self._frame(X)
         return np.asarray(self._evaluator.log_prob(frame))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood per row."""
+        """Compute the mean log-likelihood per row.
+
+        Args:
+            X: a table with the training columns, in their order. Missing cells and labels that
+                `fit` never saw are summed out.
+            y: ignored.
+            sample_weight: a weight for each row, for a weighted mean.
+
+        Returns:
+            The mean, in nats. Higher is better.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+            ValueError: `X` is not a table with the training columns.
+            TypeError: `sample_weight` is not one number for each row.
+            ZeroDivisionError: the weights sum to 0.
+
+        Cost: one pass over the terms for each row.
+
+        >>> model = mp.sklearn.MLRDensity(mp.Factored(max_terms=1)).fit([["a"], ["b"]])
+        >>> round(model.score([["a"], ["b"]]), 2)
+        -0.69
+        """
         return float(np.average(self.score_samples(X), weights=sample_weight))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> pd.DataFrame:
-        """Draw rows."""
+        """Draw rows.
+
+        Args:
+            n_samples: the number of rows.
+            random_state: a seed, a NumPy generator or `RandomState`. None uses NumPy's global
+                state, and not the estimator's own `random_state`.
+
+        Returns:
+            A pandas frame with the training columns. One that `fit` saw empty is all missing.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+            ArgumentError: `n_samples` is not a whole number from 0.
+            LimitError: the sample has over 2·10^9 cells.
+
+        Cost: linear in `n_samples`.
+
+        >>> model = mp.sklearn.MLRDensity(mp.Factored(max_terms=1)).fit([["a"], ["b"]])
+        >>> model.sample(3, random_state=0).shape
+        (3, 1)
+        """
         validation.check_is_fitted(self, "distribution_")
         drawn = self.distribution_.sample(n_samples, rng=_seed(random_state))
         return drawn.reindex(columns=self._names())
 
 
 class MLRClassifier(base.ClassifierMixin, _Estimator):
-    """Predicts from the joint distribution of the columns and the class.
+    """A generative classifier: it predicts from the joint distribution of columns and class.
 
-    The arguments are those of `mlrpoly.learn`. In `distribution_` the class is the last variable,
-    under the name of `y` or else "target".
+    After `fit`, `classes_` holds the sorted classes. In `distribution_` the class is the last
+    variable, under the name of `y` or else "target".
+
+    Args:
+        terms: how to find the terms, as for `mlrpoly.learn`; by default `Factored()`.
+        coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
+        states: `{column: states}`, as for `mlrpoly.learn`.
+        bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
+        random_state: a seed, a NumPy generator or `RandomState`, or None for NumPy's global state.
+
+    Raises: nothing.
+
+    Cost: none until `fit`, which checks the arguments and calls `mlrpoly.learn`.
+
+    >>> X, y = [["grey"], ["blue"]] * 10, ["wet", "dry"] * 10
+    >>> model = mp.sklearn.MLRClassifier(mp.Factored(max_terms=2)).fit(X, y)
+    >>> model.score(X, y)
+    1.0
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the joint distribution."""
+        """Learn the joint distribution of the columns and the class.
+
+        Args:
+            X: a frame or a 2-D array, which may hold text and missing cells.
+            y: the class of each row.
+            sample_weight: for each row, by position, the number of rows that it stands for.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            ValueError: scikit-learn refuses `X`, or `y` is not one class for each row.
+            DataError: `y` is None, a column cannot be a variable, or the weights are invalid.
+            MLRError: `mlrpoly.learn` refuses a setting.
+
+        Cost: that of `mlrpoly.learn`, with one more column.
+
+        >>> X, y = [["grey"], ["blue"]] * 10, ["wet", "dry"] * 10
+        >>> model = mp.sklearn.MLRClassifier(mp.Factored(max_terms=2)).fit(X, y)
+        >>> model.classes_.tolist()
+        ['dry', 'wet']
+        """
         frame, name = self._frame(X, fitting=True), getattr(y, "name", None)
         if y is None:
             raise DataError("MLRClassifier requires y to be passed, but the target y is None.")
@@ -152,23 +284,98 @@ class MLRClassifier(base.ClassifierMixin, _Estimator):
         return self._learn(table, sample_weight, {name: self.classes_.tolist()})
 
     def predict_proba(self, X: Any) -> Floats:
-        """A column for each of `classes_`."""
+        """Compute the probability of each class, given each row.
+
+        Args:
+            X: a table with the training columns, in their order. Missing cells and labels that
+                `fit` never saw are summed out.
+
+        Returns:
+            An array with a column for each of `classes_`.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+            ValueError: `X` is not a table with the training columns.
+
+        Cost: a few passes over the terms for each row.
+
+        >>> X, y = [["grey"], ["blue"]] * 10, ["wet", "dry"] * 10
+        >>> model = mp.sklearn.MLRClassifier(mp.Factored(max_terms=2)).fit(X, y)
+        >>> model.predict_proba([["grey"]]).round()
+        array([[0., 1.]])
+        """
         frame = self._frame(X)
         return np.array(self._evaluator.predict_proba(frame, self.distribution_.variables[-1]))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logs of `predict_proba`."""
+        """Compute the natural logs of `predict_proba`.
+
+        Args:
+            X: a table with the training columns, in their order. Missing cells and labels that
+                `fit` never saw are summed out.
+
+        Returns:
+            An array with a column for each of `classes_`, and -inf for a probability of 0.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+            ValueError: `X` is not a table with the training columns.
+
+        Cost: a few passes over the terms for each row.
+
+        >>> X, y = [["grey"], ["blue"]] * 10, ["wet", "dry"] * 10
+        >>> model = mp.sklearn.MLRClassifier(mp.Factored(max_terms=2)).fit(X, y)
+        >>> model.predict_log_proba([["never seen"]]).round(1)
+        array([[-0.7, -0.7]])
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
+        """Find the most probable class of each row.
+
+        Args:
+            X: a table with the training columns, in their order. Missing cells and labels that
+                `fit` never saw are summed out.
+
+        Returns:
+            An array with one of `classes_` for each row.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+            ValueError: `X` is not a table with the training columns.
+
+        Cost: a few passes over the terms for each row.
+
+        >>> X, y = [["grey"], ["blue"]] * 10, ["wet", "dry"] * 10
+        >>> model = mp.sklearn.MLRClassifier(mp.Factored(max_terms=2)).fit(X, y)
+        >>> model.predict([["grey"], ["blue"]]).tolist()
+        ['wet', 'dry']
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
 
 class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
-    """Fills missing cells by `Evaluator.impute`. A pandas frame stays one, with its types."""
+    """Fills missing cells by `Evaluator.impute`. A pandas frame stays one, with its types.
+
+    Args:
+        terms: how to find the terms, as for `mlrpoly.learn`; by default `Factored()`.
+        method: `"mode"` for each cell's most probable state, or `"sample"` for a joint draw.
+        coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
+        states: `{column: states}`, as for `mlrpoly.learn`.
+        bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
+        random_state: for learning and for draws: a seed, a NumPy generator or `RandomState`, or
+            None for NumPy's global state.
+
+    Raises: nothing.
+
+    Cost: none until `fit`, which checks the arguments and calls `mlrpoly.learn`.
+
+    >>> imputer = mp.sklearn.MLRImputer(mp.Factored(max_terms=1))
+    >>> imputer.fit_transform([["a"], ["b"], ["b"], [None]]).tolist()
+    [['a'], ['b'], ['b'], ['b']]
+    """
 
     def __init__(
         self,
@@ -186,12 +393,49 @@ class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
         self.method = method
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the distribution of the rows."""
+        """Learn the distribution of the rows.
+
+        Args:
+            X: a frame or a 2-D array, which may hold text and missing cells.
+            y: ignored.
+            sample_weight: for each row, by position, the number of rows that it stands for.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            ValueError: scikit-learn refuses `X` as a table.
+            DataError: a column cannot be a variable, or the weights are invalid.
+            MLRError: `method` is unknown, or `mlrpoly.learn` refuses a setting.
+
+        Cost: that of `mlrpoly.learn`.
+
+        >>> mp.sklearn.MLRImputer(mp.Factored(max_terms=1)).fit([["a"], [None]]).n_features_in_
+        1
+        """
         check_choice("method", self.method, "mode", "sample")
         return self._learn(self._frame(X, fitting=True), sample_weight)
 
     def transform(self, X: Any) -> pd.DataFrame | Array:
-        """The rows with their gaps filled."""
+        """Fill the gaps in some rows.
+
+        Args:
+            X: a table with the training columns, in their order. A label that `fit` never saw is no
+                evidence, and stays as it is.
+
+        Returns:
+            The filled rows: a pandas frame for a pandas frame, and otherwise an array.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+            ValueError: `X` is not a table with the training columns.
+
+        Cost: a few passes over the terms for each row that has gaps.
+
+        >>> imputer = mp.sklearn.MLRImputer(mp.Factored(max_terms=1)).fit([["a"], ["b"], ["b"]])
+        >>> imputer.transform([["a"], [None]]).tolist()
+        [['a'], ['b']]
+        """
         frame = self._frame(X)
         filled = self._evaluator.impute(frame, self.method, rng=_seed(self.random_state))
         if isinstance(X, pd.DataFrame):

@@ -42,7 +42,24 @@ _POOL = (
 
 
 def variables(*, min_states: int = 1, max_states: int = 4) -> st.SearchStrategy[Variable]:
-    """Single variables. Two of the same name are always the same variable."""
+    """Generate single variables. Two of the same name are always the same variable.
+
+    Args:
+        min_states: the fewest states.
+        max_states: the most states.
+
+    Returns:
+        A strategy for `Variable` objects.
+
+    Raises:
+        ArgumentError: a bound is not a whole number from 1, or `max_states` is below `min_states`.
+
+    Cost: up to quadratic in `max_states` to build, and constant for each draw.
+
+    >>> from hypothesis import find
+    >>> find(mp.strategies.variables(min_states=3), lambda v: True)
+    Variable('A', ['a', 'b', 'c'])
+    """
     check_count("min_states", min_states, optional=False)
     check_count("max_states", max_states, least=min_states, optional=False)
     sizes = range(min_states, max_states + 1)
@@ -51,14 +68,48 @@ def variables(*, min_states: int = 1, max_states: int = 4) -> st.SearchStrategy[
 
 
 def assignments(variables: Polynomial | Variables) -> st.SearchStrategy[dict[str, Label]]:
-    """A state for each of these variables, or for each variable of a polynomial."""
+    """Generate a state for each of some variables.
+
+    Args:
+        variables: the variables, or a polynomial for all of its own. A bare name is Boolean.
+
+    Returns:
+        A strategy for `{name: state}` dicts.
+
+    Raises:
+        VariableError: an item names no variable, or two variables clash in name.
+
+    Cost: linear in the variables for each draw.
+
+    >>> from hypothesis import find
+    >>> p = mp.parse("x*~y")
+    >>> find(mp.strategies.assignments(p), lambda a: p.evaluate(a) == 1)
+    {'x': 1, 'y': 0}
+    """
     scope = variables.variables if isinstance(variables, Polynomial) else declared_scope(variables)
     states = st.tuples(*(st.sampled_from(variable.states) for variable in scope))
     return states.map(lambda drawn: {v.name: state for v, state in zip(scope, drawn, strict=True)})
 
 
 def evidence(d: Distribution, possible: bool = True) -> st.SearchStrategy[dict[str, Label]]:
-    """States for some of a distribution's variables; with `possible`, of probability above 0."""
+    """Generate states for some of a distribution's variables.
+
+    Args:
+        d: a distribution.
+        possible: whether to draw only evidence of probability above 0.
+
+    Returns:
+        A strategy for `{name: state}` dicts, which may be empty.
+
+    Raises:
+        ArgumentError: `d` is not a `Distribution`.
+
+    Cost: with `possible`, one call of `prob` for each state of each variable drawn.
+
+    >>> from hypothesis import find
+    >>> find(mp.strategies.evidence(mp.parse("x*y").normalize()), lambda e: "x" in e)
+    {'x': 1}
+    """
     if not isinstance(d, Distribution):
         raise ArgumentError(f"evidence takes a Distribution, not {brief(d)}. Call normalize first.")
     return _evidence(d, possible)
@@ -84,9 +135,30 @@ def polynomials(
     coefficients: Literal["exact", "float"] = "exact",
     negative: bool = True,
 ) -> st.SearchStrategy[Polynomial]:
-    """Polynomials whose scope is `variables`: a list, a strategy for lists, or by default up to 4.
+    """Generate polynomials.
 
-    `form=None` draws both forms. `negative` allows negative coefficients and weights.
+    Args:
+        variables: the scope: a list, a strategy for lists, or by default up to 4 variables.
+        max_terms: the most terms.
+        form: a form, such as `"expanded"` or `"factored"`. With None, the form is drawn too.
+        coefficients: `"exact"` for ints and Fractions, or `"float"`.
+        negative: whether to allow negative coefficients and weights.
+
+    Returns:
+        A strategy for `Polynomial` objects.
+
+    Raises:
+        ArgumentError: `max_terms` is not a whole number from 0, or an option is unknown.
+        VariableError: an item names no variable, or two variables clash in name.
+
+    Cost: up to `max_terms` times the states of the scope for each draw.
+
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5)
+    ... @given(mp.strategies.polynomials(max_terms=2))
+    ... def test_doubling(p):
+    ...     assert p + p == 2 * p
+    >>> test_doubling()
     """
     _check(max_terms, form, coefficients, least=0)
     return _polynomials(_scopes(variables), max_terms, form, coefficients == "exact", negative)
@@ -100,9 +172,31 @@ def distributions(
     coefficients: Literal["exact", "float"] = "exact",
     negative: bool = False,
 ) -> st.SearchStrategy[Distribution]:
-    """Distributions, with the arguments of `polynomials`. Some assignments may have probability 0.
+    """Generate distributions. Some assignments may have probability 0.
 
-    One with a negative coefficient holds Fractions in any case, as `normalize` makes it.
+    Args:
+        variables: the scope: a list, a strategy for lists, or by default up to 4 variables.
+        max_terms: the most terms.
+        form: a form, such as `"expanded"` or `"factored"`. With None, the form is drawn too.
+        coefficients: `"exact"` for ints and Fractions, or `"float"`.
+        negative: whether to allow negative coefficients and weights. A distribution with one holds
+            Fractions in any case, as `normalize` makes it.
+
+    Returns:
+        A strategy for `Distribution` objects.
+
+    Raises:
+        ArgumentError: `max_terms` is not a whole number from 1, or an option is unknown.
+        VariableError: an item names no variable, or two variables clash in name.
+
+    Cost: up to `max_terms` times the states of the scope for each draw; no proof is searched for.
+
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5)
+    ... @given(mp.strategies.distributions(max_terms=2))
+    ... def test_total(d):
+    ...     assert d.total() == 1
+    >>> test_total()
     """
     _check(max_terms, form, coefficients, least=1)
     return _distributions(_scopes(variables), max_terms, form, coefficients == "exact", negative)

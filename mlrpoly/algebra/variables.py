@@ -29,14 +29,24 @@ def interval_labels(edges: Iterable[float]) -> tuple[str, ...]:
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Variable:
-    """A name with finitely many states, each a str, int, float or bool.
+    """A name with finitely many states.
 
-    Variables are equal when their names, their sets of states and their edges are.
+    Variables are equal when their names, their sets of states and their edges are. Each argument is
+    kept as an attribute. `representatives` and `dtype` chiefly shape the tables that `sample` and
+    `impute` return.
 
-    A binned variable has `edges`, the cuts between its states: one fewer than the states, with
-    each bin closed on the right. A raw number then stands for its bin. `representatives` holds a
-    number inside each bin, and `dtype` names the pandas type of the column that the variable came
-    from; both only shape the tables that `sample` and `impute` return.
+    Args:
+        name: any text that is not empty.
+        states: distinct labels, each a str, int, float or bool. By default they are 0 and 1, or
+            the bins of `edges`.
+        edges: for a binned variable, the rising cuts between its states: one fewer than the states,
+            with each bin closed on the right. A raw number then stands for its bin.
+        representatives: a number inside each bin.
+        dtype: the name of the pandas type of the column that the variable came from.
+
+    Raises:
+        VariableError: the name, states, edges or representatives are not as above, or do not fit
+            each other.
 
     >>> Variable("color", ["red", "green"]) == Variable("color", ["green", "red"])
     True

@@ -37,10 +37,37 @@ def learn(
     progress: bool | None = None,
     sample_rows: int = TUNING_ROWS,
 ) -> Distribution:
-    """As `mlrpoly.learn`, for factored terms or a list of monomials. `weights` names a column.
+    """Learn from a Dask DataFrame, as `mlrpoly.learn` does from a table in memory.
 
-    Settings are tuned on `sample_rows` random rows, and each further step is one pass over the
-    partitions. A table that fits in the sample gives the model of `mlrpoly.learn`.
+    A table that fits in the sample gives the model of `mlrpoly.learn`.
+
+    Args:
+        table: a Dask DataFrame.
+        terms: `Factored()`, the default, or a list of monomials.
+        coefficients: for monomials, `Approx()` or the default, `Exact()`.
+        states: `{column: states}`, as for `mlrpoly.learn`.
+        bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
+        weights: the name of a column of row weights.
+        rng: a seed or a NumPy generator. The default makes learning repeat.
+        progress: whether to show a bar; by default, as for `mlrpoly.learn`.
+        sample_rows: the number of random rows on which settings are tuned.
+
+    Returns:
+        A `Distribution`, computed at once.
+
+    Raises:
+        ArgumentError: `table` is no Dask DataFrame, `terms` is another learner, `weights` names no
+            column, cvxopt is asked for more rows than the sample, or an option is invalid.
+        DataError: the table is empty, a column cannot be a variable, or a weight is invalid.
+        VariableError: a column or state is unknown, or a cell is not among the declared states.
+        LimitError: the settings call for too many terms or weights.
+
+    Cost: a pass over the partitions to sample, tuning in memory, and a pass for each further step.
+
+    >>> import dask.dataframe as dd
+    >>> table = dd.from_dict({"x": [0, 1, 1, 1]}, npartitions=2)
+    >>> mp.dask.learn(table, terms=mp.Factored(max_terms=1)).mode()
+    {'x': 1}
     """
     check_table(table)
     check_count("sample_rows", sample_rows, optional=False)

@@ -36,14 +36,55 @@ def _map(model: Distribution | Evaluator, table: Any, query: _Query) -> Any:
 
 
 def log_prob(model: Distribution | Evaluator, table: Any) -> Any:
-    """A lazy Series of each row's log-likelihood. Give an `Evaluator` for `compile`'s options."""
+    """Score each row of a Dask DataFrame.
+
+    Args:
+        model: a `Distribution`, or an `Evaluator` for `compile`'s options.
+        table: a Dask DataFrame, matched by column name.
+
+    Returns:
+        A lazy Series of each row's log-likelihood.
+
+    Raises:
+        ArgumentError: `model` or `table` is of another kind, or the model has symbols.
+        VariableError: a column is unknown; or, on computing, a label is.
+
+    Cost: on computing, one pass over the terms for each row.
+
+    >>> import dask.dataframe as dd
+    >>> ev = mp.parse("1 + 4*x*y").normalize().compile("numpy")
+    >>> table = dd.from_dict({"y": [0, 1]}, npartitions=2)
+    >>> mp.dask.log_prob(ev, table).compute().round(2).tolist()
+    [-1.39, -0.29]
+    """
     return _map(
         model, table, lambda ev, rows: pd.Series(ev.log_prob(rows), rows.index, name="log_prob")
     )
 
 
 def predict_proba(model: Distribution | Evaluator, table: Any, variable: VariableLike) -> Any:
-    """`Evaluator.predict_proba`, as a lazy DataFrame."""
+    """Apply `Evaluator.predict_proba` to a Dask DataFrame.
+
+    Args:
+        model: a `Distribution`, or an `Evaluator` for `compile`'s options.
+        table: a Dask DataFrame, matched by column name.
+        variable: the variable to predict from each row's other cells.
+
+    Returns:
+        A lazy DataFrame with a column for each state.
+
+    Raises:
+        ArgumentError: `model` or `table` is of another kind, or the model has symbols.
+        VariableError: `variable` or a column is unknown; or, on computing, a label is.
+
+    Cost: on computing, a few passes over the terms for each row.
+
+    >>> import dask.dataframe as dd
+    >>> ev = mp.parse("1 + 4*x*y").normalize().compile("numpy")
+    >>> table = dd.from_dict({"y": [0, 1]}, npartitions=2)
+    >>> mp.dask.predict_proba(ev, table, "x").compute()[1].round(2).tolist()
+    [0.5, 0.83]
+    """
     return _map(model, table, lambda ev, rows: ev.predict_proba(rows, variable))
 
 
@@ -54,7 +95,29 @@ def impute(
     *,
     rng: Seed = None,
 ) -> Any:
-    """`Evaluator.impute`, as a lazy DataFrame. Each partition draws from its own fixed stream."""
+    """Apply `Evaluator.impute` to a Dask DataFrame.
+
+    Args:
+        model: a `Distribution`, or an `Evaluator` for `compile`'s options.
+        table: a Dask DataFrame, matched by column name.
+        method: `"mode"` for each cell's most probable state, or `"sample"` for a joint draw.
+        rng: a seed or a NumPy generator. Each partition draws from its own fixed stream.
+
+    Returns:
+        A lazy DataFrame with its missing cells filled, and its absent columns added.
+
+    Raises:
+        ArgumentError: an argument is of another kind or invalid, or the model has symbols.
+        VariableError: a column is unknown; or, on computing, a label is.
+
+    Cost: on computing, a few passes over the terms for each row that has gaps.
+
+    >>> import dask.dataframe as dd
+    >>> ev = mp.parse("x*y + ~x*~y").normalize().compile("numpy")
+    >>> table = dd.from_dict({"y": [0, 1]}, npartitions=2)
+    >>> mp.dask.impute(ev, table).compute()["x"].tolist()
+    [0, 1]
+    """
     evaluator, seed = _evaluator(model, table), int(generator(rng).integers(2**62))
     meta = evaluator.impute(table._meta, method)
     # A partition's own types depend on which of its cells are missing, so all get the same.

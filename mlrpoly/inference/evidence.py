@@ -38,7 +38,16 @@ class Range:
 
     Numbers, bins, times and text that reads as numbers go by value. Other text goes by the order of
     the states, with a warning if that order was only found by sorting. Bins are closed on the
-    right, so their edges serve for `above` and `at_most`.
+    right, so their edges serve for `above` and `at_most`; a query refuses a bound that splits one.
+
+    Args:
+        above: a lower bound, excluded.
+        at_least: a lower bound, included.
+        below: an upper bound, excluded.
+        at_most: an upper bound, included.
+
+    Raises:
+        ArgumentError: there are two lower bounds, or two upper ones.
 
     >>> size = mp.Variable("size", [1, 2, 5, 10])
     >>> d = mp.from_array([1, 1, 1, 1], [size]).normalize()

@@ -37,10 +37,11 @@ def learn(
     """Learn a distribution over the columns of a table. A missing cell is summed out.
 
     Args:
-        table: a pandas or Polars frame, an Arrow table, a list of dicts, a 2-D array, whose
-            columns are named x1, x2, ..., or a path. Parquet, Excel, Stata, SPSS and ARFF files go
-            by their suffix, and all others to `read_csv`.
-        terms: how to find the terms, by default `Factored()`; or a list of monomials.
+        table: a pandas or Polars frame, an Arrow table, a list of dicts, a dict of columns, a 2-D
+            array, whose columns are named x1, x2, ..., or a path. Parquet, Excel, Stata, SPSS and
+            ARFF files go by their suffix, and all others to `read_csv`.
+        terms: how to find the terms, by default `Factored()`, an average of latent class models;
+            or a list of monomials.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`. Otherwise a categorical column's categories, in their order;
             otherwise the values seen, sorted.
@@ -51,8 +52,22 @@ def learn(
         progress: whether to show a bar. By default one appears on a terminal or in a notebook,
             once the work has lasted a second.
 
+    Returns:
+        A `Distribution`, whose `report` says what was chosen.
+
+    Raises:
+        DataError: the table is unreadable or empty; a column has only gaps, looks continuous or
+            like an identifier, or cannot be binned; or the weights are invalid.
+        VariableError: `states`, `bins` or `terms` names an unknown column or state, or a cell is
+            not among the declared states.
+        ArgumentError: an option is invalid, or `coefficients` comes with factored terms.
+        LimitError: the settings call for too many terms, counts or weights.
+        ImportError: the file's reader, or cvxopt, is needed and not installed.
+
+    Cost: by default, distinct rows times columns times terms for each EM step of each run tried.
+
     >>> rows = [{"sky": "grey", "rain": True}] * 30 + [{"sky": "blue", "rain": False}] * 70
-    >>> round(mp.learn(rows).prob({"rain": True}), 1)
+    >>> round(mp.learn(rows, terms=mp.Factored(max_terms=4)).prob({"rain": True}), 1)
     0.3
     """
     from mlrpoly.learning.training import read_sample  # so that `import mlrpoly` needs no pandas

@@ -16,9 +16,23 @@ PAPER_TERMS = 7_000
 class Factored:
     """The default: factored terms, as the average of several runs of smoothed EM.
 
-    Each of `restarts` runs fits `size` terms, and the result has at most `max_terms` in all. Query
-    time follows that number. `smoothing` is the number of imagined rows that each term gets, and a
-    `temperature` above 1 shares each row among more terms.
+    Each run fits a latent class model, with a term for each class. Any of the last four settings
+    that is left as None is chosen by `learn`, on held-out rows.
+
+    Args:
+        max_terms: the most terms in all, or None for no such cap. Query time follows that number.
+            The default allows fewer where the columns have over 512 states in all.
+        size: the terms that each run fits.
+        restarts: the number of runs.
+        smoothing: the pseudocounts that each term gets, in rows.
+        temperature: at least 1. Above 1, it spreads each row's responsibilities over more terms.
+
+    Raises:
+        ArgumentError: a setting is out of range, or `size` times `restarts` is above `max_terms`.
+
+    >>> table = {"x": [0, 0, 1, 1] * 5, "y": [0, 0, 1, 1] * 5}
+    >>> mp.learn(table, terms=mp.Factored(max_terms=2)).form
+    'factored'
     """
 
     max_terms: int | None = 4096
@@ -46,6 +60,16 @@ class Grown:
     """Plain monomials, chosen by likelihood and not by frequency.
 
     Terms grow one indicator at a time, on rows drawn from a `Factored` fit of the table.
+
+    Args:
+        max_terms: the most terms. With None, only the library's limits apply.
+
+    Raises:
+        ArgumentError: `max_terms` is not a count.
+
+    >>> table = {"x": [0, 0, 1, 1] * 5, "y": [0, 0, 1, 1] * 5}
+    >>> mp.learn(table, terms=mp.Grown(max_terms=3)).n_terms <= 3
+    True
     """
 
     max_terms: int | None = PAPER_TERMS
@@ -56,10 +80,24 @@ class Grown:
 
 @dataclass(frozen=True)
 class ClosedPatterns:
-    """Terms from the closed patterns of the table (section 5.1 of the paper).
+    """Terms from the closed patterns (closed frequent itemsets) of the table.
 
-    `min_support` is a number of rows if it is an int, and a share of them if it is a float. Of more
-    than `max_terms` patterns, the constant included, the best-supported are kept.
+    This is section 5.1 of the paper.
+
+    Args:
+        min_support: a number of rows if it is an int, and a share of them if it is a float. With
+            None, it is tuned on held-out rows.
+        max_terms: of more patterns than this, the constant included, the best-supported are kept.
+            With None, all are.
+
+    Raises:
+        ArgumentError: `min_support` is neither an int from 1 nor a float in (0, 1], or `max_terms`
+            is not a count.
+
+    >>> table = {"x": [0, 0, 1, 1] * 5, "y": [0, 0, 1, 1] * 5}
+    >>> d = mp.learn(table, terms=mp.ClosedPatterns(min_support=5), coefficients=mp.Approx())
+    >>> d.n_terms
+    3
     """
 
     min_support: int | float | None = None
@@ -82,7 +120,19 @@ class ClosedPatterns:
 class FixedSize:
     """The constant, and the monomials in `k` variables.
 
-    `prune` is the share of all possible such monomials to drop, the least supported first.
+    Args:
+        k: the degree of the monomials.
+        prune: the share of all possible such monomials to drop, the least supported first. With
+            None, it is tuned on held-out rows.
+        max_terms: of more terms than this, the constant included, the best-supported are kept.
+            With None, all are.
+
+    Raises:
+        ArgumentError: `k` or `max_terms` is not a count, or `prune` is outside [0, 1).
+
+    >>> table = {"x": [0, 0, 1, 1] * 5, "y": [0, 0, 1, 1] * 5}
+    >>> mp.learn(table, terms=mp.FixedSize(k=2, prune=0), coefficients=mp.Approx()).degree
+    2
     """
 
     k: int = 3
@@ -97,17 +147,36 @@ class FixedSize:
 
 @dataclass(frozen=True)
 class Approx:
-    """Approx-MLR: the closed form of the paper's equation 6, in one pass over the rows."""
+    """Approx-MLR: the closed form of the paper's equation 6, in one pass over the rows.
+
+    Raises: nothing.
+
+    >>> d = mp.learn({"x": [0, 1, 1, 1]}, terms=mp.booleans("x"), coefficients=mp.Approx())
+    >>> d.prob({"x": 1}) > 0.5
+    True
+    """
 
 
 @dataclass(frozen=True)
 class Exact:
     """Exact-MLR: coefficients of higher likelihood, from the Approx start.
 
-    With `early_stopping`, EM takes as many steps as score best on held-out rows. Without it, the
-    `solver` runs until the mean log-likelihood is proven within `tol` of its optimum. That optimum
-    is sparse, overfits, and may give new rows probability 0. `"cvxopt"` is the paper's solver; it
-    is far slower, and is licensed under the GPL.
+    Args:
+        early_stopping: if True, EM takes as many steps as score best on held-out rows. If False,
+            `solver` runs to the optimum, which is sparse, overfits, and may give new rows
+            probability 0.
+        tol: the solver stops once the mean log-likelihood is proven within this of its optimum.
+        solver: `"auto"`, or `"cvxopt"`, which is the paper's solver. That is far slower, and is
+            licensed under the GPL.
+
+    Raises:
+        ArgumentError: `tol` is not a number from 0, `solver` is unknown, or `"cvxopt"` comes with
+            early stopping.
+
+    >>> optimum = mp.Exact(early_stopping=False)
+    >>> d = mp.learn({"x": [0, 1, 1, 1]}, terms=mp.booleans("x"), coefficients=optimum)
+    >>> round(d.prob({"x": 1}), 2)
+    0.75
     """
 
     early_stopping: bool = True

@@ -39,7 +39,18 @@ from mlrpoly.positivity import verdicts
 
 
 def booleans(names: str | Iterable[str]) -> tuple[Polynomial, ...]:
-    """For each name, the indicator `[name=1]` of a variable with the states 0 and 1.
+    """Make Boolean variables, with the states 0 and 1.
+
+    Args:
+        names: a list of names, or one text with spaces or commas between them.
+
+    Returns:
+        A tuple with the indicator `[name=1]` for each name.
+
+    Raises:
+        VariableError: a name is empty, or is not text.
+
+    Cost: linear in the names.
 
     >>> mp.booleans("rain, wet")
     (rain, wet)
@@ -49,7 +60,19 @@ def booleans(names: str | Iterable[str]) -> tuple[Polynomial, ...]:
 
 
 def indicator(variable: VariableLike, *states: Label) -> Polynomial:
-    """The event that the variable has one of these states.
+    """Make the event that a variable has one of these states.
+
+    Args:
+        variable: the variable. A bare name is Boolean.
+        *states: the states at which the event holds.
+
+    Returns:
+        A 0/1-valued polynomial with a term for each state. With no states, it is 0.
+
+    Raises:
+        VariableError: `variable` names no variable, or a state is unknown.
+
+    Cost: linear in the variable's states.
 
     >>> mp.indicator(mp.Variable("color", ["red", "green", "blue"]), "green", "blue")
     [color=green] + [color=blue]
@@ -60,7 +83,22 @@ def indicator(variable: VariableLike, *states: Label) -> Polynomial:
 
 
 def indicators(variable: VariableLike) -> tuple[Polynomial, ...]:
-    """The indicator of each state, in order."""
+    """Make the indicator of each state of a variable.
+
+    Args:
+        variable: the variable. A bare name is Boolean.
+
+    Returns:
+        A tuple of polynomials, in the order of the states.
+
+    Raises:
+        VariableError: `variable` names no variable.
+
+    Cost: linear in the states.
+
+    >>> mp.indicators(mp.Variable("color", ["red", "green"]))
+    ([color=red], [color=green])
+    """
     scope = _one_variable(variable)
     return tuple(Polynomial._of(Monomials(scope, {(literal,): 1})) for literal in scope.literals(0))
 
@@ -70,7 +108,20 @@ def _one_variable(variable: VariableLike) -> Scope:
 
 
 def product(factors: Iterable[Polynomial | Coefficient]) -> Polynomial:
-    """The product in factored form. Only factors in several variables are multiplied out.
+    """Multiply in factored form. Only factors in several variables are multiplied out.
+
+    Args:
+        factors: polynomials or coefficients.
+
+    Returns:
+        The product, which is one term if each factor is in one variable.
+
+    Raises:
+        ArgumentError: `factors` is not a list of polynomials and coefficients.
+        VariableError: one name stands for two different variables.
+        LimitError: the factors in several variables multiply out to too many terms.
+
+    Cost: linear for factors in one variable; the terms of the others multiply.
 
     >>> x, y = mp.booleans("x y")
     >>> mp.product([1 + x, 2 + y])
@@ -82,10 +133,27 @@ def product(factors: Iterable[Polynomial | Coefficient]) -> Polynomial:
 
 
 def parse(text: str, variables: Variables = (), *, exact: bool = False) -> Polynomial:
-    """A polynomial from text such as `str` writes. Nothing is evaluated as code.
+    """Read a polynomial from text such as `str` writes. Nothing is evaluated as code.
 
-    A name that is not in `variables` is Boolean. With `exact`, 0.1 is read as 1/10. A weighted sum
-    of one variable's indicators stays one factor of a product, so factored text stays factored.
+    A weighted sum of one variable's indicators stays one factor of a product, so factored text
+    stays factored.
+
+    Args:
+        text: the polynomial.
+        variables: the declared variables. A name that is not among them is Boolean.
+        exact: whether to read decimals as Fractions, so that 0.1 is 1/10.
+
+    Returns:
+        The polynomial, over `variables` and the other names in the text.
+
+    Raises:
+        ArgumentError: `text` is not text.
+        DataError: the syntax is wrong.
+        VariableError: a state is unknown, or a variable that is not Boolean stands bare.
+        NotAnEventError: an operand of `~`, `&` or `|` is not 0/1-valued.
+        LimitError: a product, a number or the nesting is too large.
+
+    Cost: linear in the text for a sum of terms; products and powers of sums multiply out.
 
     >>> color = mp.Variable("color", ["red", "green"])
     >>> mp.parse("(1 + x)**2 - 0.5*[color=red]*~x", variables=[color], exact=True)
@@ -97,10 +165,24 @@ def parse(text: str, variables: Variables = (), *, exact: bool = False) -> Polyn
 
 
 def from_sympy(expression: Any, variables: Variables | None = None) -> Polynomial:
-    """A polynomial from a SymPy expression, as `to_sympy` writes them.
+    """Read a polynomial from a SymPy expression, as `to_sympy` writes them.
 
-    Symbols that belong to none of `variables` become part of the coefficients. Without
-    `variables`, every symbol is a Boolean variable.
+    Args:
+        expression: a SymPy expression or `Poly`, or a number.
+        variables: the scope. Symbols that belong to none of these become part of the coefficients.
+            Without it, every symbol is a Boolean variable.
+
+    Returns:
+        The polynomial. A long product of one-variable sums stays factored.
+
+    Raises:
+        ArgumentError: the expression is not a polynomial in the variables, or a coefficient is not
+            finite and real.
+        VariableError: a symbol names a variable or a state, but is no indicator of `variables`.
+        DataError: the name of a symbol starts with `[`, and cannot be parsed.
+        LimitError: a product, a power or the nesting is too large.
+
+    Cost: a walk of the expression, in which products of sums in several variables multiply out.
 
     >>> import sympy
     >>> t, x = sympy.symbols("t x")
@@ -114,10 +196,20 @@ def from_sympy(expression: Any, variables: Variables | None = None) -> Polynomia
 
 
 def from_cnf(source: Any) -> Polynomial:
-    """Theorem 2's polynomial over x1..xn: the number of false clauses, less 1/2.
+    """Build Theorem 2's polynomial of a formula: the number of false clauses, less 1/2.
 
-    It is negative exactly at the models of the formula. `source` is a list of clauses, a PySAT
-    `CNF`, or the path of a DIMACS file, compressed or not.
+    Args:
+        source: a list of clauses, a PySAT `CNF`, or the path of a DIMACS file, compressed or not.
+
+    Returns:
+        A polynomial over x1..xn that is negative exactly at the models of the formula.
+
+    Raises:
+        DataError: the file is missing, malformed or weighted, or a clause is not a list of nonzero
+            whole numbers.
+        LimitError: there are over 1,000,000 variables, or the file unpacks to too much.
+
+    Cost: linear in the variables and the literals.
 
     >>> mp.from_cnf([[1, -2], [2]])
     -1/2 + ~x2 + ~x1*x2
@@ -133,9 +225,33 @@ def load(
     tolerance: float = 0,
     timeout: float | None = 60,
 ) -> Any:
-    """The `Polynomial` or `Distribution` that `save` wrote, bit for bit. No code in the file runs.
+    """Read a file that `save` wrote. No code in the file runs.
 
     A distribution is proven to be one again, with the arguments of `normalize`.
+
+    Args:
+        path: the file.
+        check: whether to prove that a distribution is nonnegative. Its total is always checked.
+        tolerance: how far below 0 a value may be.
+        timeout: seconds for the proof. None lifts the limit.
+
+    Returns:
+        The `Polynomial` or `Distribution`, bit for bit.
+
+    Raises:
+        DataError: the file is missing, damaged, not a model, or from a newer release.
+        NotADistributionError: it claims a distribution that is negative, does not sum to 1, or has
+            symbols that leave the proof undecided.
+        LimitError: the proof did not finish, or the content passes a limit of size.
+        ArgumentError: `path` is no path, or an argument of the proof is out of range.
+
+    Cost: linear in the file, and that of `check_positivity` for a distribution with minus signs.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     mp.parse("1 + 2*x").normalize().save(f"{folder}/d.mlr")
+    ...     mp.load(f"{folder}/d.mlr").prob({"x": 1})
+    Fraction(3, 4)
     """
     model = saved.read(as_path(path))
     if not model.is_distribution:
@@ -145,7 +261,22 @@ def load(
 
 
 def from_array(array: Any, variables: Variables, *, exact: bool = False) -> Polynomial:
-    """The polynomial with these values: an axis per variable, and a term per nonzero cell.
+    """Build the polynomial that has these values.
+
+    Args:
+        array: an array or nested lists, with an axis for each variable, in the order of its states.
+        variables: the variables, in the order of the axes. A bare name is Boolean.
+        exact: whether to read floats as Fractions, so that 0.1 is 1/10.
+
+    Returns:
+        A polynomial with a term for each nonzero cell.
+
+    Raises:
+        DataError: the shape does not fit the variables.
+        VariableError: an item names no variable, or a variable comes twice.
+        ArgumentError: a cell is not a finite real coefficient.
+
+    Cost: the number of cells times the number of variables.
 
     >>> mp.from_array([[0, 1], [2, 0]], mp.booleans("x y"))
     2*x*~y + ~x*y
@@ -164,11 +295,27 @@ def from_array(array: Any, variables: Variables, *, exact: bool = False) -> Poly
 def conditional(
     variable: VariableLike, table: Any, given: Variables = (), *, exact: bool = False
 ) -> Polynomial:
-    """A conditional probability table. With nothing given, the result is a `Distribution`.
+    """Build a conditional probability table (CPT).
 
-    `table` maps each state of the given variable, or each tuple of states, to a row: a list in the
-    order of the variable's states, or `{state: probability}`. Nested dicts and arrays also serve.
-    Each row must be a distribution. With `exact`, 0.1 is read as 1/10.
+    Args:
+        variable: the variable whose distribution each row gives.
+        table: maps each state of the given variable, or each tuple of states, to a row: a list in
+            the order of the variable's states, or `{state: probability}`. Nested dicts and arrays
+            also serve. With nothing given, it is one row.
+        given: the parent variables.
+        exact: whether to read floats as Fractions, so that 0.1 is 1/10.
+
+    Returns:
+        P(variable | given) as a polynomial. With nothing given, it is a `Distribution`.
+
+    Raises:
+        NotADistributionError: a row has a negative entry, or does not sum to 1.
+        DataError: a row is absent, or a row or key has the wrong length.
+        VariableError: a state is unknown, or a variable comes twice.
+        ArgumentError: an entry is not a finite real coefficient.
+        LimitError: the table has over 2^24 cells or 64 axes.
+
+    Cost: the number of cells times the number of variables.
 
     >>> rain, wet = mp.booleans("rain wet")
     >>> table = mp.conditional(wet, {0: [0.9, 0.1], 1: [0.3, 0.7]}, given=[rain], exact=True)
@@ -183,9 +330,24 @@ def conditional(
 def mixture(
     distributions: Iterable[Distribution], weights: Iterable[Coefficient] | None = None
 ) -> Distribution:
-    """Σ weight·distribution, with equal weights by default.
+    """Mix distributions: Σ weight·distribution.
 
     Each part is uniform on the variables that only the others have, so it keeps its weight.
+
+    Args:
+        distributions: one or more distributions.
+        weights: one for each, summing to 1. By default they are equal.
+
+    Returns:
+        A distribution over the union of the scopes.
+
+    Raises:
+        ArgumentError: there is no part, one is not a `Distribution`, or `weights` is not one number
+            for each.
+        NotADistributionError: a weight is negative, or they do not sum to 1.
+        VariableError: one name stands for two different variables.
+
+    Cost: linear in the terms of all the parts.
 
     >>> x, y = mp.booleans("x y")
     >>> mp.mixture([x.normalize(), y.normalize()]).prob(x)

@@ -124,11 +124,53 @@ class Distribution(Polynomial):
         return queries.ratio(queries.weight(query & known, both), below, known)
 
     def prob(self, query: Mapping[Any, Any] | Polynomial, given: Given = None) -> Coefficient:
-        """P(query | given). An event costs one pass for each of its terms."""
+        """Compute P(query | given).
+
+        Args:
+            query: an event, or a dict of evidence.
+            given: an event or a dict of evidence to condition on.
+
+        Returns:
+            The probability: exact for exact numbers, and a formula for symbols.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
+            LimitError: the product of two events has too many terms.
+
+        Cost: one pass over the terms for evidence, and one for each term of an event.
+
+        >>> x, y = mp.booleans("x y")
+        >>> d = (1 + 4 * x * y).normalize()
+        >>> d.prob(x | y), d.prob({"x": 1}, given={"y": 1})
+        (Fraction(7, 8), Fraction(5, 6))
+        """
         return public(at_least_zero(self._mean(*self._read(query), given)))
 
     def log_prob(self, query: Mapping[Any, Any] | Polynomial, given: Given = None) -> Coefficient:
-        """The natural log of `prob`, as a float that never underflows; -inf for the impossible."""
+        """Compute the natural log of `prob`.
+
+        Args:
+            query: an event, or a dict of evidence.
+            given: an event or a dict of evidence to condition on.
+
+        Returns:
+            A float that never underflows, and -inf for the impossible; for symbols, a formula.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
+            LimitError: the product of two events has too many terms.
+
+        Cost: one pass over the terms for evidence, and one for each term of an event.
+
+        >>> round(mp.parse("1 + 4*x*y").normalize().log_prob({"x": 0}), 3)
+        -1.386
+        """
         value = at_least_zero(self._mean(*self._read(query), given))
         if is_symbolic(value):
             import sympy
@@ -137,7 +179,18 @@ class Distribution(Polynomial):
         return log_abs(value)
 
     def marginal(self, *variables: Variables) -> Distribution:
-        """The distribution of these variables, in this order.
+        """Keep these variables, and sum the others out.
+
+        Args:
+            *variables: the variables to keep, singly or in lists.
+
+        Returns:
+            The distribution of these variables, in this order.
+
+        Raises:
+            VariableError: a variable is not in the scope.
+
+        Cost: one pass over the terms.
 
         >>> mp.parse("1 + x1 + x2 - x1*x3").normalize().marginal("x1")
         3/7 + 1/7*x1
@@ -148,16 +201,50 @@ class Distribution(Polynomial):
         return list(dict.fromkeys(positions(self._terms.scope, variables)))
 
     def condition(self, given: Given) -> Distribution:
-        """The distribution, given this, of the variables that it does not fix to one state.
+        """Condition on evidence or on an event.
 
         Evidence never adds terms: where sets or likelihoods would, the result is factored.
+
+        Args:
+            given: an event, or a dict of evidence.
+
+        Returns:
+            The conditional distribution of the variables that evidence does not fix to one state.
+            An event leaves all the variables in the scope.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
+            LimitError: the product with an event has too many terms.
+
+        Cost: one pass over the terms for evidence, and a product for an event.
+
+        >>> mp.parse("1 + 4*x*y").normalize().condition({"y": 1})
+        1/6 + 2/3*x
         """
         evidence, event = self._read(given)
         queries = self._queries if event is None else self._absorbed(event)
         return Distribution._of(queries.conditioned(evidence))
 
     def posteriors(self, given: Given = None) -> dict[str, dict[Label, Coefficient]]:
-        """`{name: {state: probability}}` for each variable not fixed, all in a few passes.
+        """Compute the posterior marginal of every variable.
+
+        Args:
+            given: an event or a dict of evidence to condition on.
+
+        Returns:
+            `{name: {state: probability}}` for each variable that evidence does not fix.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
+            LimitError: the product with an event has too many terms.
+
+        Cost: a few passes over the terms for all the variables together.
 
         >>> mp.parse("1 + 4*x*y").normalize().posteriors(given={"y": 1})
         {'x': {0: Fraction(1, 6), 1: Fraction(5, 6)}}
@@ -168,16 +255,54 @@ class Distribution(Polynomial):
         return {v.name: dict(zip(v.states, row, strict=True)) for v, row in pairs}
 
     def expectation(self, function: Polynomial | Coefficient, given: Given = None) -> Coefficient:
-        """The mean of a polynomial in these variables, in one pass for each of its terms."""
+        """Compute the mean of a polynomial.
+
+        Args:
+            function: a polynomial in this distribution's variables, or a coefficient.
+            given: an event or a dict of evidence to condition on.
+
+        Returns:
+            E[function | given], which is exact for exact numbers.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
+            LimitError: the product of `function` and an event has too many terms.
+
+        Cost: one pass over the terms for each term of `function`.
+
+        >>> x, y = mp.booleans("x y")
+        >>> (1 + 4 * x * y).normalize().expectation(x + y)
+        Fraction(3, 2)
+        """
         function = bool(function) if isinstance(function, np.bool_) else function  # so it warns
         terms = self._on_scope(as_polynomial(function)._terms)
         return public(self._mean(Evidence(), terms, given))
 
     def mode(self, given: Given = None, *, timeout: float | None = 60) -> dict[str, Label]:
-        """The jointly most probable states of the variables not fixed. Exact, and NP-hard.
+        """Find the most probable explanation (MPE), exactly. Ties go the same way each time.
 
-        Ties go the same way each time. After `timeout` seconds it raises a `LimitError`, whose
-        `best` is the most probable assignment found, or None if none was found within an event.
+        Args:
+            given: an event or a dict of evidence to condition on.
+            timeout: seconds to search. None lifts the limit.
+
+        Returns:
+            `{name: state}`: the jointly most probable states of the variables not fixed.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
+            LimitError: the time ran out; its `best` is the most probable assignment found, or None
+                if none was found within an event. Or the product with an event is too large.
+
+        Cost: NP-hard.
+
+        >>> mp.parse("1 + 4*x*y").normalize().mode()
+        {'x': 1, 'y': 1}
         """
         deadline, (evidence, event) = Deadline(timeout), self._read(given)
         if event is not None and (sets := as_sets(event)) is not None:
@@ -195,7 +320,30 @@ class Distribution(Polynomial):
         return best
 
     def sample(self, n: int = 1, given: Given = None, *, rng: Seed = None) -> pd.DataFrame:
-        """Independent exact draws of all the variables, in the types of the training columns."""
+        """Draw independent, exact samples of all the variables.
+
+        Args:
+            n: the number of rows.
+            given: an event or a dict of evidence to condition on.
+            rng: a seed or a NumPy generator. With None, each call differs.
+
+        Returns:
+            A pandas frame with a column for each variable, in the types of the training columns.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
+            LimitError: the sample has over 2·10^9 cells, or the product with an event is too large.
+
+        Cost: linear in `n`, and vectorised over the rows.
+
+        >>> mp.parse("x*~y").normalize().sample(2, rng=0)
+           x  y
+        0  1  0
+        1  1  0
+        """
         from mlrpoly.tables.decoding import decode
 
         check_count("n", n, least=0, optional=False)
@@ -206,7 +354,25 @@ class Distribution(Polynomial):
     def crosstab(
         self, variable: VariableLike, by: Variables = (), given: Given = None
     ) -> pd.DataFrame:
-        """P(variable | by), with a row for each case of `by`. An impossible case gets NaN.
+        """Tabulate P(variable | by).
+
+        Args:
+            variable: the variable whose states are the columns.
+            by: the variables whose joint states are the rows.
+            given: an event or a dict of evidence that holds for the whole table.
+
+        Returns:
+            A pandas frame with a row for each case of `by`. An impossible case gets NaN, with one
+            warning.
+
+        Raises:
+            VariableError: a variable or state is unknown, or a variable is named twice.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
+            LimitError: the table, or the product with an event, is too large.
+
+        Cost: one pass over the terms for each cell.
 
         >>> mp.parse("1 + 4*x*y").normalize().crosstab("x", by="y")
         x    0    1
@@ -233,12 +399,28 @@ class Distribution(Polynomial):
         return self._positions(given), self._queries, Evidence()
 
     def entropy(self, *variables: Variables, given: Given | Variables = None) -> float:
-        """The joint entropy of these variables, by default of all, in nats.
+        """Compute the joint entropy of some variables.
 
-        `given` is evidence or an event; or, for the conditional entropy, a name, a `Variable` or a
-        list of variables. A Boolean indicator z on its own is the event z = 1 here, but the
-        variable in `independent`; `[z]` is the variable everywhere. The cost is one pass for each
-        joint state.
+        Args:
+            *variables: the variables, singly or in lists; by default, all.
+            given: evidence or an event; or, for the conditional entropy, a name, a `Variable` or a
+                list of variables. A Boolean indicator z on its own is the event z = 1 here, but the
+                variable in `independent`; `[z]` is the variable everywhere.
+
+        Returns:
+            The entropy in nats, as a float.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
+            LimitError: there are too many joint states, or the product with an event is too large.
+
+        Cost: one pass over the terms for each joint state.
+
+        >>> round(mp.parse("1 + x").over("y").normalize().entropy("y"), 4)
+        0.6931
         """
         context, queries, evidence = self._context(given)
         asked = self._positions(variables or self.variables)
@@ -248,10 +430,28 @@ class Distribution(Polynomial):
     def mutual_information(
         self, first: Variables, second: Variables, given: Given | Variables = None
     ) -> float:
-        """Between two variables or lists of them, in nats.
+        """Compute the mutual information between two variables, or lists of them.
 
-        `given` is as for `entropy`: an indicator z is the event z = 1, and "z" or `[z]` gives the
-        conditional mutual information. In `independent`, z is the variable.
+        Args:
+            first: a variable or a list of variables.
+            second: another.
+            given: as for `entropy`: an indicator z is the event z = 1, and "z" or `[z]` gives the
+                conditional mutual information. In `independent`, z is the variable.
+
+        Returns:
+            The mutual information in nats, as a float.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
+            LimitError: there are too many joint states, or the product with an event is too large.
+
+        Cost: one pass over the terms for each joint state of the named variables.
+
+        >>> round(mp.parse("x*y + ~x*~y").normalize().mutual_information("x", "y"), 4)
+        0.6931
         """
         context, queries, evidence = self._context(given)
         left, right = self._positions(first), self._positions(second)
@@ -268,12 +468,28 @@ class Distribution(Polynomial):
         rtol: float = 1e-9,
         timeout: float | None = 60,
     ) -> bool:
-        """Whether two variables, or lists of them, are independent in every case of `given`.
+        """Test whether two variables, or lists of them, are conditionally independent.
 
-        `given` names variables, or is evidence or an event. A Boolean indicator z is the variable
-        here, but the event z = 1 in `entropy` and `mutual_information`. The answer is exact for
-        exact coefficients. For floats, P(a, b | c) may differ from P(a | c)·P(b | c) by `rtol` of
-        itself, however light the case c. After `timeout` seconds it raises a `LimitError`.
+        Args:
+            first: a variable or a list of variables.
+            second: another, with no variable in common.
+            given: variables, evidence or an event. A Boolean indicator z is the variable here, but
+                the event z = 1 in `entropy` and `mutual_information`.
+            rtol: for floats, the share of itself by which P(a, b | c) may differ from
+                P(a | c)·P(b | c), however light the case c.
+            timeout: seconds to search. None lifts the limit.
+
+        Returns:
+            Whether they are independent in every case of `given`; exact for exact coefficients.
+
+        Raises:
+            VariableError: a variable or state is unknown, or a variable is named twice.
+            NotAnEventError: a polynomial given as an event is not 0/1-valued.
+            ZeroProbabilityError: `given` has probability 0.
+            ArgumentError: an argument is of the wrong kind or out of range.
+            LimitError: the time ran out, or the two sides have too many joint states.
+
+        Cost: a pass for each joint state; given many variables, quadratic in terms, or a search.
 
         >>> d = mp.parse("(1 + x*z) * (1 + y*z)").normalize()
         >>> d.independent("x", "y"), d.independent("x", "y", given=["z"])
@@ -303,11 +519,25 @@ class Distribution(Polynomial):
         unknown: Literal["error", "sum-out"] = "error",
         threads: int | None = None,
     ) -> Evaluator:
-        """An evaluator for many queries, in float64.
+        """Prepare for many queries, in float64.
 
-        `backend="auto"` is Numba where that is installed. `extra="ignore"` skips columns that are
-        no variables, and `unknown="sum-out"` treats a label never seen as missing. `threads`
-        defaults to Numba's `NUMBA_NUM_THREADS`, and to 1 for NumPy.
+        Args:
+            backend: `"numpy"`, `"numba"`, or `"auto"` for Numba where that is installed.
+            extra: `"ignore"` skips columns that are no variables, and `"error"` refuses them.
+            unknown: `"sum-out"` treats a label never seen as missing, and `"error"` refuses it.
+            threads: how many to use; by default `NUMBA_NUM_THREADS` for Numba, and 1 for NumPy.
+
+        Returns:
+            An `Evaluator`.
+
+        Raises:
+            ArgumentError: a coefficient is symbolic, or an option is invalid.
+            ImportError: `backend="numba"`, and Numba is missing or unusable.
+
+        Cost: linear in the terms, once; Numba's kernels take seconds to compile on first use.
+
+        >>> mp.parse("1 + 4*x*y").normalize().compile("numpy")
+        <Evaluator: 2 expanded terms over 2 variables, backend='numpy'>
         """
         return Evaluator._of(self._queries, backend, extra, unknown, threads)
 

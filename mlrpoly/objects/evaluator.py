@@ -105,7 +105,24 @@ class Evaluator:
     # Reading rows
 
     def encode(self, rows: Any) -> EncodedRows:
-        """The rows with their labels looked up once. Every method accepts the result as `rows`."""
+        """Look up the labels of a table once, for several queries.
+
+        Args:
+            rows: a table, as the class describes.
+
+        Returns:
+            `EncodedRows`, which every method accepts as `rows`.
+
+        Raises:
+            VariableError: a column or label is unknown, and `compile` was not told to allow that.
+            DataError: `rows` cannot be read as a table.
+
+        Cost: linear in the cells; it keeps a copy of the table.
+
+        >>> ev = mp.parse("1 + 4*x*y").normalize().compile("numpy")
+        >>> np.exp(ev.log_prob(ev.encode([{"x": 1}, {"x": 0}])))
+        array([0.75, 0.25])
+        """
         table = self._table(rows)
         if isinstance(table, EncodedRows):
             return table
@@ -165,10 +182,31 @@ class Evaluator:
     # Queries
 
     def log_prob(self, rows: Any, given: Any = None) -> Any:
-        """log P(rows | given): an array with a value for each row, or a float for one dict.
+        """Compute log P(rows | given).
 
         Two tables are paired by position, and a dict beside a table holds for every row. Dicts on
-        their own take any evidence. A row whose `given` is impossible gets NaN, with one warning.
+        their own take any evidence.
+
+        Args:
+            rows: a table, or one dict.
+            given: a table of the same length, or one dict, to condition on.
+
+        Returns:
+            An array with a value for each row, or a float for dicts alone. A row whose `given` is
+            impossible gets NaN, with one warning.
+
+        Raises:
+            VariableError: a column or label is unknown, and `compile` was not told to allow that.
+            DataError: a table cannot be read, or the two differ in length.
+            ArgumentError: a dict beside a table holds more than single states, or a likelihood is
+                negative.
+            ZeroProbabilityError: for dicts alone, `given` has probability 0.
+
+        Cost: one pass over the terms for each row, and a second with `given`.
+
+        >>> ev = mp.parse("1 + 4*x*y").normalize().compile("numpy")
+        >>> np.exp(ev.log_prob([{"x": 0}, {"x": 1}], given={"y": 1})).round(3)
+        array([0.167, 0.833])
         """
         if _is_single(rows) and (given is None or _is_single(given)):
             known = Evidence() if given is None else self._evidence(given)
@@ -216,7 +254,22 @@ class Evaluator:
         return frames, np.asarray(np.isnan(values[:, starts[:-1]]).any(axis=1))
 
     def predict_proba(self, rows: Any, variable: VariableLike) -> pd.DataFrame:
-        """P(variable | the row's other cells), with a column for each state.
+        """Compute P(variable | the row's other cells).
+
+        Args:
+            rows: a table. Its own cells of `variable` do not count as evidence.
+            variable: the variable to predict.
+
+        Returns:
+            A frame with a column for each state. A row whose other cells are impossible gets NaN,
+            with one warning.
+
+        Raises:
+            VariableError: `variable` is unknown; or a column or label is, and `compile` was not
+                told to allow that.
+            DataError: `rows` cannot be read as a table.
+
+        Cost: a few passes over the terms for each row.
 
         >>> mp.parse("1 + 4*x*y").normalize().compile("numpy").predict_proba([{"y": 1}], "x")
         x         0         1
@@ -228,14 +281,51 @@ class Evaluator:
         return frame
 
     def posteriors(self, rows: Any) -> dict[str, pd.DataFrame]:
-        """`predict_proba` of every variable, for the cost of a few passes over the terms."""
+        """Compute `predict_proba` of every variable: the leave-one-out marginals.
+
+        Args:
+            rows: a table.
+
+        Returns:
+            `{name: frame}`, each with a column for each state. Where a row's other cells are
+            impossible it gets NaN, with one warning.
+
+        Raises:
+            VariableError: a column or label is unknown, and `compile` was not told to allow that.
+            DataError: `rows` cannot be read as a table.
+
+        Cost: a few passes over the terms for each row, for all the variables together.
+
+        >>> mp.parse("1 + 4*x*y").normalize().compile("numpy").posteriors([{"y": 1}])["y"]
+        y     0     1
+        0  0.25  0.75
+        """
         names = self._engine.scope.positions
         frames, impossible_rows = self._posteriors(rows, list(names.values()))
         warn_of_impossible(impossible_rows, "get NaN")
         return dict(zip(names, frames, strict=True))
 
     def cell_log_prob(self, rows: Any) -> pd.DataFrame:
-        """log P(cell | the row's other cells), and NaN for a missing cell. Low means odd."""
+        """Compute log P(cell | the row's other cells). Low means odd.
+
+        Args:
+            rows: a table.
+
+        Returns:
+            A frame with those columns of `rows` that are variables. A missing cell gets NaN; so,
+            with one warning, does a cell whose row is impossible without it.
+
+        Raises:
+            VariableError: a column or label is unknown, and `compile` was not told to allow that.
+            DataError: `rows` cannot be read as a table.
+
+        Cost: a few passes over the terms for each row.
+
+        >>> ev = mp.parse("1 + 4*x*y").normalize().compile("numpy")
+        >>> ev.cell_log_prob([{"x": 0, "y": 1}]).round(2)
+              x     y
+        0 -1.79 -0.69
+        """
         import pandas as pd
 
         table, scope = self._table(rows), self._engine.scope
@@ -252,10 +342,28 @@ class Evaluator:
     def impute(
         self, rows: Any, method: Literal["mode", "sample"] = "mode", *, rng: Seed = None
     ) -> pd.DataFrame:
-        """A copy of the table with its missing cells filled, and its absent columns added.
+        """Fill the missing cells of a table. A binned variable gets a typical number of its bin.
 
-        `"mode"` gives each cell its own most probable state. `"sample"` draws a row's cells
-        jointly, and so keeps proportions. A binned variable gets a typical number of its bin.
+        Args:
+            rows: a table.
+            method: `"mode"` gives each cell its own most probable state, which need not be the
+                row's MPE. `"sample"` draws a row's cells jointly, and so keeps proportions.
+            rng: for `"sample"`, a seed or a NumPy generator.
+
+        Returns:
+            A copy of the table as a pandas frame, with its missing cells filled and its absent
+            columns added. An impossible row keeps its gaps, with one warning.
+
+        Raises:
+            VariableError: a column or label is unknown, and `compile` was not told to allow that.
+            DataError: `rows` cannot be read as a table.
+            ArgumentError: `method` is unknown, or `rng` is no seed.
+
+        Cost: a few passes over the terms for each row that has gaps.
+
+        >>> mp.parse("1 + 4*x*y").normalize().compile("numpy").impute([{"y": 1}])
+           y  x
+        0  1  1
         """
         from mlrpoly.tables.decoding import fill
 
@@ -275,9 +383,24 @@ class Evaluator:
         return fill(_frame(table), engine.scope, codes, ~impossible_rows)
 
     def explain(self, evidence: Mapping[Any, Any], top: int | None = 5) -> pd.DataFrame:
-        """The terms that carry this evidence, largest first, with their shares of its probability.
+        """List the terms that carry some evidence, with their responsibilities.
 
-        The shares of all terms sum to 1. A negative term has a negative share.
+        A term's responsibility is its share of the evidence's probability. Those of all terms sum
+        to 1, and a negative term has a negative one.
+
+        Args:
+            evidence: a dict of evidence.
+            top: the most terms to list. None lists all whose responsibility is not 0.
+
+        Returns:
+            A frame with the columns `share` and `term`, the largest in magnitude first.
+
+        Raises:
+            VariableError: a variable or state is unknown, and `compile` was not told to allow that.
+            ZeroProbabilityError: the evidence has probability 0.
+            ArgumentError: `evidence` is not a dict, a likelihood is negative, or `top` is no count.
+
+        Cost: one pass over the terms, and a sort.
 
         >>> mp.parse("1 + 4*x*y").normalize().compile("numpy").explain({"x": 1})
               share     term

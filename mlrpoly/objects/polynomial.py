@@ -63,8 +63,11 @@ class Polynomial(HasTerms):
     """A multilinear polynomial in the indicators of discrete variables: a function on assignments.
 
     Polynomials are immutable, hashable and picklable. They come from `booleans`, `indicators`,
-    `parse`, `from_terms` and arithmetic. Wherever a variable is named, its name, its `Variable` or
-    its Boolean indicator will do.
+    `parse`, `from_terms` and arithmetic; calling the class raises an `ArgumentError`. Wherever a
+    variable is named, its name, its `Variable` or its Boolean indicator will do.
+
+    `==` asks whether two are the same function, by a randomized identity test (Schwartz-Zippel)
+    in linear time.
 
     >>> x1, x2, x3 = mp.booleans("x1 x2 x3")
     >>> (1 + x1) * (x1 - x2)
@@ -99,10 +102,23 @@ class Polynomial(HasTerms):
     def from_terms(
         terms: Iterable[tuple[Coefficient, Mapping[Any, Any]]], variables: Variables | None = None
     ) -> Polynomial:
-        """The sum of `(coefficient, {variable: factor})` pairs, in linear time.
+        """Build a polynomial from a list of its terms.
 
-        A factor is a state, or `{state: weight}`, which makes the result factored. Without
-        `variables`, a bare name is Boolean.
+        Args:
+            terms: `(coefficient, {variable: factor})` pairs. A factor is a state, or
+                `{state: weight}`, which makes the result factored.
+            variables: the scope. Without it, the scope is the variables that the terms name, and a
+                bare name is Boolean.
+
+        Returns:
+            The sum of the terms.
+
+        Raises:
+            ArgumentError: a term is no such pair, or a coefficient or weight is not a finite real
+                number or a SymPy expression.
+            VariableError: a variable or state is unknown, or two variables clash in name.
+
+        Cost: linear in the size of the terms.
 
         >>> mp.Polynomial.from_terms([(1, {}), (-1, {"x": 1, "y": 0})])
         1 - x*~y
@@ -141,11 +157,22 @@ class Polynomial(HasTerms):
 
     @property
     def form(self) -> Literal["expanded", "factored"]:
-        """`"expanded"` or `"factored"`."""
+        """How the terms are stored, such as `"expanded"` or `"factored"`."""
         return self._terms.form
 
     def terms(self) -> list[tuple[Coefficient, dict[str, Any]]]:
-        """The `(coefficient, {name: factor})` pairs, as `from_terms` takes them, in print order."""
+        """List the terms, in print order.
+
+        Returns:
+            The `(coefficient, {name: factor})` pairs, as `from_terms` takes them.
+
+        Raises: nothing.
+
+        Cost: one sort of the terms.
+
+        >>> mp.parse("1 - 2*x*~y").terms()
+        [(1, {}), (-2, {'x': 1, 'y': 0})]
+        """
         return list(labelled.to_labels(self._terms, text.ordered_keys(self._terms)))
 
     def __str__(self) -> str:
@@ -182,11 +209,39 @@ class Polynomial(HasTerms):
         return self is other or bool(self._fingerprint == other._fingerprint)
 
     def identical(self, other: object) -> bool:
-        """Whether the variables, the form and the terms are all the same, in whatever order."""
+        """Compare representations, where `==` compares functions.
+
+        Args:
+            other: any object.
+
+        Returns:
+            Whether the variables, the form and the terms are all the same, in whatever order.
+
+        Raises: nothing.
+
+        Cost: linear in the size of the terms.
+
+        >>> p, q = mp.parse("~x"), mp.parse("1 - x")
+        >>> p == q, p.identical(q)
+        (True, False)
+        """
         return isinstance(other, Polynomial) and arithmetic.identical(self._terms, other._terms)
 
     def isclose(self, other: Polynomial | Coefficient, rtol: float = 1e-6) -> bool:
-        """Whether total((p - q)²) <= rtol²·max(total(p²), total(q²)). Quadratic in the terms.
+        """Compare two functions up to rounding.
+
+        Args:
+            other: a polynomial or a number.
+            rtol: the relative tolerance, in the Euclidean norm over all assignments.
+
+        Returns:
+            Whether total((p - q)²) <= rtol²·max(total(p²), total(q²)).
+
+        Raises:
+            ArgumentError: a coefficient is symbolic, `other` is of another kind, or `rtol` < 0.
+            VariableError: one name stands for two different variables.
+
+        Cost: quadratic in the terms.
 
         >>> (x,) = mp.booleans("x")
         >>> 0.1 * x + 0.2 * x == 0.3 * x, (0.1 * x + 0.2 * x).isclose(0.3 * x)
@@ -229,7 +284,25 @@ class Polynomial(HasTerms):
     def multiply(
         self, other: Polynomial | Coefficient, *, max_terms: int | None = limits.TERMS
     ) -> Polynomial:
-        """`self * other`, with another limit on the terms of the result. None lifts it."""
+        """Compute `self * other`, with another limit on the terms of the result.
+
+        Args:
+            other: a polynomial or a coefficient.
+            max_terms: the most terms in the result. None lifts the limit.
+
+        Returns:
+            The product, on the union of the scopes.
+
+        Raises:
+            ArgumentError: `other` is of another kind, or `max_terms` is not a count.
+            VariableError: one name stands for two different variables.
+            LimitError: the product has too many terms or factors, or takes too many pairs of terms.
+
+        Cost: up to one step for each pair of terms.
+
+        >>> mp.parse("1 + x").multiply(mp.parse("1 + y"), max_terms=None)
+        1 + x + y + x*y
+        """
         check_count("max_terms", max_terms)
         terms = as_polynomial(other)._terms
         return Polynomial._of(arithmetic.multiply(self._terms, terms, max_terms))
@@ -289,10 +362,24 @@ class Polynomial(HasTerms):
     # Values and sums
 
     def evaluate(self, assignment: Mapping[Any, Label]) -> Coefficient:
-        """The value at an assignment.
+        """Compute the value at an assignment.
 
-        Once every variable has a state, others may be present, so one assignment serves several
-        polynomials. A variable that stands in no term may be left out.
+        Args:
+            assignment: `{variable: state}`. A variable that stands in no term may be left out. Once
+                every variable has a state, others may be present, so one assignment serves several
+                polynomials.
+
+        Returns:
+            The value, which is exact for exact coefficients.
+
+        Raises:
+            ArgumentError: `assignment` is not a dict.
+            VariableError: a variable or state is unknown, or a variable in a term has no state.
+
+        Cost: one pass over the terms.
+
+        >>> mp.parse("1 + 2*x - y").evaluate({"x": 1, "y": 0})
+        3
         """
         scope = self._terms.scope
         names = {key: variable_name(key) for key in as_mapping(assignment, "An assignment")}
@@ -307,11 +394,33 @@ class Polynomial(HasTerms):
         return public(simplified(self._terms.value_at(codes)))
 
     def total(self) -> Coefficient:
-        """The sum over all assignments of the scope, in one pass over the terms."""
+        """Sum the polynomial over all assignments of its scope.
+
+        Returns:
+            The sum (the partition function), which is exact for exact coefficients.
+
+        Raises: nothing.
+
+        Cost: one pass over the terms.
+
+        >>> mp.parse("1 + x*y").total()
+        5
+        """
         return public(simplified(self._terms.total()))
 
     def marginalize(self, *variables: Variables) -> Self:
-        """With these variables summed out, in one pass over the terms.
+        """Sum variables out.
+
+        Args:
+            *variables: the variables to remove, singly or in lists.
+
+        Returns:
+            An object of the same class, over the other variables.
+
+        Raises:
+            VariableError: a variable is not in the scope.
+
+        Cost: one pass over the terms.
 
         >>> mp.parse("1 + x1 + x2 - x1*x3").marginalize("x3")
         2 + x1 + 2*x2
@@ -321,9 +430,24 @@ class Polynomial(HasTerms):
         )
 
     def to_array(self, *variables: Variables) -> Array:
-        """The values, with an axis for each of these variables; by default, of the scope.
+        """Tabulate the values.
 
-        The array is float64 for float coefficients, and otherwise holds exact numbers.
+        Args:
+            *variables: one for each axis, in order; by default, the scope.
+
+        Returns:
+            An array indexed in the order of each variable's states. It is float64 for float
+            coefficients whose values stay in range, and otherwise holds exact numbers.
+
+        Raises:
+            VariableError: a variable is unknown, clashes or comes twice, or one that stands in a
+                term is left out.
+            LimitError: the table has over 2^24 cells or 64 axes, or takes too much work to fill.
+
+        Cost: up to the number of cells times the number of terms.
+
+        >>> mp.parse("1 + x + 2*y").to_array("x", "y").tolist()
+        [[1, 3], [2, 4]]
         """
         own = self._terms.scope
         keys = [variable_key(key) for key in flattened(variables)]
@@ -348,10 +472,23 @@ class Polynomial(HasTerms):
         tolerance: float = 0,
         method: Literal["auto", "sat"] = "auto",
     ) -> Positivity:
-        """Whether the polynomial is ever below `-tolerance`, decided exactly. NP-hard (Theorem 2).
+        """Decide exactly whether the polynomial is ever below `-tolerance`.
 
-        A float counts as the number that it stores. After `timeout` seconds the verdict is
-        "unknown". Cheap exact steps run before the SAT solver, unless `method="sat"`.
+        A float counts as the number that it stores.
+
+        Args:
+            timeout: seconds after which the verdict is "unknown". None lifts the limit.
+            tolerance: how far below 0 a value may be.
+            method: `"auto"` runs cheap exact steps before the SAT solver, and `"sat"` skips them.
+
+        Returns:
+            A `Positivity`, with a witness if it is negative. Too large an expansion, or a symbol of
+            undecided sign, also gives "unknown".
+
+        Raises:
+            ArgumentError: `timeout` or `tolerance` is not a number from 0, or `method` is unknown.
+
+        Cost: NP-hard (Theorem 2), but by default one pass where no coefficient is negative.
 
         >>> mp.parse("2 - 3*x + y").check_positivity()
         Positivity(status='negative', step='elimination', witness={'x': 1, 'y': 0}, value=-1)
@@ -360,24 +497,71 @@ class Polynomial(HasTerms):
         return verdicts.verdict(self._terms, timeout, tolerance, shortcuts=method == "auto")
 
     def minimize(self, timeout: float | None = 60) -> Optimum:
-        """The least value and where it is taken. Out of time, the best found, not `proven`."""
+        """Find the least value, and where it is taken.
+
+        Args:
+            timeout: seconds to search. None lifts the limit.
+
+        Returns:
+            An `Optimum`. Out of time, it is the best found, and not `proven`.
+
+        Raises:
+            ArgumentError: a coefficient is symbolic, or `timeout` is not a number from 0.
+
+        Cost: NP-hard, as pseudo-Boolean optimization is.
+
+        >>> mp.parse("3 - 3*x + y").minimize()
+        Optimum(value=0, assignment={'x': 1, 'y': 0}, proven=True)
+        """
         from mlrpoly.positivity.checker import minimize
 
         require_numbers(self._terms, "An optimum")
         return minimize(self._terms, Deadline(timeout))
 
     def maximize(self, timeout: float | None = 60) -> Optimum:
-        """The greatest value and where it is taken. Out of time, the best found, not `proven`."""
+        """Find the greatest value, and where it is taken.
+
+        Args:
+            timeout: seconds to search. None lifts the limit.
+
+        Returns:
+            An `Optimum`. Out of time, it is the best found, and not `proven`.
+
+        Raises:
+            ArgumentError: a coefficient is symbolic, or `timeout` is not a number from 0.
+
+        Cost: NP-hard, as pseudo-Boolean optimization is.
+
+        >>> mp.parse("3 - 3*x + y").maximize()
+        Optimum(value=4, assignment={'x': 0, 'y': 1}, proven=True)
+        """
         lowest = (-self).minimize(timeout)
         return Optimum(-lowest.value, lowest.assignment, lowest.proven)
 
     def normalize(
         self, check: bool = True, tolerance: float = 0, timeout: float | None = 60
     ) -> Distribution:
-        """The polynomial over its total, once it is proven never to be below `-tolerance`.
+        """Divide by the total, once the polynomial is proven never to be below `-tolerance`.
 
-        The proof is free where no coefficient is negative. Otherwise the result holds Fractions,
-        so that rounding cannot undo the proof.
+        Args:
+            check: whether to run the proof. With False, the caller vouches for it.
+            tolerance: how far below 0 a value may be.
+            timeout: seconds for the proof. None lifts the limit.
+
+        Returns:
+            A `Distribution`. Where a coefficient is negative it holds Fractions, so that rounding
+            cannot undo the proof.
+
+        Raises:
+            NotADistributionError: the polynomial is negative somewhere, its total is not above 0,
+                or it has symbols and the proof is undecided.
+            LimitError: the proof ran out of time, or needs too large an expansion.
+            ArgumentError: with `check`, `tolerance` or `timeout` is not a number from 0.
+
+        Cost: linear where no coefficient is negative, and otherwise that of `check_positivity`.
+
+        >>> mp.parse("1 + 2*x").normalize()
+        1/4 + 1/2*x
         """
         from mlrpoly.objects.distribution import Distribution
 
@@ -387,9 +571,21 @@ class Polynomial(HasTerms):
     def nonnegative_expansion(
         self, max_terms: int | None = limits.REWRITE_TERMS, *, timeout: float | None = 60
     ) -> Self:
-        """The same function with no negative coefficient, in few terms, if not the fewest.
+        """Rewrite with no negative coefficient, in few terms, if not the fewest.
 
-        Where a coefficient is negative the result is expanded and exact.
+        Args:
+            max_terms: the most terms in the result. None lifts the limit.
+            timeout: seconds for the rewrite. None lifts the limit.
+
+        Returns:
+            The same function. Where a coefficient was negative, it is expanded and exact.
+
+        Raises:
+            NotADistributionError: the polynomial is negative somewhere.
+            LimitError: no such form was found within the limits of size and time.
+            ArgumentError: a coefficient is symbolic, or a limit is out of range.
+
+        Cost: exponential at worst, as some functions need exponentially many terms.
 
         >>> mp.parse("1 - x1*x2").nonnegative_expansion()
         ~x1 + x1*~x2
@@ -399,17 +595,43 @@ class Polynomial(HasTerms):
         return self._of(verdicts.without_negatives(self._terms, max_terms, timeout))
 
     def to_cnf(self) -> Encoding:
-        """A formula that is satisfiable exactly when the polynomial is negative somewhere."""
+        """Encode the search for a negative value, for any SAT solver.
+
+        Returns:
+            An `Encoding`, whose formula is satisfiable exactly when the polynomial is negative
+            somewhere.
+
+        Raises:
+            ArgumentError: a coefficient is symbolic.
+            LimitError: the terms must be expanded, and give more than 200,000 monomials.
+
+        Cost: grows with the monomials and the bits of their coefficients; nothing is solved.
+
+        >>> mp.parse("1 - x - y").to_cnf()
+        <Encoding: ... variables, ... clauses>
+        """
         require_numbers(self._terms, "to_cnf")
         return Encoding(self._terms)
 
     # Changing the variables
 
     def substitute(self, values: Mapping[Any, Any]) -> Polynomial:
-        """With variables replaced, all at once.
+        """Replace variables, all at once.
 
-        A value is a state, a `Variable` with the same states or, for a Boolean, any event. States
-        cost one pass over the terms; polynomials can multiply them.
+        Args:
+            values: `{variable: value}`. A value is a state, a `Variable` with the same states or,
+                for a Boolean, any event.
+
+        Returns:
+            A polynomial over the other variables and those of the values. It is not normalized.
+
+        Raises:
+            ArgumentError: `values` is not a dict.
+            VariableError: a variable or state is unknown, or a value does not fit its variable.
+            NotAnEventError: a polynomial among the values is not 0/1-valued.
+            LimitError: the result has too many terms.
+
+        Cost: one pass over the terms for states; polynomials can multiply the terms.
 
         >>> x1, x2, x3 = mp.booleans("x1 x2 x3")
         >>> (1 + x1 + x2 - x1 * x3).substitute({"x1": 1})
@@ -432,25 +654,83 @@ class Polynomial(HasTerms):
         return Polynomial._of(terms)
 
     def rename(self, names: Mapping[Any, str]) -> Self:
-        """With new names for some variables, all given at once."""
+        """Give some variables new names, all at once.
+
+        Args:
+            names: `{variable: new name}`.
+
+        Returns:
+            An object of the same class, with the same terms.
+
+        Raises:
+            ArgumentError: `names` is not a dict.
+            VariableError: a variable is unknown, a name is empty or not text, or two variables
+                would share a name.
+
+        Cost: linear in the size of the scope; the terms are shared.
+
+        >>> mp.parse("x + 2*y").rename({"x": "y", "y": "z"})
+        y + 2*z
+        """
         return self._of(substitution.rename(self._terms, dict(located(self._terms.scope, names))))
 
     def over(self, *variables: Variables) -> Polynomial:
-        """The same function with these variables in its scope too, which changes its total."""
+        """Add variables to the scope.
+
+        Args:
+            *variables: the variables to add, singly or in lists. A new bare name is Boolean.
+
+        Returns:
+            The same function on the wider scope, which changes its total.
+
+        Raises:
+            VariableError: an argument names no variable, or clashes with one of the same name.
+
+        Cost: linear in the size of the scope; the terms are shared.
+
+        >>> p = mp.parse("1 + x")
+        >>> p.total(), p.over("y").total()
+        (3, 6)
+        """
         wider = declared_scope(variables, self._terms.scope)
         return Polynomial._of(arithmetic.widened(self._terms, wider))
 
     # Changing the terms
 
     def expand(self, max_terms: int | None = limits.TERMS) -> Self:
-        """The expanded form. A result that may pass `max_terms` is refused before it is built."""
+        """Multiply out into monomials.
+
+        Args:
+            max_terms: the most terms in the result. None lifts the limit.
+
+        Returns:
+            The same function in expanded form. One that is already expanded comes back as it is.
+
+        Raises:
+            ArgumentError: `max_terms` is not a count.
+            LimitError: the result may pass the limit. It is refused before it is built.
+
+        Cost: exponential in the number of factors of a term, at worst.
+
+        >>> x, y = mp.booleans("x y")
+        >>> p = mp.product([1 + x, 2 + y])
+        >>> p.n_terms, p.expand().n_terms
+        (1, 4)
+        """
         check_count("max_terms", max_terms)
         return (
             self._of(self._terms.expand(max_terms)) if isinstance(self._terms, Products) else self
         )
 
     def simplify(self) -> Self:
-        """The same function, with terms merged wherever they differ in one variable only.
+        """Merge terms wherever they differ in one variable only.
+
+        Returns:
+            The same function, in no more terms. Nonnegative terms stay nonnegative.
+
+        Raises: nothing.
+
+        Cost: a pass over the terms for each round of merges, until one saves no term.
 
         >>> mp.parse("x1*x2 + x1*~x2").simplify()
         x1
@@ -458,9 +738,19 @@ class Polynomial(HasTerms):
         return self._of(merging.simplify(self._terms))
 
     def map_coefficients(self, function: Callable[[Any], Coefficient]) -> Polynomial:
-        """With a function applied to each coefficient, and to each nonzero weight of a factor.
+        """Apply a function to each coefficient, and to each nonzero weight of a factor.
 
-        If any is symbolic, all are given as SymPy expressions, so `lambda c: c.subs(t, 2)` works.
+        Args:
+            function: from a coefficient to a coefficient. If any is symbolic, all are given as
+                SymPy expressions, so `lambda c: c.subs(t, 2)` works.
+
+        Returns:
+            A polynomial with the new numbers. It is not normalized.
+
+        Raises:
+            ArgumentError: `function` returns something that is not a finite real coefficient.
+
+        Cost: one pass over the terms, with a call for each number.
 
         >>> mp.parse("x/4 + y").map_coefficients(float)
         0.25*x + 1.0*y
@@ -473,14 +763,46 @@ class Polynomial(HasTerms):
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file for `mp.load`. If that fails, an older file at the path stays whole."""
+        """Write a file for `mp.load`. If that fails, an older file at the path stays whole.
+
+        Args:
+            path: the file to write or replace, in a folder that exists.
+
+        Raises:
+            ArgumentError: `path` is no path, or a coefficient uses a SymPy function that a file
+                cannot hold.
+            DataError: the folder does not exist, or `path` is a folder or a device.
+            LimitError: a symbolic coefficient is nested too deeply, or its exponents are too large.
+            OSError: the system refuses the write.
+
+        Cost: linear in the size of the terms.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     mp.parse("1 + x").save(f"{folder}/p.mlr")
+        ...     mp.load(f"{folder}/p.mlr")
+        1 + x
+        """
         saved.write(as_path(path), self._saved())
 
     def _saved(self) -> saved.Model:
         return saved.Model(self._terms, False, None)
 
     def to_sympy(self) -> Any:
-        """A SymPy expression, in a symbol for each Boolean and for each other indicator."""
+        """Convert to SymPy.
+
+        Returns:
+            An expression in a symbol for each Boolean, and one such as `[color=red]` for each other
+            indicator.
+
+        Raises:
+            VariableError: two symbols would share a name, as a variable and a parameter can.
+
+        Cost: one pass over the terms, and SymPy's work to build the sum.
+
+        >>> mp.parse("2*x*~y").to_sympy()
+        2*x*(1 - y)
+        """
         from mlrpoly.formats.symbolic import to_sympy
 
         return to_sympy(self._terms)

@@ -15,9 +15,17 @@ if TYPE_CHECKING:
 
 
 class Encoding:
-    """The result of `to_cnf`: `cnf` is a PySAT formula, and `cnf.to_file(path)` writes DIMACS.
+    """The result of `to_cnf`: a formula whose models are where a polynomial is negative.
 
     In a scope of Booleans, SAT variable i is the i-th variable, and higher ones are auxiliary.
+
+    Attributes:
+        cnf: the PySAT formula. `cnf.to_file(path)` writes DIMACS.
+
+    >>> from pysat.solvers import Solver
+    >>> with Solver(bootstrap_with=mp.parse("1 - x*y").to_cnf().cnf) as solver:
+    ...     solver.solve()
+    False
     """
 
     cnf: CNF
@@ -38,7 +46,26 @@ class Encoding:
         self.cnf.nv = formula.top
 
     def decode(self, model: Iterable[int]) -> dict[str, Label]:
-        """The assignment that a model stands for. The polynomial is negative there."""
+        """Turn a solver's model into an assignment.
+
+        Args:
+            model: the signed numbers that a SAT solver returns for `cnf`. A SAT variable left out
+                counts as false, and the clauses are not checked.
+
+        Returns:
+            `{name: state}` for every variable. For a true model, the polynomial is negative there.
+
+        Raises:
+            ArgumentError: `model` is not a list, or leaves a variable without a state.
+
+        Cost: linear in the model and the states.
+
+        >>> from pysat.solvers import Solver
+        >>> encoding = mp.parse("1 - x - y").to_cnf()
+        >>> with Solver(bootstrap_with=encoding.cnf) as solver:
+        ...     solver.solve(), encoding.decode(solver.get_model())
+        (True, {'x': 1, 'y': 1})
+        """
         scope = self._formula.scope
         codes = self._formula.decode(model) if isinstance(model, Iterable) else None
         if codes is None or len(codes) < len(scope):

@@ -14,7 +14,19 @@ from mlrpoly.errors import LimitError
 class Positivity:
     """The verdict of `check_positivity`: true if nonnegative, and false if negative.
 
-    The truth value of an unknown verdict raises, so that it is never mistaken for either.
+    The truth value of an unknown verdict raises a `LimitError`, so that it is never mistaken for
+    either.
+
+    Attributes:
+        status: `"nonnegative"`, `"negative"` or `"unknown"`.
+        step: the step that decided.
+        witness: if negative, a state for every variable, at which the value is below -tolerance.
+        value: the exact value at the witness.
+        reason: if unknown, why, and the way out.
+
+    >>> verdict = mp.parse("1 - 2*x").check_positivity()
+    >>> bool(verdict), verdict.witness, verdict.value
+    (False, {'x': 1}, -1)
     """
 
     status: Literal["nonnegative", "negative", "unknown"]
@@ -41,7 +53,16 @@ class Positivity:
 
 @dataclass(frozen=True)
 class Optimum:
-    """The best assignment found, its exact value, and whether it is proven to be the best."""
+    """The result of `minimize` or `maximize`.
+
+    Attributes:
+        value: the exact value at `assignment`.
+        assignment: the best assignment found, with a state for every variable.
+        proven: whether it is proven to be the best.
+
+    >>> mp.parse("1 + 2*x").maximize()
+    Optimum(value=3, assignment={'x': 1}, proven=True)
+    """
 
     value: Coefficient
     assignment: dict[str, Label]

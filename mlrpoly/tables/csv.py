@@ -53,22 +53,45 @@ def read_csv(
     na_values: Iterable[Any] | Mapping[str, Any] | None = None,
     text: bool | Iterable[str] = False,
 ) -> pd.DataFrame:
-    """A delimited file, compressed or not, as a frame with its labels intact.
+    """Read a delimited file, compressed or not, with its labels intact.
 
     `None` and `007` are labels, and an empty cell is missing. `NA`, `N/A`, `NaN`, `null` and `?`
     are missing in a column of numbers, and labels in a column of text. Padding is stripped, empty
-    rows are skipped, and accents are composed (NFC).
+    rows are skipped, and accents are composed (NFC). A doubtful guess gets an `MLRWarning`.
 
     Args:
+        path: the file.
         header: whether a row names the columns. If not, they are x1, x2, ...
         sep: by default whichever fits of comma, semicolon, tab and pipe.
         decimal: "." or ",", by default as the numbers show.
-        encoding: by default UTF-8, UTF-16 or Windows-1252, as the bytes show.
+        encoding: by default UTF-8, UTF-16, UTF-32 or Windows-1252, as the bytes show.
         skiprows: the number of lines above the table, by default those that look like titles;
             or a list of the rows to leave out, counted from 0 at the top of the file.
         quotechar: what encloses cells. With None, quotes are plain text.
         na_values: further labels that mean missing, as a list or as `{column: list}`.
         text: the columns to keep as text although they look like numbers; True for all.
+
+    Returns:
+        A pandas frame.
+
+    Raises:
+        DataError: the file is missing, is not text or holds no table; it has a ragged row, a stray
+            quote or a repeated name; or an option names an unknown column or encoding.
+        ArgumentError: `path` is no path, or an option is invalid.
+        LimitError: a compressed file unpacks to too much.
+
+    Cost: linear in the file, which is held in memory whole.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "doses.csv")
+    ...     with path.open("w") as file:
+    ...         for line in ("code;dose", "007;0,5", "012;NA"):
+    ...             print(line, file=file)
+    ...     mp.read_csv(path)
+      code  dose
+    0  007   0.5
+    1  012   NaN
     """
     header = False if header is None else header  # as pandas spells it
     if not isinstance(header, bool):

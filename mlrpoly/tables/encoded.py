@@ -15,7 +15,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class EncodedRows:
-    """Rows with their labels looked up, from `Evaluator.encode`. A slice selects some."""
+    """Rows with their labels looked up, from `Evaluator.encode`.
+
+    `len` counts them, and a slice selects some. Any other index raises an `ArgumentError`.
+
+    >>> ev = mp.parse("1 + 4*x*y").normalize().compile("numpy")
+    >>> ev.encode([{"x": 0}, {"x": 1}, {"y": 1}])[1:]
+    <EncodedRows: 2 rows of 2 variables>
+    """
 
     _scope: Scope
     _codes: Codes
