@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
-from typing import TypeVar
 
 from mlrpoly.errors import missing_extra, warn
-
-Result = TypeVar("Result")
 
 _faults: list[str] = []
 
@@ -49,19 +45,14 @@ def numba_has_failed() -> bool:
     return bool(_faults)
 
 
-def numba_or_numpy(by_numba: Callable[[], Result], by_numpy: Callable[[], Result]) -> Result:
-    """A kernel's result. It is loaded or compiled on its first call, and that can fail."""
-    if not _faults:
-        try:
-            return by_numba()
-        except MemoryError:
-            raise
-        except Exception as error:  # a damaged cache raises whatever unpickling it does
-            _give_up(
-                f"a kernel failed to load or compile ({error!r:.200}). If Numba's cache is "
-                "damaged or its disk is full, set NUMBA_CACHE_DIR to a new folder"
-            )
-    return by_numpy()
+def note_failure(error: Exception) -> None:
+    """A kernel loads or compiles on its first call, where a bad cache can raise anything."""
+    if isinstance(error, MemoryError):
+        raise error
+    _give_up(
+        f"a kernel failed to load or compile ({error!r:.200}). If Numba's cache is damaged or its "
+        "disk is full, set NUMBA_CACHE_DIR to a new folder"
+    )
 
 
 def numba_threads() -> int:

@@ -243,7 +243,9 @@ def _built(terms: _Terms, scope: Sequence[Variable], factored: bool) -> Polynomi
     declared = ", ".join(f"mp.{variable!r}" for variable in scope)
     made = Polynomial.from_terms(terms, scope)
     recipe = f"mp.Polynomial.from_terms({terms!r}, variables=[{declared}])"
-    if factored and made.form != "factored":  # it has no factors to tell the form by
+    if factored and not any(
+        factors for _, factors in terms
+    ):  # it has no factors to tell the form by
         made, recipe = product([made]), f"mp.product([{recipe}])"
     return _showing(made, recipe)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import reduce
 from itertools import product
 from typing import Any, TypeAlias
@@ -70,20 +70,20 @@ class _Dense(Semiring[_Patch]):
     def __init__(self, scope: Scope, dtype: type) -> None:
         self._scope, self._dtype, self._work = scope, dtype, 0
 
-    def _array(self, values: Sequence[Coefficient], position: int | None = None) -> Array:
-        array: Array = np.array(values, self._dtype)
-        if self._dtype is float and np.count_nonzero(array) < len(values) - values.count(0):
-            raise FloatingPointError  # a Fraction below the range of floats
-        return array.reshape([-1 if p == position else 1 for p in range(len(self._scope))])
-
     def number(self, value: Coefficient) -> _Patch:
-        return {}, [self._array([value])]
+        cell: Array = np.array(value, self._dtype, ndmin=len(self._scope))
+        if value and not cell.item():
+            raise FloatingPointError  # a Fraction below the range of floats
+        return {}, [cell]
 
     def indicator(self, position: int, code: int) -> _Patch:
         return {position: code}, []
 
     def factor(self, position: int, weights: Weights) -> _Patch:
-        return {}, [self._array(weights, position)]
+        array: Array = np.array(weights, self._dtype)
+        if np.count_nonzero(array) < len(weights) - weights.count(0):
+            raise FloatingPointError
+        return {}, [array.reshape([-1 if p == position else 1 for p in range(len(self._scope))])]
 
     def product(self, values: Iterable[_Patch]) -> _Patch:
         codes, arrays = {}, []

@@ -5,8 +5,11 @@ Those of fingerprints, dense tables and SymPy expressions stand beside their use
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+from itertools import repeat
 from typing import Generic, TypeAlias, TypeVar
 
 from mlrpoly.algebra import coefficients as numbers
@@ -29,6 +32,7 @@ Contraction: TypeAlias = Mapping[int, Likelihood | None]
 """By position, the weights with which to sum variables out. None weighs every state 1."""
 
 
+@lru_cache(maxsize=1024)
 def one_hot(size: int, code: int) -> Weights:
     """An indicator as a linear form."""
     return (0,) * code + (1,) + (0,) * (size - code - 1)
@@ -118,19 +122,19 @@ class Absent:
             if total and (type(total) is not int or total != 1)
         }
         self._product = numbers.multiply_all(self._totals.values())
+        self._whole = all(type(total) is int for total in self._totals.values())
 
     def factor(self, present: Collection[int]) -> Coefficient:
         if self._zeros and not self._zeros.issubset(present):
             return 0
+        if self._whole:
+            return self._product // math.prod(map(self._totals.get, present, repeat(1)))
         held = [self._totals[position] for position in present if position in self._totals]
         if len(held) == len(self._totals):
             return 1
         if not held:
             return self._product
-        divisor = numbers.multiply_all(held)
-        if type(self._product) is int:
-            return self._product // divisor
-        return numbers.divide(self._product, divisor)
+        return numbers.divide(self._product, numbers.multiply_all(held))
 
 
 Interval: TypeAlias = tuple[Coefficient, Coefficient]

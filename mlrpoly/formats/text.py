@@ -45,6 +45,7 @@ class Writer:
 
     def __init__(self, *, short: bool = False) -> None:
         self.short = short
+        self._indicators: dict[tuple[str, int], str] = {}
 
     def polynomial(self, terms: Form) -> str:
         assert isinstance(terms, FlatSum)
@@ -59,9 +60,11 @@ class Writer:
         return text if len(shown) == len(terms) else f"{text} + {self.omitted(len(terms))}"
 
     def _linear_form(self, variable: Variable, weights: Weights) -> str:
+        if weights.count(0) == len(weights) - 1:  # a lone indicator's weight is in the coefficient
+            if (key := (variable.name, weights.index(1))) not in self._indicators:
+                self._indicators[key] = self.indicator(variable, key[1])
+            return self._indicators[key]
         codes = [code for code, weight in enumerate(weights) if weight]
-        if len(codes) == 1:  # a lone indicator keeps its weight in the coefficient
-            return self.indicator(variable, codes[0])
         shown = codes[:4] if self.short else codes
         text = self._sum([(weights[code], [self.indicator(variable, code)]) for code in shown])
         return self.group(text if shown == codes else f"{text} + {self.ellipsis}")

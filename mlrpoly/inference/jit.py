@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 
 from mlrpoly.arrays import Codes, Floats
-from mlrpoly.backends import numba_or_numpy
+from mlrpoly.backends import note_failure, numba_has_failed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,8 +42,12 @@ def or_numpy(method: Function) -> Function:
 
     @wraps(method)
     def guarded(self: Any, *arguments: Any) -> Any:
-        inherited = getattr(super(type(self), self), method.__name__)
-        return numba_or_numpy(partial(method, self, *arguments), partial(inherited, *arguments))
+        if not numba_has_failed():
+            try:
+                return method(self, *arguments)
+            except Exception as error:
+                note_failure(error)
+        return getattr(super(type(self), self), method.__name__)(*arguments)
 
     return cast(Function, guarded)
 

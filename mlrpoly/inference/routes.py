@@ -12,6 +12,7 @@ import numpy as np
 from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, dense, wide
 from mlrpoly.algebra.coefficients import (
+    EXACT,
     Coefficient,
     divide,
     is_negative,
@@ -73,6 +74,8 @@ class Passes(Route):
 
     def answer(self, value: Coefficient, evidence: Evidence) -> Coefficient:
         """A float where the model or the evidence holds floats, however it was computed."""
+        if type(value) in EXACT and not self.floats and not evidence.weighted:
+            return value
         value = simplified(value)
         rounds = (self.floats or evidence.has_floats()) and not is_symbolic(value)
         return rounded(value) if rounds else value

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from mlrpoly.arrays import MISSING, Array, Floats, blocks
-from mlrpoly.backends import numba_or_numpy, numba_threads, numba_works
+from mlrpoly.backends import note_failure, numba_threads, numba_works
 from mlrpoly.inference.factored.scorer import one_hot_rows
 from mlrpoly.learning.mixtures.model import FAINT, Components, Counts
 from mlrpoly.learning.sample import Sample, distinct_rows
@@ -77,11 +77,13 @@ class Rows:
         table = np.vstack([self.patterns @ np.log(components.table), np.log(components.masses)])
         logs, sums = np.empty(len(self.cells)), np.zeros(table.shape)
         table = np.minimum(table / temperature, -1e-30).astype(np.float32)  # the kernel needs < 0
-        by_numpy = partial(self._by_matrices, table, weights, logs, sums)
         if self.compiles(table.shape[1]):
-            numba_or_numpy(partial(self._by_kernel, table, weights, logs, sums), by_numpy)
-        else:
-            by_numpy()
+            try:
+                self._by_kernel(table, weights, logs, sums)
+                return logs, sums
+            except Exception as error:
+                note_failure(error)
+        self._by_matrices(table, weights, logs, sums)
         return logs, sums
 
     def _by_kernel(self, table: Array, weights: Floats | None, logs: Floats, sums: Floats) -> None:
