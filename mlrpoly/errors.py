@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import warnings
 from collections.abc import Iterable
@@ -117,6 +118,11 @@ def brief(value: object, width: int = 60) -> str:
         return f"an integer of {value.bit_length():,} bits"
     text = repr(value)
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def rough(count: int) -> str:
+    """A count for a message, however large."""
+    return f"{count:,}" if count < 10**12 else f"about 10^{round(math.log10(count))}"
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

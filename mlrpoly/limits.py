@@ -16,6 +16,12 @@ PAIRS = 1_000_000_000
 SLOW_PAIRS = 20_000_000
 """The same where they are visited one by one: factored terms, symbols, very wide scopes."""
 
+SIZE = 2**25
+"""Cells in the cliques of a nested result."""
+
+NESTED_TERMS = 10_000
+"""Terms in a product of nested sums."""
+
 CELLS = 2**24
 """Cells in a dense table."""
 
@@ -87,6 +93,6 @@ def check_draws(rows: int, variables: int) -> None:
 
 def _product_error(problem: str) -> LimitError:
     return LimitError(
-        f"The product {problem}. Keep one-variable factors apart with mp.product([...]), "
+        f"The product {problem}. Keep the factors apart with mp.product([...], form='nested'), "
         "or lift the limit with p.multiply(q, max_terms=None)."
     )

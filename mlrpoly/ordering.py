@@ -78,3 +78,16 @@ def greedy_order(
             scores[neighbour] = score(neighbour)
             heapq.heappush(heap, scores[neighbour])
     return Order(order, cells, largest)
+
+
+def breadth_first_order(graph: Graph) -> list[int]:
+    """Outwards from a variable of least degree, in each connected part."""
+    found: dict[int, None] = {}
+    for start in sorted(graph, key=lambda variable: len(graph[variable])):
+        queue = [start] * (start not in found)
+        found[start] = None
+        for variable in queue:
+            fresh = sorted(other for other in graph[variable] if other not in found)
+            found |= dict.fromkeys(fresh)
+            queue += fresh
+    return list(found)

@@ -11,6 +11,7 @@ from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, positions, require_numbers
 from mlrpoly.objects.distribution import Distribution, Given
+from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.report import Report
 
 try:
@@ -135,19 +136,27 @@ def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None 
     """
     _names(d, None)
     check_count("top", top, optional=False)
-    found, usual = d.compile("numpy").explain(given or {}, top), d.posteriors()
-    labels = [_describe(term.terms()[0][1], usual) for term in found["term"]]
+    found, usual = d.compile("numpy").explain({} if given is None else given, top), d.posteriors()
+    labels = [_describe(_factors(term), usual) for term in found["term"]]
     ax = _axes(ax, 9.5, 1 + 0.3 * len(labels))
     ax.barh(range(len(labels)), found["share"], color=np.where(found["share"] < 0, "C3", "C0"))
     return _finish_bars(ax, range(len(labels)), labels, "share of the probability")
 
 
+def _factors(term: Polynomial) -> dict[str, dict[Any, Any]]:
+    """For each variable in a term, the share of its total that each possible state has."""
+    terms = term._terms.map_numbers(abs)
+    found = Distribution._of(terms.divide(terms.total())).posteriors()
+    names = (terms.scope.variables[position].name for position in terms.used())
+    return {name: {state: p for state, p in found[name].items() if p} for name in names}
+
+
 def _describe(factors: dict[str, Any], usual: dict[str, dict[Any, Any]]) -> str:
     marked = []
-    for name, factor in factors.items():
-        weights = factor if isinstance(factor, dict) else {factor: 1}
-        total = sum(map(abs, weights.values()))
-        leads = {state: weight / total - usual[name][state] for state, weight in weights.items()}
+    for name, weights in factors.items():
+        leads = {
+            state: float(weight) - float(usual[name][state]) for state, weight in weights.items()
+        }
         state = max(leads, key=leads.__getitem__)
         relation = "=" if len(weights) == 1 else "≈"
         marked.append((float(leads[state]), f"{_short(name, 18)}{relation}{_short(state, 18)}"))

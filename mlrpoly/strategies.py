@@ -10,14 +10,18 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
+from mlrpoly.algebra.forms import FORMS
 from mlrpoly.algebra.labels import Label
+from mlrpoly.algebra.nested.tables import table_of
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, declared_scope
-from mlrpoly.objects.constructors import product
+from mlrpoly.objects.constructors import parse, product
 from mlrpoly.objects.distribution import Distribution
-from mlrpoly.objects.polynomial import Polynomial
+from mlrpoly.objects.polynomial import FormName, Polynomial
 
 try:
     from hypothesis import strategies as st
@@ -27,7 +31,7 @@ except ImportError as error:
 __all__ = ["assignments", "distributions", "evidence", "polynomials", "variables"]
 
 _Scopes: TypeAlias = Variables | st.SearchStrategy[Sequence[Variable]] | None
-_Form: TypeAlias = Literal["expanded", "factored"] | None
+_Form: TypeAlias = FormName | None
 _Terms: TypeAlias = list[tuple[Any, dict[str, Any]]]
 _Drawn = TypeVar("_Drawn", bound=Polynomial)
 
@@ -143,7 +147,8 @@ def polynomials(
     Args:
         variables: the scope: a list, a strategy for lists, or by default up to 4 variables.
         max_terms: the most terms.
-        form: a form, such as `"expanded"` or `"factored"`. With None, the form is drawn too.
+        form: `"expanded"`, `"factored"` or `"nested"`. None draws one of the first two, which
+            have `terms()`.
         coefficients: `"exact"` for ints and Fractions, or `"float"`.
         negative: whether to allow negative coefficients and weights.
 
@@ -180,7 +185,8 @@ def distributions(
     Args:
         variables: the scope: a list, a strategy for lists, or by default up to 4 variables.
         max_terms: the most terms.
-        form: a form, such as `"expanded"` or `"factored"`. With None, the form is drawn too.
+        form: `"expanded"`, `"factored"` or `"nested"`. None draws one of the first two, which
+            have `terms()`.
         coefficients: `"exact"` for ints and Fractions, or `"float"`.
         negative: whether to allow negative coefficients and weights. A distribution with one holds
             Fractions in any case, as `normalize` makes it.
@@ -209,7 +215,7 @@ def _check(max_terms: int, form: _Form, coefficients: str, *, least: int) -> Non
     check_count("max_terms", max_terms, least=least, optional=False)
     check_choice("coefficients", coefficients, "exact", "float")
     if form is not None:
-        check_choice("form", form, "expanded", "factored")
+        check_choice("form", form, *FORMS)
 
 
 def _scopes(given: _Scopes) -> st.SearchStrategy[Sequence[Variable]]:
@@ -221,13 +227,48 @@ def _scopes(given: _Scopes) -> st.SearchStrategy[Sequence[Variable]]:
     return scopes.map(lambda scope: declared_scope(scope).variables)
 
 
+def _numbers(*, exact: bool, negative: bool) -> st.SearchStrategy[Any]:
+    number: st.SearchStrategy[Any] = st.integers(1, 9) if exact else st.floats(0.001, 10.0)
+    if negative:
+        number = st.builds(lambda size, flip: -size if flip else size, number, st.booleans())
+    return number
+
+
+@st.composite
+def _nested(
+    draw: st.DrawFn, variables: Sequence[Variable], sizes: range, *, exact: bool, negative: bool
+) -> Nested:
+    """Terms of up to four tables, over the variables and up to two hidden ones."""
+    scope, number = Scope(variables), _numbers(exact=exact, negative=negative)
+    cell, terms = number | st.just(0 if exact else 0.0), []
+    for _ in range(draw(st.integers(sizes[0], min(sizes[-1], max(sizes[0], 3))))):
+        hidden = draw(st.lists(st.integers(2, 3), max_size=2))
+        lengths = dict(enumerate(scope.sizes)) | {~n: size for n, size in enumerate(hidden)}
+        groups = st.lists(
+            st.sampled_from(list(lengths) or [0]), min_size=1, max_size=2, unique=True
+        )
+        tables = []
+        for axes in draw(st.lists(groups, max_size=4)) if lengths else ():
+            shape = [lengths[axis] for axis in axes]
+            cells = st.lists(cell, min_size=math.prod(shape), max_size=math.prod(shape))
+            tables.append(table_of(axes, shape, draw(cells)))
+        terms.append(Nested.of_tables(scope, tables, draw(number)))
+    return Nested.sum(scope, terms)
+
+
+def _written(terms: Nested) -> Polynomial:
+    """Read from its own text, so that the recipe gives the very same terms."""
+    text, variables = str(Polynomial._of(terms)), terms.scope.variables
+    declared = ", ".join(f"mp.{variable!r}" for variable in variables)
+    made = parse(text, variables).as_form("nested")
+    return _showing(made, f"mp.parse({text!r}, [{declared}]).as_form('nested')")
+
+
 def _terms(
     scope: Sequence[Variable], sizes: range, *, factored: bool, exact: bool, negative: bool
 ) -> st.SearchStrategy[_Terms]:
     """Terms with nonzero coefficients and factors."""
-    number: st.SearchStrategy[Any] = st.integers(1, 9) if exact else st.floats(0.001, 10.0)
-    if negative:
-        number = st.builds(lambda size, flip: -size if flip else size, number, st.booleans())
+    number = _numbers(exact=exact, negative=negative)
 
     def factor(variable: Variable) -> st.SearchStrategy[Any]:
         states = st.sampled_from(variable.states)
@@ -269,6 +310,8 @@ def _polynomials(
     negative: bool,
 ) -> Polynomial:
     scope, factored = draw(scopes), _is_factored(draw, form)
+    if form == "nested":
+        return _written(draw(_nested(scope, range(max_terms + 1), exact=exact, negative=negative)))
     sizes = range(max_terms + 1)
     terms = draw(_terms(scope, sizes, factored=factored, exact=exact, negative=negative))
     made = _built(terms, scope, factored)
@@ -288,6 +331,14 @@ def _distributions(
     scope, factored = draw(scopes), _is_factored(draw, form)
     signed = negative and max_terms > 1
     sizes = range(1, max_terms + 1 - signed)
+    if form == "nested":
+        nested = draw(_nested(scope, sizes, exact=exact, negative=signed))
+        if signed:  # the total of the absolute values outweighs any one value
+            nested = nested.exact()
+            nested = nested.add(Nested.constant(nested.scope, 1 + nested.map_numbers(abs).total()))
+        elif not nested.total():
+            nested = Nested.constant(nested.scope, 1 if exact else 1.0)
+        return _normalized(_written(nested), signed)
     terms = draw(_terms(scope, sizes, factored=factored, exact=exact, negative=signed))
     if signed:
         # A constant that outweighs all that can be negative. For floats it must also outweigh the
@@ -295,7 +346,10 @@ def _distributions(
         deficit = sum(map(_deficit, terms))
         lift = deficit if exact else float(deficit + sum(map(_reach, terms)) / 10**9)
         terms.append((lift + (not Polynomial.from_terms([*terms, (lift, {})], scope).total()), {}))
-    made = _built(terms, scope, factored)
+    return _normalized(_built(terms, scope, factored), signed)
+
+
+def _normalized(made: Polynomial, signed: bool) -> Distribution:
     options = "check=False" if signed else ""
     return _showing(made.normalize(check=not signed), f"{made!r}.normalize({options})")
 

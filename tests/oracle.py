@@ -26,8 +26,29 @@ def agreement(factors, point):
 
 def function(polynomial):
     """A polynomial as a function of an assignment."""
+    if polynomial.form == "nested":
+        states = {variable.name: variable.states for variable in polynomial.variables}
+        nested = polynomial.tables()
+        return lambda point: sum(Fraction(c) * _summed(ts, point, states) for c, ts in nested)
     terms = polynomial.terms()
     return lambda point: sum(Fraction(c) * agreement(factors, point) for c, factors in terms)
+
+
+def _summed(tables, point, states):
+    """Over the hidden variables, one after another, until a table is 0."""
+    sizes = {a: n for axes, cells in tables for a, n in zip(axes, cells.shape, strict=True)}
+    hidden = [axis for axis in sizes if type(axis) is int]
+
+    def below(codes, waiting):
+        ready = [(axes, cells) for axes, cells in waiting if codes.keys() >= set(axes)]
+        waiting = [(axes, cells) for axes, cells in waiting if not codes.keys() >= set(axes)]
+        value = math.prod(Fraction(cells[tuple(map(codes.get, axes))]) for axes, cells in ready)
+        axis = next((axis for axis in hidden if axis not in codes), None)
+        if axis is None or not value:
+            return value
+        return value * sum(below(codes | {axis: code}, waiting) for code in range(sizes[axis]))
+
+    return below({a: states[a].index(point[a]) for a in sizes if type(a) is str}, tables)
 
 
 def table(polynomial):

@@ -23,10 +23,17 @@ DATA = Path(os.environ.get("MLRPOLY_DATA", ROOT.parent / "shared" / "data"))
 backends = pytest.mark.parametrize("backend", ["numpy", "numba"])
 
 scopes = st.lists(strategies.variables(), min_size=1, max_size=4, unique=True)
-exact_distributions = st.booleans().flatmap(
-    lambda negative: strategies.distributions(scopes, negative=negative)
+forms = st.sampled_from([None, None, "nested"])
+exact_distributions = st.tuples(st.booleans(), forms).flatmap(
+    lambda drawn: strategies.distributions(scopes, negative=drawn[0], form=drawn[1])
 )
-all_distributions = exact_distributions | strategies.distributions(scopes, coefficients="float")
+all_distributions = exact_distributions | forms.flatmap(
+    lambda form: strategies.distributions(scopes, coefficients="float", form=form)
+)
+
+
+def any_form(variables=None, **options):
+    return forms.flatmap(lambda form: strategies.polynomials(variables, form=form, **options))
 
 
 def data_file(relative):
@@ -57,10 +64,10 @@ def rich_evidence(variables):
     return st.fixed_dictionaries({}, optional={v.name: value(v) for v in variables})
 
 
-def events(variables):
+def events(variables, nested=False):
     atoms = st.sampled_from([i for variable in variables for i in mp.indicators(variable)])
     return st.recursive(
-        atoms,
+        atoms | atoms.map(lambda e: e.as_form("nested")) if nested else atoms,
         lambda inner: (
             inner.map(lambda e: ~e)
             | st.builds(lambda a, b: a & b, inner, inner)
@@ -140,7 +147,7 @@ def agrees(d, found, expected, margin=0):
 
 
 def conditions(d):
-    return rich_evidence(d.variables) | events(d.variables)
+    return rich_evidence(d.variables) | events(d.variables) | events(d.variables, nested=True)
 
 
 def weighed(cells, known):

@@ -91,7 +91,8 @@ def test_the_keys_of_flat_terms_stay_in_the_modules_of_their_forms():
 
 def test_few_lines_outside_the_algebra_ask_for_the_form():
     classes = "Monomials|Products|FlatSum|Nested"
-    asks = rf"by_form\(|\.form (==|!=|in|not in) |\[\w+\.form\]|isinstance\(.*\b({classes})\b"
+    asks = r"by_form\(|\bflat_terms\(|"
+    asks += rf"\.form (==|!=|in|not in) |\[\w+\.form\]|isinstance\(.*\b({classes})\b"
     assert 0 < len(found := lines(asks, r"^algebra\.")) <= 6, found
 
 

@@ -13,8 +13,10 @@ import mlrpoly as mp
 from mlrpoly.formats import saved
 from tests.support import ROOT
 
-MODELS = [path for path in sorted(ROOT.glob("tests/formats/version_1/*")) if path.stem != "wide"]
+LARGE = ("wide", "conditioned")
+MODELS = [path for path in sorted(ROOT.glob("tests/formats/version_*/*")) if path.stem not in LARGE]
 PIECES = [*"\"',;|\t\n\r\0 ()[]=*/~^-+.%e019xé\\\x1f\ufeff", "**", "9" * 30, "1e999", "p cnf", "NA"]
+NESTED = b"2*sum(#1: table(#1, x: {{1, -2}, {3, 1/2}})*table(#1: {1, 2}))*table((y, ~y): {1, 0.5})"
 often = settings(max_examples=5 * settings().max_examples)
 
 
@@ -42,7 +44,9 @@ def attempt(tmp_path_factory):
 
 
 @often
-@given(damaged([b'1 + 2.5e-3*x*~y - (1/3 + [A="a b"])**2', b"(0.5*~x + x)*([A=c] + 2*[A=1])"]))
+@given(
+    damaged([b'1 + 2.5e-3*x*~y - (1/3 + [A="a b"])**2', b"(0.5*~x + x)*([A=c] + 2*[A=1])", NESTED])
+)
 def test_parse(content):
     variables = [mp.Variable("A", ["a b", "c", 1])]
     with suppress(mp.MLRError):

@@ -131,3 +131,12 @@ def test_a_parquet_file_with_dates(tmp_path):
     d = mlrpoly.dask.learn(frame, terms=QUICK)
     assert set(d.sample(99, rng=0).day) == {days[0], days[2]}
     assert mlrpoly.dask.impute(d, frame).compute().day.tolist() == [*days[:1] * 2, days[2]] * 9
+
+
+def test_queries_take_a_nested_model(table):
+    d, frame = mp.learn(table, terms=QUICK), dd.from_pandas(table, npartitions=2)
+    found = mlrpoly.dask.log_prob(d.as_form("nested"), frame).compute()
+    np.testing.assert_allclose(found, d.compile().log_prob(table), atol=1e-12)
+    assert (
+        mlrpoly.dask.impute(d.as_form("nested"), frame, "sample").compute().notna().all(axis=None)
+    )

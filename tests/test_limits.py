@@ -8,7 +8,7 @@ import mlrpoly as mp
 from tests.support import bits, run_python
 
 SETUP = """
-import gzip, json, pathlib, resource, numpy as np, mlrpoly as mp
+import gzip, itertools, json, pathlib, resource, numpy as np, mlrpoly as mp
 from mlrpoly.formats import saved
 from tests.support import bits, random_model
 resource.setrlimit(resource.RLIMIT_AS, (3 * 2**30,) * 2)
@@ -36,6 +36,8 @@ for call in {calls!r}:
 CALLS = [
     "sum(xs[:1500]) * sum(xs[1500:])",
     "sum(xs) ** 2",
+    "mp.product([1 + a * b for a, b in itertools.combinations(xs[:60], 2)], form='nested')",
+    "mp.product([1 + a * b for a, b in itertools.pairwise(xs)], form='nested').expand()",
     "mp.product([sum(xs)]) ** 2",
     "sum(xs[:200]) ** 50",
     "(2 + xs[0]) ** 10**12",

@@ -1,9 +1,10 @@
 import numpy as np
 import pyagrum as gum
 import pytest
-from pgmpy.factors.discrete import TabularCPD
+import sympy
+from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
 from pgmpy.inference import VariableElimination
-from pgmpy.models import DiscreteBayesianNetwork
+from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
 from pgmpy.readwrite import BIFReader
 
 import mlrpoly as mp
@@ -42,10 +43,93 @@ def test_posteriors_match_pgmpy(name):
             np.testing.assert_allclose(values, expected.values, atol=1e-6)
 
 
-def test_a_network_that_is_too_large_suggests_learning():
-    network = gum.loadBN(str(data_file("networks/alarm.bif")))
-    with pytest.raises(mp.LimitError, match=r"samples.*mp.learn"):
-        mp.from_bayes_net(network)
+# The cells of the cliques under a plain weighted min-fill order, where they are known.
+CELLS = {"asia": 99, "survey": 99, "sachs": 999, "child": 999, "alarm": 1169, "hepar2": 2996}
+CELLS |= {"win95pts": 3611, "hailfinder": 10_062, "insurance": 64_255}
+CELLS |= {"pathfinder": 197_664, "andes": 694_145}
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_every_network_opens_nested_from_its_file(name):
+    [path] = data_file("networks").glob(f"{name}.bif*")
+    d = mp.from_bayes_net(path, form="nested" if name in TERMS else None)
+    assert (d.form, d.n_terms, d.size <= 2 * CELLS[name]) == ("nested", 1, True)
+    if name == "child":  # which pyAgrum cannot read
+        flat = mp.from_bayes_net(path).posteriors()
+        for variable, found in d.posteriors().items():
+            assert found == pytest.approx(flat[variable])
+        return
+    engine = gum.LazyPropagation(gum.loadBN(str(path)))
+    for known in cases(d):
+        engine.setEvidence(known)
+        for variable, found in d.posteriors(known).items():
+            expected = engine.posterior(variable).tolist()
+            np.testing.assert_allclose(list(found.values()), expected, atol=1e-6)
+
+
+def test_limits_name_their_way_out():
+    path = data_file("networks/alarm.bif")
+    with pytest.raises(mp.LimitError, match="nested"):
+        mp.from_bayes_net(path, form="factored")
+    with pytest.raises(mp.LimitError, match="max_size"):
+        mp.from_bayes_net(path, max_size=100)
+
+
+def test_a_sensitivity_function_is_a_ratio_of_linear_functions():
+    network, t = gum.loadBN(str(data_file("networks/alarm.bif"))), sympy.Symbol("t", positive=True)
+    network.cpt("HYPOVOLEMIA")[:] = [0.5, 0.5]
+    d = mp.from_bayes_net(network)
+    [variable] = [v for v in d.variables if v.name == "HYPOVOLEMIA"]
+    varied = (d * mp.conditional(variable, [t, 1 - t])).normalize(check=False)
+    answer = varied.prob({"LVFAILURE": "TRUE"}, given={"BP": "LOW", "CVP": "HIGH"})
+    assert [sympy.degree(part, t) for part in sympy.fraction(answer)] == [1, 1]
+    network.cpt("HYPOVOLEMIA")[:] = [0.3, 0.7]
+    expected = gum.getPosterior(network, evs={"BP": "LOW", "CVP": "HIGH"}, target="LVFAILURE")[0]
+    assert float(answer.subs(t, 0.3)) == pytest.approx(expected)
+
+
+def test_markov_networks():
+    theirs = gum.fastMRF("a--b[3];b--c;c--d--a")
+    found = mp.from_bayes_net(theirs, form="nested").posteriors({"d": "1"})
+    engine = gum.ShaferShenoyMRFInference(theirs)
+    engine.setEvidence({"d": "1"})
+    assert list(found["b"].values()) == pytest.approx(engine.posterior("b").tolist())
+    other = DiscreteMarkovNetwork([("a", "b")])
+    other.add_factors(DiscreteFactor(["a", "b"], [2, 3], [1, 2, 3, 4, 5, 6]))
+    assert mp.from_bayes_net(other).prob({"a": 1, "b": 0}) == pytest.approx(4 / 21)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("MARKOV\n2\n2 3\n1\n2 0 1\n\n6\n1 2 3\n4 5 6\n", np.arange(1, 7).reshape(2, 3) / 21),
+        (
+            "BAYES\n3\n2 3 2\n3\n1 0\n1 1\n3 0 1 2\n\n2\n0.5 0.5\n\n3\n0.25 0.25 0.5\n\n12\n"
+            "0.1 0.9\n0.2 0.8\n0.3 0.7\n0.4 0.6\n0.5 0.5\n0.6 0.4\n",
+            np.array([[[n / 10, 1 - n / 10] for n in row] for row in ([1, 2, 3], [4, 5, 6])])
+            * np.array([0.125, 0.125, 0.25])[:, None],
+        ),
+    ],
+    ids=["Markov", "Bayes"],
+)
+def test_in_a_uai_file_the_last_variable_changes_fastest(text, expected, tmp_path):
+    (path := tmp_path / "network.uai").write_text(text, encoding="utf-8")
+    np.testing.assert_allclose(mp.from_bayes_net(path).to_array(), expected, atol=1e-7)
+
+
+def test_files_that_pyagrum_wrote_and_a_damaged_one(tmp_path):
+    network, path = gum.fastBN("a{u|v|w}->b{no|yes}<-c{off|on}"), tmp_path / "network.xdsl"
+    gum.saveBN(network, str(path))
+    assert mp.from_bayes_net(path).isclose(mp.from_bayes_net(network), rtol=1e-4)
+    gum.saveBN(network, str(other := tmp_path / "network.uai"))
+    expected = mp.from_bayes_net(network).to_array()
+    np.testing.assert_allclose(mp.from_bayes_net(other).to_array(), expected, atol=1e-5)
+    other.write_text("MARKOV 2 2 3 1 2 0 1 6 1 2", encoding="utf-8")
+    with pytest.raises(mp.DataError, match="ends too soon"):
+        mp.from_bayes_net(other)
+    path.write_text("<smile>", encoding="utf-8")
+    with pytest.raises(mp.DataError, match="cannot be read"):
+        mp.from_bayes_net(path)
 
 
 def test_a_wide_star_takes_a_term_for_each_state_of_its_hub():
@@ -75,7 +159,7 @@ def test_faults_are_named():
     with pytest.raises(mp.NotADistributionError, match="'wet'"):
         mp.from_bayes_net(two_nodes([[0.5, 0.1], [0.2, 0.9]]))
     with pytest.raises(mp.ArgumentError, match="loadBN"):
-        mp.from_bayes_net("asia.bif")
+        mp.from_bayes_net("asia.net")
 
 
 def test_gates_of_pyagrum():

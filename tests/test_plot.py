@@ -70,3 +70,10 @@ def test_html_is_short_and_escaped():
     assert d.report._repr_html_() in html
     assert len(html) < 5000
     assert "_queries" not in vars(d)
+
+
+def test_plots_of_a_nested_model():
+    d = mp.parse("1 + 4*x*y + y*z").as_form("nested").normalize()
+    assert [bar.get_width() for bar in plot.terms(d).patches] == pytest.approx([1])
+    assert plot.marginals(d).patches[1].get_width() == pytest.approx(float(d.prob({"x": 1})))
+    assert plot.dependencies(d).images[0].get_array()[0, 1] > 0

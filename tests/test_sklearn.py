@@ -80,3 +80,10 @@ def test_no_random_state_follows_numpys_seed(data):
         return density.distribution_, density.sample(9).to_numpy().tolist()
 
     assert fitted(1) == fitted(1) != fitted(2)
+
+
+def test_an_estimator_answers_from_a_nested_model(data):
+    model = MLRClassifier(QUICK).fit(*data)
+    expected = model.predict_proba(data[0])
+    model.distribution_ = model.distribution_.as_form("nested")
+    np.testing.assert_allclose(model.predict_proba(data[0]), expected)

@@ -9,7 +9,7 @@ from tests import oracle
 options = st.fixed_dictionaries(
     {
         "max_terms": st.integers(1, 5),
-        "form": st.sampled_from(["expanded", "factored"]),
+        "form": st.sampled_from(["expanded", "factored", "nested"]),
         "coefficients": st.sampled_from(["exact", "float"]),
         "negative": st.booleans(),
     }
@@ -25,9 +25,9 @@ def test_draws_keep_their_bounds_and_print_as_code(strategy, options, scope, dat
     assert (list(p.variables), p.form) == (scope, options["form"])
     assert p.n_terms <= options["max_terms"]
     if not options["negative"]:
-        assert all(coefficient > 0 for coefficient, _ in p.terms())
+        assert all(coefficient > 0 for coefficient, _ in p.tables())
     if options["coefficients"] == "exact":
-        assert not any(isinstance(coefficient, float) for coefficient, _ in p.terms())
+        assert not any(isinstance(coefficient, float) for coefficient, _ in p.tables())
     pasted = eval(repr(p), {"mp": mp})
     assert type(pasted) is type(p)
     assert pasted.identical(p)

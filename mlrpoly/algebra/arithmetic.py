@@ -13,7 +13,9 @@ from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import FORMS, as_factored, common_form, expanded_if_free, raised
+from mlrpoly.algebra.forms import FORMS, as_factored, as_form, common_form, expanded_if_free, raised
+from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.semirings import Factor, Likelihood, Weights
 from mlrpoly.algebra.variables import Variable
@@ -110,6 +112,39 @@ def factored_product(parts: Sequence[Form], scope: Scope = _NO_VARIABLES) -> For
     return multiply(term, reduce(multiply, sums)) if sums else term
 
 
+def nested_product(
+    parts: Sequence[Form], scope: Scope = _NO_VARIABLES, max_size: int | None = limits.SIZE
+) -> Nested:
+    """The product in nested form. Nothing is multiplied out."""
+    scope = scope.union(chain.from_iterable(p.scope for p in parts if p.scope is not scope))
+    return Nested.product(scope, [as_nested(part.moved(scope)) for part in parts], max_size)
+
+
+def product(parts: Sequence[Form], form: str | None, max_size: int | None) -> Form:
+    """In this form; by default nested if any part is, and otherwise factored."""
+    if Nested.form in (form, common_form(parts)):
+        made: Form = nested_product(parts, max_size=max_size)
+    else:
+        made = factored_product(parts)
+    return made if form is None else as_form(made, form, limits.TERMS, max_size)
+
+
+def written_product(parts: Sequence[Form], scope: Scope) -> Form:
+    """The product of a text's factors, in the form in which they are written."""
+    if common_form(parts) == Nested.form:
+        return nested_product(parts, scope)
+    return (
+        factored_product(parts, scope)
+        if any(map(_is_linear_form, parts))
+        else reduce(multiply, parts)
+    )
+
+
+def _is_linear_form(terms: Form) -> bool:
+    """Whether this is a weighted sum of one variable's indicators, which stays one factor."""
+    return len(terms) > 1 and len(terms.used()) == 1 and all(t.degree() for t in terms.split())
+
+
 def _flat(terms: Form) -> FlatSum[Any]:
     return terms if isinstance(terms, FlatSum) else as_factored(terms)
 
@@ -119,12 +154,14 @@ def weighed(terms: Form, weights: Mapping[int, Likelihood]) -> Form:
 
     So expanded terms turn factored where they would otherwise multiply.
     """
+    if isinstance(terms, Nested):
+        return terms.weighed(weights)
     forms = [
         (position, tuple(row.get(code, 0) for code in range(terms.scope.sizes[position])))
         for position, row in weights.items()
     ]
-    product = multiply(terms, Products.term(terms.scope, forms), None)
-    return expanded_if_free(product, len(terms)) if isinstance(terms, Monomials) else product
+    made = multiply(terms, Products.term(terms.scope, forms), None)
+    return expanded_if_free(made, len(terms)) if isinstance(terms, Monomials) else made
 
 
 def identical(left: Form, right: Form) -> bool:

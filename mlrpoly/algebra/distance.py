@@ -8,10 +8,13 @@ from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.coefficients import exact
 from mlrpoly.algebra.flat.distance import MeanSquare
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import by_form
+from mlrpoly.algebra.forms import as_factored, by_form
+from mlrpoly.algebra.nested.operations import NestedSquare
+from mlrpoly.errors import LimitError
 
 _EXACT_WORK = 2_000_000  # terms times size: a few seconds of exact arithmetic
-_SQUARES = {"expanded": MeanSquare, "factored": MeanSquare}
+_FLAT_TERMS = 20_000
+_SQUARES = {"expanded": MeanSquare, "factored": MeanSquare, "nested": NestedSquare}
 
 
 def is_close(left: Form, right: Form, rtol: float) -> bool:
@@ -24,7 +27,10 @@ def is_close(left: Form, right: Form, rtol: float) -> bool:
     difference = arithmetic.subtract(left.map(exact), right.map(exact))
     if not difference:
         return True
-    squares = [by_form(_SQUARES, terms)(terms) for terms in (difference, left, right)]
+    try:
+        squares = [by_form(_SQUARES, terms)(terms) for terms in (difference, left, right)]
+    except LimitError:  # a square doubles the width, but a mixture is as small when it is flat
+        return is_close(as_factored(left, _FLAT_TERMS), as_factored(right, _FLAT_TERMS), rtol)
     top = max(square.log_scale for square in squares)
     (gap, gap_error), *sides = (square.mean(top) for square in squares)
     allowed, allowed_error = (rtol**2 * part for part in max(sides))

@@ -24,7 +24,7 @@ from mlrpoly.algebra.semirings import (
 )
 from mlrpoly.algebra.variables import code_of
 from mlrpoly.deadline import NEVER, Deadline
-from mlrpoly.errors import LimitError
+from mlrpoly.errors import LimitError, rough
 
 Product: TypeAlias = tuple[Factor, ...]
 """Factors in rising order of position, as `reduced` leaves them."""
@@ -86,6 +86,9 @@ class Products(FlatSum[Product]):
             )
             for key, value in self.coefficients.items()
         )
+
+    def cells(self) -> int:
+        return len(self) + sum(len(weights) for key in self.coefficients for _, weights in key)
 
     def numbers(self) -> Iterator[Coefficient]:
         forms = (weights for key in self.coefficients for _, weights in key)
@@ -198,11 +201,11 @@ class Products(FlatSum[Product]):
         factors = sum(len(group) * bound for group, bound in bounds.items())
         room = max(1, max_terms // limits.TERMS)
         if terms > max_terms:
-            problem = f"have up to {_rough(terms)} terms, and max_terms is {max_terms:,}"
+            problem = f"have up to {rough(terms)} terms, and max_terms is {max_terms:,}"
         elif factors > limits.FACTORS * room:
-            problem = f"hold {_rough(factors)} indicators"
+            problem = f"hold {rough(factors)} indicators"
         elif (work := sum(counts.values())) > limits.SLOW_PAIRS * room:
-            problem = f"add up {_rough(work)} monomials"
+            problem = f"add up {rough(work)} monomials"
         else:
             return
         raise LimitError(
@@ -213,7 +216,3 @@ class Products(FlatSum[Product]):
 
 def _monomial_count(key: Product) -> int:
     return math.prod(len(weights) - weights.count(0) for _, weights in key)
-
-
-def _rough(count: int) -> str:
-    return f"{count:,}" if count < 10**12 else f"about 10^{round(math.log10(count))}"

@@ -34,6 +34,10 @@ class Form(ABC):
     def size(self) -> int:
         """The steps in one pass."""
 
+    def cells(self) -> int:
+        """The numbers that one pass reads."""
+        return self.size()
+
     @abstractmethod
     def degree(self) -> int:
         """The most variables in one term."""

@@ -5,16 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from mlrpoly import limits
+from mlrpoly.algebra.coefficients import Coefficient, public
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.flat.labelled import to_labels
 from mlrpoly.algebra.flat.merging import merge_terms
+from mlrpoly.algebra.flat.terms import FlatSum, Term
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested import flattening
+from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.tables import Table, table_of
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.arrays import Array
 from mlrpoly.deadline import NEVER, Deadline
+from mlrpoly.errors import ArgumentError
 
-FORMS: dict[str, type[Form]] = {"expanded": Monomials, "factored": Products}
-"""Each holds those before it at no cost, so an operation gives the last of its operands' forms."""
+FORMS: dict[str, type[Form]] = {"expanded": Monomials, "factored": Products, "nested": Nested}
+"""Each holds those before it compactly, so an operation gives the last of its operands' forms."""
 
+_FEW_CASES = 4096  # factored terms on the way to monomials, which may then merge
+_SIMPLIFIERS = {"expanded": merge_terms, "factored": merge_terms, "nested": Nested.simplify}
 _RANKS = {name: rank for rank, name in enumerate(FORMS)}
 
 
@@ -33,18 +44,34 @@ def raised(terms: Form, form: str) -> Form:
     """The same function in this form or a later one, whichever comes first."""
     if _RANKS[terms.form] >= _RANKS[form]:
         return terms
-    made: Form = {"factored": Products.of}[form](terms)  # type: ignore[arg-type]
-    return made
+    return as_form(terms, form, None, None)
 
 
-def as_factored(terms: Form) -> Products:
+def as_form(terms: Form, form: str, max_terms: int | None, max_size: int | None) -> Form:
+    if form != Nested.form:
+        return (as_expanded if form == Monomials.form else as_factored)(terms, max_terms)
+    made = as_nested(terms)
+    return made if made is terms else made.within(max_size)
+
+
+def as_factored(terms: Form, max_terms: int | None = limits.TERMS) -> Products:
+    if isinstance(terms, Nested):
+        return flattening.factored(terms, max_terms)
     made: Products = by_form({"expanded": Products.of, "factored": Products.of}, terms)(terms)
     return made
 
 
 def as_expanded(terms: Form, max_terms: int | None, deadline: Deadline = NEVER) -> Monomials:
     """One that may pass `max_terms` is refused before any monomial is built."""
-    return terms if isinstance(terms, Monomials) else as_factored(terms).expand(max_terms, deadline)
+    if isinstance(terms, Monomials):
+        return terms
+    most = None if max_terms is None else max(max_terms, _FEW_CASES)
+    return as_factored(terms, most).expand(max_terms, deadline)
+
+
+def flat_terms(terms: Form) -> list[Term] | None:
+    """Each coefficient with its linear forms; None for the nested form."""
+    return list(terms.terms()) if isinstance(terms, FlatSum) else None
 
 
 def expanded_if_free(terms: Form, most: int) -> Form:
@@ -56,9 +83,31 @@ def expanded_if_free(terms: Form, most: int) -> Form:
 
 def simplify(terms: Form, deadline: Deadline = NEVER) -> Form:
     """The same function in the same form, merged where it can be. Nothing turns negative."""
-    made: Form = by_form({"expanded": merge_terms, "factored": merge_terms}, terms)(terms, deadline)
+    made: Form = by_form(_SIMPLIFIERS, terms)(terms, deadline)
     return made
 
 
 def labelled_terms(terms: Form) -> list[tuple[Any, dict[str, Any]]]:
-    return list(by_form({"expanded": to_labels, "factored": to_labels}, terms)(terms))
+    if not isinstance(terms, FlatSum):
+        raise ArgumentError(
+            "A nested polynomial has no flat list of terms. Use tables() to see its parts, or "
+            "as_form('factored') or as_form('expanded') first."
+        )
+    return list(to_labels(terms))
+
+
+def labelled_tables(terms: Form) -> list[tuple[Coefficient, list[tuple[tuple[Any, ...], Array]]]]:
+    """Each term's coefficient and tables. A visible axis has a name, and a hidden one a number."""
+
+    def shown(table: Table) -> tuple[tuple[Any, ...], Array]:
+        names = (terms.scope.variables[a].name if a >= 0 else ~a for a in table.axes)
+        values = table.map(public).values if table.values.dtype == object else table.values.copy()
+        return tuple(names), values
+
+    if isinstance(terms, Nested):
+        return [(public(value), list(map(shown, network.tables))) for value, network in terms.terms]
+    assert isinstance(terms, FlatSum)
+    return [
+        (public(value), [shown(table_of([p], [len(weights)], weights)) for p, weights in factors])
+        for value, factors in terms.ordered_terms()
+    ]

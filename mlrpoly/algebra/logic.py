@@ -11,6 +11,9 @@ from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.fingerprint import fingerprint, product_fingerprint
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, expanded_if_free, simplify
+from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.operations import gate, is_plain_event
+from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.deadline import NEVER, Deadline
 
@@ -33,6 +36,8 @@ def as_event(terms: Form) -> Event | None:
     """The terms as an event, or None if they take another value than 0 and 1."""
     exact = terms.exact()
     used = exact.used()
+    if isinstance(exact, Nested) and is_plain_event(exact):
+        return Event(exact)
     if len(used) == 1 and not exact.is_symbolic():
         values = exact.linear_form(used[0])
         if not set(values) <= {0, 1}:
@@ -46,6 +51,11 @@ def as_event(terms: Form) -> Event | None:
 
 def negation(event: Event) -> Event:
     inside, outside = event.inside, event.outside
+    if isinstance(inside, Nested):
+        flipped = gate(lambda truth: 1 - truth, [inside])
+        return Event(
+            arithmetic.subtract(arithmetic.constant(1), inside) if flipped is None else flipped
+        )
     if outside is None:
         outside = arithmetic.subtract(arithmetic.constant(1), inside)
     elif inside.form == "expanded":
@@ -68,6 +78,10 @@ def disjunction(left: Event, right: Event) -> Event:
     The complement of a state of three is two monomials, so that bound needs the factored form for
     categorical variables. Expanded operands stay expanded whenever it costs no terms.
     """
+    if isinstance(left.inside, Nested) or isinstance(right.inside, Nested):
+        if (either := gate(lambda a, b: a + b - a * b, [left.inside, right.inside])) is not None:
+            return Event(either)
+        left, right = Event(left.inside), Event(right.inside)
     scope = left.inside.scope.union(right.inside.scope)
     expanded = left.inside.form == right.inside.form == "expanded"
     best = None
@@ -105,9 +119,12 @@ def as_sets(event: Form) -> dict[int, Likelihood] | None:
 
 def times_event(terms: Form, event: Form, deadline: Deadline = NEVER) -> Form:
     """The product, exact where terms may cancel. An event multiplies factored terms as boxes."""
+    if isinstance(terms, Nested):
+        event = as_nested(event)  # as tables of 0 and 1, it has nothing to cancel
     terms = terms.exact() if event.may_cancel() else terms
     if (
         terms.form == "factored"
+        and not isinstance(event, Nested)
         and len(event) * max(event.scope.sizes, default=1) <= _BOXED_WEIGHTS
     ):
         event = simplify(as_factored(event), deadline)

@@ -35,12 +35,16 @@ def factored_structure(terms: Products) -> Structure:
     return Structure(list(map(len, keys)), list(chain(*map(terms.positions, keys))))
 
 
-def read_expanded(scope: Scope, degrees: Array, entries: Array, numbers: Numbers) -> Monomials:
+def read_expanded(
+    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, _: object
+) -> Monomials:
     keys = _keys(degrees, entries, np.array(scope.owners, np.int64)[entries])
     return Monomials.collect(scope, zip(keys, numbers(len(degrees)), strict=True))
 
 
-def read_factored(scope: Scope, degrees: Array, entries: Array, numbers: Numbers) -> Products:
+def read_factored(
+    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, _: object
+) -> Products:
     keys = _keys(degrees, entries, entries.astype(np.int64))
     found = numbers(len(degrees) + int(np.array(scope.sizes, np.int64)[entries].sum()))
     values = list(islice(found, len(degrees)))

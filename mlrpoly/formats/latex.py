@@ -30,11 +30,25 @@ class LatexWriter(Writer):
     times = r"\,"
     ellipsis = r"\cdots"
 
+    def name(self, variable: Variable) -> str:
+        if symbol := re.fullmatch(r"([A-Za-z])_?([0-9]*)", variable.name):
+            return f"{symbol[1]}_{{{symbol[2]}}}" if symbol[2] else symbol[1]
+        return _text(variable.name)
+
+    def hidden(self, number: int) -> str:
+        return rf"\eta_{{{number}}}"
+
+    def table(self, axes: list[str], cells: str) -> str:
+        return rf"\left[{cells}\right]_{{{', '.join(axes)}}}"
+
+    def braces(self, text: str) -> str:
+        return f"({text})"
+
+    def summed(self, hidden: list[str], text: str) -> str:
+        return rf"\sum_{{{', '.join(hidden)}}} {text}"
+
     def indicator(self, variable: Variable, code: int) -> str:
-        symbol = re.fullmatch(r"([A-Za-z])_?([0-9]*)", variable.name)
-        name = _text(variable.name)
-        if symbol:
-            name = f"{symbol[1]}_{{{symbol[2]}}}" if symbol[2] else symbol[1]
+        name = self.name(variable)
         if not is_boolean(variable):
             return rf"[{name}{{=}}{_text(variable.states[code])}]"
         return name if variable.states[code] else rf"\overline{{{name}}}"

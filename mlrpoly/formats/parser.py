@@ -1,7 +1,8 @@
 """Reading polynomials from text, without `eval`.
 
 The operators and their precedence are Python's: `|`, `&`, `+ -`, `* /`, unary `+ - ~`, `**`.
-The atoms are numbers, Boolean names, indicators `[name=state]`, and parentheses.
+The atoms are numbers, Boolean names, indicators `[name=state]`, parentheses, and nested terms:
+`table(x, ([c=red], [c=blue]): {{1, 2}, {3, 4}})`, and `sum(#1: table(#1, x: ...)*table(...))`.
 """
 
 from __future__ import annotations
@@ -10,8 +11,10 @@ import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
-from functools import reduce
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, logic
@@ -19,6 +22,8 @@ from mlrpoly.algebra.coefficients import Coefficient, bit_size, rounded
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.labels import Label
+from mlrpoly.algebra.nested.tables import Table, table_of
+from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable, find_code, is_boolean, unknown_state
 from mlrpoly.errors import (
@@ -34,7 +39,8 @@ from mlrpoly.formats.text import LITERAL_LABEL, NAME, NUMBER
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _TOKEN = re.compile(
-    rf"""(?P<number>{NUMBER})|(?P<name>{NAME})|(?P<operator>\*\*|[-+*/()~&|^·])
+    rf"""(?P<number>{NUMBER})|(?P<operator>\*\*|[-+*/()~&|^·,:{{}}]|(?:table|sum)\()
+    |(?P<name>{NAME})|(?P<hidden>\#[0-9]{{1,9}})
     |(?P<indicator>\[\s*+(?P<variable>{_QUOTED}|[^][="']++)\s*+=
                      \s*+(?P<state>{_QUOTED}|[^]["']++)\s*+\])
     |(?P<stray>\S)""",
@@ -42,6 +48,9 @@ _TOKEN = re.compile(
 )
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4}|.)", re.DOTALL)
 _DIGITS = int(limits.COEFFICIENT_BITS * 0.30103)
+
+
+Item = TypeVar("Item")
 
 
 class _Token(NamedTuple):
@@ -173,9 +182,7 @@ class _Parser:
         if len(parts) == 1:
             return parts[0]
         _check_bits(parts)
-        if any(_is_linear_form(part) for part in parts):
-            return arithmetic.factored_product(parts, self.scope)
-        return reduce(arithmetic.multiply, parts)
+        return arithmetic.written_product(parts, self.scope)
 
     def _unary(self) -> Form:
         operators = []
@@ -208,7 +215,95 @@ class _Parser:
         self.depth -= 1
         return terms
 
+    def _expect(self, operator: str) -> None:
+        if not self._take(operator):
+            raise self._error(repr(operator))
+
+    def _listed(self, item: Callable[[], Item], end: str) -> list[Item]:
+        items = [item()]
+        while self._take(","):
+            items.append(item())
+        self._expect(end)
+        return items
+
+    def _hidden(self) -> str:
+        if (token := self.tokens[self.place]).kind != "hidden":
+            raise self._error("a hidden variable, such as #1")
+        self.place += 1
+        return token.text
+
+    def _summed(self) -> Form:
+        start, names = self.place, dict.fromkeys(self._listed(self._hidden, ":"))
+        hidden = {name: ~number for number, name in enumerate(names)}
+        tables: list[Table] = []
+        while not tables or self._take("*", "·"):
+            self._expect("table(")
+            tables.append(self._table(hidden))
+        self._expect(")")
+        shapes = {pair for t in tables for pair in zip(t.axes, t.values.shape, strict=True)}
+        if sorted(axis for axis, _ in shapes if axis < 0) != sorted(hidden.values()):
+            raise self._error("each hidden variable in a table, with one number of states", start)
+        return Nested.of_tables(self.scope, tables)
+
+    def _table(self, hidden: dict[str, int]) -> Table:
+        start, axes = self.place, self._listed(partial(self._axis, hidden), ":")
+        if len({axis for axis, _ in axes}) < len(axes) or len(axes) > 32:
+            raise self._error("at most 32 axes, all different", start)
+        start, (shape, cells) = self.place, self._cells(len(axes))
+        if any(codes and len(codes) != size for (_, codes), size in zip(axes, shape, strict=True)):
+            raise self._error("a cell for each state of each axis", start)
+        self._expect(")")
+        table = table_of([axis for axis, _ in axes], shape, cells)
+        order = (
+            np.argsort(codes) if codes else range(n)
+            for (_, codes), n in zip(axes, shape, strict=True)
+        )
+        return table._replace(values=table.values[np.ix_(*order)])
+
+    def _axis(self, hidden: dict[str, int]) -> tuple[int, list[int]]:
+        """An axis and, unless it is hidden, its codes in the order written."""
+        start = self.place
+        if self.tokens[start].kind == "hidden":
+            if (name := self._hidden()) not in hidden:
+                raise self._error("a hidden variable that the sum names", start)
+            return hidden[name], []
+        if not self._take("("):
+            position, code = self._indicator()
+            pairs = [(position, 1 - code), (position, code)]
+        else:
+            pairs = self._listed(self._indicator, ")")
+        position = pairs[0][0]
+        if sorted(pairs) != [(position, code) for code in range(self.scope.sizes[position])]:
+            raise self._error("a Boolean, or each indicator of one variable once", start)
+        return position, [code for _, code in pairs]
+
+    def _cells(self, depth: int) -> tuple[tuple[int, ...], list[Coefficient]]:
+        start = self.place
+        if not depth:
+            if (number := self._nested(self._sum).as_number()) is None:
+                raise self._error("a number", start)
+            return (), [number]
+        self._expect("{")
+        rows = self._listed(partial(self._cells, depth - 1), "}")
+        if len({shape for shape, _ in rows}) > 1:
+            raise self._error("rows of one length", start)
+        return (len(rows), *rows[0][0]), [cell for _, cells in rows for cell in cells]
+
+    def _indicator(self) -> tuple[int, int]:
+        """The position and the code of `x`, `~x` or `[name=state]`."""
+        negated, token = self._take("~"), self.tokens[self.place]
+        if token.kind != "name" and (negated or token.kind != "indicator"):
+            raise self._error("a name or [name=state]")
+        self.place += 1
+        position = self.scope.positions[_unquoted(token.variable)]
+        code = self._code(self.scope.variables[position], token.state)
+        return position, 1 - code if negated else code
+
     def _atom(self) -> Form:
+        if self._take("sum("):
+            return self._summed()
+        if self._take("table("):
+            return Nested.of_tables(self.scope, [self._table({})])
         if self._take("("):
             terms = self._nested(self._disjunction)
             if not self._take(")"):
@@ -217,11 +312,10 @@ class _Parser:
         token = self.tokens[self.place]
         if token.kind not in ("number", "name", "indicator"):
             raise self._error("a number, a name, [name=state] or '('")
-        self.place += 1
         if token.kind == "number":
+            self.place += 1
             return arithmetic.constant(_number(token.text, exact=self.exact), self.scope)
-        position = self.scope.positions[_unquoted(token.variable)]
-        code = self._code(self.scope.variables[position], token.state)
+        position, code = self._indicator()
         return Monomials(self.scope, {(self.scope.offsets[position] + code,): 1})
 
     def _code(self, variable: Variable, state: str | None) -> int:
@@ -245,11 +339,6 @@ def _literal_label(text: str) -> Label:
     if text in ("True", "False"):
         return text == "True"
     return int(text) if text.lstrip("+-").isdigit() and len(text) < 4000 else float(text)
-
-
-def _is_linear_form(terms: Form) -> bool:
-    """Whether this is a weighted sum of one variable's indicators, which stays one factor."""
-    return len(terms) > 1 and len(terms.used()) == 1 and all(t.degree() for t in terms.split())
 
 
 def _check_bits(factors: list[Form]) -> None:

@@ -25,7 +25,7 @@ from mlrpoly.algebra.variables import Variable, with_declared_order
 from mlrpoly.arrays import Array
 from mlrpoly.errors import DataError, LimitError
 from mlrpoly.files import read_bytes, write_whole
-from mlrpoly.formats import flat
+from mlrpoly.formats import flat, nested
 from mlrpoly.formats.json_numbers import decode_number, encode_number, require
 from mlrpoly.report import Report
 
@@ -45,12 +45,13 @@ _ARRAYS = {
 class _Layout(NamedTuple):
     version: int
     structure: Callable[[Any], flat.Structure]
-    read: Callable[[Scope, Array, Array, flat.Numbers], Form]
+    read: Callable[[Scope, Array, Array, flat.Numbers, int | None], Form]
 
 
 _LAYOUTS = {
     "expanded": _Layout(1, flat.expanded_structure, flat.read_expanded),
     "factored": _Layout(1, flat.factored_structure, flat.read_factored),
+    "nested": _Layout(2, nested.nested_structure, nested.read_nested),
 }
 
 
@@ -102,10 +103,10 @@ def _variable_entry(variable: Variable) -> dict[str, Any]:
     return entry | ({"dtype": variable.dtype} if variable.dtype else {})
 
 
-def read(path: Path) -> Model:
+def read(path: Path, max_size: int | None) -> Model:
     text, body = unpack(path)
     try:
-        return _model(json.loads(text), body)
+        return _model(json.loads(text), body, max_size)
     except LimitError:
         raise
     except (
@@ -144,7 +145,7 @@ def unpack(path: Path) -> tuple[bytes, bytes]:
     return raw[_PREFIX.size : middle], raw[middle:end]
 
 
-def _model(header: Any, body: bytes) -> Model:
+def _model(header: Any, body: bytes, max_size: int | None) -> Model:
     require(header["kind"] in ("polynomial", "distribution"), "the kind is unknown")
     require(header["form"] in _LAYOUTS, "the form is unknown")
     scope = Scope(map(_variable, header["variables"]))
@@ -152,7 +153,7 @@ def _model(header: Any, body: bytes) -> Model:
     degrees, entries, is_float, floats = _arrays(header["arrays"], body)
     require(degrees.sum() == len(entries), "the degrees do not add up to the entries")
     numbers = partial(_numbers, is_float, floats, header["numbers"], len(scope))
-    terms = _LAYOUTS[header["form"]].read(scope, degrees, entries, numbers)
+    terms = _LAYOUTS[header["form"]].read(scope, degrees, entries, numbers, max_size)
     require(len(terms) == len(degrees), "a term is zero or repeated")
     report = None if header["report"] is None else _report(header["report"])
     return Model(terms, header["kind"] == "distribution", report)

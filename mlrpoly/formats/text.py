@@ -6,7 +6,7 @@ import math
 import re
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 from mlrpoly.algebra.coefficients import (
     Coefficient,
@@ -20,6 +20,9 @@ from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.labels import Label
+from mlrpoly.algebra.nested.network import Network
+from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.semirings import Factor, Weights
 from mlrpoly.algebra.variables import Variable, is_boolean
 
@@ -31,7 +34,10 @@ LITERAL_LABEL = re.compile(rf"[-+]?(?:{NUMBER}|inf)|True|False")
 _PLAIN_TEXT = re.compile(r"[\w?<>][\w?<>./+-]*")
 
 
-_GLANCE = {"expanded": (20, 12), "factored": (3, 4)}  # terms, and factors in each
+_Pieces: TypeAlias = list[tuple[Coefficient, list[str]]]
+"""Each coefficient, with the texts of its factors."""
+
+_GLANCED_CELLS = 16
 
 
 class Writer:
@@ -48,16 +54,54 @@ class Writer:
         self._indicators: dict[tuple[str, int], str] = {}
 
     def polynomial(self, terms: Form) -> str:
-        assert isinstance(terms, FlatSum)
-        most, longest = by_form(_GLANCE, terms) if self.short else (None, None)
-        variables, shown = terms.scope.variables, terms.ordered_terms(most)
-
-        def texts(factors: tuple[Factor, ...]) -> list[str]:
-            forms = [self._linear_form(variables[p], form) for p, form in factors[:longest]]
-            return forms + [self.ellipsis] * (len(forms) < len(factors))
-
-        text = self._sum([(value, texts(factors)) for value, factors in shown])
+        write, *glance = by_form(_WRITERS, terms)
+        shown = write(self, terms, *(glance if self.short else (None, None)))
+        text = self._sum(shown)
         return text if len(shown) == len(terms) else f"{text} + {self.omitted(len(terms))}"
+
+    def _flat_terms(self, terms: FlatSum[Any], most: int | None, longest: int | None) -> _Pieces:
+        return [(value, self._factors(terms, f, longest)) for value, f in terms.ordered_terms(most)]
+
+    def _nested_terms(self, terms: Nested, most: int | None, longest: int | None) -> _Pieces:
+        return [(value, self._network(terms, n, longest)) for value, n in terms.terms[:most]]
+
+    def _factors(self, terms: Form, factors: tuple[Factor, ...], longest: int | None) -> list[str]:
+        variables = terms.scope.variables
+        texts = [
+            self._linear_form(variables[position], form) for position, form in factors[:longest]
+        ]
+        return texts + [self.ellipsis] * (len(texts) < len(factors))
+
+    def _network(self, terms: Form, network: Network, longest: int | None) -> list[str]:
+        texts = [self._table(terms, table) for table in network.tables[:longest]]
+        texts += [self.ellipsis] * (len(texts) < len(network.tables))
+        if not network.n_hidden:
+            return texts
+        hidden = [self.hidden(number + 1) for number in range(network.n_hidden)[:longest]]
+        hidden += [self.ellipsis] * (len(hidden) < network.n_hidden)
+        return [self.summed(hidden, self.times.join(texts))]
+
+    def _table(self, terms: Form, table: Table) -> str:
+        brief = self.short and table.values.size > _GLANCED_CELLS
+        variables = terms.scope.variables
+        axes = [self.hidden(-a) if a < 0 else self._axis(variables[a], brief) for a in table.axes]
+
+        def cells(values: Any) -> str:
+            if isinstance(values, list):
+                return self.braces(", ".join(map(cells, values)))
+            return self._sum([(values, [])])
+
+        return self.table(axes, self.ellipsis if brief else cells(table.values.tolist()))
+
+    def _axis(self, variable: Variable, brief: bool) -> str:
+        """A name where the states are 0 and 1; otherwise the indicators, which give their order."""
+        if variable.states == (0, 1) and re.fullmatch(NAME, variable.name):
+            return self.indicator(variable, 1)
+        if brief:
+            return self.name(variable)
+        return self.group(
+            ", ".join(self.indicator(variable, c) for c in range(len(variable.states)))
+        )
 
     def _linear_form(self, variable: Variable, weights: Weights) -> str:
         if weights.count(0) == len(weights) - 1:  # a lone indicator's weight is in the coefficient
@@ -69,7 +113,7 @@ class Writer:
         text = self._sum([(weights[code], [self.indicator(variable, code)]) for code in shown])
         return self.group(text if shown == codes else f"{text} + {self.ellipsis}")
 
-    def _sum(self, terms: list[tuple[Coefficient, list[str]]]) -> str:
+    def _sum(self, terms: _Pieces) -> str:
         pieces: list[str] = []
         for value, factors in terms:
             symbolic = is_symbolic(value)
@@ -103,6 +147,21 @@ class Writer:
             return variable.name if state else f"~{variable.name}"
         return bracketed(variable, code)
 
+    def name(self, variable: Variable) -> str:
+        return _label(variable.name)
+
+    def hidden(self, number: int) -> str:
+        return f"#{number}"
+
+    def table(self, axes: list[str], cells: str) -> str:
+        return f"table({', '.join(axes)}: {cells})"
+
+    def braces(self, text: str) -> str:
+        return f"{{{text}}}"
+
+    def summed(self, hidden: list[str], text: str) -> str:
+        return f"sum({', '.join(hidden)}: {text})"
+
     def decimal(self, digits: str) -> str:
         return digits
 
@@ -117,6 +176,14 @@ class Writer:
 
     def omitted(self, count: int) -> str:
         return f"... ({count:,} terms)"
+
+
+# With the number of terms, and of parts in each, that a glance takes in.
+_WRITERS = {
+    "expanded": (Writer._flat_terms, 20, 12),
+    "factored": (Writer._flat_terms, 3, 4),
+    "nested": (Writer._nested_terms, 3, 4),
+}
 
 
 def bracketed(variable: Variable, code: int) -> str:

@@ -34,6 +34,7 @@ _SCORERS = {
     "factored": _Compiled(
         "scorer:ProductMixture", "accelerated:NumbaProducts", "signed:MixedSigns"
     ),
+    "nested": _Compiled("scorer:CircuitScorer", "accelerated:NumbaCircuit", None),
 }
 
 

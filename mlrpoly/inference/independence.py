@@ -20,8 +20,10 @@ from mlrpoly.algebra.fingerprint import product_fingerprint
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
+from mlrpoly.algebra.nested.operations import are_separated
 from mlrpoly.arrays import Array, Floats
 from mlrpoly.deadline import Deadline
+from mlrpoly.errors import LimitError
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
 from mlrpoly.inference.routes import Compiled
@@ -29,7 +31,7 @@ from mlrpoly.inference.routes import Compiled
 _TABLE_CELLS = {False: 2**12, True: 2**20}  # for exact numbers, and for floats
 _PROBED_CELLS = 2**21
 _SURE = 1e-7  # a gap between logs that the engine's rounding cannot explain
-_MOST_PAIRS = 2**23
+_MOST_TERMS = 3000  # whose pairs are held as arrays
 
 
 def independent(
@@ -58,6 +60,8 @@ def independent(
         if not rest or case.scope.volume() <= _TABLE_CELLS[floats]:
             if not _by_table(case, [*rest, *range(count)], shape, Evidence(), rtol):
                 return False
+        elif are_separated(case.terms, range(len(first)), range(len(first), count)):
+            continue
         elif case.numeric and _shows_dependence(case, count, shape, rtol):
             return False
         elif not rtol:
@@ -131,9 +135,13 @@ def _pairs_cancel(
     Both sides are sums over pairs of terms. Pairs whose functions of the context are proportional
     form a class, and if the sides agree within each class, they agree in every context.
     """
-    if len(terms) ** 2 > _MOST_PAIRS:
+    try:
+        terms = as_factored(terms, _MOST_TERMS)
+    except LimitError:
         return False
-    log_masses, logs = log_mixture(as_factored(terms))
+    if len(terms) > _MOST_TERMS:
+        return False
+    log_masses, logs = log_mixture(terms)
     tables = np.split(logs, terms.scope.offsets[1:-1])
 
     def pair_factors() -> Iterator[tuple[Floats, Floats]]:

@@ -19,8 +19,9 @@ from mlrpoly.algebra.coefficients import (
     rounded,
     times,
 )
-from mlrpoly.algebra.flat.terms import FlatSum, Term
+from mlrpoly.algebra.flat.terms import Term
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import flat_terms
 from mlrpoly.backends import numba_works
 from mlrpoly.errors import ArgumentError
 from mlrpoly.inference.engine import Engine
@@ -99,13 +100,23 @@ class Queries:
         """Σ_x P(x)·evidence(x)·function(x), for an exact function on this scope."""
         # Settling the fixed variables first lets the terms that cancel do so exactly.
         function = restricted(function, Evidence(evidence.fixed)).moved(self.scope)
-        assert isinstance(function, FlatSum)
-        parts = self._flat_parts(evidence, list(function.terms()))
+        if (terms := flat_terms(function)) is not None:
+            parts = self._flat_parts(evidence, terms)
+        else:
+            parts = [self._nested_part(evidence, term) for term in function.split()]
         total = add_all(parts)
         rounds = any(map(has_floats, parts)) and not any(map(is_symbolic, parts))
         if rounds and log_abs(total) < max(map(log_abs, parts)) + _CANCELLATION:
             return rounded(Queries(self.terms.exact())._weigh(evidence.exact(), function))
         return self.passes.answer(total, evidence)
+
+    def _nested_part(self, evidence: Evidence, term: Form) -> Coefficient:
+        """One term of a function, as the total of its product with the distribution."""
+        cancels = (
+            term.may_cancel() and term.negate().may_cancel()
+        )  # whatever its coefficient's sign
+        terms = self.terms.exact() if cancels else self.terms
+        return Passes(arithmetic.multiply(terms, term), floats=self.rounded).weight(evidence)
 
     def _flat_parts(self, evidence: Evidence, terms: list[Term]) -> list[Coefficient]:
         """Each term of a function is evidence in its own right."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, dense
 from mlrpoly.algebra.coefficients import (
     Coefficient,
@@ -20,9 +21,11 @@ from mlrpoly.algebra.coefficients import (
 )
 from mlrpoly.algebra.conditionals import check_probabilities, conditional_cells
 from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.forms import FORMS
 from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
+from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
 from mlrpoly.files import as_path
 from mlrpoly.formats import dimacs, parser, saved
@@ -34,7 +37,7 @@ from mlrpoly.objects.arguments import (
     variable_key,
 )
 from mlrpoly.objects.distribution import Distribution
-from mlrpoly.objects.polynomial import Polynomial, as_polynomial
+from mlrpoly.objects.polynomial import FormName, Polynomial, as_polynomial
 from mlrpoly.positivity import verdicts
 
 
@@ -107,29 +110,47 @@ def _one_variable(variable: VariableLike) -> Scope:
     return declared_scope(variable_key(variable))
 
 
-def product(factors: Iterable[Polynomial | Coefficient]) -> Polynomial:
-    """Multiply in factored form. Only factors in several variables are multiplied out.
+def product(
+    factors: Iterable[Polynomial | Coefficient],
+    *,
+    form: FormName | None = None,
+    max_size: int | None = limits.SIZE,
+) -> Polynomial:
+    """Multiply many factors, and keep them apart.
+
+    In factored form, only factors in several variables are multiplied out. In nested form none is:
+    each becomes a table.
 
     Args:
         factors: polynomials or coefficients.
+        form: that of the result. By default it is nested if any factor is, and otherwise factored.
+        max_size: the most cells in the cliques of a nested product. None lifts the limit.
 
     Returns:
-        The product, which is one term if each factor is in one variable.
+        The product. It is one factored term if each factor is in one variable, and one nested term
+        if each is in a few.
 
     Raises:
-        ArgumentError: `factors` is not a list of polynomials and coefficients.
+        ArgumentError: `factors` is not a list of polynomials and coefficients, there is no such
+            form, or `max_size` is not a count.
         VariableError: one name stands for two different variables.
-        LimitError: the factors in several variables multiply out to too many terms.
+        LimitError: flat factors multiply out to too many terms, or nested ones are too entangled.
 
-    Cost: linear for factors in one variable; the terms of the others multiply.
+    Cost: linear for one-variable or nested factors, with the planning; other terms multiply.
 
-    >>> x, y = mp.booleans("x y")
+    >>> x, y, z = mp.booleans("x y z")
     >>> mp.product([1 + x, 2 + y])
     (~x + 2*x)*(2*~y + 3*y)
+    >>> mp.product([1 + x * y, 1 + y * z], form="nested")
+    table(x, y: {{1, 1}, {1, 2}})*table(y, z: {{1, 1}, {1, 2}})
     """
     if not isinstance(factors, Iterable):
         raise ArgumentError(f"product takes a list of factors, not {brief(factors)}.")
-    return Polynomial._of(arithmetic.factored_product([as_polynomial(f)._terms for f in factors]))
+    if form is not None:
+        check_choice("form", form, *FORMS)
+    check_count("max_size", max_size)
+    parts = [as_polynomial(factor)._terms for factor in factors]
+    return Polynomial._of(arithmetic.product(parts, form, max_size))
 
 
 def parse(text: str, variables: Variables = (), *, exact: bool = False) -> Polynomial:
@@ -224,6 +245,8 @@ def load(
     check: bool = True,
     tolerance: float = 0,
     timeout: float | None = 60,
+    *,
+    max_size: int | None = limits.SIZE,
 ) -> Any:
     """Read a file that `save` wrote. No code in the file runs.
 
@@ -234,6 +257,7 @@ def load(
         check: whether to prove that a distribution is nonnegative. Its total is always checked.
         tolerance: how far below 0 a value may be.
         timeout: seconds for the proof. None lifts the limit.
+        max_size: the most cells in the cliques of a nested model. None lifts the limit.
 
     Returns:
         The `Polynomial` or `Distribution`, bit for bit.
@@ -253,7 +277,8 @@ def load(
     ...     mp.load(f"{folder}/d.mlr").prob({"x": 1})
     Fraction(3, 4)
     """
-    model = saved.read(as_path(path))
+    check_count("max_size", max_size)
+    model = saved.read(as_path(path), max_size)
     if not model.is_distribution:
         return Polynomial._of(model.terms)
     verdicts.confirm_distribution(model.terms, check=check, tolerance=tolerance, timeout=timeout)

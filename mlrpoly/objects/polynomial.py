@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -56,6 +56,8 @@ from mlrpoly.positivity.results import Optimum, Positivity
 
 if TYPE_CHECKING:
     from mlrpoly.objects.distribution import Distribution
+
+FormName: TypeAlias = Literal["expanded", "factored", "nested"]
 
 
 class Polynomial(HasTerms):
@@ -155,9 +157,33 @@ class Polynomial(HasTerms):
         return self._terms.degree()
 
     @property
-    def form(self) -> Literal["expanded", "factored"]:
-        """How the terms are stored, such as `"expanded"` or `"factored"`."""
-        return cast(Literal["expanded", "factored"], self._terms.form)
+    def form(self) -> FormName:
+        """How the terms are stored: `"expanded"`, `"factored"` or `"nested"`."""
+        return cast(FormName, self._terms.form)
+
+    @property
+    def size(self) -> int:
+        """The numbers that one pass reads; for the nested form, the cells of its cliques."""
+        return self._terms.cells()
+
+    def tables(self) -> list[tuple[Coefficient, list[tuple[tuple[str | int, ...], Array]]]]:
+        """List each term's coefficient and tables, in any form.
+
+        A term is its coefficient times the product of its tables, summed over its hidden variables.
+
+        Returns:
+            A `(coefficient, [(axes, array), ...])` pair for each term. An axis is a variable's
+            name, and runs over its states in order. A hidden variable is a number instead, counted
+            from 0 within the term.
+
+        Raises: nothing.
+
+        Cost: linear in the cells of the tables, which are copied.
+
+        >>> mp.parse("2*sum(#1: table(#1, x: {{1, 2}, {3, 4}}))").tables()
+        [(2, [((0, 'x'), array([[1, 2], [3, 4]], dtype=object))])]
+        """
+        return forms.labelled_tables(self._terms)
 
     def terms(self) -> list[tuple[Coefficient, dict[str, Any]]]:
         """List the terms, in print order.
@@ -165,7 +191,8 @@ class Polynomial(HasTerms):
         Returns:
             The `(coefficient, {name: factor})` pairs, as `from_terms` takes them.
 
-        Raises: nothing.
+        Raises:
+            ArgumentError: the form is nested. Use `tables`, or `as_form` first.
 
         Cost: one sort of the terms.
 
@@ -716,6 +743,38 @@ class Polynomial(HasTerms):
         """
         check_count("max_terms", max_terms)
         return self._with(forms.as_expanded(self._terms, max_terms))
+
+    def as_form(
+        self,
+        form: FormName,
+        *,
+        max_terms: int | None = limits.TERMS,
+        max_size: int | None = limits.SIZE,
+    ) -> Self:
+        """Write the same function in another form. A distribution stays one.
+
+        Args:
+            form: `"expanded"`, `"factored"` or `"nested"`.
+            max_terms: the most terms that a flat result may grow to. None lifts the limit.
+            max_size: the most cells in the cliques of a nested result. None lifts the limit.
+
+        Returns:
+            The polynomial in that form. Floats are rounded where they are added or multiplied.
+
+        Raises:
+            ArgumentError: there is no such form, or a limit is not a count.
+            LimitError: the result would pass its limit.
+
+        Cost: about linear towards the nested form. From it, exponential in a vertex cover.
+
+        >>> x, y = mp.booleans("x y")
+        >>> (1 + x * y).as_form("nested")
+        table(x, y: {{1, 1}, {1, 2}})
+        """
+        check_choice("form", form, *forms.FORMS)
+        check_count("max_terms", max_terms)
+        check_count("max_size", max_size)
+        return self._with(forms.as_form(self._terms, form, max_terms, max_size))
 
     def _with(self, terms: Form) -> Self:
         return self if terms is self._terms else self._of(terms)

@@ -13,13 +13,14 @@ from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.logic import times_event
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError
+from mlrpoly.positivity.nested.steps import NestedSteps
 from mlrpoly.positivity.objective import Assignment, Found, Goal
 from mlrpoly.positivity.results import Optimum, Positivity
 from mlrpoly.positivity.search import Search
 from mlrpoly.positivity.steps import Decision, FactoredSteps, Steps
 
 _OUT_OF_TIME = "The time ran out; raise timeout, or lift it with timeout=None."
-_STEPS = {"expanded": Steps, "factored": FactoredSteps}
+_STEPS = {"expanded": Steps, "factored": FactoredSteps, "nested": NestedSteps}
 
 
 def steps_of(terms: Form, deadline: Deadline) -> Steps:

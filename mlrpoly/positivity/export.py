@@ -30,6 +30,7 @@ class Encoding:
     """
 
     cnf: CNF
+    _gates = range(0)  # the positions of the hidden variables, which come last
 
     def __init__(self, terms: Form) -> None:
         from pysat.formula import CNF
@@ -38,12 +39,15 @@ class Encoding:
 
         objective, _ = steps_of(terms, NEVER).objective()
         slack = -1 - objective.lower_bound
-        formula = self._formula = encode_terms(objective, max(0, slack), range(len(terms.scope)))
+        formula = self._formula = encode_terms(
+            objective, max(0, slack), range(len(objective.scope))
+        )
         if slack < 0:  # not every solver reads an empty clause
             formula.hard += [[formula.new()], [-formula.top]]
         bound_soft_clauses(formula, max(0, slack))
         self.cnf = CNF(from_clauses=formula.hard)
         self.cnf.nv = formula.top
+        self._gates = range(len(terms.scope), len(objective.scope))
 
     def decode(self, model: Iterable[int]) -> dict[str, Label]:
         """Turn a solver's model into an assignment.
@@ -67,13 +71,17 @@ class Encoding:
         (True, {'x': 1, 'y': 1})
         """
         scope = self._formula.scope
-        codes = self._formula.decode(model) if isinstance(model, Iterable) else None
-        if codes is None or len(codes) < len(scope):
+        numbers = list(model) if isinstance(model, Iterable) else []
+        true = {number for number in numbers if number > 0}
+        if not isinstance(model, Iterable) or not all(
+            any((abs(k) in true) == (k > 0) for k in clause) for clause in self.cnf.clauses
+        ):
             raise ArgumentError(
                 f"{brief(model)} is not a model of the formula. Give the signed numbers that the "
                 "solver returns for a satisfiable one."
             )
-        return scope.labelled(codes)
+        codes = self._formula.decode(numbers)
+        return scope.labelled({p: code for p, code in codes.items() if p not in self._gates})
 
     def __repr__(self) -> str:
         return f"<Encoding: {self.cnf.nv:,} variables, {len(self.cnf.clauses):,} clauses>"

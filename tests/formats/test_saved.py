@@ -33,12 +33,22 @@ PERMANENT = {
     "symbolic": t**2 / (1 + u) * x + sympy.exp(-t) * sympy.pi * y + 0.25 * sympy.sqrt(t),
     "wide": (0.5 + x).over(bits(1100)).normalize(),
 }
+NESTED = {
+    "chain": mp.product(
+        [1 + x * y, t - y * mp.indicator(LABELS, "7"), x / 3 + 2**70], form="nested"
+    )
+    - x,
+    "mixture": mp.parse(
+        "sum(#1: table(#1: {0.25, 0.75})*table(#1, x: {{0.5, 0.5}, {0.125, 0.875}})"
+        "*table(#1, y: {{1.0, 0.0}, {0.25, 0.75}}))"
+    ).normalize(),
+}
 
 
 def assert_same(found, p):
     assert type(found) is type(p)
     assert found.identical(p)
-    assert found._terms.coefficients == p._terms.coefficients
+    assert found._terms.same_terms(p._terms)
     assert list(map(type, found._terms.numbers())) == list(map(type, p._terms.numbers()))
     fields = attrgetter("name", "states", "edges", "representatives", "dtype", "_ordered")
     assert repr(list(map(fields, found.variables))) == repr(list(map(fields, p.variables)))
@@ -210,3 +220,33 @@ def test_a_refused_save_names_the_target(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "open", refuse)
     with pytest.raises(PermissionError, match=r"model\.mlr'$"):
         x.save(tmp_path / "model.mlr")
+
+
+@pytest.mark.parametrize("name", NESTED)
+def test_files_of_version_2_open(name, path):
+    assert_same(mp.load(Path(__file__).parent / "version_2" / f"{name}.mlr"), NESTED[name])
+
+
+def test_a_declared_order_of_version_2_opens():
+    d = mp.load(Path(__file__).parent / "version_2" / "ordered.mlr")
+    assert d.prob({"grade": mp.Range(at_least="B")}) == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_flat_model_is_still_saved_as_version_1(path):
+    PERMANENT["exact"].save(path)
+    assert path.read_bytes() == (Path(__file__).parent / "version_1" / "exact.mlr").read_bytes()
+
+
+def test_the_size_of_a_nested_model_is_checked_before_it_is_built(path):
+    pairs = [1 + a * b for a, b in itertools.combinations(bits(40), 2)]
+    mp.product(pairs, form="nested", max_size=None).save(path)
+    with pytest.raises(mp.LimitError, match=r"about 10\^12 cells.*max_size"):
+        mp.load(path)
+    assert mp.load(path, max_size=None).size == 2**40
+
+
+@pytest.mark.parametrize("place", range(1, 14))
+def test_the_shapes_of_a_nested_model_are_validated(path, place):
+    forge(path, NESTED["mixture"], lambda body: body[:place] + b"\xfa" + body[place + 1 :])
+    with pytest.raises(mp.DataError, match="damaged"):
+        mp.load(path)

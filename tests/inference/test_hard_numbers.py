@@ -32,7 +32,8 @@ def hard_distributions(draw):
         part = part.map_coefficients(Fraction) if signed else part.nonnegative_expansion()
         total = total + part * number(draw(magnitudes)) * number(draw(magnitudes))
     assume(any(oracle.values(total)))
-    return total.over(scope).normalize()
+    total = total.over(scope)
+    return draw(st.sampled_from([total, total, total.as_form("nested")])).normalize()
 
 
 def soft_evidence(d):
@@ -55,7 +56,7 @@ FLOATS_END = Fraction(1, 10**300)
 @pytest.mark.usefixtures("either_route")
 @given(d=hard_distributions(), data=st.data())
 def test_queries_under_soft_evidence(d, data):
-    known, event = data.draw(soft_evidence(d)), data.draw(events(d.variables))
+    known, event = data.draw(soft_evidence(d)), data.draw(events(d.variables, nested=True))
     cells = weighed(oracle.table(d), known)
     if not (total := Fraction(oracle.mass(cells))):
         for query in (d.posteriors, d.condition, d.mode, lambda given: d.prob(event, given)):
@@ -114,7 +115,7 @@ def test_whatever_a_chain_of_operations_makes_opens_again(d, data, tmp_path_fact
     for step in data.draw(st.lists(st.sampled_from(range(4)), min_size=1, max_size=4)):
         assume(d.variables)
         if step < 2:
-            known = data.draw([soft_evidence(d), events(d.variables)][step])
+            known = data.draw([soft_evidence(d), events(d.variables, nested=True)][step])
             d = d.condition(known) if d.prob(known) else d
         elif step == 2:
             d = mp.mixture([d, data.draw(strategies.distributions(negative=True))], [0.3, 0.7])

@@ -1,0 +1,1 @@
+"""The nested form: products of small tables, with hidden variables summed out."""

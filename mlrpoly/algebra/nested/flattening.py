@@ -1,0 +1,173 @@
+"""Nested terms in factored form.
+
+Given the states of a vertex cover of the graph, each table holds at most one free variable, so the
+rest is one factored term. Only the cover is enumerated, and its impossible cases are dropped early.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from mlrpoly import limits
+from mlrpoly.algebra.coefficients import Coefficient, times
+from mlrpoly.algebra.factored import Product, Products, reduced
+from mlrpoly.algebra.nested.gates import separate
+from mlrpoly.algebra.nested.network import Network, Term
+from mlrpoly.algebra.nested.summing import without_hidden
+from mlrpoly.algebra.nested.tables import Table, joined
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.semirings import Factor, one_hot
+from mlrpoly.arrays import Array, Integers
+from mlrpoly.errors import LimitError, rough
+from mlrpoly.threads import in_new_thread
+
+_SECONDS = 2.0  # for the search for a light cover
+_FEW = 4096  # cases that are always enumerated, so that a mixture gets its classes back
+_ROW = -(2**62)  # the axis of the cover's cases
+
+
+def light_cover(network: Network) -> list[int]:
+    """All but the heaviest set of visible variables of which no two share a table."""
+    groups = [[axis for axis in table.axes if axis >= 0] for table in network.tables]
+    groups, sizes = [group for group in groups if len(group) > 1], network.sizes
+    taken: set[int] = set()
+    for group in groups:
+        taken.update(sorted(set(group) - taken, key=sizes.__getitem__)[:-1])
+    if len(groups) > 1 and math.prod(sizes[axis] for axis in taken) > 2:
+        taken = _lightest(groups, sizes) or taken
+    return [axis for axis in sizes if axis < 0 or axis in taken]
+
+
+def _lightest(groups: list[list[int]], sizes: dict[int, int]) -> set[int] | None:
+    from scipy import optimize, sparse
+
+    axes, columns = np.unique(np.concatenate(groups), return_inverse=True)
+    starts = np.cumsum([0, *map(len, groups)])
+    members = sparse.csr_array((np.ones(len(columns)), columns, starts))
+    solve = partial(
+        optimize.milp,
+        -np.log([sizes[axis] for axis in axes.tolist()]),
+        constraints=optimize.LinearConstraint(members, ub=1),
+        integrality=np.ones(len(axes)),
+        bounds=(0, 1),
+        options={"time_limit": _SECONDS},
+    )
+    found = in_new_thread(solve).x
+    return None if found is None else set(axes[found < 0.5].tolist())
+
+
+def least_cases(network: Network) -> int:
+    """A quick lower bound on any cover's cases: tables that share no variable each need theirs."""
+    count, seen = 1, set[int]()
+    for table in network.tables:
+        fresh = sorted(network.sizes[axis] for axis in table.axes if axis not in seen)
+        if len(fresh) > 1:
+            count *= math.prod(fresh[:-1])
+            seen.update(table.axes)
+    return count
+
+
+def factored_if_small(terms: Nested, max_terms: int | None) -> Products | None:
+    """For one term: None if its cover has more cases than this, possible or not."""
+    if max_terms is None or not terms.terms:
+        return factored(terms, None)
+    [(_, network)] = terms.terms
+    most = min(max_terms, limits.FACTORS // max(1, len(terms.scope)))
+    if least_cases(network) > most:
+        return None
+    cover = light_cover(network)
+    return factored(terms, None, cover) if terms.scope.volume(cover) <= most else None
+
+
+def factored(terms: Nested, max_terms: int | None, cover: list[int] | None = None) -> Products:
+    """`cover` is that of a single term, if it is known already."""
+    most = math.inf if max_terms is None else max_terms
+    cells = math.inf if max_terms is None else limits.FACTORS * max(1, max_terms // limits.TERMS)
+    found: list[tuple[Product, Coefficient]] = []
+    for term in terms.terms:
+        room = min(most - len(found), cells // max(1, len(term[1].sizes)))
+        volume = terms.scope.volume(term[1].visible)
+        # Where the hidden variables have more cases than the visible ones, they are summed first.
+        cases = _cases(term[1], min(room, max(volume, _FEW)), cover)
+        if cases is None and (plain := without_hidden(term, limits.SIZE)):
+            term, cases = plain, _cases(plain[1], room, None)
+        if cases is None:
+            raise LimitError(
+                f"Written flat, the nested terms take more than {rough(int(room))} terms. Keep "
+                "them nested, marginalize some variables first, or raise max_terms (None lifts "
+                "the limit)."
+            )
+        found += _terms(term, *cases)
+    return Products.collect(terms.scope, found)
+
+
+def _cases(
+    network: Network, most: float, cover: list[int] | None
+) -> tuple[int, dict[int, Integers]] | None:
+    """The number of the cover's possible cases, and the code of each of its axes in each."""
+    has_zeros = any((table.values == 0).any() for table in network.tables)
+    if most < 1 or (not has_zeros and least_cases(network) > most):
+        return None
+    chosen = set(light_cover(network) if cover is None else cover)
+    # Each gate right after what it reads, and the rest down the tree, so zeros prune early.
+    read = (axis for gate in separate(network).gates.values() for axis in reversed(gate.axes))
+    order = [axis for axis in dict.fromkeys([*read, *network.plan.order[::-1]]) if axis in chosen]
+    holding = defaultdict(list)
+    for table in network.tables:
+        for axis in table.axes:
+            holding[axis].append(table)
+    count, codes = 1, dict[int, Integers]()
+    for axis in order:
+        alive = np.ones((count, network.sizes[axis]), bool)
+        for axes, values in holding[axis]:
+            known = [other for other in axes if other in codes]
+            layout = [*known, axis, *(a for a in axes if a not in codes and a != axis)]
+            possible = Table(axes, values != 0).spread(layout)
+            possible = np.asarray(possible.any(axis=tuple(range(len(known) + 1, len(layout)))))
+            alive &= possible[tuple(codes[other] for other in known)]
+        if (count := int(alive.sum())) > most:
+            return None
+        rows, states = np.nonzero(alive)
+        codes = {other: column[rows] for other, column in codes.items()}
+        codes[axis] = states.astype(np.int32)
+    return count, codes
+
+
+def _terms(
+    term: Term, count: int, codes: dict[int, Integers]
+) -> Iterator[tuple[Product, Coefficient]]:
+    coefficient, network = term
+    if not count:
+        return
+    by_free: dict[int | None, list[Table]] = defaultdict(list)
+    for table in network.tables:
+        known = [axis for axis in table.axes if axis in codes]
+        free = [axis for axis in table.axes if axis not in codes]
+        values: Array = table.spread([*known, *free])[tuple(codes[axis] for axis in known)]
+        values = values if known else np.broadcast_to(values, (count, *values.shape))
+        by_free[free[0] if free else None].append(Table((_ROW, *free), values))
+    columns, numbers = [], [1] * count
+    for axis in (None, *network.visible):
+        if axis in codes:
+            rows = [one_hot(network.sizes[axis], code) for code in range(network.sizes[axis])]
+            columns.append(_shared(axis, map(rows.__getitem__, codes[axis].tolist())))
+        elif by_free[axis]:
+            product, scale = joined(by_free[axis], [_ROW] if axis is None else [_ROW, axis])
+            coefficient = times(coefficient, scale)
+            if axis is None:
+                numbers = product.cells()
+            else:
+                columns.append(_shared(axis, map(tuple, product.values.tolist())))
+    for number, *factors in zip(numbers, *columns, strict=True):
+        yield reduced(factors, times(coefficient, number))
+
+
+def _shared(position: int, rows: Iterator[tuple[Coefficient, ...]]) -> list[Factor]:
+    """Most factors repeat, and are then stored once."""
+    known: dict[object, Factor] = {}
+    return [known.setdefault(row, (position, row)) for row in rows]

@@ -1,0 +1,177 @@
+"""One nested term without its coefficient: tables, and the junction tree that sums them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mlrpoly.algebra.coefficients import EXACT, Coefficient, times
+from mlrpoly.algebra.nested.plan import Plan, best_plan, plan_with
+from mlrpoly.algebra.nested.tables import (
+    Arithmetic,
+    Careful,
+    Table,
+    cell_places,
+    computed,
+    joined,
+    sizes_of,
+)
+from mlrpoly.algebra.semirings import Semiring, Value
+from mlrpoly.arrays import Array
+
+
+class Network:
+    """Σ_hidden Π tables, as `build` leaves them: hidden axes -1, -2, ..., and axes in order."""
+
+    def __init__(self, tables: tuple[Table, ...], plan: Plan) -> None:
+        self.tables, self.plan, self.sizes = tables, plan, sizes_of(tables)
+        self.visible = sorted(axis for axis in self.sizes if axis >= 0)
+        self.n_hidden = len(self.sizes) - len(self.visible)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, ([tuple(table) for table in self.tables], self.plan.order)
+
+    @cached_property
+    def key(self) -> frozenset[Any]:
+        """Equal for networks with the same tables."""
+        return frozenset((t.axes, t.values.shape, tuple(t.cells())) for t in self.tables)
+
+    @cached_property
+    def types(self) -> set[type]:
+        return set().union(*(table.types() for table in self.tables))
+
+    def shifted(self, offset: int) -> list[Table]:
+        """The tables, with their hidden axes numbered after `offset` others."""
+        return [table.renamed(lambda axis: axis - offset * (axis < 0)) for table in self.tables]
+
+    def _messages(self, arithmetic: Arithmetic, leaves: Mapping[int, Table]) -> list[Table]:
+        messages: list[Table] = []
+        for clique in self.plan.cliques:
+            operands = [self.tables[number] for number in clique.tables]
+            operands += (messages[child] for child in clique.children)
+            operands += (leaves[axis] for axis in clique.eliminated if axis in leaves)
+            messages.append(arithmetic.join(operands, clique.separator, clique.eliminated))
+        return messages
+
+    def total(self, leaves: Mapping[int, Table]) -> Coefficient:
+        """The sum over all its variables, with weights on some.
+
+        `fold` gives the same, but in Python cell by cell, where this takes whole arrays.
+        """
+        types = self.types.union(*(leaf.types() for leaf in leaves.values()))
+        root, scale = computed(lambda arithmetic: self._messages(arithmetic, leaves)[-1], types)
+        return times(root.values.item(), scale)
+
+    def marginals(self) -> dict[int, list[Coefficient]]:
+        """For each visible variable, the total with each state: a pass up, and a pass down."""
+        arithmetic = Arithmetic() if self.types <= EXACT else Careful()
+        cliques, up, found = self.plan.cliques, self._messages(arithmetic, {}), {}
+        down = {len(cliques) - 1: Table((), np.ones((), object))}
+        for number, clique in reversed(list(enumerate(cliques))):
+            axes = clique.axes
+
+            def summed(values: Array, kept: tuple[int, ...], axes: tuple[int, ...] = axes) -> Table:
+                others = [axis for axis in axes if axis not in kept]
+                return arithmetic.join([Table(axes, values)], kept, others)
+
+            base = np.ones([self.sizes[axis] for axis in axes], object)
+            for table in (down.pop(number), *(self.tables[n] for n in clique.tables)):
+                base = arithmetic.multiply(base, table.spread(axes).astype(object))
+            # A child gets the product of those before it and those after it, with no division.
+            messages = [up[child].spread(axes) for child in clique.children]
+            before = list(accumulate(messages, arithmetic.multiply, initial=base))
+            after: Array = np.ones((), object)
+            for place, child in reversed(list(enumerate(clique.children))):
+                others = arithmetic.multiply(before[place], after)
+                down[child] = summed(others, cliques[child].separator)
+                after = arithmetic.multiply(after, messages[place])
+            for axis in clique.eliminated:
+                if axis >= 0:
+                    found[axis] = summed(before[-1], (axis,)).cells()
+        return found
+
+    def fold(self, semiring: Semiring[Value]) -> Value:
+        """Each variable's indicators join the clique that eliminates it. Zeros are skipped."""
+        messages: dict[int, list[Value]] = {}
+        for number, clique in enumerate(self.plan.cliques):
+            axes = clique.axes
+            alive = np.ones([self.sizes[axis] for axis in axes], bool)
+            operands: list[tuple[Sequence[int], list[Value]]] = []
+            for table in (self.tables[n] for n in clique.tables):
+                alive &= table.spread(axes) != 0
+                operands.append((table.axes, list(map(semiring.number, table.cells()))))
+            operands += ((self.plan.cliques[c].separator, messages.pop(c)) for c in clique.children)
+            for axis in (axis for axis in clique.eliminated if axis >= 0):
+                codes = range(self.sizes[axis])
+                operands.append(((axis,), [semiring.indicator(axis, code) for code in codes]))
+            cells = np.flatnonzero(alive)
+            columns = [
+                map(values.__getitem__, cell_places(own, axes, self.sizes)[cells].tolist())
+                for own, values in operands
+            ]
+            products = map(semiring.product, zip(*columns, strict=True) if columns else [()])
+            width = math.prod(self.sizes[axis] for axis in clique.eliminated)
+            counts = alive.reshape(-1, width).sum(axis=1).tolist()
+            messages[number] = [semiring.sum([next(products) for _ in range(n)]) for n in counts]
+        return messages.popitem()[1][0]
+
+
+Term: TypeAlias = tuple[Coefficient, Network]
+
+
+def _unpickled(tables: list[Any], order: Sequence[int]) -> Network:
+    return build(1, [Table(*table) for table in tables], order=order)[1]
+
+
+def build(
+    coefficient: Coefficient,
+    tables: Iterable[Table],
+    *,
+    order: Sequence[int] | None = None,
+    max_size: int | None = None,
+) -> Term:
+    """A term from any tables, planned afresh unless an order of all their axes is given.
+
+    Tables on the same axes are multiplied, and constant ones go into the coefficient.
+    """
+    groups: dict[tuple[int, ...], list[Table]] = defaultdict(list)
+    for table in map(_in_order, tables):
+        groups[table.axes].append(table)
+    kept = []
+    for axes, group in groups.items():
+        table, scale = joined(group, axes) if len(group) > 1 else (group[0], 1)
+        first = table.values.item(0)
+        if (min(axes, default=0) >= 0 or not first) and (table.values == first).all():
+            scale = times(scale, first)
+        else:
+            kept.append(table)
+        coefficient = (
+            coefficient if type(scale) is int and scale == 1 else times(coefficient, scale)
+        )
+    if not coefficient:
+        kept = []
+    hidden = sorted({axis for table in kept for axis in table.axes if axis < 0}, reverse=True)
+    names = {axis: ~number for number, axis in enumerate(hidden)}
+    if hidden and hidden[-1] != -len(hidden):
+        kept = [table.renamed(lambda axis: names.get(axis, axis)) for table in kept]
+    scopes, sizes = [table.axes for table in kept], sizes_of(kept)
+    if order is None:
+        plan = best_plan(scopes, sizes, max_size)
+    else:
+        plan = plan_with([names.get(a, a) for a in order if a >= 0 or a in names], scopes, sizes)
+    return coefficient, Network(tuple(kept), plan)
+
+
+def _in_order(table: Table) -> Table:
+    """With its axes in rising order, and without those of one state."""
+    if 1 in table.values.shape:
+        wide = (axis for axis, size in zip(table.axes, table.values.shape, strict=True) if size > 1)
+        table = Table(tuple(wide), table.values.squeeze())
+    axes = tuple(sorted(table.axes))
+    return table if axes == table.axes else Table(axes, table.spread(axes))

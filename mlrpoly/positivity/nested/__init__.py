@@ -1,0 +1,1 @@
+"""Optima and proofs for the nested form."""
