@@ -29,11 +29,13 @@ from mlrpoly.objects.constructors import (
     indicators,
     load,
     mixture,
+    parameter,
     parse,
     product,
 )
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
+from mlrpoly.objects.events import all_of, any_of, at_least, same, value
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.positivity.export import Encoding
 from mlrpoly.positivity.results import Optimum, Positivity
@@ -69,6 +71,9 @@ __all__ = [
     "Variable",
     "VariableError",
     "ZeroProbabilityError",
+    "all_of",
+    "any_of",
+    "at_least",
     "booleans",
     "conditional",
     "from_array",
@@ -80,9 +85,12 @@ __all__ = [
     "learn",
     "load",
     "mixture",
+    "parameter",
     "parse",
     "product",
     "read_csv",
+    "same",
+    "value",
 ]
 
 

@@ -1,4 +1,4 @@
-"""Hypothesis strategies for variables, assignments, evidence, polynomials and distributions.
+"""Hypothesis strategies for variables, evidence, events, polynomials and distributions.
 
 Every value is valid by construction, and shrinks towards few variables, few terms and small
 integers. A drawn polynomial prints as code that rebuilds it, given `import mlrpoly as mp`.
@@ -7,6 +7,7 @@ integers. A drawn polynomial prints as code that rebuilds it, given `import mlrp
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -19,8 +20,9 @@ from mlrpoly.algebra.variables import Variable
 from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, declared_scope
-from mlrpoly.objects.constructors import parse, product
+from mlrpoly.objects.constructors import indicator, parameter, parse, product
 from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.events import at_least
 from mlrpoly.objects.polynomial import FormName, Polynomial
 
 try:
@@ -28,10 +30,11 @@ try:
 except ImportError as error:
     raise missing_extra("mlrpoly.strategies", "hypothesis", "testing") from error
 
-__all__ = ["assignments", "distributions", "evidence", "polynomials", "variables"]
+__all__ = ["assignments", "distributions", "events", "evidence", "polynomials", "variables"]
 
 _Scopes: TypeAlias = Variables | st.SearchStrategy[Sequence[Variable]] | None
 _Form: TypeAlias = FormName | None
+_Numbers: TypeAlias = Literal["exact", "float", "symbolic"]
 _Terms: TypeAlias = list[tuple[Any, dict[str, Any]]]
 _Drawn = TypeVar("_Drawn", bound=Polynomial)
 
@@ -46,6 +49,8 @@ _POOL = (
     Variable("dose mg", [0.5, 1.5, "n/a", "7"]),
     Variable("only", ["one"]),
 )
+
+_CONNECTIVES = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 
 
 def variables(*, min_states: int = 1, max_states: int = 4) -> st.SearchStrategy[Variable]:
@@ -139,7 +144,7 @@ def polynomials(
     *,
     max_terms: int = 6,
     form: _Form = None,
-    coefficients: Literal["exact", "float"] = "exact",
+    coefficients: _Numbers = "exact",
     negative: bool = True,
 ) -> st.SearchStrategy[Polynomial]:
     """Generate polynomials.
@@ -149,7 +154,8 @@ def polynomials(
         max_terms: the most terms.
         form: `"expanded"`, `"factored"` or `"nested"`. None draws one of the first two, which
             have `terms()`.
-        coefficients: `"exact"` for ints and Fractions, or `"float"`.
+        coefficients: `"exact"` for ints and Fractions, `"float"`, or `"symbolic"` for formulas in
+            `mp.parameter("s")` and `mp.parameter("t")`.
         negative: whether to allow negative coefficients and weights.
 
     Returns:
@@ -169,7 +175,10 @@ def polynomials(
     >>> test_doubling()
     """
     _check(max_terms, form, coefficients, least=0)
-    return _polynomials(_scopes(variables), max_terms, form, coefficients == "exact", negative)
+    scopes = _scopes(variables)
+    if coefficients == "symbolic":
+        return _symbolic_polynomials(scopes, max_terms, form, negative)
+    return _polynomials(scopes, max_terms, form, coefficients == "exact", negative)
 
 
 def distributions(
@@ -177,19 +186,22 @@ def distributions(
     *,
     max_terms: int = 6,
     form: _Form = None,
-    coefficients: Literal["exact", "float"] = "exact",
+    coefficients: _Numbers = "exact",
     negative: bool = False,
+    full_support: bool = False,
 ) -> st.SearchStrategy[Distribution]:
-    """Generate distributions. Some assignments may have probability 0.
+    """Generate distributions.
 
     Args:
         variables: the scope: a list, a strategy for lists, or by default up to 4 variables.
         max_terms: the most terms.
         form: `"expanded"`, `"factored"` or `"nested"`. None draws one of the first two, which
             have `terms()`.
-        coefficients: `"exact"` for ints and Fractions, or `"float"`.
+        coefficients: `"exact"` for ints and Fractions, `"float"`, or `"symbolic"` for formulas in
+            `mp.parameter("s")` and `mp.parameter("t")`.
         negative: whether to allow negative coefficients and weights. A distribution with one holds
             Fractions in any case, as `normalize` makes it.
+        full_support: whether every assignment must have a probability above 0.
 
     Returns:
         A strategy for `Distribution` objects.
@@ -208,12 +220,47 @@ def distributions(
     >>> test_total()
     """
     _check(max_terms, form, coefficients, least=1)
-    return _distributions(_scopes(variables), max_terms, form, coefficients == "exact", negative)
+    scopes, exact = _scopes(variables), coefficients != "float"
+    if full_support or coefficients == "symbolic":
+        return _blends(scopes, max_terms, form, coefficients, negative, full_support)
+    return _distributions(scopes, max_terms, form, exact, negative)
+
+
+def events(
+    variables: _Scopes = None, *, max_leaves: int = 6, form: _Form = None
+) -> st.SearchStrategy[Polynomial]:
+    """Generate events: formulas of indicators under `~`, `&`, `|`, `^` and `at_least`.
+
+    Args:
+        variables: the scope: a list, a strategy for lists, or by default up to 4 variables.
+        max_leaves: the most indicators in a formula.
+        form: `"expanded"`, `"factored"` or `"nested"`. None leaves it as the operators give it.
+
+    Returns:
+        A strategy for 0/1-valued `Polynomial` objects, which may be constant.
+
+    Raises:
+        ArgumentError: `max_leaves` is not a whole number from 1, or `form` is unknown.
+        VariableError: an item names no variable, or two variables clash in name.
+
+    Cost: an operation for each leaf; in a flat form, up to exponential in the leaves.
+
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5)
+    ... @given(mp.strategies.events())
+    ... def test_excluded_middle(a):
+    ...     assert a | ~a == 1
+    >>> test_excluded_middle()
+    """
+    check_count("max_leaves", max_leaves, optional=False)
+    if form is not None:
+        check_choice("form", form, *FORMS)
+    return _events(_scopes(variables), max_leaves, form)
 
 
 def _check(max_terms: int, form: _Form, coefficients: str, *, least: int) -> None:
     check_count("max_terms", max_terms, least=least, optional=False)
-    check_choice("coefficients", coefficients, "exact", "float")
+    check_choice("coefficients", coefficients, "exact", "float", "symbolic")
     if form is not None:
         check_choice("form", form, *FORMS)
 
@@ -366,3 +413,95 @@ def _reach(term: tuple[Any, dict[str, Any]]) -> Any:
 
 def _deficit(term: tuple[Any, dict[str, Any]]) -> Any:
     return _reach(term) if any(min(form) < 0 for form in _forms(term)) else 0
+
+
+def _in_form(made: _Drawn, form: _Form) -> _Drawn:
+    if form in (None, made.form):
+        return made
+    return _showing(made.as_form(form), f"{made!r}.as_form({form!r})")
+
+
+@st.composite
+def _events(
+    draw: st.DrawFn, scopes: st.SearchStrategy[Sequence[Variable]], max_leaves: int, form: _Form
+) -> Polynomial:
+    scope = draw(scopes)
+
+    def formula(leaves: int) -> Polynomial:
+        if not scope:
+            return _built([(1, {})] * draw(st.booleans()), scope, False)
+        if leaves == 1:
+            variable = draw(st.sampled_from(scope))
+            states = draw(st.lists(st.sampled_from(variable.states), min_size=1, unique=True))
+            return _showing(
+                indicator(variable, *states), f"mp.indicator(mp.{variable!r}, *{states!r})"
+            )
+        split = draw(st.integers(1, leaves - 1))
+        a, b = formula(split), formula(leaves - split)
+        sign = draw(st.sampled_from([*_CONNECTIVES, "1", "2"]))
+        made: Polynomial
+        if sign in _CONNECTIVES:
+            made = _showing(_CONNECTIVES[sign](a, b), f"({a!r} {sign} {b!r})")
+        else:
+            made = _showing(at_least(int(sign), [a, b]), f"mp.at_least({sign}, [{a!r}, {b!r}])")
+        return _showing(~made, f"(~{made!r})") if draw(st.booleans()) else made
+
+    made = formula(draw(st.integers(1, max_leaves)))
+    declared = ", ".join(f"mp.{variable!r}" for variable in scope)
+    return _in_form(_showing(made.over(scope), f"{made!r}.over([{declared}])"), form)
+
+
+def _weight(draw: st.DrawFn) -> tuple[Any, str]:
+    """A formula that lies in [0, 1], and its code."""
+    s, t = parameter("s"), parameter("t")
+    texts = {t: "{t}", s: "{s}", 1 - t: "(1 - {t})", s * t: "({s}*{t})", t**2: "({t}**2)"}
+    weight = draw(st.sampled_from(list(texts)))
+    return weight, texts[weight].format(s="mp.parameter('s')", t="mp.parameter('t')")
+
+
+@st.composite
+def _symbolic_polynomials(
+    draw: st.DrawFn,
+    scopes: st.SearchStrategy[Sequence[Variable]],
+    max_terms: int,
+    form: _Form,
+    negative: bool,
+) -> Polynomial:
+    """A plain polynomial, plus a formula times another."""
+    scope, (weight, code) = st.just(draw(scopes)), _weight(draw)
+    plain, scaled = (
+        draw(_polynomials(scope, most, form, True, negative))
+        for most in (max_terms // 2, max_terms - max_terms // 2)
+    )
+    made: Polynomial = plain + scaled * weight
+    return _showing(made, f"({plain!r} + {scaled!r}*{code})")
+
+
+@st.composite
+def _blends(
+    draw: st.DrawFn,
+    scopes: st.SearchStrategy[Sequence[Variable]],
+    max_terms: int,
+    form: _Form,
+    coefficients: _Numbers,
+    negative: bool,
+    full_support: bool,
+) -> Distribution:
+    """Distributions with symbolic shares, and for full support a constant beside them."""
+    scope, exact = draw(scopes), coefficients != "float"
+    room, parts = max_terms - full_support, []
+
+    def part(most: int) -> Distribution:
+        return draw(_distributions(st.just(scope), most, form, exact, negative))
+
+    if coefficients == "symbolic" and room > 1:
+        (weight, code), first, second = _weight(draw), part(room // 2), part(room - room // 2)
+        parts.append(_showing(first * weight, f"{first!r}*{code}"))
+        parts.append(_showing(second * (1 - weight), f"{second!r}*(1 - {code})"))
+    elif room:
+        parts.append(part(room))
+    if full_support:
+        floor = draw(_numbers(exact=exact, negative=False))
+        parts.append(_built([(floor, {})], scope, False))
+    made = _showing(sum(parts[1:], parts[0]), f"({' + '.join(map(repr, parts))})")
+    return _normalized(_in_form(made, form), True)

@@ -168,5 +168,5 @@ def test_the_rules_follow_the_kind_of_object():
     assert rules_for(mp.Polynomial.save).returns is False
     assert rules_for(mp.LimitError) == Rules(["message", "best"], None, False, True, False, True)
     assert rules_for(mp.DataError) == Rules()
-    assert rules_for(mp.Optimum).attributes == ["value", "assignment", "proven"]
+    assert rules_for(mp.Optimum).attributes == ["value", "assignment", "proven", "bound"]
     assert rules_for(mp.sklearn.MLRDensity).cost

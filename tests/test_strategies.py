@@ -62,3 +62,16 @@ def test_failures_shrink_to_something_small():
 def test_bad_calls(call):
     with pytest.raises(mp.ArgumentError):
         call()
+
+
+@given(st.data(), st.sampled_from([None, "expanded", "factored", "nested"]), st.integers(1, 4))
+def test_events_symbols_and_full_support(data, form, most):
+    event = data.draw(strategies.events(form=form))
+    p = data.draw(strategies.polynomials(form=form, max_terms=most, coefficients="symbolic"))
+    d = data.draw(strategies.distributions(form=form, max_terms=most, full_support=True))
+    assert set(event.to_array().flat) <= {0, 1}
+    assert min(d.to_array().flat) > 0
+    assert max(p.n_terms, d.n_terms) <= most
+    for drawn in (event, p, d):
+        assert form in (None, drawn.form)
+        assert eval(repr(drawn), {"mp": mp}).identical(drawn)

@@ -116,11 +116,6 @@ def public(value: Coefficient) -> Coefficient:
     return exact(value) if type(value) is Wide else value
 
 
-def simplified(value: Coefficient) -> Coefficient:
-    """A coefficient with common factors cancelled, so that a hidden number shows as one."""
-    return _settled(value.cancel().factor()) if is_symbolic(value) else value
-
-
 def is_negative(value: Coefficient) -> bool:
     """Whether a number is below 0. A symbolic coefficient counts only if SymPy can tell."""
     if is_symbolic(value):

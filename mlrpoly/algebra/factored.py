@@ -101,6 +101,16 @@ class Products(FlatSum[Product]):
         )
         return Products.collect(self.scope, terms)
 
+    def derivative(self, function: Callable[[Coefficient], Coefficient]) -> Products:
+        terms = [(key, function(value)) for key, value in self.coefficients.items()]
+        for key, value in self.coefficients.items():
+            for place, (position, weights) in enumerate(key):
+                if any(changed := tuple(map(function, weights))):
+                    terms.append(
+                        reduced([*key[:place], (position, changed), *key[place + 1 :]], value)
+                    )
+        return Products.collect(self.scope, terms)
+
     def moved(self, scope: Scope) -> Products:
         if scope is self.scope:
             return self

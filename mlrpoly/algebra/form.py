@@ -91,6 +91,10 @@ class Form(ABC):
     def map_numbers(self, function: Callable[[Coefficient], Coefficient]) -> Self:
         """With a function applied to each coefficient and weight."""
 
+    def derivative(self, function: Callable[[Coefficient], Coefficient]) -> Self:
+        """Given the derivative of each number. A form with weights applies the product rule."""
+        return self.map(function)
+
     def scale(self, factor: Coefficient) -> Self:
         return self.map(lambda value: numbers.times(value, factor))
 

@@ -101,7 +101,8 @@ def labelled_tables(terms: Form) -> list[tuple[Coefficient, list[tuple[tuple[Any
 
     def shown(table: Table) -> tuple[tuple[Any, ...], Array]:
         names = (terms.scope.variables[a].name if a >= 0 else ~a for a in table.axes)
-        values = table.map(public).values if table.values.dtype == object else table.values.copy()
+        values = table.map(public).values if table.values.dtype == object else table.values
+        values = values.astype(float if values.dtype == float else object)
         return tuple(names), values
 
     if isinstance(terms, Nested):

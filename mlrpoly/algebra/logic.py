@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.fingerprint import fingerprint, product_fingerprint
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, expanded_if_free, simplify
+from mlrpoly.algebra.nested import events
+from mlrpoly.algebra.nested.events import gate, is_plain_event
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.operations import gate, is_plain_event
 from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.semirings import Likelihood
+from mlrpoly.algebra.variables import Variable, numeric_values
 from mlrpoly.deadline import NEVER, Deadline
+from mlrpoly.errors import ArgumentError, VariableError, listing
 
 _BOXED_WEIGHTS = 2**21  # terms times states, up to which an event's monomials are merged
 
@@ -52,10 +60,7 @@ def as_event(terms: Form) -> Event | None:
 def negation(event: Event) -> Event:
     inside, outside = event.inside, event.outside
     if isinstance(inside, Nested):
-        flipped = gate(lambda truth: 1 - truth, [inside])
-        return Event(
-            arithmetic.subtract(arithmetic.constant(1), inside) if flipped is None else flipped
-        )
+        return Event(gate(lambda truth: 1 - truth, [inside]))
     if outside is None:
         outside = arithmetic.subtract(arithmetic.constant(1), inside)
     elif inside.form == "expanded":
@@ -69,7 +74,27 @@ def _as_box(terms: Form) -> Form | None:
 
 
 def conjunction(left: Event, right: Event) -> Event:
+    if isinstance(left.inside, Nested) or isinstance(right.inside, Nested):
+        return all_of([left, right])
     return Event(arithmetic.multiply(left.inside, right.inside))
+
+
+def _folded(operation: Callable[..., Any], unit: int, parts: Sequence[Event]) -> Event:
+    padding = [arithmetic.constant(unit)] * (2 - len(parts))
+    return Event(gate(operation, [*(part.inside for part in parts), *padding]))
+
+
+def all_of(parts: Sequence[Event]) -> Event:
+    return _folded(operator.and_, 1, parts)
+
+
+def any_of(parts: Sequence[Event]) -> Event:
+    return _folded(operator.or_, 0, parts)
+
+
+def parity(parts: Sequence[Event]) -> Event:
+    """That an odd number of them hold."""
+    return _folded(operator.xor, 0, parts)
 
 
 def disjunction(left: Event, right: Event) -> Event:
@@ -79,9 +104,7 @@ def disjunction(left: Event, right: Event) -> Event:
     categorical variables. Expanded operands stay expanded whenever it costs no terms.
     """
     if isinstance(left.inside, Nested) or isinstance(right.inside, Nested):
-        if (either := gate(lambda a, b: a + b - a * b, [left.inside, right.inside])) is not None:
-            return Event(either)
-        left, right = Event(left.inside), Event(right.inside)
+        return any_of([left, right])
     scope = left.inside.scope.union(right.inside.scope)
     expanded = left.inside.form == right.inside.form == "expanded"
     best = None
@@ -107,6 +130,8 @@ def disjunction(left: Event, right: Event) -> Event:
 
 def as_sets(event: Form) -> dict[int, Likelihood] | None:
     """An event as a set of states for each variable, if it is one such box."""
+    if isinstance(event, Nested) and any(network.n_hidden for _, network in event.terms):
+        return None
     used = event.used()
     own = event.moved(event.scope.only(used))
     if own.is_symbolic() or not used:
@@ -136,3 +161,41 @@ def times_event(terms: Form, event: Form, deadline: Deadline = NEVER) -> Form:
         deadline.check()
         parts.append(arithmetic.multiply(terms, piece))
     return arithmetic.sum_of(parts, terms.scope)
+
+
+RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def comparison(left: Form, relation: str, right: Form) -> Event:
+    """Exact: a float counts as the number that it stores."""
+    difference = arithmetic.subtract(left.exact(), right.exact())
+    if difference.is_symbolic():
+        raise ArgumentError(
+            "A comparison needs numbers, but there are symbolic coefficients. Give the symbols "
+            "values with substitute first."
+        )
+    return Event(events.compare(difference, RELATIONS[relation]))
+
+
+def at_least(count: int, parts: Sequence[Event]) -> Event:
+    return Event(events.at_least(count, [part.inside for part in parts]))
+
+
+def value_of(variable: Variable) -> Form:
+    """Σ number·[variable=state]."""
+    if (values := numeric_values(variable)) is None:
+        raise VariableError(
+            f"The means of the bins of {variable.name!r} are not known. Learn the model again, or "
+            "give the Variable its means."
+            if variable.edges is not None
+            else f"{variable.name!r} has the states {listing(variable.states)}, which are not all "
+            "finite numbers. Write a weighted sum of mp.indicators instead."
+        )
+    return Monomials(Scope([variable]), {(code,): v for code, v in enumerate(values) if v})

@@ -91,7 +91,7 @@ class Surd:
         if len(self.parts) * len(_parts(other)) > limits.ROOT_PRODUCTS:
             raise LimitError(
                 "The coefficients hold too many roots of different sums to be compared. Give their "
-                "symbols values, or replace each root by a symbol, with map_coefficients."
+                "symbols values with substitute, or replace each root with map_coefficients."
             )
         products = (
             _monomial([*mine, *its], value * other_value)
@@ -193,7 +193,8 @@ def _of_expression(expression: Any) -> Residue:
         return _of_power(sympy.E, *expression.args or [sympy.S.One])
     if expression.is_Symbol:  # not by srepr, which differs between equal symbols
         facts = sorted(expression.assumptions0.items())
-        return _free(ascii((expression.name, facts, getattr(expression, "dummy_index", None))))
+        marks = [getattr(expression, mark, None) for mark in ("dummy_index", "low", "high")]
+        return _free(ascii((expression.name, facts, marks)))
     if expression.is_Function and all(isinstance(a, sympy.Expr) for a in expression.args):
         return _free(ascii((str(expression.func), [_of_expression(a) for a in expression.args])))
     return _free(ascii(sympy.srepr(expression)))

@@ -43,6 +43,7 @@ class Variable:
             with each bin closed on the right. A raw number then stands for its bin.
         representatives: a number inside each bin.
         dtype: the name of the pandas type of the column that the variable came from.
+        means: the mean training value in each bin, for `mlrpoly.value`.
 
     Raises:
         VariableError: the name, states, edges or representatives are not as above, or do not fit
@@ -59,6 +60,7 @@ class Variable:
     edges: tuple[float, ...] | None
     representatives: tuple[float, ...] | None
     dtype: str | None
+    means: tuple[float, ...] | None = None
     _codes: dict[Any, int] = field(init=False)
     _ordered = False  # whether the order of the states was declared, although it is also sorted
 
@@ -70,6 +72,7 @@ class Variable:
         *,
         representatives: Iterable[float] | None = None,
         dtype: str | None = None,
+        means: Iterable[float] | None = None,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise VariableError(f"A variable's name must be non-empty text, not {brief(name)}.")
@@ -89,6 +92,7 @@ class Variable:
             edges=cuts,
             representatives=_checked_representatives(name, cuts, representatives),
             dtype=dtype,
+            means=None if means is None else _checked_representatives(name, cuts, means),
             _codes=codes,
         )
 
@@ -138,6 +142,7 @@ def renamed(variable: Variable, name: str) -> Variable:
         variable.edges,
         representatives=variable.representatives,
         dtype=variable.dtype,
+        means=variable.means,
     )
     return with_declared_order(made) if variable._ordered else made
 
@@ -240,5 +245,16 @@ def _checked_representatives(
         or not all(map(is_number, values))
         or [bisect_left(edges, value) for value in values] != list(range(len(edges) + 1))
     ):
-        raise VariableError(f"The representatives of {name!r} must be one number inside each bin.")
+        raise VariableError(
+            f"The representatives and the means of {name!r} must each be one number in each bin."
+        )
     return values
+
+
+def numeric_values(variable: Variable) -> tuple[Any, ...] | None:
+    """Each state's number, which for a bin is its mean. None if there are no such numbers."""
+    if variable.edges is not None:
+        return variable.means
+    if any(isinstance(state, str) or abs(state) == math.inf for state in variable.states):
+        return None
+    return tuple(int(state) if isinstance(state, bool) else state for state in variable.states)

@@ -84,6 +84,8 @@ def _magnitude(tree: Any) -> int:
 def _tree(expression: Any) -> list[Any]:
     import sympy
 
+    from mlrpoly.algebra.parameters import Parameter
+
     name = type(expression).__name__
     if expression.is_Rational:
         return ["Rational", f"{expression.p:x}", f"{expression.q:x}"]
@@ -92,6 +94,8 @@ def _tree(expression: Any) -> list[Any]:
         return ["Float", f"{int(mantissa) * (-1) ** sign:x}", exponent, expression._prec]
     if type(expression) is sympy.Symbol:
         return ["Symbol", expression.name, dict(sorted(expression.assumptions0.items()))]
+    if type(expression) is Parameter:
+        return ["Parameter", expression.name, _tree(expression.low), _tree(expression.high)]
     for constant in _CONSTANTS:
         if expression is getattr(sympy, constant):
             return [constant]
@@ -108,6 +112,8 @@ def _tree(expression: Any) -> list[Any]:
 def _expression(tree: Any) -> Any:
     import sympy
 
+    from mlrpoly.algebra.parameters import parameter
+
     match tree:
         case ["Rational", str(above), str(below)] if int(below, 16):
             return sympy.Rational(int(above, 16), int(below, 16))
@@ -117,6 +123,8 @@ def _expression(tree: Any) -> Any:
             return sympy.Float(exact, precision=precision)
         case ["Symbol", str(name), dict(facts)] if all(type(v) is bool for v in facts.values()):
             return sympy.Symbol(name, **facts)
+        case ["Parameter", str(name), ["Rational", *_] as low, ["Rational", *_] as high]:
+            return parameter(name, _expression(low), _expression(high))
         case [str(name)] if name in _CONSTANTS:
             return getattr(sympy, name)
         case ["Function", str(name), *branches]:

@@ -3,6 +3,8 @@
 The operators and their precedence are Python's: `|`, `&`, `+ -`, `* /`, unary `+ - ~`, `**`.
 The atoms are numbers, Boolean names, indicators `[name=state]`, parentheses, and nested terms:
 `table(x, ([c=red], [c=blue]): {{1, 2}, {3, 4}})`, and `sum(#1: table(#1, x: ...)*table(...))`.
+Events may be written as they print: `any_of(a, b)`, `all_of`, `xor`, `at_least(2, a, b, c)`,
+`same(u, v)` and, in parentheses, comparisons such as `(value(die) + x >= 4)`.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ from mlrpoly.algebra.coefficients import Coefficient, bit_size, rounded
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.labels import Label
+from mlrpoly.algebra.nested.events import same
 from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scope import Scope
@@ -39,7 +42,8 @@ from mlrpoly.formats.text import LITERAL_LABEL, NAME, NUMBER
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _TOKEN = re.compile(
-    rf"""(?P<number>{NUMBER})|(?P<operator>\*\*|[-+*/()~&|^·,:{{}}]|(?:table|sum)\()
+    rf"""(?P<number>{NUMBER})|(?P<operator>\*\*|[=!<>]=|[-+*/()~&|^·,:{{}}<>]
+    |(?:table|sum|any_of|all_of|xor|at_least|same|value)\()
     |(?P<name>{NAME})|(?P<hidden>\#[0-9]{{1,9}})
     |(?P<indicator>\[\s*+(?P<variable>{_QUOTED}|[^][="']++)\s*+=
                      \s*+(?P<state>{_QUOTED}|[^]["']++)\s*+\])
@@ -47,6 +51,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4}|.)", re.DOTALL)
+_GATES = {"any_of(": logic.any_of, "all_of(": logic.all_of, "xor(": logic.parity}
 _DIGITS = int(limits.COEFFICIENT_BITS * 0.30103)
 
 
@@ -281,7 +286,7 @@ class _Parser:
         start = self.place
         if not depth:
             if (number := self._nested(self._sum).as_number()) is None:
-                raise self._error("a number", start)
+                raise self._error("a number (a table with symbols comes back by mp.load)", start)
             return (), [number]
         self._expect("{")
         rows = self._listed(partial(self._cells, depth - 1), "}")
@@ -299,13 +304,39 @@ class _Parser:
         code = self._code(self.scope.variables[position], token.state)
         return position, 1 - code if negated else code
 
+    def _variable(self, end: str) -> Variable:
+        token = self.tokens[self.place]
+        if token.kind != "name" or token.text not in self.declared.positions:
+            raise self._error("a name that is declared in variables=[...]")
+        self.place += 1
+        self._expect(end)
+        return self.scope.variables[self.scope.positions[token.text]]
+
+    def _gate(self, call: str) -> Form:
+        start, parts = self.place, self._listed(partial(self._nested, self._disjunction), ")")
+        count = None if call in _GATES else parts.pop(0).as_number()
+        events = [self._event(part, call[:-1]) for part in parts]
+        if call in _GATES:
+            return _GATES[call](events).inside
+        if type(count) is not int:
+            raise self._error("a whole number", start)
+        return logic.at_least(count, events).inside.moved(self.scope)
+
     def _atom(self) -> Form:
         if self._take("sum("):
             return self._summed()
         if self._take("table("):
             return Nested.of_tables(self.scope, [self._table({})])
+        if call := self._take(*_GATES, "at_least("):
+            return self._gate(call)
+        if self._take("value("):
+            return logic.value_of(self._variable(")")).moved(self.scope)
+        if self._take("same("):
+            return same(self._variable(","), self._variable(")")).moved(self.scope)
         if self._take("("):
             terms = self._nested(self._disjunction)
+            if relation := self._take(*logic.RELATIONS):
+                terms = logic.comparison(terms, relation, self._nested(self._disjunction)).inside
             if not self._take(")"):
                 raise self._error("an operator or ')'")
             return terms

@@ -80,8 +80,11 @@ def write(path: Path, model: Model) -> None:
         "numbers": [encode_number(number) for number in numbers if type(number) is not float],
         "report": model.report and asdict(model.report),
     }
-    ordered = any(variable._ordered for variable in terms.scope)
-    version = max(layout.version, 1 + ordered)
+    symbols = (s for number in numbers for s in getattr(number, "free_symbols", ()))
+    is_newer = any(v._ordered or v.means for v in terms.scope) or (
+        terms.is_symbolic() and any(hasattr(symbol, "low") for symbol in symbols)
+    )
+    version = max(layout.version, 1 + is_newer)
     write_whole(path, pack(header, b"".join(array.tobytes() for array in arrays.values()), version))
 
 
@@ -99,6 +102,7 @@ def _variable_entry(variable: Variable) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": variable.name, "states": variable.states}
     if variable.edges is not None:
         entry |= {"edges": variable.edges, "representatives": variable.representatives}
+    entry |= {"means": variable.means} if variable.means else {}
     entry |= {"ordered": True} if variable._ordered else {}
     return entry | ({"dtype": variable.dtype} if variable.dtype else {})
 

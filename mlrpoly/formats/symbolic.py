@@ -7,16 +7,19 @@ such as `[color=red]`. Symbols are made directly, so no name is ever read as cod
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import sympy
+from sympy.logic.boolalg import Boolean, BooleanAtom, Xnor
 
-from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.coefficients import as_coefficient, public
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import expanded_if_free
+from mlrpoly.algebra.logic import Event
+from mlrpoly.algebra.parameters import Parameter
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.semirings import Semiring
 from mlrpoly.algebra.variables import Variable, is_boolean
@@ -70,16 +73,17 @@ class _Expressions(Semiring[Any]):
 
 
 def from_sympy(expression: Any, scope: Scope | None) -> Form:
-    """Symbols outside the scope are parameters. Without a scope, every symbol is a Boolean."""
+    """Symbols outside the scope are parameters. Without a scope, so is only a `Parameter`."""
     expression = expression.as_expr() if isinstance(expression, sympy.Poly) else expression
-    if not isinstance(expression, sympy.Expr):
+    if not isinstance(expression, sympy.Expr | Boolean):
         return arithmetic.constant(as_coefficient(expression), scope or Scope())
     try:
         symbols = sorted(symbol.name for symbol in expression.free_symbols)
         if scope is None:
-            scope, powers = Scope(map(Variable, symbols)), expression.atoms(sympy.Pow)
+            free = {s.name for s in expression.free_symbols if not isinstance(s, Parameter)}
+            scope, powers = Scope(map(Variable, sorted(free))), expression.atoms(sympy.Pow)
             raised = (p.base for p in powers if p.base.is_Symbol and p.exp.is_Integer and p.exp > 1)
-            for name in sorted({symbol.name for symbol in raised}):
+            for name in sorted({symbol.name for symbol in raised} & free):
                 parser.warn_of_power(name)
         literals = {name: literal for literal, name in _symbol_names(scope).items()}
         for name in symbols:
@@ -100,7 +104,53 @@ def _indicator(name: str, scope: Scope) -> int:
     return scope.offsets[position] + list(map(bool, terms.linear_form(position))).index(True)
 
 
+def _negated(gate: Callable[[list[Event]], Event]) -> Callable[[list[Event]], Event]:
+    return lambda parts: logic.negation(gate(parts))
+
+
+def _equivalent(parts: list[Event]) -> Event:
+    return logic.any_of([logic.all_of(parts), logic.negation(logic.any_of(parts))])
+
+
+def _choice(parts: list[Event]) -> Event:
+    test, then, otherwise = parts
+    cases = [test, then], [logic.negation(test), otherwise]
+    return logic.any_of([logic.all_of(case) for case in cases])
+
+
+_CONNECTIVES: dict[type, Callable[[list[Event]], Event]] = {
+    sympy.And: logic.all_of,
+    sympy.Or: logic.any_of,
+    sympy.Xor: logic.parity,
+    sympy.Not: _negated(logic.all_of),
+    sympy.Nand: _negated(logic.all_of),
+    sympy.Nor: _negated(logic.any_of),
+    Xnor: _negated(logic.parity),
+    sympy.Implies: lambda parts: logic.any_of([logic.negation(parts[0]), parts[1]]),
+    sympy.Equivalent: _equivalent,
+    sympy.ITE: _choice,
+}
+
+
+def _truth(expression: Any, scope: Scope, literals: dict[str, int]) -> Event:
+    if isinstance(expression, BooleanAtom):
+        return Event(arithmetic.constant(int(bool(expression)), scope))
+    if expression.is_Relational:
+        left, right = (_convert(side, scope, literals) for side in expression.args)
+        return logic.comparison(left, expression.rel_op, right)
+    if expression.is_Symbol and expression.name in literals:
+        return Event(_convert(expression, scope, literals))
+    if type(expression) not in _CONNECTIVES:
+        raise ArgumentError(
+            f"{brief(expression)} is not a formula of logic in the variables. Every symbol under "
+            "And, Or and the like must be among variables=[...]."
+        )
+    return _CONNECTIVES[type(expression)]([_truth(a, scope, literals) for a in expression.args])
+
+
 def _convert(expression: Any, scope: Scope, literals: dict[str, int]) -> Form:
+    if isinstance(expression, Boolean) and not expression.is_Symbol:
+        return _truth(expression, scope, literals).inside
     if not any(symbol.name in literals for symbol in expression.free_symbols):
         return arithmetic.constant(as_coefficient(expression), scope)
     if expression.is_Symbol:

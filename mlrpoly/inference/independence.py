@@ -15,11 +15,12 @@ from itertools import product
 import numpy as np
 
 from mlrpoly import limits
-from mlrpoly.algebra.coefficients import exact, simplified
+from mlrpoly.algebra.coefficients import exact
 from mlrpoly.algebra.fingerprint import product_fingerprint
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
+from mlrpoly.algebra.formulas import simplified
 from mlrpoly.algebra.nested.operations import are_separated
 from mlrpoly.arrays import Array, Floats
 from mlrpoly.deadline import Deadline
@@ -45,7 +46,9 @@ def independent(
     (first, second), scope = sides, queries.scope
     shape = scope.volume(first), scope.volume(second)
     rtol = rtol if (floats := queries.route(given, table=True) is not queries.passes) else 0
-    if not context or scope.volume([*first, *second, *context]) <= _TABLE_CELLS[floats]:
+    if (floats and not context) or scope.volume([*first, *second, *context]) <= _TABLE_CELLS[
+        floats
+    ]:
         return _by_table(queries, [*context, *first, *second], shape, given, rtol)
     count = len(first) + len(second)
     stack = [
@@ -57,7 +60,7 @@ def independent(
         unused = set(range(count, len(terms.scope))).difference(terms.used())
         case = Queries(terms.contract(dict.fromkeys(unused)))
         rest = list(range(count, len(case.scope)))
-        if not rest or case.scope.volume() <= _TABLE_CELLS[floats]:
+        if (floats and not rest) or case.scope.volume() <= _TABLE_CELLS[floats]:
             if not _by_table(case, [*rest, *range(count)], shape, Evidence(), rtol):
                 return False
         elif are_separated(case.terms, range(len(first)), range(len(first), count)):

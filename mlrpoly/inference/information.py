@@ -1,4 +1,4 @@
-"""Entropy, from tables of a few variables."""
+"""Entropy and divergences: from the structure where it gives them, and otherwise from tables."""
 
 from __future__ import annotations
 
@@ -6,12 +6,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlrpoly.algebra.coefficients import Coefficient, add_all, divide
+from mlrpoly.algebra.nested import entropy as structure
+from mlrpoly.arrays import Floats
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
 
+_SMALL_TABLE = 2**12
+
 
 def entropies(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence) -> list[float]:
-    """The entropy of each group of variables, from one table of them all."""
+    """The entropy of each group of variables. One group holds all the others."""
+    axes = list(dict.fromkeys(position for group in groups for position in group))
+    if queries.numeric and not given.has_symbols() and queries.scope.volume(axes) > _SMALL_TABLE:
+        distinct = [list(dict.fromkeys(group)) for group in groups]
+        known = [structure.entropy(queries.passes.marginal(group, given)) for group in distinct]
+        pairs = list(zip(distinct, known, strict=True))
+        if any(len(group) == len(axes) and h is not None for group, h in pairs):
+            return [_by_table(queries, [group], given)[0] if h is None else h for group, h in pairs]
+    return _by_table(queries, groups, given)
+
+
+def _by_table(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence) -> list[float]:
     axes = list(dict.fromkeys(position for group in groups for position in group))
     table = np.exp(queries.compiled.log_table(axes, given))
     found = []
@@ -20,3 +36,30 @@ def entropies(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence
         cells = np.ravel(cells)[np.ravel(cells) > 0]
         found.append(max(0.0, -float(cells @ np.log(cells))))
     return found
+
+
+def kl_divergence(first: Queries, second: Queries) -> float:
+    """Both are on one scope."""
+    every, nothing = list(range(len(first.scope))), Evidence()
+    if first.numeric and second.numeric and first.scope.volume() > _SMALL_TABLE:
+
+        def log_table(axes: Sequence[int]) -> Floats:
+            return first.compiled.log_table(list(axes), nothing)
+
+        if (own := structure.entropy(first.terms)) is not None:
+            cross = structure.cross_entropy(first.terms, second.terms, log_table)
+            if cross is not None:
+                return max(0.0, cross - own)
+    mine, theirs = (side.compiled.log_table(every, nothing) for side in (first, second))
+    mine, theirs = mine[mine > -np.inf], theirs[mine > -np.inf]
+    return np.inf if (theirs == -np.inf).any() else max(0.0, float(np.exp(mine) @ (mine - theirs)))
+
+
+def total_variation(first: Queries, second: Queries) -> Coefficient:
+    """Both are on one scope. The result is exact if both are."""
+    every, sides = list(range(len(first.scope))), (first, second)
+    if first.numeric and second.numeric and (first.rounded or second.rounded):
+        mine, theirs = (np.exp(side.compiled.log_table(every, Evidence())) for side in sides)
+        return min(1.0, float(np.abs(mine - theirs).sum()) / 2)
+    mine, theirs = (side.passes.exact_table(every, Evidence()) for side in sides)
+    return divide(add_all([abs(a - b) for a, b in zip(mine.flat, theirs.flat, strict=True)]), 2)

@@ -52,9 +52,9 @@ class Queries:
     def engine(self, backend: str, threads: int | None = None) -> Engine:
         if not self.numeric:
             raise ArgumentError(
-                "This needs numbers, but the distribution has symbolic coefficients. Use "
-                "map_coefficients, with lambda c: c.subs(...) for symbols or float for constants, "
-                "and normalize the result."
+                "This needs numbers, but the distribution has symbolic coefficients. Give the "
+                "symbols values with substitute; for constants such as pi, use "
+                "map_coefficients(float), and normalize the result."
             )
         if (backend, threads) not in self._engines:
             self._engines[backend, threads] = Engine(self.terms, backend, threads)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -19,14 +20,16 @@ from mlrpoly.algebra.coefficients import (
     is_symbolic,
     public,
     rounded,
-    simplified,
 )
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.formulas import simplified
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks, code_type
-from mlrpoly.errors import ArgumentError
+from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence, impossible
 from mlrpoly.logs import scaled_exp
+
+_MARGINAL_FIRST = 2**25  # cells times size, from which summing the others out first pays
 
 
 class Route(ABC):
@@ -168,6 +171,14 @@ class Compiled(Route):
     def log_table(self, positions: Sequence[int], given: Evidence) -> Floats:
         """log P(these variables | evidence), with an axis for each. No case is too light for it."""
         scope = self.scope.only(positions)
+        if len(scope) < len(self.scope) and scope.volume() * self.engine.size > _MARGINAL_FIRST:
+            dense.check_cells(scope)
+            self._given(given)
+            with suppress(LimitError):  # exact passes may be too large
+                own = Passes(self._passes.marginal(positions, given), floats=True)
+                return Compiled(Engine(own.terms, "numpy"), own).log_table(
+                    range(len(scope)), Evidence()
+                )
         dense.check_cells(scope, scope.volume() * self.engine.size // limits.COMPILED_GAIN)
         engine, cells = self._given(given), np.zeros(scope.volume())
         for part in blocks(len(cells) * bool(positions), len(self.scope), cells=2**22):

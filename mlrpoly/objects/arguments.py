@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar, TypeAlias
 
@@ -23,6 +24,16 @@ class HasTerms:
     _polynomial: ClassVar[Callable[[Form], Any]]
     """Makes a `Polynomial`, for the modules that `polynomial` itself reaches."""
 
+    @cached_property
+    def _boolean(self) -> Variable | None:
+        """The Boolean variable whose indicator this is."""
+        if (len(terms := self._terms), terms.degree()) != (1, 1):
+            return None
+        [position] = terms.used()
+        variable = terms.scope.variables[position]
+        is_own = is_boolean(variable) and terms.linear_form(position) == variable.states
+        return variable if is_own else None
+
 
 VariableLike: TypeAlias = str | Variable | HasTerms
 """A name, a `Variable`, or the indicator of a Boolean."""
@@ -35,13 +46,10 @@ Seed: TypeAlias = int | np.random.Generator | None
 def variable_key(value: object) -> str | Variable:
     if isinstance(value, str | Variable):
         return value
+    if isinstance(value, HasTerms) and value._boolean is not None:
+        return value._boolean
     if isinstance(value, Real | tuple | datetime.date) and not isinstance(value, bool):
         return str(value)  # the name of a column that pandas labels so
-    if isinstance(value, HasTerms) and (len(terms := value._terms), terms.degree()) == (1, 1):
-        [position] = terms.used()
-        variable = terms.scope.variables[position]
-        if is_boolean(variable) and terms.linear_form(position) == variable.states:
-            return variable
     raise VariableError(
         f"{brief(value)} does not name a variable. Give a name, a Variable, or a Boolean "
         "indicator from mp.booleans."
@@ -95,6 +103,26 @@ def as_mapping(value: Any, what: str) -> Mapping[Any, Any]:
     raise ArgumentError(f"{what} must be a dict by variable, not {brief(value)}.")
 
 
+def own_part(scope: Scope, values: Any, what: str) -> Mapping[Any, Any]:
+    """A dict by variable. Once it covers the scope, its other keys are dropped."""
+    given = as_mapping(values, what)
+    names = {key: variable_name(key) for key in given}
+    if scope.positions.keys() <= set(names.values()):
+        return {key: given[key] for key, name in names.items() if name in scope.positions}
+    return given
+
+
+def is_symbol(value: object) -> bool:
+    """Whether it is a SymPy symbol, without importing SymPy."""
+    return getattr(value, "is_Symbol", False) is True
+
+
+def without_symbols(values: Any, what: str) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    """A dict's items by variable, and those by symbol."""
+    items = as_mapping(values, what).items()
+    return {k: v for k, v in items if not is_symbol(k)}, {k: v for k, v in items if is_symbol(k)}
+
+
 def located(scope: Scope, values: Any, advice: str = "") -> list[tuple[int, Any]]:
     """The items of a dict by variable, with positions for keys."""
     values = as_mapping(values, "The argument")
@@ -110,8 +138,8 @@ def located(scope: Scope, values: Any, advice: str = "") -> list[tuple[int, Any]
 def require_numbers(terms: Form, operation: str) -> None:
     if terms.is_symbolic():
         raise ArgumentError(
-            f"{operation} needs numbers, but there are symbolic coefficients. Use "
-            "map_coefficients, with lambda c: c.subs(...) for symbols or float for constants."
+            f"{operation} needs numbers, but there are symbolic coefficients. Give the symbols "
+            "values with substitute; for constants such as pi, use map_coefficients(float)."
         )
 
 

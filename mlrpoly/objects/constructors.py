@@ -11,17 +11,11 @@ import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, dense
-from mlrpoly.algebra.coefficients import (
-    Coefficient,
-    add_all,
-    as_coefficient,
-    divide,
-    exact,
-    simplified,
-)
+from mlrpoly.algebra.coefficients import Coefficient, add_all, as_coefficient, divide, exact
 from mlrpoly.algebra.conditionals import check_probabilities, conditional_cells
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.forms import FORMS
+from mlrpoly.algebra.formulas import simplified
 from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
@@ -110,6 +104,32 @@ def _one_variable(variable: VariableLike) -> Scope:
     return declared_scope(variable_key(variable))
 
 
+def parameter(name: str, low: Coefficient = 0, high: Coefficient = 1) -> Any:
+    """Make a symbol that is known to lie between two bounds; by default, a probability.
+
+    Args:
+        name: its name.
+        low: the least value that it may take.
+        high: the greatest.
+
+    Returns:
+        A SymPy symbol. Positivity is proven for all its values. Two of the same name and bounds
+        are the same symbol.
+
+    Raises:
+        ArgumentError: `name` is empty, or the bounds are not finite numbers with `low` < `high`.
+
+    Cost: constant, once SymPy is imported.
+
+    >>> t, (x,) = mp.parameter("t"), mp.booleans("x")
+    >>> (t * x + (1 - t) * ~x).normalize().prob(x)
+    t
+    """
+    from mlrpoly.algebra import parameters
+
+    return parameters.parameter(name, low, high)
+
+
 def product(
     factors: Iterable[Polynomial | Coefficient],
     *,
@@ -189,9 +209,10 @@ def from_sympy(expression: Any, variables: Variables | None = None) -> Polynomia
     """Read a polynomial from a SymPy expression, as `to_sympy` writes them.
 
     Args:
-        expression: a SymPy expression or `Poly`, or a number.
+        expression: a SymPy expression or `Poly`, or a number. A formula of logic, or a relation,
+            gives an event.
         variables: the scope. Symbols that belong to none of these become part of the coefficients.
-            Without it, every symbol is a Boolean variable.
+            Without it, every symbol is a Boolean variable, unless `parameter` made it.
 
     Returns:
         The polynomial. A long product of one-variable sums stays factored.

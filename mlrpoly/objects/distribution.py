@@ -17,7 +17,14 @@ from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.logic import as_sets
 from mlrpoly.checks import check_amount, check_count
 from mlrpoly.deadline import Deadline, OutOfTime
-from mlrpoly.errors import LimitError, VariableError, warn_of_impossible
+from mlrpoly.errors import (
+    ArgumentError,
+    LimitError,
+    VariableError,
+    brief,
+    listing,
+    warn_of_impossible,
+)
 from mlrpoly.formats import saved
 from mlrpoly.formats.summary import distribution_html
 from mlrpoly.inference import independence, information
@@ -80,6 +87,13 @@ class Distribution(Polynomial):
     @cached_property
     def _queries(self) -> Queries:
         return Queries(self._terms)
+
+    def _with_values(self, symbols: Mapping[Any, Any]) -> Polynomial:
+        from mlrpoly.algebra import parameters
+
+        if not all(parameters.is_allowed(symbol, value) for symbol, value in symbols.items()):
+            return super()._with_values(symbols)
+        return Distribution._of(parameters.substituted(self._terms, symbols, keep_signs=True))
 
     def _read(self, known: Given) -> tuple[Evidence, Form | None]:
         """A query or a condition, as evidence or else as an event on this scope."""
@@ -401,7 +415,7 @@ class Distribution(Polynomial):
             ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
             LimitError: there are too many joint states, or the product with an event is too large.
 
-        Cost: one pass over the terms for each joint state.
+        Cost: a pass for each joint state, unless the structure gives the entropy.
 
         >>> round(mp.parse("1 + x").over("y").normalize().entropy("y"), 4)
         0.6931
@@ -442,6 +456,67 @@ class Distribution(Polynomial):
         groups = [left + context, right + context, left + right + context, context]
         one, other, both, known = information.entropies(queries, groups, evidence)
         return max(0.0, one + other - both - known)
+
+    def _paired(self, other: object, variables: Any) -> tuple[Queries, Queries]:
+        """The marginals of both on these variables, or on their common scope."""
+        if not isinstance(other, Distribution):
+            raise ArgumentError(f"Give a Distribution, not {brief(other)}. Call normalize first.")
+        own, theirs = self._terms.scope, other._terms.scope
+        if not variables and (apart := own.positions.keys() ^ theirs.positions.keys()):
+            raise VariableError(
+                f"Only one of the distributions has {listing(sorted(apart))}. Name the variables "
+                "to compare them on."
+            )
+        scope = own.only(self._positions(variables or self.variables))
+        for side in (self, other):
+            require_numbers(side._terms, "A divergence")
+        first, second = (side.marginal(scope.variables)._terms for side in (self, other))
+        return Queries(first), Queries(second.moved(scope))
+
+    def kl_divergence(self, other: Distribution, *variables: Variables) -> float:
+        """Compute the Kullback-Leibler divergence of this distribution from another.
+
+        Args:
+            other: the distribution in the denominator.
+            *variables: the variables whose marginals are compared; by default, all.
+
+        Returns:
+            Σ p·log(p/q) in nats, as a float. It is inf if `other` rules out a possible case.
+
+        Raises:
+            VariableError: a variable is not in both, or has other states in one.
+            ArgumentError: `other` is no distribution, or there are symbols.
+            LimitError: the structure does not give it, and there are too many joint states.
+
+        Cost: a pass for each joint state, unless both are products of tables with nothing hidden.
+
+        >>> p, q = mp.parse("1 + 2*x").normalize(), mp.parse("x + ~x").normalize()
+        >>> round(p.kl_divergence(q), 4)
+        0.1308
+        """
+        return information.kl_divergence(*self._paired(other, variables))
+
+    def total_variation(self, other: Distribution, *variables: Variables) -> Coefficient:
+        """Compute the total variation distance: the most by which an event's probability differs.
+
+        Args:
+            other: a distribution.
+            *variables: the variables whose marginals are compared; by default, all.
+
+        Returns:
+            Half of Σ |p - q|, which is exact if both are.
+
+        Raises:
+            VariableError: a variable is not in both, or has other states in one.
+            ArgumentError: `other` is no distribution, or there are symbols.
+            LimitError: there are too many joint states.
+
+        Cost: a pass for each joint state. It is #P-hard even for independent variables.
+
+        >>> mp.parse("1 + 2*x").normalize().total_variation(mp.parse("x + ~x").normalize())
+        Fraction(1, 4)
+        """
+        return public(information.total_variation(*self._paired(other, variables)))
 
     def independent(
         self,

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, cast
 
 import numpy as np
 
 from mlrpoly import limits
-from mlrpoly.algebra import arithmetic, dense, distance, forms, logic, substitution
-from mlrpoly.algebra.coefficients import (
-    Coefficient,
-    as_coefficient,
-    is_coefficient,
-    public,
-    simplified,
-)
+from mlrpoly.algebra import analysis, arithmetic, dense, distance, forms, logic, substitution
+from mlrpoly.algebra.coefficients import Coefficient, as_coefficient, is_coefficient, public
 from mlrpoly.algebra.fingerprint import fingerprint, function_hash
 from mlrpoly.algebra.flat import labelled
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.formulas import simplified
 from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable, code_of, is_boolean
@@ -35,20 +31,23 @@ from mlrpoly.errors import (
     warn,
 )
 from mlrpoly.files import as_path
+from mlrpoly.formats import events as notation
 from mlrpoly.formats import saved, text
 from mlrpoly.formats.latex import LatexWriter
+from mlrpoly.objects.analysis import Analysis
 from mlrpoly.objects.arguments import (
     HasTerms,
     Variables,
-    as_mapping,
     declared_scope,
     distinct_scope,
     flattened,
+    is_symbol,
     located,
+    own_part,
     positions,
     require_numbers,
     variable_key,
-    variable_name,
+    without_symbols,
 )
 from mlrpoly.positivity import verdicts
 from mlrpoly.positivity.export import Encoding
@@ -60,7 +59,7 @@ if TYPE_CHECKING:
 FormName: TypeAlias = Literal["expanded", "factored", "nested"]
 
 
-class Polynomial(HasTerms):
+class Polynomial(Analysis):
     """A multilinear polynomial in the indicators of discrete variables: a function on assignments.
 
     Polynomials are immutable, hashable and picklable. They come from `booleans`, `indicators`,
@@ -79,6 +78,7 @@ class Polynomial(HasTerms):
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to these operators
     _recipe = ""  # code that rebuilds a polynomial drawn by `strategies`, shown as its repr
+    _formula: notation.Formula | None = None  # what a nested event was built from
 
     def __init__(self, *_: object, **__: object) -> None:
         raise ArgumentError(
@@ -202,13 +202,15 @@ class Polynomial(HasTerms):
         return forms.labelled_terms(self._terms)
 
     def __str__(self) -> str:
-        return text.Writer().polynomial(self._terms)
+        return str(self._formula or text.Writer().polynomial(self._terms))
 
     def __repr__(self) -> str:
+        if self._formula and not self._recipe:
+            return self._formula.short()
         return self._recipe or text.Writer(short=True).polynomial(self._terms)
 
-    def _repr_latex_(self) -> str:
-        return f"${LatexWriter(short=True).polynomial(self._terms)}$"
+    def _repr_latex_(self) -> str | None:
+        return None if self._formula else f"${LatexWriter(short=True).polynomial(self._terms)}$"
 
     # Equality
 
@@ -364,26 +366,176 @@ class Polynomial(HasTerms):
         return event
 
     @staticmethod
-    def _of_event(event: logic.Event) -> Polynomial:
+    def _of_event(event: logic.Event, formula: notation.Formula | None = None) -> Polynomial:
         made = Polynomial._of(event.inside)
-        vars(made)["_event"] = event
+        vars(made).update(_event=event, _formula=formula)
         return made
 
+    def _operand(self) -> notation.Formula | None:
+        return self._formula or notation.written(self._terms)
+
     def __invert__(self) -> Polynomial:
-        return self._of_event(logic.negation(self._event))
+        formula = self._formula and notation.applied("~", [self._formula])
+        return self._of_event(logic.negation(self._event), formula)
+
+    def _joined(self, other: Any, name: str, join: Callable[..., logic.Event]) -> Any:
+        if not is_operand(other):
+            return NotImplemented
+        event, other = join(self._event, as_event(other)), as_polynomial(other)
+        if not (self._formula or other._formula):
+            return self._of_event(event)
+        return self._of_event(event, notation.applied(name, [self._operand(), other._operand()]))
 
     def __and__(self, other: Polynomial | int) -> Polynomial:
-        if not is_operand(other):
-            return NotImplemented
-        return self._of_event(logic.conjunction(self._event, as_event(other)))
+        return cast(Polynomial, self._joined(other, "all_of", logic.conjunction))
 
     def __or__(self, other: Polynomial | int) -> Polynomial:
+        return cast(Polynomial, self._joined(other, "any_of", logic.disjunction))
+
+    def __xor__(self, other: Polynomial | int) -> Polynomial:
         if not is_operand(other):
             return NotImplemented
-        return self._of_event(logic.disjunction(self._event, as_event(other)))
+        try:
+            return connected("xor", logic.parity, [self, other])
+        except NotAnEventError as error:
+            raise NotAnEventError(f"{error} ^ is exclusive or; a power is **.") from None
 
     __rand__ = __and__
     __ror__ = __or__
+    __rxor__ = __xor__
+
+    def _compared(self, relation: str, other: object) -> Polynomial:
+        other = as_polynomial(other)
+        event = logic.comparison(self._terms, relation, other._terms)
+        return self._of_event(
+            event, notation.applied(relation, [self._operand(), other._operand()])
+        )
+
+    def eq(self, other: Polynomial | Coefficient) -> Polynomial:
+        """Make the event that this polynomial equals another.
+
+        Args:
+            other: a polynomial or a number. A float counts as the number that it stores.
+
+        Returns:
+            An event in nested form, over the variables of both.
+
+        Raises:
+            ArgumentError: `other` is of another kind, or their difference holds symbols.
+            VariableError: one name stands for two different variables.
+            LimitError: too many partial sums differ.
+
+        Cost: for each term, up to the square of the number of partial sums.
+
+        >>> mp.parse("x + y + z").eq(2).total()
+        3
+        """
+        return self._compared("==", other)
+
+    def ne(self, other: Polynomial | Coefficient) -> Polynomial:
+        """Make the event that this polynomial differs from another.
+
+        Args:
+            other: a polynomial or a number. A float counts as the number that it stores.
+
+        Returns:
+            An event in nested form, over the variables of both.
+
+        Raises:
+            ArgumentError: `other` is of another kind, or their difference holds symbols.
+            VariableError: one name stands for two different variables.
+            LimitError: too many partial sums differ.
+
+        Cost: for each term, up to the square of the number of partial sums.
+
+        >>> mp.parse("x + y + z").ne(2).total()
+        5
+        """
+        return self._compared("!=", other)
+
+    def lt(self, other: Polynomial | Coefficient) -> Polynomial:
+        """Make the event that this polynomial is below another.
+
+        Args:
+            other: a polynomial or a number. A float counts as the number that it stores.
+
+        Returns:
+            An event in nested form, over the variables of both.
+
+        Raises:
+            ArgumentError: `other` is of another kind, or their difference holds symbols.
+            VariableError: one name stands for two different variables.
+            LimitError: too many partial sums differ.
+
+        Cost: for each term, up to the square of the number of partial sums.
+
+        >>> mp.parse("x + y + z").lt(2).total()
+        4
+        """
+        return self._compared("<", other)
+
+    def le(self, other: Polynomial | Coefficient) -> Polynomial:
+        """Make the event that this polynomial is at most another.
+
+        Args:
+            other: a polynomial or a number. A float counts as the number that it stores.
+
+        Returns:
+            An event in nested form, over the variables of both.
+
+        Raises:
+            ArgumentError: `other` is of another kind, or their difference holds symbols.
+            VariableError: one name stands for two different variables.
+            LimitError: too many partial sums differ.
+
+        Cost: for each term, up to the square of the number of partial sums.
+
+        >>> mp.parse("x + y + z").le(2).total()
+        7
+        """
+        return self._compared("<=", other)
+
+    def gt(self, other: Polynomial | Coefficient) -> Polynomial:
+        """Make the event that this polynomial is above another.
+
+        Args:
+            other: a polynomial or a number. A float counts as the number that it stores.
+
+        Returns:
+            An event in nested form, over the variables of both.
+
+        Raises:
+            ArgumentError: `other` is of another kind, or their difference holds symbols.
+            VariableError: one name stands for two different variables.
+            LimitError: too many partial sums differ.
+
+        Cost: for each term, up to the square of the number of partial sums.
+
+        >>> mp.parse("x + y + z").gt(2).total()
+        1
+        """
+        return self._compared(">", other)
+
+    def ge(self, other: Polynomial | Coefficient) -> Polynomial:
+        """Make the event that this polynomial is at least another.
+
+        Args:
+            other: a polynomial or a number. A float counts as the number that it stores.
+
+        Returns:
+            An event in nested form, over the variables of both.
+
+        Raises:
+            ArgumentError: `other` is of another kind, or their difference holds symbols.
+            VariableError: one name stands for two different variables.
+            LimitError: too many partial sums differ.
+
+        Cost: for each term, up to the square of the number of partial sums.
+
+        >>> mp.parse("x + y + z").ge(2).total()
+        4
+        """
+        return self._compared(">=", other)
 
     # Values and sums
 
@@ -393,7 +545,7 @@ class Polynomial(HasTerms):
         Args:
             assignment: `{variable: state}`. A variable that stands in no term may be left out. Once
                 every variable has a state, others may be present, so one assignment serves several
-                polynomials.
+                polynomials. Symbols may be given values too.
 
         Returns:
             The value, which is exact for exact coefficients.
@@ -408,9 +560,10 @@ class Polynomial(HasTerms):
         3
         """
         scope = self._terms.scope
-        names = {key: variable_name(key) for key in as_mapping(assignment, "An assignment")}
-        if scope.positions.keys() <= set(names.values()):
-            assignment = {k: assignment[k] for k, name in names.items() if name in scope.positions}
+        if hasattr(assignment, "items") and any(map(is_symbol, assignment.keys())):
+            states, symbols = without_symbols(assignment, "An assignment")
+            return Polynomial.substitute(self, symbols).evaluate(states)
+        assignment = own_part(scope, assignment, "An assignment")
         codes = {p: code_of(scope.variables[p], state) for p, state in located(scope, assignment)}
         if lacking := [scope.variables[p].name for p in self._terms.used() if p not in codes]:
             raise VariableError(
@@ -522,17 +675,22 @@ class Polynomial(HasTerms):
         check_choice("method", method, "auto", "sat")
         return verdicts.verdict(self._terms, timeout, tolerance, shortcuts=method == "auto")
 
-    def minimize(self, timeout: float | None = 60) -> Optimum:
+    def minimize(
+        self, timeout: float | None = 60, *, subject_to: Polynomial | None = None
+    ) -> Optimum:
         """Find the least value, and where it is taken.
 
         Args:
             timeout: seconds to search. None lifts the limit.
+            subject_to: an event that the assignment must meet. It may have more variables.
 
         Returns:
-            An `Optimum`. Out of time, it is the best found, and not `proven`.
+            An `Optimum`. Out of time, it is the best found and a proven `bound`.
 
         Raises:
-            ArgumentError: a coefficient is symbolic, or `timeout` is not a number from 0.
+            ArgumentError: there are symbols, `timeout` is invalid, or `subject_to` never holds.
+            NotAnEventError: `subject_to` is not 0/1-valued.
+            LimitError: the time ran out before any assignment within `subject_to` was found.
 
         Cost: NP-hard, as pseudo-Boolean optimization is.
 
@@ -540,27 +698,33 @@ class Polynomial(HasTerms):
         Optimum(value=0, assignment={'x': 1, 'y': 0}, proven=True)
         """
         require_numbers(self._terms, "An optimum")
-        return verdicts.optimum(self._terms, timeout)
+        event = None if subject_to is None else as_event(subject_to).inside
+        return verdicts.optimum(self._terms, event, timeout)
 
-    def maximize(self, timeout: float | None = 60) -> Optimum:
+    def maximize(
+        self, timeout: float | None = 60, *, subject_to: Polynomial | None = None
+    ) -> Optimum:
         """Find the greatest value, and where it is taken.
 
         Args:
             timeout: seconds to search. None lifts the limit.
+            subject_to: an event that the assignment must meet. It may have more variables.
 
         Returns:
-            An `Optimum`. Out of time, it is the best found, and not `proven`.
+            An `Optimum`. Out of time, it is the best found and a proven `bound`.
 
         Raises:
-            ArgumentError: a coefficient is symbolic, or `timeout` is not a number from 0.
+            ArgumentError: there are symbols, `timeout` is invalid, or `subject_to` never holds.
+            NotAnEventError: `subject_to` is not 0/1-valued.
+            LimitError: the time ran out before any assignment within `subject_to` was found.
 
         Cost: NP-hard, as pseudo-Boolean optimization is.
 
         >>> mp.parse("3 - 3*x + y").maximize()
         Optimum(value=4, assignment={'x': 0, 'y': 1}, proven=True)
         """
-        lowest = (-self).minimize(timeout)
-        return Optimum(-lowest.value, lowest.assignment, lowest.proven)
+        lowest = (-self).minimize(timeout, subject_to=subject_to)
+        return replace(lowest, value=-lowest.value, bound=-lowest.bound)
 
     def normalize(
         self, check: bool = True, tolerance: float = 0, timeout: float | None = 60
@@ -640,17 +804,18 @@ class Polynomial(HasTerms):
     # Changing the variables
 
     def substitute(self, values: Mapping[Any, Any]) -> Polynomial:
-        """Replace variables, all at once.
+        """Replace variables and symbols, all at once.
 
         Args:
             values: `{variable: value}`. A value is a state, a `Variable` with the same states or,
-                for a Boolean, any event.
+                for a Boolean, any event. A SymPy symbol as a key takes a number or a formula.
 
         Returns:
-            A polynomial over the other variables and those of the values. It is not normalized.
+            A polynomial over the other variables and those of the values. It is not normalized;
+            but a distribution stays one if only symbols are replaced, within their bounds.
 
         Raises:
-            ArgumentError: `values` is not a dict.
+            ArgumentError: `values` is not a dict, or a coefficient would not be finite and real.
             VariableError: a variable or state is unknown, or a value does not fit its variable.
             NotAnEventError: a polynomial among the values is not 0/1-valued.
             LimitError: the result has too many terms.
@@ -663,6 +828,10 @@ class Polynomial(HasTerms):
         >>> (x1 + 2 * x2).substitute({x1: x2, x2: x1}) == x2 + 2 * x1
         True
         """
+        values, symbols = without_symbols(values, "The argument")
+        if symbols:
+            made = self._with_values(symbols)
+            return made.substitute(values) if values else made
         scope = self._terms.scope
         states, images = {}, {}
         for position, value in located(scope, values):
@@ -676,6 +845,11 @@ class Polynomial(HasTerms):
             places = terms.scope.positions
             terms = substitution.substitute(terms, {places[name]: images[name] for name in images})
         return Polynomial._of(terms)
+
+    def _with_values(self, symbols: Mapping[Any, Any]) -> Polynomial:
+        from mlrpoly.algebra import parameters
+
+        return Polynomial._of(parameters.substituted(self._terms, symbols))
 
     def rename(self, names: Mapping[Any, str]) -> Self:
         """Give some variables new names, all at once.
@@ -783,7 +957,8 @@ class Polynomial(HasTerms):
         """Merge terms wherever they differ in one variable only.
 
         Returns:
-            The same function, in no more terms. Nonnegative terms stay nonnegative.
+            The same function, in no more terms. Nonnegative terms stay nonnegative, and a constant
+            function becomes its number.
 
         Raises: nothing.
 
@@ -792,14 +967,63 @@ class Polynomial(HasTerms):
         >>> mp.parse("x1*x2 + x1*~x2").simplify()
         x1
         """
-        return self._of(forms.simplify(self._terms))
+        return self._of(analysis.simplest(self._terms))
+
+    def diff(self, by: Any) -> Polynomial:
+        """Differentiate by a symbol, or by a Boolean variable.
+
+        Args:
+            by: a SymPy symbol, or a Boolean variable.
+
+        Returns:
+            The derivative. By a Boolean x it is p[x=1] - p[x=0], over the other variables.
+
+        Raises:
+            VariableError: the variable is unknown or not Boolean, or the symbol only shares its
+                name with one of the polynomial's.
+
+        Cost: one pass for a variable; for a symbol, a copy of a term for each factor that holds it.
+
+        >>> t, (x, y) = mp.parameter("t"), mp.booleans("x y")
+        >>> (t**2 * x + x * y).diff(t), (3 * x + x * y).diff(x)
+        (2*t*x, 3 + y)
+        """
+        if is_symbol(by):
+            from mlrpoly.algebra import parameters
+
+            parameters.check_known(self._terms, by)
+            terms = parameters.differentiated(self._terms, by)
+        else:
+            terms = analysis.difference(self._terms, self._terms.scope.position(variable_key(by)))
+        return Polynomial._of(terms)
+
+    def canonical(self, max_terms: int | None = limits.TERMS) -> Polynomial:
+        """Write the one expanded form that holds no variable's first state.
+
+        Args:
+            max_terms: the most terms in the result, and on the way to it. None lifts the limit.
+
+        Returns:
+            The same function. Equal functions of the same variables get the same terms.
+
+        Raises:
+            ArgumentError: `max_terms` is not a count.
+            LimitError: there are too many terms.
+
+        Cost: exponential in the degree, at worst.
+
+        >>> mp.parse("~x*y + x*~y").canonical()
+        x + y - 2*x*y
+        """
+        check_count("max_terms", max_terms)
+        return Polynomial._of(analysis.canonical(self._terms, max_terms))
 
     def map_coefficients(self, function: Callable[[Any], Coefficient]) -> Polynomial:
         """Apply a function to each coefficient, and to each nonzero weight of a factor.
 
         Args:
             function: from a coefficient to a coefficient. If any is symbolic, all are given as
-                SymPy expressions, so `lambda c: c.subs(t, 2)` works.
+                SymPy expressions. To give symbols values, use `substitute`; see also `diff`.
 
         Returns:
             A polynomial with the new numbers. It is not normalized.
@@ -895,6 +1119,18 @@ def as_event(value: object) -> logic.Event:
             "Write x, ~x or mp.indicator(variable, state)."
         )
     return as_polynomial(value)._event
+
+
+def connected(
+    name: str,
+    gate: Callable[[list[logic.Event]], logic.Event],
+    events: Sequence[object],
+    *first: notation.Formula,
+) -> Polynomial:
+    """A gate's event, which prints as `name(*first, *events)`."""
+    event = gate([as_event(part) for part in events])
+    operands = [as_polynomial(part)._operand() for part in events]
+    return Polynomial._of_event(event, notation.applied(name, [*first, *operands]))
 
 
 def _images(variable: Variable, value: Polynomial | Variable) -> list[Form]:

@@ -8,11 +8,13 @@ from fractions import Fraction
 from typing import Any
 
 from mlrpoly import limits
+from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.logic import times_event
+from mlrpoly.algebra.variables import code_of
 from mlrpoly.deadline import Deadline, OutOfTime
-from mlrpoly.errors import LimitError
+from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.positivity.nested.steps import NestedSteps
 from mlrpoly.positivity.objective import Assignment, Found, Goal
 from mlrpoly.positivity.results import Optimum, Positivity
@@ -92,7 +94,9 @@ def minimize(terms: Form, deadline: Deadline) -> Optimum:
     best: Assignment = {}
     with suppress(OutOfTime):
         with suppress(LimitError):
-            goal = None if steps.prefers_branching() else Goal(steps.objective()[0])
+            if not steps.prefers_branching():
+                objective, denominator = steps.objective()
+                goal = Goal(objective)
         if goal is None:
             for best in steps.improving(None):  # noqa: B007
                 pass
@@ -103,7 +107,32 @@ def minimize(terms: Form, deadline: Deadline) -> Optimum:
                 best = goal.completed()
         proven = True
     assignment, value = evaluated(terms, best)
-    return Optimum(value, assignment, proven)
+    if proven:
+        return Optimum(value, assignment, True)
+    floors = [] if goal is None else [Fraction(goal.floor, denominator)]
+    bound = max([steps.lower_bound(), *floors])
+    return Optimum(value, assignment, False, int(bound) if bound == int(bound) else bound)
+
+
+def minimize_within(terms: Form, event: Form, deadline: Deadline) -> Optimum:
+    """The minimum of the terms plus a penalty, outside the event, that no gain makes up for."""
+    terms = arithmetic.widened(terms, event.scope)
+    start = minimize((event := event.moved(terms.scope)).negate(), deadline)
+    if not start.value:
+        if start.proven:
+            raise ArgumentError("subject_to holds at no assignment. Loosen the constraint.")
+        raise LimitError("No assignment within subject_to was found in time. Raise timeout.")
+    low, high = (sign * steps_of(terms.scale(sign), deadline).lower_bound() for sign in (1, -1))
+    penalty = math.ceil(high - low) + 1
+    # Term by term, since a hidden class variable would keep the sum from the solvers.
+    parts = [*terms.exact().split(), arithmetic.constant(penalty), event.scale(-penalty)]
+    found = minimize(arithmetic.sum_of(parts, terms.scope), deadline)
+
+    def codes(best: Optimum) -> Assignment:
+        return {p: code_of(v, best.assignment[v.name]) for p, v in enumerate(terms.scope)}
+
+    assignment, value = evaluated(terms, codes(found if event.value_at(codes(found)) else start))
+    return Optimum(value, assignment, found.proven, None if found.proven else max(found.bound, low))
 
 
 def most_probable(

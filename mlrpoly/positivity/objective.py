@@ -112,6 +112,8 @@ class Goal:
         self.objective, self.first_only = objective, below is not None
         self.best: Assignment | None = None if self.first_only else {}
         self.cutoff = objective.value({}) if below is None else below
+        self.floor = objective.lower_bound
+        """No value is below this."""
 
     def offer(self, codes: Assignment) -> None:
         if (value := self.objective.value(codes)) < self.cutoff:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from mlrpoly.algebra.coefficients import Coefficient
 from mlrpoly.algebra.labels import Label
@@ -20,7 +20,8 @@ class Positivity:
     Attributes:
         status: `"nonnegative"`, `"negative"` or `"unknown"`.
         step: the step that decided.
-        witness: if negative, a state for every variable, at which the value is below -tolerance.
+        witness: if negative, a state for every variable, at which the value is below -tolerance;
+            and a value for every parameter, under its symbol.
         value: the exact value at the witness.
         reason: if unknown, why, and the way out.
 
@@ -31,13 +32,9 @@ class Positivity:
 
     status: Literal["nonnegative", "negative", "unknown"]
     step: str | None = None
-    """The step that decided."""
     witness: dict[str, Label] | None = None
-    """If negative: a state for every variable, at which the polynomial is below -tolerance."""
     value: Coefficient = None
-    """The exact value at the witness."""
     reason: str | None = None
-    """If unknown: why, and the way out."""
 
     def __bool__(self) -> bool:
         if self.status == "unknown":
@@ -59,6 +56,8 @@ class Optimum:
         value: the exact value at `assignment`.
         assignment: the best assignment found, with a state for every variable.
         proven: whether it is proven to be the best.
+        bound: what no assignment beats, proven also when the time ran out. It equals `value` if
+            that is proven.
 
     >>> mp.parse("1 + 2*x").maximize()
     Optimum(value=3, assignment={'x': 1}, proven=True)
@@ -67,3 +66,16 @@ class Optimum:
     value: Coefficient
     assignment: dict[str, Label]
     proven: bool
+    bound: Coefficient = None
+
+    def __post_init__(self) -> None:
+        if self.proven:
+            vars(self)["bound"] = self.value
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # a pickle of version 0.1.0 has no bound
+
+    def __repr__(self) -> str:
+        shown = f"value={self.value!r}, assignment={self.assignment!r}, proven={self.proven}"
+        return f"Optimum({shown}{'' if self.proven else f', bound={self.bound!r}'})"

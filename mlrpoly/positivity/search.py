@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mlrpoly.deadline import OutOfTime
 from mlrpoly.positivity import elimination, encoding, sat
 from mlrpoly.positivity.annealing import anneal
+from mlrpoly.positivity.halves import Halves
 from mlrpoly.positivity.objective import Assignment, Goal, Objective
 from mlrpoly.positivity.symmetry import minimize_by_counts
 
@@ -20,7 +21,10 @@ _BRANCHING_WORK = (
     200_000  # the sizes of the subproblems, added up, before the SAT solver takes over
 )
 _RELAXED_SIZE = 100_000  # beyond this the LP would not finish in its time
+_DENSE = 8  # terms for each variable, from which the relaxation is too weak to be worth a try
+_MOST_ENUMERATED, _ENUMERATION_WORK = 40, 2**41
 _ANNEALING_WORK = 2_000_000
+_MINIBUCKETS = (2**11, 10**5), (2**16, 5 * 10**5)  # cells and nodes: a first try, and all others
 
 
 class _Exhausted(Exception):
@@ -35,6 +39,7 @@ class Search:
         self.step = "bound"
         """The step that is running, and in the end the one that decided."""
         self._budget: int | None = None  # set while branching
+        self._attempts = 0
 
     def run(self, *, shortcuts: bool = True) -> None:
         if shortcuts:
@@ -54,6 +59,9 @@ class Search:
             more = objective.dominant() or self._side_components(objective, fixed)
             if not more:
                 if self._budget is None and self._by_symmetry(objective, fixed):
+                    return
+                dense = self._budget is None and len(objective.terms) > _DENSE * len(objective.used)
+                if dense and self._by_halves(objective, fixed):
                     return
                 if not annealed:
                     self._anneal(objective, fixed, {}, sweeps=20, heat=1.0)
@@ -97,6 +105,17 @@ class Search:
             self.goal.offer(fixed | codes)
         return codes is not None
 
+    def _by_halves(self, objective: Objective, fixed: Assignment) -> bool:
+        if len(objective.used) > _MOST_ENUMERATED:
+            return False
+        halves = Halves(objective)
+        if halves.work is None or halves.work > _ENUMERATION_WORK:
+            return False
+        self._anneal(objective, fixed, {}, sweeps=20, heat=1.0)  # in case the time runs out
+        self._begin("enumeration")
+        self.goal.offer(fixed | halves.minimum())
+        return True
+
     def _side_components(self, objective: Objective, fixed: Assignment) -> Assignment:
         """The best states of all independent parts but the largest."""
         if self._budget is not None or len(parts := objective.components()) == 1:
@@ -138,6 +157,9 @@ class Search:
         if relaxation:
             self._anneal(objective, fixed, relaxation.rounded(objective), sweeps=3, heat=0.0)
             self._begin("relaxation")
+            if self._budget is None:  # what was fixed on the way here cost nothing below the cutoff
+                floor = min(-(-relaxation.floor // relaxation.scale), self.goal.cutoff)
+                self.goal.floor = max(self.goal.floor, floor)
         return relaxation
 
     def _settle_core(
@@ -151,7 +173,8 @@ class Search:
             self._branch(objective, fixed, relaxation)
         except _Exhausted:
             self._budget = None
-            if not self._by_elimination(objective, fixed, _PATIENT_CELLS):
+            eliminated = self._by_elimination(objective, fixed, _PATIENT_CELLS)
+            if not eliminated and not self._by_halves(objective, fixed):
                 self._anneal(objective, fixed, {}, sweeps=1000, heat=1.0)
                 self._by_sat(objective, fixed, relaxation)
 
@@ -163,6 +186,8 @@ class Search:
         self._budget -= max(objective.size, 1000)
         if relaxation is None or self._budget < 0:
             raise _Exhausted
+        if self._by_minibuckets(objective, fixed, relaxation):
+            return
         beliefs, scope = relaxation.beliefs, objective.scope
         stakes = dict.fromkeys(objective.used, 0)
         for key, weight in objective.items():
@@ -174,6 +199,24 @@ class Search:
             if relaxation.excess[literal] <= relaxation.slack(self.goal.cutoff):
                 choice = dict([scope.locate(literal)])
                 self._solve(objective.fixed(choice), fixed | choice)
+
+    def _by_minibuckets(
+        self, objective: Objective, fixed: Assignment, relaxation: Relaxation
+    ) -> bool:
+        from mlrpoly.positivity import minibuckets
+
+        assert self._budget is not None
+        if not minibuckets.applies(objective):
+            return False
+        for cells, nodes in _MINIBUCKETS[self._attempts > 0 :]:
+            if self._attempts == 1:  # the problem is hard, so a better cutoff will pay
+                self._anneal(objective, fixed, {}, sweeps=100, heat=1.0)
+            self._attempts += 1
+            self._budget -= nodes // 60
+            bounds = minibuckets.MiniBuckets(objective, relaxation, cells)
+            if bounds.search(self.goal, lambda codes: self.goal.offer(fixed | codes), nodes):
+                return True
+        return False
 
     def _by_sat(
         self, objective: Objective, fixed: Assignment, relaxation: Relaxation | None

@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mlrpoly import limits
-from mlrpoly.algebra.coefficients import common_denominator
+from mlrpoly.algebra.coefficients import Coefficient, common_denominator
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded, as_factored
 from mlrpoly.algebra.semirings import Bounds
-from mlrpoly.deadline import Deadline
+from mlrpoly.deadline import NEVER, Deadline
 from mlrpoly.positivity.cases import holds_by_cases
 from mlrpoly.positivity.intervals import Intervals
 from mlrpoly.positivity.mixture_search import improving_modes
@@ -61,6 +61,10 @@ class Steps:
     def objective(self) -> tuple[Objective, int]:
         """One with the same minima. It may have further variables, after those of the scope."""
         return self.expansion()
+
+    def lower_bound(self) -> Coefficient:
+        """In one pass, whatever time is left."""
+        return self.terms.fold(Bounds(NEVER))[0]
 
     def prefers_branching(self) -> bool:
         return len(self.terms) < 2  # one term is its own bound

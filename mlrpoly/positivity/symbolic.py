@@ -1,4 +1,4 @@
-"""Positivity where coefficients hold symbols, as far as SymPy's assumptions reach."""
+"""Positivity where coefficients hold symbols, as far as their bounds and assumptions reach."""
 
 from __future__ import annotations
 
@@ -11,45 +11,70 @@ from typing import Any
 import sympy
 from sympy.core.assumptions import assumptions
 
-from mlrpoly.algebra.coefficients import as_coefficient, is_symbolic, simplified
+from mlrpoly.algebra.coefficients import as_coefficient, is_symbolic
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
+from mlrpoly.algebra.formulas import simplified
+from mlrpoly.algebra.parameters import (
+    holds_on_box,
+    trial_points,
+)
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, brief
 from mlrpoly.positivity import checker
+from mlrpoly.positivity.corners import at_corners, with_point
 from mlrpoly.positivity.results import Positivity
 
 _MOST_CELLS = 4096
+_REWRITES = (sympy.sympify, sympy.factor, sympy.expand)
 
 
 def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
-    """A verdict holds for every value of the symbols that their assumptions allow."""
-    terms, originals = _without_floats(terms.exact())
+    """A verdict holds for every value of the symbols that their bounds and assumptions allow."""
+    plain, originals = _without_floats(terms.exact())
     doubt: Any = None
-    with suppress(OutOfTime, LimitError):
-        doubt = next((n for n in terms.numbers() if not _is_nonnegative(n, deadline)), None)
-        if doubt is None or _by_parts(terms, deadline):
+    with suppress(OutOfTime):
+        numbers = dict.fromkeys(plain.numbers())
+        doubt = next((n for n in numbers if not _is_nonnegative(n, deadline)), None)
+        if doubt is None:
             return Positivity("nonnegative", "assumptions")
-        used = terms.used()
-        if terms.scope.volume(used) <= _MOST_CELLS:
+        if (found := at_corners(plain, deadline, tolerance)) is not None:
+            return found
+        with suppress(LimitError):
+            if _by_parts(plain, deadline):
+                return Positivity("nonnegative", "assumptions")
+        used = plain.used()
+        if plain.scope.volume(used) <= _MOST_CELLS:
             doubt = None
-            for states in product(*(range(terms.scope.sizes[position]) for position in used)):
-                witness, value = checker.evaluated(terms, dict(zip(used, states, strict=True)))
-                sign = _is_nonnegative(value + tolerance, deadline)
-                if sign is False:
-                    value = as_coefficient(sympy.S(simplified(value)).xreplace(originals))
-                    return Positivity("negative", "assumptions", witness, value)
-                doubt = value if sign is None and doubt is None else doubt
+            for states in product(*(range(plain.scope.sizes[position]) for position in used)):
+                witness, value = checker.evaluated(plain, dict(zip(used, states, strict=True)))
+                if _is_nonnegative(value + tolerance, deadline):
+                    continue
+                value = sympy.S(value).xreplace(originals)
+                if (point := _negative_point(value + tolerance)) is not None:
+                    value = simplified(as_coefficient(value.xreplace(point)))
+                    return Positivity(
+                        "negative", "assumptions", with_point(witness, point, terms), value
+                    )
+                doubt = value if doubt is None else doubt
             if doubt is None:
                 return Positivity("nonnegative", "assumptions")
     shown = "a coefficient" if doubt is None else brief(sympy.S(doubt).xreplace(originals))
     return Positivity(
         "unknown",
-        reason=f"The sign of {shown} cannot be "
-        "decided; give its symbols assumptions, as in Symbol('t', positive=True), or values, with "
-        "map_coefficients.",
+        reason=f"The sign of {shown} cannot be decided; give its symbols bounds, with "
+        "mp.parameter; assumptions, as in Symbol('t', positive=True); or values, with substitute.",
     )
+
+
+def _negative_point(value: Any) -> dict[Any, Any] | None:
+    """Values of its parameters at which a formula is negative, whatever its other symbols are."""
+    for point in trial_points(value):
+        there = value.xreplace(point)
+        if not there.has(sympy.Float) and any(r(there).is_negative for r in _REWRITES):
+            return point
+    return None
 
 
 def _without_floats(terms: Form) -> tuple[Form, dict[Any, Any]]:
@@ -68,14 +93,12 @@ def _without_floats(terms: Form) -> tuple[Form, dict[Any, Any]]:
     return terms, {symbol: part for part, symbol in symbols.items()}
 
 
-def _is_nonnegative(value: Any, deadline: Deadline) -> bool | None:
-    """None where the assumptions leave it open."""
+def _is_nonnegative(value: Any, deadline: Deadline) -> bool:
+    """False also where the bounds and assumptions leave it open."""
     deadline.check()
-    for rewrite in (sympy.sympify, sympy.factor, sympy.expand):
-        expression = rewrite(sympy.S.One * value)
-        if expression.is_nonnegative or expression.is_negative:
-            return bool(expression.is_nonnegative)
-    return None
+    if not is_symbolic(value):
+        return bool(value >= 0)
+    return holds_on_box(value) or any(rewrite(value).is_nonnegative for rewrite in _REWRITES)
 
 
 def _by_parts(terms: Form, deadline: Deadline) -> bool:
@@ -86,7 +109,7 @@ def _by_parts(terms: Form, deadline: Deadline) -> bool:
         for expression, number in sympy.expand(value).as_coefficients_dict().items():
             parts[expression][key] = as_coefficient(number)
     return all(
-        expression.is_nonnegative
+        holds_on_box(expression)
         and checker.check(Monomials(terms.scope, part), deadline, Fraction(0)).status
         == "nonnegative"
         for expression, part in parts.items()

@@ -14,10 +14,10 @@ from mlrpoly.algebra.coefficients import (
     log_abs,
     plus,
     public,
-    simplified,
 )
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import simplify
+from mlrpoly.algebra.formulas import simplified
 from mlrpoly.algebra.labels import Label
 from mlrpoly.checks import check_amount
 from mlrpoly.deadline import Deadline, OutOfTime
@@ -44,8 +44,8 @@ def verdict(
     return checker.check(terms, deadline, allowed, shortcuts=shortcuts, conditioned=loaded)
 
 
-def _refusal(terms: Form, found: Positivity, advice: str = "") -> NotADistributionError:
-    size = log_abs(found.value) if not terms.is_symbolic() else math.inf
+def _refusal(found: Positivity, advice: str = "") -> NotADistributionError:
+    size = math.inf if is_symbolic(found.value) else log_abs(found.value)
     value = f"{float(found.value):.3g}" if abs(size) < 700 else brief(found.value)
     return NotADistributionError(
         f"The polynomial is negative: it is {value} at {brief(found.witness, 300)}.{advice}",
@@ -57,7 +57,7 @@ def _prove(terms: Form, tolerance: Any, timeout: float | None, *, loaded: bool =
     found = verdict(terms, timeout, tolerance, shortcuts=True, loaded=loaded)
     if found.status == "negative":
         advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
-        raise _refusal(terms, found, advice * (loaded or terms.has_floats()))
+        raise _refusal(found, advice * (loaded or terms.has_floats()))
     if found.status == "unknown":
         error = NotADistributionError if terms.is_symbolic() else LimitError
         raise error(
@@ -121,11 +121,11 @@ def without_negatives(terms: Form, max_terms: int | None, timeout: float | None)
 
         found = verdict(terms, min(_QUICK_CHECK, deadline.remaining()), 0, shortcuts=True)
         if found.status == "negative":
-            raise _refusal(terms, found)
+            raise _refusal(found)
         try:
             return rewrite(terms, max_terms, deadline)
         except NegativeAt as error:
-            raise _refusal(terms, negative_at(terms, error.codes, "rewrite", Fraction(0))) from None
+            raise _refusal(negative_at(terms, error.codes, "rewrite", Fraction(0))) from None
         except OutOfTime:
             raise LimitError(
                 "The rewrite ran out of time. Raise timeout, or lift it with timeout=None."
@@ -138,10 +138,11 @@ def without_negatives(terms: Form, max_terms: int | None, timeout: float | None)
     )
 
 
-def optimum(terms: Form, timeout: float | None) -> Optimum:
-    from mlrpoly.positivity.checker import minimize
+def optimum(terms: Form, event: Form | None, timeout: float | None) -> Optimum:
+    from mlrpoly.positivity.checker import minimize, minimize_within
 
-    return minimize(terms, Deadline(timeout))
+    deadline = Deadline(timeout)
+    return minimize(terms, deadline) if event is None else minimize_within(terms, event, deadline)
 
 
 def mode(terms: Form, event: Form | None, deadline: Deadline) -> dict[str, Label] | None:

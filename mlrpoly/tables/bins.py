@@ -44,7 +44,17 @@ def binned_variable(
         else _inside(plain, code, whole=whole)
         for code, (start, stop) in enumerate(pairwise(starts))
     ]
-    return Variable(name, edges=edges, representatives=representatives, dtype=dtype)
+    means = [
+        _mean(values[start:stop], weights[start:stop]) if start < stop else inside
+        for (start, stop), inside in zip(pairwise(starts), representatives, strict=True)
+    ]
+    return Variable(name, edges=edges, representatives=representatives, dtype=dtype, means=means)
+
+
+def _mean(values: list[Any], weights: Floats) -> Any:
+    """Of values in rising order; never outside them, whatever the rounding."""
+    finite = np.nan_to_num(np.array(values, float))
+    return min(max(float(finite @ (weights / weights.sum())), values[0]), values[-1])
 
 
 def _quantile(weights: Floats, share: float) -> int:

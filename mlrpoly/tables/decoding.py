@@ -84,6 +84,9 @@ def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers)
     """In the column's own type, unless that cannot hold the new cells."""
     if (plain := without_dictionary(column)) is not column:
         return with_dictionary(_filled(plain, gaps, variable, codes), column.dtype)
+    if isinstance(column.dtype, pd.SparseDtype):  # its cells cannot be set
+        dense = _filled(column.sparse.to_dense(), gaps, variable, codes)
+        return dense.astype(column.dtype) if dense.dtype == column.dtype.subtype else dense
     if isinstance(column.dtype, pd.CategoricalDtype):
         column, places = with_categories(column, variable, np.unique(codes).tolist())
         cells = column.array.codes.astype(np.intp)

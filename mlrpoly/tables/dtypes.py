@@ -34,7 +34,8 @@ def dtype_name(column: pd.Series) -> str | None:
         return kind if "[" in kind else f"object of {kind}"
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype) and not kind:  # its nullable twin, which needs no pyarrow
-        dtype = column.iloc[:0].convert_dtypes(dtype_backend="numpy_nullable").dtype
+        with suppress(KeyError):  # pandas knows no twin for some
+            dtype = column.iloc[:0].convert_dtypes(dtype_backend="numpy_nullable").dtype
     return str(dtype) if _PLAIN.fullmatch(str(dtype)) else None
 
 

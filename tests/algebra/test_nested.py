@@ -200,3 +200,9 @@ def test_a_term_that_is_too_wide_names_its_clique():
 def test_faults_in_a_text_are_named(text):
     with pytest.raises(mp.DataError, match="At character"):
         mp.parse(text)
+
+
+def test_a_total_beyond_the_floats_is_quiet():
+    x, y = mp.booleans("x y")
+    total = mp.product([1e300 * (1 + x), 1e300 * (1 + x * y)], form="nested").total()
+    assert total / 10**600 == pytest.approx(8)

@@ -5,16 +5,17 @@ from fractions import Fraction
 from itertools import product
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from mlrpoly import strategies
 from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.deadline import NEVER
-from mlrpoly.positivity import elimination, search
+from mlrpoly.positivity import elimination, minibuckets, search
 from mlrpoly.positivity.annealing import anneal
 from mlrpoly.positivity.cases import holds_by_cases
+from mlrpoly.positivity.halves import Halves
 from mlrpoly.positivity.intervals import Intervals
 from mlrpoly.positivity.objective import Found, Goal
 from mlrpoly.positivity.relaxation import from_duals, relax
@@ -141,3 +142,36 @@ def test_a_proof_by_cases_is_sound_and_finds_a_model_times_an_event(scope, data)
     assert not holds_by_cases(as_factored(lifted._terms), NEVER) or min(oracle.values(lifted)) >= 0
     both = data.draw(strategies.polynomials(scope, negative=False)) * event
     assert holds_by_cases(as_factored(both._terms), NEVER)
+
+
+@given(polynomials)
+def test_enumeration_by_halves(p):
+    objective, minimum = problem(p)
+    if (halves := Halves(objective)).work is None:
+        assert sum(map(abs, objective.terms.values())) > 2**53
+    else:
+        assert objective.value(halves.minimum()) == minimum
+
+
+@pytest.mark.parametrize("size", [100, 2**40])
+def test_enumeration_over_many_blocks(size):
+    p = random_polynomial(seed=1, count=21, n_terms=300, states=2, size=size)
+    objective, _ = integer_objective(p._terms, NEVER)
+    order = elimination.find_order(objective, 2**26)
+    assert objective.value(Halves(objective).minimum()) == objective.value(
+        elimination.eliminate(objective, order)
+    )
+
+
+@given(polynomials, st.sampled_from([2, 4, 16]))
+def test_mini_buckets(p, cells):
+    objective, minimum = problem(p)
+    assume(minibuckets.applies(objective))
+    relaxation = relax(objective)
+    bounds = minibuckets.MiniBuckets(objective, relaxation, cells)
+    assert relaxation.floor <= bounds.floor <= minimum * bounds.scale
+
+    def step(run):
+        assert bounds.search(run.goal, run.goal.offer, 10**6)
+
+    assert_decides(objective, minimum, step)

@@ -190,3 +190,18 @@ def test_bins_are_as_many_as_asked(weights, count):
 
 def test_a_heavy_value_gets_a_bin_of_its_own():
     assert learn({"a": [50] * 900 + list(range(1, 101))}, bins=4).variables[0].edges == (49, 50, 75)
+
+
+def test_sparse_columns_are_filled():
+    frame = pd.DataFrame({"a": pd.Series([1, 2, None, 1], dtype="Sparse[float]")})
+    filled = mp.learn(frame).compile("numpy").impute(frame)["a"]
+    assert (filled.tolist(), filled.dtype) == ([1, 2, 1, 1], frame["a"].dtype)
+
+
+def test_arrow_types_that_pandas_has_no_twin_for():
+    column = pd.Series(["a", "b", "b"], dtype=pd.ArrowDtype(pa.string_view()))
+    assert mp.learn(pd.DataFrame({"a": column})).variables[0].states == ("a", "b")
+    with pytest.raises(mp.DataError, match="'a'"):
+        mp.learn(
+            pd.DataFrame({"a": pd.Series([[1], [2]], dtype=pd.ArrowDtype(pa.list_(pa.int8())))})
+        )

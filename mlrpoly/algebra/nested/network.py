@@ -6,12 +6,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import EXACT, Coefficient, times
+from mlrpoly.algebra.coefficients import EXACT, NUMERIC, Coefficient, as_coefficient, times
 from mlrpoly.algebra.nested.plan import Plan, best_plan, plan_with
 from mlrpoly.algebra.nested.tables import (
     Arithmetic,
@@ -19,11 +19,13 @@ from mlrpoly.algebra.nested.tables import (
     Table,
     cell_places,
     computed,
+    in_ring,
     joined,
     sizes_of,
 )
 from mlrpoly.algebra.semirings import Semiring, Value
-from mlrpoly.arrays import Array
+
+Axes: TypeAlias = tuple[int, ...]
 
 
 class Network:
@@ -65,35 +67,46 @@ class Network:
         `fold` gives the same, but in Python cell by cell, where this takes whole arrays.
         """
         types = self.types.union(*(leaf.types() for leaf in leaves.values()))
+        if not types <= NUMERIC and (ring := in_ring([*self.tables, *leaves.values()])):
+            return as_coefficient(ring.result(self._messages(ring, leaves)[-1]))
         root, scale = computed(lambda arithmetic: self._messages(arithmetic, leaves)[-1], types)
         return times(root.values.item(), scale)
 
     def marginals(self) -> dict[int, list[Coefficient]]:
-        """For each visible variable, the total with each state: a pass up, and a pass down."""
+        """For each visible variable, the total with each state."""
         arithmetic = Arithmetic() if self.types <= EXACT else Careful()
+        tables = self.beliefs([(axis,) for axis in self.visible], arithmetic)
+        return {axes[0]: table.cells() for axes, table in tables.items()}
+
+    def beliefs(self, scopes: Iterable[Axes], arithmetic: Arithmetic) -> dict[Axes, Table]:
+        """The total for each cell of these sets of axes, where one lies in a clique. Two passes."""
         cliques, up, found = self.plan.cliques, self._messages(arithmetic, {}), {}
-        down = {len(cliques) - 1: Table((), np.ones((), object))}
+        rank = {axis: number for number, clique in enumerate(cliques) for axis in clique.eliminated}
+        wanted = defaultdict(list)
+        for axes in scopes:
+            wanted[min(rank.get(axis, len(cliques)) for axis in axes)].append(axes)
+        down: dict[int, list[Table]] = {len(cliques) - 1: []}
+
+        def onto(tables: list[Table], axes: Iterable[int] | None = None) -> Table:
+            held = sizes_of(tables)
+            kept = list(held) if axes is None else [axis for axis in axes if axis in held]
+            return arithmetic.join(tables, kept, [axis for axis in held if axis not in kept])
+
+        def hand_down(context: list[Table], children: tuple[int, ...]) -> None:
+            """Each child gets the product of the others by halves, so nothing is divided."""
+            if len(children) == 1:
+                down[children[0]] = [onto(context, cliques[children[0]].separator)]
+            elif children:
+                halves = children[: len(children) // 2], children[len(children) // 2 :]
+                for own, other in (halves, halves[::-1]):
+                    hand_down([*context, onto([up[child] for child in other])], own)
+
         for number, clique in reversed(list(enumerate(cliques))):
-            axes = clique.axes
-
-            def summed(values: Array, kept: tuple[int, ...], axes: tuple[int, ...] = axes) -> Table:
-                others = [axis for axis in axes if axis not in kept]
-                return arithmetic.join([Table(axes, values)], kept, others)
-
-            base = np.ones([self.sizes[axis] for axis in axes], object)
-            for table in (down.pop(number), *(self.tables[n] for n in clique.tables)):
-                base = arithmetic.multiply(base, table.spread(axes).astype(object))
-            # A child gets the product of those before it and those after it, with no division.
-            messages = [up[child].spread(axes) for child in clique.children]
-            before = list(accumulate(messages, arithmetic.multiply, initial=base))
-            after: Array = np.ones((), object)
-            for place, child in reversed(list(enumerate(clique.children))):
-                others = arithmetic.multiply(before[place], after)
-                down[child] = summed(others, cliques[child].separator)
-                after = arithmetic.multiply(after, messages[place])
-            for axis in clique.eliminated:
-                if axis >= 0:
-                    found[axis] = summed(before[-1], (axis,)).cells()
+            context = [*down.pop(number), *(self.tables[n] for n in clique.tables)]
+            hand_down(context, clique.children)
+            for axes in wanted[number]:
+                if set(axes) <= set(clique.axes):
+                    found[axes] = onto([*context, *(up[c] for c in clique.children)], axes)
         return found
 
     def fold(self, semiring: Semiring[Value]) -> Value:
@@ -105,7 +118,8 @@ class Network:
             operands: list[tuple[Sequence[int], list[Value]]] = []
             for table in (self.tables[n] for n in clique.tables):
                 alive &= table.spread(axes) != 0
-                operands.append((table.axes, list(map(semiring.number, table.cells()))))
+                if not table.is_mask:
+                    operands.append((table.axes, list(map(semiring.number, table.cells()))))
             operands += ((self.plan.cliques[c].separator, messages.pop(c)) for c in clique.children)
             for axis in (axis for axis in clique.eliminated if axis >= 0):
                 codes = range(self.sizes[axis])
@@ -115,7 +129,7 @@ class Network:
                 map(values.__getitem__, cell_places(own, axes, self.sizes)[cells].tolist())
                 for own, values in operands
             ]
-            products = map(semiring.product, zip(*columns, strict=True) if columns else [()])
+            products = map(semiring.product, zip(*columns, strict=True) if columns else repeat(()))
             width = math.prod(self.sizes[axis] for axis in clique.eliminated)
             counts = alive.reshape(-1, width).sum(axis=1).tolist()
             messages[number] = [semiring.sum([next(products) for _ in range(n)]) for n in counts]

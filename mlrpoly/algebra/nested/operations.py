@@ -3,50 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterable, Mapping, Sequence
 
 from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.coefficients import is_negative, log_abs, rounded
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.gates import Circuit, separate
-from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.nested.events import gate
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
-from mlrpoly.arrays import Array
 from mlrpoly.ordering import interaction_graph
-
-
-def is_plain_event(terms: Nested) -> bool:
-    """Whether it is one term of gates and tables of 0 and 1."""
-    return (
-        len(terms) == 1 and set(terms.numbers()) <= {0, 1} and not separate(terms.terms[0][1]).free
-    )
-
-
-def gate(operation: Callable[..., Array], events: Sequence[Form]) -> Nested | None:
-    """An operation on the 0/1 values of one or two events, at the cost of a small table.
-
-    None if an event is no single term with only gates for hidden variables.
-    """
-    scope, circuit, truths = Scope(v for event in events for v in event.scope), Circuit(), []
-    for event in (as_nested(event.moved(scope)) for event in events):
-        if len(event) > 1:
-            return None
-        truth = circuit.truth(event.terms[0][1]) if len(event) else Table((), np.zeros((), object))
-        if truth is None:
-            return None
-        truths.append(truth)
-    if len(truths) == 1:
-        result = Table(truths[0].axes, np.asarray(operation(truths[0].values), object))
-    else:
-        result = circuit.combine(operation, truths)
-    return Nested.of_tables(scope, [*circuit.gates, result])
 
 
 def substitute_nested(terms: Nested, images: Mapping[int, Sequence[Form]], scope: Scope) -> Form:
@@ -60,11 +28,10 @@ def substitute_nested(terms: Nested, images: Mapping[int, Sequence[Form]], scope
     for position in set(images).intersection(terms.used()):
         own, row = Scope([stand_ins[position]]), images[position]
         states = [Monomials(own, {(code,): 1}) for code in range(len(row))]
-        tie = gate(lambda a, b: 1 - (a - b) ** 2, [states[1], row[1]]) if len(row) == 2 else None
-        if tie is None:
-            parts.append(arithmetic.sum_of(list(map(arithmetic.multiply, states, row))))
+        if len(row) == 2:
+            parts.append(gate(lambda a, b: 1 - (a - b) ** 2, [states[1], row[1]]))
         else:
-            parts.append(tie)
+            parts.append(arithmetic.sum_of(list(map(arithmetic.multiply, states, row))))
     whole = arithmetic.nested_product(parts, scope, max(limits.SIZE, 2 * terms.size()))
     # A stand-in that no term holds has no tie, and any one state will do for it.
     tied = {stand_ins[position].name for position in terms.used() if position in images}

@@ -71,7 +71,7 @@ def plan_with(
         held = set().union(*(scopes[n] for n in own), *(cliques[c].separator for c in children))
         eliminated: tuple[int, ...] = (axis,)
         # A clique that lies within its child is no step of its own.
-        inner = next((c for c in children if len(cliques[c].separator) == len(held)), None)
+        inner = next((c for c in children[::-1] if len(cliques[c].separator) == len(held)), None)
         if inner is None:
             size += math.prod(sizes[other] for other in held)
             if len(held) > _MOST_AXES:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mlrpoly.algebra import wide
-from mlrpoly.algebra.coefficients import EXACT, Coefficient, add_all, log_abs, times
+from mlrpoly.algebra.coefficients import EXACT, NUMERIC, Coefficient, add_all, log_abs, times
+from mlrpoly.algebra.formulas import common_ring, compact
+from mlrpoly.algebra.residues import prime, residue
 from mlrpoly.arrays import Array, Floats, Integers
 from mlrpoly.logs import quiet_log
 
@@ -21,7 +24,7 @@ class Table(NamedTuple):
 
     axes: tuple[int, ...]
     values: Array
-    """float64 if every nonzero cell is a float, and otherwise coefficients as objects."""
+    """float64 if every nonzero cell is a float, int8 for a mask of 0 and 1, or else objects."""
 
     def spread(self, axes: Sequence[int]) -> Array:
         """The values, laid out to broadcast over these axes, which include its own."""
@@ -32,6 +35,10 @@ class Table(NamedTuple):
         order = sorted(range(len(places)), key=places.__getitem__)
         return self.values.transpose(order).reshape(shape)
 
+    @property
+    def is_mask(self) -> bool:
+        return bool(self.values.dtype == np.int8)
+
     def renamed(self, name: Callable[[int], int]) -> Table:
         return Table(tuple(map(name, self.axes)), self.values)
 
@@ -40,7 +47,9 @@ class Table(NamedTuple):
         return found
 
     def types(self) -> set[type]:
-        return set(map(type, self.values.flat)) if self.values.dtype == object else {float}
+        if self.values.dtype == object:
+            return set(map(type, self.values.flat))
+        return {int if self.is_mask else float}
 
     def map(self, function: Callable[[Coefficient], Coefficient]) -> Table:
         return table_of(self.axes, self.values.shape, map(function, self.cells()))
@@ -48,7 +57,7 @@ class Table(NamedTuple):
     def logs(self) -> Table:
         """The logs of the absolute values."""
         if self.values.dtype != object:
-            return Table(self.axes, np.asarray(quiet_log(np.abs(self.values))))
+            return Table(self.axes, np.asarray(quiet_log(np.abs(self.values, dtype=float))))
         logs: Floats = np.array(list(map(log_abs, self.cells())))
         return Table(self.axes, logs.reshape(self.values.shape))
 
@@ -57,14 +66,15 @@ def table_of(axes: Iterable[int], shape: Sequence[int], cells: Iterable[Coeffici
     """From cells in which the last axis changes fastest."""
     listed = list(cells)
     types = set(map(type, filter(None, listed)))
-    dtype = float if types == {float} else object
+    dtype: type = float if types == {float} else object
+    dtype = np.int8 if types <= {int} and set(listed) <= {0, 1} else dtype
     listed = listed if dtype is float else [cell or 0 for cell in listed]
     return Table(tuple(axes), np.fromiter(listed, dtype, len(listed)).reshape(shape))
 
 
 def mask_table(axes: Iterable[int], mask: Array) -> Table:
     """Exactly 1 where the mask is true, and 0 elsewhere."""
-    return Table(tuple(axes), np.asarray(mask, np.int8).astype(object))
+    return Table(tuple(axes), np.asarray(mask, np.int8))
 
 
 def sizes_of(tables: Iterable[Table]) -> dict[int, int]:
@@ -83,6 +93,7 @@ class Arithmetic:
 
     scale: Coefficient = 1
     """What has been divided out of the products so far."""
+    skips_zeros = True
 
     def multiply(self, left: Array, right: Array) -> Array:
         return np.asarray(left * right, object)
@@ -97,11 +108,33 @@ class Arithmetic:
     def join(self, tables: Iterable[Table], kept: Sequence[int], summed: Sequence[int]) -> Table:
         """The product of tables, with some axes summed out. Each axis must be in some table."""
         axes = (*kept, *summed)
-        arrays = [self.cast(table.spread(axes)) for table in sorted(tables, key=_cell_count)]
+        tables = sorted(tables, key=_cell_count)
+        if self.skips_zeros and tables and _is_sparse(tables[-1], axes):
+            return self._sparse_join(tables, kept, axes)
+        arrays = [self.cast(table.spread(axes)) for table in tables]
         product = arrays[0] if arrays else self.cast(np.ones((), object))
         for array in arrays[1:]:
             product = self.multiply(product, array)
         return Table(tuple(kept), self.sum(product, len(summed)) if summed else product)
+
+    def _sparse_join(self, tables: list[Table], kept: Sequence[int], axes: Sequence[int]) -> Table:
+        """On the cells that the last table allows. A counter's table is nearly all zeros."""
+        mask = tables[-1].spread(axes)
+        cells, product = np.nonzero(mask), np.ones(np.count_nonzero(mask), object)
+        for table in tables[:-1]:
+            product *= self.cast(np.broadcast_to(table.spread(axes), mask.shape)[cells])
+        shape = mask.shape[: len(kept)]
+        sums = np.zeros(math.prod(shape), object)
+        np.add.at(
+            sums, np.ravel_multi_index(cells[: len(kept)], shape) if kept else 0 * cells[0], product
+        )
+        return Table(tuple(kept), sums.reshape(shape))
+
+
+def _is_sparse(table: Table, axes: Sequence[int]) -> bool:
+    values = table.values
+    whole = table.is_mask and len(table.axes) == len(axes)
+    return whole and values.size > 64 + 4 * int(np.count_nonzero(values))
 
 
 def _cell_count(table: Table) -> int:
@@ -110,6 +143,8 @@ def _cell_count(table: Table) -> int:
 
 class _Floats(Arithmetic):
     """Products are rescaled by powers of 2, so only a vast range within one table underflows."""
+
+    skips_zeros = False
 
     def multiply(self, left: Array, right: Array) -> Array:
         product = np.asarray(left * right)
@@ -129,15 +164,64 @@ class _Floats(Arithmetic):
 
 
 class Careful(Arithmetic):
-    """Cell by cell, for symbols and for floats beyond their range."""
+    """Cell by cell, for floats beyond their range."""
+
+    skips_zeros = False
 
     def multiply(self, left: Array, right: Array) -> Array:
-        return np.asarray(np.frompyfunc(times, 2, 1)(left, right), object)
+        with np.errstate(all="ignore"):  # `times` sees an overflow, and widens the number
+            return np.asarray(np.frompyfunc(times, 2, 1)(left, right), object)
 
     def sum(self, values: Array, count: int) -> Array:
         shape = values.shape[: values.ndim - count]
         rows = values.reshape(math.prod(shape), -1).tolist()
         return np.fromiter(map(add_all, rows), object, len(rows)).reshape(shape)
+
+
+class _Symbolic(Careful):
+    """Keeps formulas short: in few symbols multiplied out, and in many as products."""
+
+    def join(self, tables: Iterable[Table], kept: Sequence[int], summed: Sequence[int]) -> Table:
+        tables, axes = list(tables), (*kept, *summed)
+        masks = [table for table in tables if table.is_mask]
+        if not (summed and masks):
+            return super().join(tables, kept, summed).map(compact)
+        shape = [sizes_of(tables)[axis] for axis in axes]
+        others = [Table(axes, np.ones(shape, object)), *(t for t in tables if not t.is_mask)]
+        rows = math.prod(shape[: len(kept)])
+        values = super().join(others, axes, ()).values.reshape(rows, -1)
+        allowed = reduce(
+            np.logical_and, (mask.spread(axes) for mask in masks), np.ones(shape, bool)
+        )
+
+        def cell(row: Array, inside: Array) -> Coefficient:
+            """As 1 less the cases left out, where those are fewer: an OR is 1 - Π(1 - p)."""
+            own, rest = (list(filter(None, row[side])) for side in (inside, ~inside))
+            if len(rest) < len(own) and residue(add_all(row.tolist())) % prime() == 1:
+                return compact(add_all([1, -add_all(rest)]))
+            return compact(add_all(own))
+
+        return table_of(kept, shape[: len(kept)], map(cell, values, allowed.reshape(rows, -1)))
+
+
+class _InRing(Arithmetic):
+    """On SymPy's sparse polynomials, which multiply far faster than its expressions."""
+
+    def __init__(self, ring: Any) -> None:
+        self._ring = ring
+        self._element = np.frompyfunc(lambda c: c if type(c) is int else ring(c), 1, 1)
+
+    def cast(self, values: Array) -> Array:
+        return np.asarray(self._element(values.astype(object)), object)
+
+    def result(self, root: Table) -> Any:
+        return self._ring(root.values.item()).as_expr()
+
+
+def in_ring(tables: Iterable[Table]) -> _InRing | None:
+    """The arithmetic for cells that are all polynomials in few symbols, with exact numbers."""
+    ring = common_ring({cell for table in tables if not table.is_mask for cell in table.cells()})
+    return None if ring is None else _InRing(ring)
 
 
 def computed(task: Callable[[Arithmetic], Result], types: set[type]) -> tuple[Result, Coefficient]:
@@ -150,7 +234,7 @@ def computed(task: Callable[[Arithmetic], Result], types: set[type]) -> tuple[Re
                 return task(floats := _Floats()), floats.scale
         except (FloatingPointError, OverflowError):
             pass
-    return task(Careful()), 1
+    return task(Careful() if types <= NUMERIC else _Symbolic()), 1
 
 
 def joined(

@@ -12,16 +12,17 @@ import numpy as np
 
 from mlrpoly import limits
 from mlrpoly.algebra.coefficients import (
+    NUMERIC,
     Coefficient,
     add_all,
     divide,
     is_negative,
     multiply_all,
-    simplified,
     times,
 )
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.gates import Circuit, separate
+from mlrpoly.algebra.formulas import simplified
+from mlrpoly.algebra.nested.gates import Circuit, inputs_first, separate
 from mlrpoly.algebra.nested.network import Network, Term, build
 from mlrpoly.algebra.nested.plan import TooWide, checked
 from mlrpoly.algebra.nested.summing import settled
@@ -196,6 +197,19 @@ class Nested(Form):
             kept += group
         return self.collect(self.scope, kept)
 
+    def derivative(self, function: Callable[[Coefficient], Coefficient]) -> Nested:
+        terms = [(function(value), network) for value, network in self.terms]
+        for value, network in self.terms:
+            for place, table in enumerate(network.tables):
+                if not table.types() <= NUMERIC:
+                    tables = [
+                        *network.tables[:place],
+                        table.map(function),
+                        *network.tables[place + 1 :],
+                    ]
+                    terms.append(build(value, tables, order=network.plan.order))
+        return self.collect(self.scope, terms)
+
     def with_scope(self, scope: Scope) -> Nested:
         return Nested(scope, self.terms)
 
@@ -272,6 +286,8 @@ class Nested(Form):
         for value, network in self.terms:
             rows = ((position, weights.get(position)) for position in network.visible)
             leaves = {p: self._leaf(p, row) for p, row in rows if row is not None}
+            if not network.types.union(*(leaf.types() for leaf in leaves.values())) <= NUMERIC:
+                network = inputs_first(network)  # so that a formula follows the shape of its gates
             parts.append(
                 multiply_all([value, network.total(leaves), absent.factor(network.visible)])
             )

@@ -17,7 +17,7 @@ from mlrpoly.algebra.coefficients import common_denominator, exact, log_abs
 from mlrpoly.algebra.nested.gates import separate
 from mlrpoly.algebra.nested.network import Term
 from mlrpoly.algebra.nested.plan import Clique
-from mlrpoly.algebra.nested.tables import Table, table_of
+from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.arrays import Array
 from mlrpoly.deadline import Deadline
 from mlrpoly.positivity.objective import Assignment
@@ -72,7 +72,9 @@ class ExactBound:
         for table in deadline.watch(parts.rest):
             integers, denominator = common_denominator(table.cells())
             self.scale /= denominator
-            whole = _exactly(table_of(table.axes, table.values.shape, integers))
+            whole = _exactly(
+                Table(table.axes, np.array(integers, object).reshape(table.values.shape))
+            )
             self.operands[min(map(rank.__getitem__, table.axes), default=-1)].append(whole)
         for axes, values in parts.gates.values():
             ones = np.ones(values.shape, object)

@@ -18,10 +18,12 @@ from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
 from mlrpoly.algebra.logic import times_event
-from mlrpoly.algebra.nested.gates import Circuit, TooManyValues
+from mlrpoly.algebra.nested.gates import Circuit, TooManyValues, separate
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.tables import Table, sizes_of
+from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.algebra.variables import Variable
+from mlrpoly.deadline import NEVER
 from mlrpoly.errors import LimitError
 from mlrpoly.positivity.nested.bounds import ExactBound, LogBound
 from mlrpoly.positivity.objective import Assignment, Objective
@@ -33,19 +35,32 @@ _TIE = 1e-12  # in the log, and in proportion to it where it is large
 
 class NestedSteps(Steps):
     branching = "branching"
+    _root: Any = None  # the bound with nothing fixed, once it is known
 
     @cached_property
     def _bounds(self) -> list[ExactBound]:
         return [ExactBound(term, self.deadline) for term in as_nested(self.terms).terms]
 
     def _least(self, fixed: Assignment) -> tuple[Any, Assignment]:
-        return _joined([bound(fixed) for bound in self._bounds], sum)
+        found = _joined([bound(fixed) for bound in self._bounds], sum)
+        self._root = self._root if fixed else found[0]
+        return found
 
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
         bound, guess = self._least({})
         if bound >= -tolerance:
             return Decision("elimination")
         return Decision("elimination", guess) if self._least(guess)[0] < -tolerance else None
+
+    def lower_bound(self) -> Any:
+        """By the extremes of each table, since elimination may be what the time ran out in."""
+        bound = 0
+        for value, network in as_nested(self.terms).terms:
+            parts, bounds = separate(network), Bounds(NEVER)
+            ends = [bounds.factor(0, tuple(set(table.cells()))) for table in parts.rest]
+            cases = math.prod(network.sizes[axis] for axis in parts.free)
+            bound += cases * bounds.product([bounds.number(value), *ends])[0]
+        return bound if self._root is None else max(bound, self._root)
 
     def prefers_branching(self) -> bool:
         """Where the terms share no variable and none is free, the first bound is the minimum."""
@@ -106,7 +121,7 @@ class NestedSteps(Steps):
         Further gates multiply each term's tables, so that its value is one small table. No gain
         makes up for a penalty, so the SAT solver gets the gates as hard clauses.
         """
-        circuit, values = Circuit(most_cells=limits.PROOF_TERMS), []
+        circuit, values = Circuit(most_cells=100 * limits.PROOF_TERMS), []
         for value, network in self.deadline.watch(as_nested(self.terms).terms):
             if (rest := circuit.include(network)) is None:
                 return None
@@ -115,8 +130,12 @@ class NestedSteps(Steps):
         penalty = 1 + 2 * sum(
             abs(value * cell) for value, table in values for cell in table.cells()
         )
-        values += [(penalty, Table(axes, 1 - gate)) for axes, gate in circuit.gates]
-        if sum(table.values.size for _, table in values) > 2 * limits.PROOF_TERMS:
+        if sum(gate.values.size for gate in circuit.gates) <= limits.PROOF_TERMS:
+            values += [(penalty, Table(axes, 1 - gate)) for axes, gate in circuit.gates]
+        else:  # the same sum from the few cells that a counter allows, which suits elimination
+            values += [(-penalty, gate) for gate in circuit.gates]
+            values.append((penalty * len(circuit.gates), Table((), np.ones((), object))))
+        if sum(np.count_nonzero(table.values) for _, table in values) > 2 * limits.PROOF_TERMS:
             return None
         own, sizes = self.terms.scope, sizes_of(table for _, table in values)
         hidden = [axis for axis in sizes if axis < 0]
@@ -128,12 +147,11 @@ class NestedSteps(Steps):
         first |= {axis: own.offsets[axis] for axis in sizes if axis >= 0}
         monomials = (
             (
-                tuple(sorted(first[a] + code for a, code in zip(axes, cell, strict=True))),
-                times(value, weight),
+                tuple(sorted(first[axis] + code for axis, code in zip(axes, cell, strict=True))),
+                times(value, cells.item(*cell)),
             )
             for value, (axes, cells) in values
-            for cell, weight in self.deadline.watch(np.ndenumerate(cells))
-            if weight
+            for cell in self.deadline.watch(np.argwhere(cells).tolist())
         )
         return Monomials.collect(scope, monomials)
 

@@ -1,0 +1,242 @@
+"""The analysis of Boolean functions: other bases, influences and Shapley values."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.coefficients import (
+    Coefficient,
+    add_all,
+    as_coefficient,
+    divide,
+    exact,
+    is_symbolic,
+    rounded,
+    times,
+)
+from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.algebra.fingerprint import fingerprint
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_form, labelled_tables, simplify
+from mlrpoly.algebra.formulas import simplified
+from mlrpoly.algebra.nested.events import is_plain_event
+from mlrpoly.algebra.nested.gates import is_monotone
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.semirings import Contraction, Semiring, Weights, one_hot
+from mlrpoly.algebra.variables import code_of, is_boolean
+from mlrpoly.errors import LimitError, VariableError, listing
+
+_Sum: TypeAlias = dict[Monomial, Coefficient]
+
+
+class _Basis(Semiring[_Sum]):
+    """Sums of monomials in other unknowns. Those above a degree are dropped as they arise."""
+
+    def __init__(
+        self, scope: Scope, image: Callable[[int, Weights], _Sum], degree: float, most: int | None
+    ) -> None:
+        self._sizes, self._image, self._degree, self._most = scope.sizes, image, degree, most
+
+    def number(self, value: Coefficient) -> _Sum:
+        return {(): value}
+
+    def indicator(self, position: int, code: int) -> _Sum:
+        return self.factor(position, one_hot(self._sizes[position], code))
+
+    def factor(self, position: int, weights: Weights) -> _Sum:
+        return {key: value for key, value in self._image(position, weights).items() if value}
+
+    def _check(self, count: int) -> None:
+        if self._most is not None and count > self._most:
+            raise LimitError(
+                f"The result has more than {self._most:,} terms. Raise max_terms, or for fourier "
+                "give a max_degree."
+            )
+
+    def product(self, values: Iterable[_Sum]) -> _Sum:
+        product: _Sum = {(): 1}
+        for value in values:  # no two share a variable, so nothing merges
+            if self._degree == math.inf:
+                self._check(len(product) * len(value))
+            pairs = ((a, b) for a in product for b in value if len(a) + len(b) <= self._degree)
+            product = {tuple(sorted(a + b)): times(product[a], value[b]) for a, b in pairs}
+            self._check(len(product))
+        return product
+
+    def sum(self, values: Iterable[_Sum]) -> _Sum:
+        groups = defaultdict(list)
+        for value in values:
+            for key, number in value.items():
+                groups[key].append(number)
+            self._check(len(groups))
+        return {key: total for key, group in groups.items() if (total := add_all(group))}
+
+
+def _answer(value: Coefficient, floats: bool) -> Coefficient:
+    value = simplified(value)
+    if is_symbolic(value):
+        return value
+    return rounded(value) if floats else int(value) if value == int(value) else value
+
+
+def canonical(terms: Form, max_terms: int | None) -> Monomials:
+    """A coefficient is a float only where one holds it exactly, so the function is the same."""
+    scope, floats = terms.scope, terms.has_floats()
+
+    def image(position: int, weights: Weights) -> _Sum:
+        rest = zip(scope.literals(position)[1:], weights[1:], strict=True)
+        return {(): weights[0], **{(literal,): w - weights[0] for literal, w in rest}}
+
+    def shown(value: Coefficient) -> Coefficient:
+        near = _answer(value, floats)
+        return near if exact(near) == value or is_symbolic(value) else value
+
+    found = terms.exact().fold(_Basis(scope, image, math.inf, max_terms))
+    return Monomials(scope, found).map(shown)
+
+
+def boolean_codes(scope: Scope, positions: Iterable[int], operation: str) -> dict[int, int]:
+    """By position, the code of the state 1."""
+    variables = {position: scope.variables[position] for position in positions}
+    if others := [variable.name for variable in variables.values() if not is_boolean(variable)]:
+        raise VariableError(
+            f"{operation} needs Boolean variables, and {listing(others)} has other states. Fix it "
+            "with substitute, or marginalize it."
+        )
+    return {position: code_of(variable, 1) for position, variable in variables.items()}
+
+
+def fourier(terms: Form, max_degree: int | None, max_terms: int | None) -> dict[Any, Coefficient]:
+    ones, floats = boolean_codes(terms.scope, terms.used(), "fourier"), terms.has_floats()
+
+    def image(position: int, weights: Weights) -> _Sum:
+        one, zero = weights[ones[position]], weights[1 - ones[position]]
+        return {(): divide(zero + one, 2), (position,): divide(zero - one, 2)}
+
+    degree = math.inf if max_degree is None else max_degree
+    found = terms.exact().fold(_Basis(terms.scope, image, degree, max_terms))
+    pairs = ((key, _answer(found[key], floats)) for key in sorted(found, key=lambda k: (len(k), k)))
+    return {
+        tuple(terms.scope.variables[p].name for p in key): value for key, value in pairs if value
+    }
+
+
+def extension(terms: Form, weights: Contraction, floats: bool) -> Coefficient:
+    """The total under weights that sum to 1. It is exact where terms may cancel."""
+    floats |= terms.has_floats()
+    scale, numbers = 1, (w for row in weights.values() for w in (row or {}).values())
+    if not terms.is_symbolic() and terms.has_negative() and not any(map(is_symbolic, numbers)):
+        terms, whole = terms.exact(), {}
+        for position, row in weights.items():  # whole numbers spare a gcd at each step
+            ratios = {code: exact(weight) for code, weight in (row or {}).items()}
+            unit = math.lcm(*(ratio.denominator for ratio in ratios.values()))
+            whole[position] = {c: r.numerator * (unit // r.denominator) for c, r in ratios.items()}
+            scale *= unit
+        return _answer(divide(terms.total(whole), scale), floats)
+    value = simplified(terms.total(weights))
+    return rounded(value) if floats and not is_symbolic(value) else value
+
+
+def difference(terms: Form, position: int) -> Form:
+    """p[x=1] - p[x=0], over the other variables."""
+    one = boolean_codes(terms.scope, [position], "diff")[position]
+    return terms.contract({position: {one: 1, 1 - one: -1}})
+
+
+def influences(terms: Form) -> list[Coefficient]:
+    """By position, the mean of the squared difference."""
+    floats, terms, used = terms.has_floats(), terms.exact(), set(terms.used())
+    boolean_codes(terms.scope, used, "influences")
+    volume = terms.scope.volume()
+    if isinstance(terms, Nested) and is_plain_event(terms) and is_monotone(terms.terms[0][1]):
+        # Each difference is 0 or 1, and so its own square; one gradient has all their means.
+        return [_answer(Fraction(2 * (r[-1] - r[0]), volume), floats) for r in terms.marginals()]
+    found = []
+    for position in range(len(terms.scope)):
+        total = 0
+        if position in used:
+            change = difference(terms, position)
+            total = arithmetic.multiply(change, change).total()
+        found.append(_answer(divide(times(2, total), volume), floats))
+    return found
+
+
+def shapley(terms: Form) -> list[Coefficient]:
+    """By position. The value is linear, and a term gives nothing to a variable that it lacks."""
+    boolean_codes(terms.scope, terms.used(), "shapley")
+    parts: list[list[Coefficient]] = [[] for _ in terms.scope]
+    for term in terms.exact().split():
+        used = term.used()
+        values = _shapley_of_term(term.moved(terms.scope.only(used))) if used else ()
+        for position, value in zip(used, values, strict=True):
+            parts[position].append(value)
+    return [_answer(add_all(values), terms.has_floats()) for values in parts]
+
+
+def _shapley_of_term(term: Form) -> Iterator[Coefficient]:
+    """From one gradient, with a weight b on each 1: its powers sort the coalitions by size."""
+    count, ones = len(term.scope), boolean_codes(term.scope, range(len(term.scope)), "shapley")
+    base, by_size = _symbol_base(count) if term.is_symbolic() else _integer_base(term)
+    weighed = arithmetic.weighed(term, {p: {one: base, 1 - one: 1} for p, one in ones.items()})
+    shares = [Fraction(1, count * math.comb(count - 1, size)) for size in range(count)]
+    for row, one in zip(weighed.marginals(), ones.values(), strict=True):
+        joined, alone = by_size(row[one])[1:], by_size(row[1 - one])
+        yield add_all([times(s, a - b) for s, a, b in zip(shares, joined, alone, strict=False)])
+
+
+_Digits: TypeAlias = Callable[[Coefficient], list[Coefficient]]
+
+
+def _symbol_base(count: int) -> tuple[Any, _Digits]:
+    import sympy
+
+    def coefficients(value: Coefficient) -> list[Coefficient]:
+        poly = sympy.Poly(sympy.cancel(value), base)
+        return [as_coefficient(poly.nth(power)) for power in range(count + 1)]
+
+    base = sympy.Dummy()
+    return base, coefficients
+
+
+def _integer_base(term: Form) -> tuple[int, _Digits]:
+    """A power of 2 so large that each size's sum is one signed digit."""
+    scale = 1
+    if term.number_types() != {int}:
+        [(value, tables)] = labelled_tables(term)
+        lowest = (math.lcm(*{cell.denominator for cell in cells.flat}) for _, cells in tables)
+        scale = value.denominator * math.prod(lowest)
+    reach = (term.map_numbers(abs) if term.has_negative() else term).total() * scale
+    bits = int(reach).bit_length() + 1
+
+    def digits(value: Coefficient) -> list[Coefficient]:
+        rest, found = int(value * scale), []
+        for _ in range(len(term.scope) + 1):
+            rest, digit = divmod(rest + (1 << bits - 1), 1 << bits)
+            found.append(Fraction(digit - (1 << bits - 1), scale))
+        return found
+
+    return 1 << bits, digits
+
+
+def simplest(terms: Form) -> Form:
+    """Merged and, if the function is constant, that number in the same form."""
+    merged = simplify(terms)
+    if not merged.used():
+        return merged
+    codes = dict.fromkeys(range(len(merged.scope)), 0)
+    try:
+        value = simplified(merged.exact().value_at(codes))
+        if merged.has_floats() and not is_symbolic(value) and exact(rounded(value)) == value:
+            value = rounded(value)
+        constant = arithmetic.constant(value, merged.scope)
+        if fingerprint(constant) != fingerprint(merged):
+            return merged
+    except LimitError:  # roots that cannot be compared
+        return merged
+    return as_form(constant, merged.form, None, None)
