@@ -303,10 +303,14 @@ def _nested(
     return Nested.sum(scope, terms)
 
 
+def _declared(variables: Sequence[Variable]) -> str:
+    return ", ".join(f"mp.{variable!r}" for variable in variables)
+
+
 def _written(terms: Nested) -> Polynomial:
     """Read from its own text, so that the recipe gives the very same terms."""
     text, variables = str(Polynomial._of(terms)), terms.scope.variables
-    declared = ", ".join(f"mp.{variable!r}" for variable in variables)
+    declared = _declared(variables)
     made = parse(text, variables).as_form("nested")
     return _showing(made, f"mp.parse({text!r}, [{declared}]).as_form('nested')")
 
@@ -328,7 +332,7 @@ def _terms(
 
 
 def _built(terms: _Terms, scope: Sequence[Variable], factored: bool) -> Polynomial:
-    declared = ", ".join(f"mp.{variable!r}" for variable in scope)
+    declared = _declared(scope)
     made = Polynomial.from_terms(terms, scope)
     recipe = f"mp.Polynomial.from_terms({terms!r}, variables=[{declared}])"
     if factored and not any(
@@ -447,7 +451,7 @@ def _events(
         return _showing(~made, f"(~{made!r})") if draw(st.booleans()) else made
 
     made = formula(draw(st.integers(1, max_leaves)))
-    declared = ", ".join(f"mp.{variable!r}" for variable in scope)
+    declared = _declared(scope)
     return _in_form(_showing(made.over(scope), f"{made!r}.over([{declared}])"), form)
 
 

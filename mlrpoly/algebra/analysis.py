@@ -176,7 +176,8 @@ def shapley(terms: Form) -> list[Coefficient]:
         values = _shapley_of_term(term.moved(terms.scope.only(used))) if used else ()
         for position, value in zip(used, values, strict=True):
             parts[position].append(value)
-    return [_answer(add_all(values), terms.has_floats()) for values in parts]
+    floats = terms.has_floats()
+    return [_answer(add_all(values), floats) for values in parts]
 
 
 def _shapley_of_term(term: Form) -> Iterator[Coefficient]:

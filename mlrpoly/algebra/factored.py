@@ -22,7 +22,6 @@ from mlrpoly.algebra.semirings import (
     one_hot,
     weighted_sum,
 )
-from mlrpoly.algebra.variables import code_of
 from mlrpoly.deadline import NEVER, Deadline
 from mlrpoly.errors import LimitError, rough
 
@@ -114,12 +113,9 @@ class Products(FlatSum[Product]):
     def moved(self, scope: Scope) -> Products:
         if scope is self.scope:
             return self
-        places, orders = {}, {}
-        for position in self.used():
-            old = self.scope.variables[position]
-            places[position] = scope.positions[old.name]
-            if (states := scope.variables[places[position]].states) != old.states:
-                orders[position] = [code_of(old, state) for state in states]
+        if (relocation := self.scope.relocation(self.used(), scope)) is None:
+            return self.with_scope(scope)
+        places, orders = relocation
 
         def move(factor: Factor) -> Factor:
             position, weights = factor
@@ -127,8 +123,6 @@ class Products(FlatSum[Product]):
                 weights = tuple(weights[code] for code in orders[position])
             return places[position], weights
 
-        if not orders and all(position == place for position, place in places.items()):
-            return Products(scope, self.coefficients)
         return Products(
             scope, {tuple(sorted(map(move, key))): c for key, c in self.coefficients.items()}
         )

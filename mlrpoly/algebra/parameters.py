@@ -67,14 +67,16 @@ def parameters_in(symbols: Any) -> list[Any]:
     return sorted((symbol for symbol in symbols if isinstance(symbol, Parameter)), key=str)
 
 
-def check_known(terms: Form, symbol: Any) -> None:
+def check_known(terms: Form, *symbols: Any) -> None:
     """A symbol may have cancelled, but one that only shares its name with another is a slip."""
     known = symbols_of(terms)
-    if symbol not in known and symbol.name in {*terms.scope.positions, *map(str, known)}:
-        raise VariableError(
-            f"The polynomial's {symbol.name} is a variable, or a symbol with other assumptions or "
-            "bounds. Give the variable's name, or the very symbol that it was built with."
-        )
+    names = {*terms.scope.positions, *map(str, known)}
+    for symbol in symbols:
+        if symbol not in known and symbol.name in names:
+            raise VariableError(
+                f"The polynomial's {symbol.name} is a variable, or a symbol with other assumptions "
+                "or bounds. Give the variable's name, or the very symbol that it was built with."
+            )
 
 
 def with_values(terms: Form, values: Mapping[Any, Any], *, keep_signs: bool = False) -> Form:
@@ -101,8 +103,7 @@ def with_values(terms: Form, values: Mapping[Any, Any], *, keep_signs: bool = Fa
 
 def substituted(terms: Form, values: Mapping[Any, Any], *, keep_signs: bool = False) -> Form:
     """`with_values`, for values that a user gave."""
-    for symbol in values:
-        check_known(terms, symbol)
+    check_known(terms, *values)
     return with_values(terms, values, keep_signs=keep_signs)
 
 

@@ -100,6 +100,28 @@ class Scope:
         position = self.owners[literal]
         return position, literal - self.offsets[position]
 
+    def relocation(
+        self, positions: Iterable[int], other: Scope
+    ) -> tuple[dict[int, int], dict[int, list[int]]] | None:
+        """Where these variables stand in another scope; None if nothing changes for them.
+
+        First their positions there, and then, where the order of the states differs, each new
+        code's old one.
+        """
+        places, orders = {}, {}
+        for position in positions:
+            old = self.variables[position]
+            places[position] = other.positions[old.name]
+            if (states := other.variables[places[position]].states) != old.states:
+                orders[position] = [code_of(old, state) for state in states]
+        if not orders and all(position == place for position, place in places.items()):
+            return None
+        return places, orders
+
+    def coded(self, assignment: Mapping[str, Label]) -> dict[int, int]:
+        """The inverse of `labelled`, for every variable. Other keys are ignored."""
+        return {p: code_of(v, assignment[v.name]) for p, v in enumerate(self.variables)}
+
     def labelled(self, codes: Mapping[int, int]) -> dict[str, Label]:
         """`{position: code}` as `{name: state}`, in the order of the scope."""
         pairs = ((self.variables[position], code) for position, code in sorted(codes.items()))

@@ -39,9 +39,9 @@ def _by_table(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence
 
 
 def kl_divergence(first: Queries, second: Queries) -> float:
-    """Both are on one scope."""
+    """Both are numeric, and on one scope."""
     every, nothing = list(range(len(first.scope))), Evidence()
-    if first.numeric and second.numeric and first.scope.volume() > _SMALL_TABLE:
+    if first.scope.volume() > _SMALL_TABLE:
 
         def log_table(axes: Sequence[int]) -> Floats:
             return first.compiled.log_table(list(axes), nothing)
@@ -56,9 +56,9 @@ def kl_divergence(first: Queries, second: Queries) -> float:
 
 
 def total_variation(first: Queries, second: Queries) -> Coefficient:
-    """Both are on one scope. The result is exact if both are."""
+    """Both are numeric, and on one scope. The result is exact if both are."""
     every, sides = list(range(len(first.scope))), (first, second)
-    if first.numeric and second.numeric and (first.rounded or second.rounded):
+    if first.rounded or second.rounded:
         mine, theirs = (np.exp(side.compiled.log_table(every, Evidence())) for side in sides)
         return min(1.0, float(np.abs(mine - theirs).sum()) / 2)
     mine, theirs = (side.passes.exact_table(every, Evidence()) for side in sides)

@@ -148,11 +148,14 @@ class Compiled(Route):
     def conditional(self, query: Evidence, given: Evidence) -> Coefficient:
         return wide.exp(self.engine.log_query(query, given))
 
-    def _given(self, given: Evidence) -> Engine:
-        """An engine on the whole scope that has absorbed the soft part of possible evidence."""
+    def _check(self, given: Evidence) -> None:
         if given.has_symbols():
             raise ArgumentError("This needs numbers, but a likelihood is symbolic.")
         self.engine.check_possible(given)
+
+    def _given(self, given: Evidence) -> Engine:
+        """An engine on the whole scope that has absorbed the soft part of possible evidence."""
+        self._check(given)
         if not given.weighted:
             return self.engine
         return Engine(self._passes.conditioned(Evidence({}, given.weighted)), "numpy")
@@ -173,7 +176,7 @@ class Compiled(Route):
         scope = self.scope.only(positions)
         if len(scope) < len(self.scope) and scope.volume() * self.engine.size > _MARGINAL_FIRST:
             dense.check_cells(scope)
-            self._given(given)
+            self._check(given)
             with suppress(LimitError):  # exact passes may be too large
                 own = Passes(self._passes.marginal(positions, given), floats=True)
                 return Compiled(Engine(own.terms, "numpy"), own).log_table(

@@ -83,6 +83,10 @@ def declared_scope(variables: Any, known: Scope | None = None) -> Scope:
     return Scope(by_name.get(key) or Variable(key) if isinstance(key, str) else key for key in keys)
 
 
+def one_variable(variable: VariableLike) -> Scope:
+    return declared_scope(variable_key(variable))
+
+
 def distinct_scope(variables: Any) -> Scope:
     """As `declared_scope`, where each variable is an axis and so must come once."""
     listed = list(flattened(variables))

@@ -28,6 +28,7 @@ from mlrpoly.objects.arguments import (
     Variables,
     declared_scope,
     distinct_scope,
+    one_variable,
     variable_key,
 )
 from mlrpoly.objects.distribution import Distribution
@@ -74,7 +75,7 @@ def indicator(variable: VariableLike, *states: Label) -> Polynomial:
     >>> mp.indicator(mp.Variable("color", ["red", "green", "blue"]), "green", "blue")
     [color=green] + [color=blue]
     """
-    scope = _one_variable(variable)
+    scope = one_variable(variable)
     literals = {scope.literal(0, state) for state in states}
     return Polynomial._of(Monomials(scope, {(literal,): 1 for literal in sorted(literals)}))
 
@@ -96,12 +97,8 @@ def indicators(variable: VariableLike) -> tuple[Polynomial, ...]:
     >>> mp.indicators(mp.Variable("color", ["red", "green"]))
     ([color=red], [color=green])
     """
-    scope = _one_variable(variable)
+    scope = one_variable(variable)
     return tuple(Polynomial._of(Monomials(scope, {(literal,): 1})) for literal in scope.literals(0))
-
-
-def _one_variable(variable: VariableLike) -> Scope:
-    return declared_scope(variable_key(variable))
 
 
 def parameter(name: str, low: Coefficient = 0, high: Coefficient = 1) -> Any:

@@ -8,15 +8,10 @@ from numbers import Integral
 
 from mlrpoly.algebra import logic
 from mlrpoly.algebra.nested import events as gates
-from mlrpoly.algebra.variables import Variable
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.formats import events as notation
-from mlrpoly.objects.arguments import VariableLike, declared_scope, variable_key
+from mlrpoly.objects.arguments import VariableLike, one_variable
 from mlrpoly.objects.polynomial import Polynomial, connected
-
-
-def _variable(variable: VariableLike) -> Variable:
-    return declared_scope(variable_key(variable)).variables[0]
 
 
 def _listed(events: Iterable[Polynomial]) -> list[Polynomial]:
@@ -42,7 +37,7 @@ def value(variable: VariableLike) -> Polynomial:
     >>> mp.value(mp.Variable("n", [0, 1, 5]))
     [n=1] + 5*[n=5]
     """
-    return Polynomial._of(logic.value_of(_variable(variable)))
+    return Polynomial._of(logic.value_of(*one_variable(variable)))
 
 
 def same(first: VariableLike, second: VariableLike) -> Polynomial:
@@ -64,7 +59,7 @@ def same(first: VariableLike, second: VariableLike) -> Polynomial:
     >>> mp.same(car, pick), mp.same(car, pick).total()
     (same(car, pick), 3)
     """
-    pair = _variable(first), _variable(second)
+    pair = *one_variable(first), *one_variable(second)
     return Polynomial._of_event(logic.Event(gates.same(*pair)), notation.same(*pair))
 
 

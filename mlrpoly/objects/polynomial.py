@@ -562,7 +562,7 @@ class Polynomial(Analysis):
         scope = self._terms.scope
         if hasattr(assignment, "items") and any(map(is_symbol, assignment.keys())):
             states, symbols = without_symbols(assignment, "An assignment")
-            return Polynomial.substitute(self, symbols).evaluate(states)
+            return self.substitute(symbols).evaluate(states)
         assignment = own_part(scope, assignment, "An assignment")
         codes = {p: code_of(scope.variables[p], state) for p, state in located(scope, assignment)}
         if lacking := [scope.variables[p].name for p in self._terms.used() if p not in codes]:

@@ -12,7 +12,6 @@ from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.logic import times_event
-from mlrpoly.algebra.variables import code_of
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.positivity.nested.steps import NestedSteps
@@ -127,11 +126,10 @@ def minimize_within(terms: Form, event: Form, deadline: Deadline) -> Optimum:
     # Term by term, since a hidden class variable would keep the sum from the solvers.
     parts = [*terms.exact().split(), arithmetic.constant(penalty), event.scale(-penalty)]
     found = minimize(arithmetic.sum_of(parts, terms.scope), deadline)
-
-    def codes(best: Optimum) -> Assignment:
-        return {p: code_of(v, best.assignment[v.name]) for p, v in enumerate(terms.scope)}
-
-    assignment, value = evaluated(terms, codes(found if event.value_at(codes(found)) else start))
+    codes = terms.scope.coded(found.assignment)
+    if not event.value_at(codes):
+        codes = terms.scope.coded(start.assignment)
+    assignment, value = evaluated(terms, codes)
     return Optimum(value, assignment, found.proven, None if found.proven else max(found.bound, low))
 
 

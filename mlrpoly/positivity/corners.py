@@ -25,7 +25,7 @@ from mlrpoly.algebra.parameters import (
     with_values,
 )
 from mlrpoly.algebra.semirings import Semiring
-from mlrpoly.algebra.variables import Variable, code_of
+from mlrpoly.algebra.variables import Variable
 from mlrpoly.deadline import Deadline
 from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.positivity import checker
@@ -105,9 +105,8 @@ def _without_denominators(terms: Form) -> Form:
 
 
 def _refuted(terms: Form, witness: dict[str, Any], point: dict[Any, Any]) -> Positivity | None:
-    codes = {p: code_of(v, witness[v.name]) for p, v in enumerate(terms.scope)}
     try:
-        labels, value = checker.evaluated(with_values(terms, point), codes)
+        labels, value = checker.evaluated(with_values(terms, point), terms.scope.coded(witness))
     except ArgumentError:  # the corner is a pole
         return None
     return Positivity("negative", "corners", with_point(labels, point, terms), value)

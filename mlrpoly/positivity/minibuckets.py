@@ -15,6 +15,7 @@ from functools import reduce
 
 import numpy as np
 
+from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.arrays import Array
 from mlrpoly.ordering import greedy_order, interaction_graph
 from mlrpoly.positivity.objective import Assignment, Goal, Objective
@@ -134,13 +135,8 @@ class MiniBuckets:
         return not stack
 
 
-def _spread(table: _Table, axes: tuple[int, ...]) -> Array:
-    lengths = dict(zip(table[0], table[1].shape, strict=True))
-    return table[1].reshape([lengths.get(axis, 1) for axis in axes])
-
-
 def _sum(axes: tuple[int, ...], tables: list[_Table]) -> _Table:
-    return axes, reduce(np.add, (_spread(table, axes) for table in tables))
+    return axes, reduce(np.add, (Table(*table).spread(axes) for table in tables))
 
 
 def _matched(parts: list[_Table]) -> list[_Table]:
@@ -154,6 +150,6 @@ def _matched(parts: list[_Table]) -> list[_Table]:
     ]
     total = reduce(np.add, minima)
     return [
-        (axes, values + _spread((shared, (total + number) // len(parts) - own), axes))
+        (axes, values + Table(shared, (total + number) // len(parts) - own).spread(axes))
         for number, ((axes, values), own) in enumerate(zip(parts, minima, strict=True))
     ]

@@ -10,7 +10,6 @@ import sympy
 from mlrpoly.algebra import dense
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.parameters import Parameter, differentiated, symbols_of, with_values
-from mlrpoly.algebra.variables import code_of
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError, brief, listing
 from mlrpoly.positivity import checker
@@ -41,7 +40,8 @@ def nonnegative_when(terms: Form, symbol: Any, deadline: Deadline) -> Any:
     try:
         linear = own.scope.volume() > _FEW_CELLS and own.fold(Degrees()).get(symbol, 0) <= 1
         if linear and not with_values(own, {symbol: 2}).is_symbolic():
-            while (cut := _violated(own, symbol, region, deadline)) is not None:
+            slope = differentiated(own, symbol)
+            while (cut := _violated(own, slope, symbol, region, deadline)) is not None:
                 region &= solved(cut)
             return region
         if own.scope.volume() > _MOST_CELLS:
@@ -62,9 +62,8 @@ def _domain(symbol: Any) -> Any:
     return sympy.Interval(low, high, bool(symbol.is_positive), bool(symbol.is_negative))
 
 
-def _violated(terms: Form, symbol: Any, region: Any, deadline: Deadline) -> Any:
+def _violated(terms: Form, slope: Form, symbol: Any, region: Any, deadline: Deadline) -> Any:
     """For terms linear in the symbol: a value that is negative at an end of the interval."""
-    slope = differentiated(terms, symbol)
     ends = [] if region.is_empty else [region.inf, region.sup]
     for end in ends if any(end.is_finite for end in ends) or not ends else [*ends, sympy.S.Zero]:
         there = (
@@ -76,7 +75,5 @@ def _violated(terms: Form, symbol: Any, region: Any, deadline: Deadline) -> Any:
         if found.status == "unknown":
             raise OutOfTime
         if found.witness is not None:
-            return terms.value_at(
-                {p: code_of(v, found.witness[v.name]) for p, v in enumerate(terms.scope)}
-            )
+            return terms.value_at(terms.scope.coded(found.witness))
     return None

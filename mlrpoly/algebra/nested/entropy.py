@@ -11,21 +11,15 @@ from mlrpoly.algebra.coefficients import log_abs
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.nested.gates import separate
-from mlrpoly.algebra.nested.network import Axes, Term, build
-from mlrpoly.algebra.nested.tables import computed, table_of
-from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.network import Axes, Term
+from mlrpoly.algebra.nested.tables import computed
 from mlrpoly.arrays import Floats
 
 
 def _one_term(terms: Form) -> Term | None:
-    if len(terms) != 1:
-        return None
-    if isinstance(terms, Nested):
-        return terms.terms[0]
-    [(value, factors)] = as_factored(terms).terms()
-    return build(value, [table_of([p], [len(weights)], weights) for p, weights in factors])
+    return as_nested(terms).terms[0] if len(terms) == 1 else None
 
 
 def entropy(terms: Form) -> float | None:

@@ -29,7 +29,6 @@ from mlrpoly.algebra.nested.summing import settled
 from mlrpoly.algebra.nested.tables import Table, mask_table, table_of
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.semirings import Absent, Contraction, Likelihood, Semiring, Value
-from mlrpoly.algebra.variables import code_of
 from mlrpoly.deadline import NEVER, Deadline
 from mlrpoly.errors import LimitError, listing, rough
 
@@ -216,14 +215,9 @@ class Nested(Form):
     def moved(self, scope: Scope) -> Nested:
         if scope is self.scope:
             return self
-        places, orders = {}, {}
-        for position in self.used():
-            old = self.scope.variables[position]
-            places[position] = scope.positions[old.name]
-            if (states := scope.variables[places[position]].states) != old.states:
-                orders[position] = [code_of(old, state) for state in states]
-        if not orders and all(position == place for position, place in places.items()):
-            return Nested(scope, self.terms)
+        if (relocation := self.scope.relocation(self.used(), scope)) is None:
+            return self.with_scope(scope)
+        places, orders = relocation
 
         def move(table: Table) -> Table:
             values = table.values
