@@ -52,7 +52,8 @@ def greedy_order(
         if not by_fill:
             return 0, len(around), variable
         if rng is None:
-            return sum(len(around - graph[n]) - 1 for n in around), len(around), variable
+            edges = sum(map(len, map(around.intersection, map(graph.__getitem__, around))))
+            return len(around) * (len(around) - 1) - edges, len(around), variable
         fill = sum(sizes[n] * sizes[m] for n in around for m in around - graph[n] if m < n)
         return fill * (1 + rng.random() / 2), rng.random(), variable
 
@@ -72,8 +73,9 @@ def greedy_order(
             return Order(order, math.inf, table)
         cells, largest = cells + table, max(largest, table)
         for neighbour in around:
-            graph[neighbour] |= around
-            graph[neighbour] -= {neighbour, variable}
+            joined = graph[neighbour]
+            joined |= around
+            joined.difference_update((neighbour, variable))
         for neighbour in around:
             scores[neighbour] = score(neighbour)
             heapq.heappush(heap, scores[neighbour])

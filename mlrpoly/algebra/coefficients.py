@@ -151,6 +151,8 @@ def times(left: Coefficient, right: Coefficient) -> Coefficient:
         return left * right
     if left_type is float is right_type and _SMALLEST <= abs(product := left * right) <= _LARGEST:
         return product
+    if left_type is float and right_type is int and right == 1 and abs(left) >= _SMALLEST:
+        return left
     if left_type in NUMERIC and right_type in NUMERIC:
         (first, high), (second, low) = wide.split(left), wide.split(right)
         return wide.join(first * second, high + low)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, TypeAlias
 
-from mlrpoly.algebra.coefficients import Coefficient, times
+from mlrpoly.algebra.coefficients import Coefficient, add_all, times
 from mlrpoly.algebra.flat.monomial_products import multiply_monomials
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.scope import Scope
@@ -55,6 +56,15 @@ class Monomials(FlatSum[Monomial]):
             semiring.term(chain((semiring.number(value),), map(leaf, key)), map(owner, key))
             for key, value in self.coefficients.items()
         )
+
+    def total(self, weights: Contraction | None = None) -> Coefficient:
+        if weights:
+            return super().total(weights)
+        # The same as `fold` gives, three times sooner; `normalize` starts with it.
+        volume, size = self.scope.volume(), [self.scope.sizes[p] for p in self.scope.owners]
+        terms = self.coefficients.items()
+        parts = [times(c, volume // math.prod(map(size.__getitem__, key))) for key, c in terms]
+        return add_all(parts) or 0
 
     def moved(self, scope: Scope) -> Monomials:
         if scope is self.scope:

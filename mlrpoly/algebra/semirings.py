@@ -77,7 +77,8 @@ class Total(Semiring[Coefficient]):
         return 1 if row is None else row.get(code, 0)
 
     def factor(self, position: int, weights: Weights) -> Coefficient:
-        return weighted_sum(weights, self._weights[position])
+        row = self._weights[position]
+        return numbers.add_all(weights) if row is None else weighted_sum(weights, row)
 
     def product(self, values: Iterable[Coefficient]) -> Coefficient:
         iterator = iter(values)
@@ -98,9 +99,10 @@ class Total(Semiring[Coefficient]):
 
 
 def weighted_sum(form: Weights, likelihood: Likelihood | None) -> Coefficient:
-    if likelihood is not None:
-        form = tuple(numbers.times(form[code], weight) for code, weight in likelihood.items())
-    return numbers.add_all(form)
+    if likelihood is None:
+        return numbers.add_all(form)
+    parts = [numbers.times(form[code], weight) for code, weight in likelihood.items()]
+    return parts[0] if len(parts) == 1 else numbers.add_all(parts)
 
 
 class Absent:

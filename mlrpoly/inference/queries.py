@@ -67,14 +67,12 @@ class Queries:
 
     def route(self, *evidence: Evidence, table: bool = False) -> Route:
         """The engine for floats, unless one plain pass is quicker; and otherwise exact passes."""
-        weights = (weight for part in evidence for weight in part.numbers())
-        if (
-            self.rounded
-            and (table or self.size > _SMALL)
-            and not any(is_symbolic(weight) or is_negative(weight) for weight in weights)
-        ):
-            return self.compiled
-        return self.passes
+        if not self.rounded or (self.size <= _SMALL and not table):
+            return self.passes
+        for part in evidence:
+            if part.weighted and any(is_symbolic(w) or is_negative(w) for w in part.numbers()):
+                return self.passes
+        return self.compiled
 
     def within(self, event: Form) -> Queries:
         """Those of the distribution given an event on this scope."""
@@ -85,9 +83,9 @@ class Queries:
         self, query: Evidence, function: Form | None, given: Evidence, event: Form | None
     ) -> Coefficient:
         """The expectation of `query` times `function`, given evidence and an event."""
-        factors = [terms.exact() for terms in (function, event) if terms is not None]
-        if not factors:
+        if function is None and event is None:
             return self.route(query, given).conditional(query, given)
+        factors = [terms.exact() for terms in (function, event) if terms is not None]
         both = reduce(arithmetic.multiply, factors)
         if event is None:
             below = self.route(given).weight(given) if given else 1

@@ -169,7 +169,9 @@ class FlatSum(Form, Generic[Key]):
                     others = mass if own == 1 or not own else numbers.divide(mass, own)
                     for code, weight in enumerate(weights):
                         if weight:
-                            parts[position][code].append(numbers.times(others, weight))
+                            plain = type(weight) is int and weight == 1
+                            part = others if plain else numbers.times(others, weight)
+                            parts[position][code].append(part)
         # Exactly, since a small remainder would drown in the rounding of this difference.
         total = numbers.add_all(list(map(numbers.exact, masses)))
         rounds = bool(self.number_types() & numbers.ROUNDED)
