@@ -17,7 +17,15 @@ from mlrpoly.errors import (
 )
 from mlrpoly.inference.evidence import Range
 from mlrpoly.learning.learn import learn
-from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, Factored, FixedSize, Grown
+from mlrpoly.learning.settings import (
+    Approx,
+    ClosedPatterns,
+    Exact,
+    Factored,
+    FixedSize,
+    Grown,
+    HiddenTrees,
+)
 from mlrpoly.networks import from_bayes_net
 from mlrpoly.objects.constructors import (
     booleans,
@@ -58,6 +66,7 @@ __all__ = [
     "Factored",
     "FixedSize",
     "Grown",
+    "HiddenTrees",
     "LimitError",
     "MLRError",
     "MLRWarning",

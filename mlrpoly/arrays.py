@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -18,6 +19,9 @@ Codes: TypeAlias = Integers
 """(rows, variables): the position of each cell's state, or `MISSING`."""
 
 MISSING = -1
+
+FLOAT32_WIDTH = 16
+"""The kernels of the learners take so many float32 at a time: one cache line."""
 
 
 def blocks(length: int, width: int = 1, cells: int = 2**16) -> Iterator[slice]:
@@ -41,3 +45,11 @@ def bulk_allocation() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+def padded_float32(shape: tuple[int, ...], fill: float = 0.0) -> Array:
+    """A filled array whose last axis is lengthened to whole cache lines, and starts on one."""
+    shape = (*shape[:-1], -(-shape[-1] // FLOAT32_WIDTH) * FLOAT32_WIDTH)
+    raw = np.full(math.prod(shape) + FLOAT32_WIDTH, fill, np.float32)
+    start = -raw.ctypes.data // 4 % FLOAT32_WIDTH
+    return raw[start : start - FLOAT32_WIDTH].reshape(shape)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from functools import cache
 from importlib.util import find_spec
 
 from mlrpoly.errors import missing_extra, warn
 
+_START_MICROS = 500_000.0  # to import Numba, and to load a kernel from its cache
+
 _faults: list[str] = []
+_spent = [0.0]
 
 
 @cache
@@ -27,7 +31,7 @@ def _give_up(fault: str) -> None:
 
 def numba_works() -> bool:
     """Whether Numba is installed, and has not failed so far."""
-    if _faults or find_spec("numba") is None:
+    if _faults or not (sys.modules.get("numba") or find_spec("numba")):
         return False
     if fault := _import_fault():
         _give_up(fault)
@@ -61,3 +65,18 @@ def numba_threads() -> int:
 
     # Not get_num_threads, which would start Numba's own pool of threads.
     return int(vars(numba.config)["NUMBA_NUM_THREADS"])
+
+
+def numba_repays(micros: float) -> bool:
+    """Whether to use Numba for work that would take NumPy this long, given all such work so far.
+
+    It starts once NumPy has spent as long as that takes, so at most twice the best time is spent.
+    The count is the process's, so that equal models give equal answers at any one time.
+    """
+    _spent[0] += micros
+    return _spent[0] >= _START_MICROS and numba_works()
+
+
+def note_start() -> None:
+    """Numba is loaded, so there is nothing left to repay."""
+    _spent[0] = _START_MICROS

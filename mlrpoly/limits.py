@@ -38,6 +38,9 @@ DRAWN_CELLS = 2_000_000_000
 COEFFICIENT_BITS = 2**20
 """Bits in a coefficient that a power or a text produces."""
 
+TREE_COLUMNS = 5_000
+"""Columns of a table for hidden trees, which compare every pair."""
+
 VARIABLE_SETS = 500_000
 """Sets of k columns that `FixedSize` counts."""
 

@@ -69,7 +69,9 @@ class Report:
         return [*lines, *(("note", note) for note in self.notes)]
 
     def __repr__(self) -> str:
-        return "\n".join([self.learner, *(f"  {name:<16}{text}" for name, text in self._lines())])
+        lines = self._lines()
+        width = max(len(name) for name, _ in lines) + 2
+        return "\n".join([self.learner, *(f"  {name:<{width}}{text}" for name, text in lines)])
 
     def _repr_html_(self) -> str:
         return html_table(self.learner, self._lines())

@@ -11,9 +11,10 @@ from distributed import Client, LocalCluster
 import mlrpoly as mp
 import mlrpoly.dask
 from mlrpoly.dask.partitions import Partitions
-from mlrpoly.learning.mixtures import learner as factored
+from mlrpoly.learning.auto import learn_family
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.training import read_sample
+from mlrpoly.learning.whole import InMemory
 from tests.support import known_model, with_gaps
 
 QUICK = mp.Factored(size=4, restarts=2, smoothing=1, temperature=1)
@@ -33,20 +34,21 @@ def table():
     return with_gaps(rows.assign(v0=rows.v0.map(dict(enumerate("abc")))), 0.2)
 
 
-def test_from_the_same_start_it_gives_the_model_in_memory(table):
+@pytest.mark.parametrize("terms", [QUICK, mp.HiddenTrees(hidden_states=3, trees=2)], ids=repr)
+def test_from_the_same_start_it_gives_the_model_in_memory(table, terms):
     sample = read_sample(table, None, None, None)
     parts = dd.from_pandas(table, npartitions=11).to_delayed()
     start = sample.at_most(300, np.random.default_rng(0))
 
-    def fit(passes):
-        whole = factored.Whole(sample.total, passes)
-        rng = np.random.default_rng(0)
-        return factored.Learner(start, QUICK, rng, Progress(False), whole).fit()
+    def fit(whole):
+        form, report = learn_family(start, whole, terms, np.random.default_rng(0), Progress(False))
+        return mp.Distribution._of(form).to_array(), report.log_likelihood
 
-    spread = fit(Partitions(parts, sample.scope, None, sample.total).passes)
-    local = fit(factored.passes_over(sample))
-    np.testing.assert_allclose(spread.components.table, local.components.table, rtol=1e-4)
-    np.testing.assert_allclose(spread.components.masses, local.components.masses, rtol=1e-4)
+    spread = fit(Partitions(parts, sample.scope, None, sample.total))
+    local, alone = fit(InMemory(sample, is_larger=True)), fit(InMemory(sample))
+    np.testing.assert_allclose(spread[0], local[0], rtol=1e-3)
+    assert spread[1] == pytest.approx(local[1], abs=1e-5)
+    assert spread[1] > alone[1] + 0.01
 
 
 def test_a_table_that_fits_in_the_sample_gives_the_model_of_learn(table):
@@ -54,8 +56,9 @@ def test_a_table_that_fits_in_the_sample_gives_the_model_of_learn(table):
     assert found.identical(mp.learn(table, terms=QUICK))
 
 
-def test_the_default_uses_the_rows_beyond_the_sample(table):
-    d = mlrpoly.dask.learn(dd.from_pandas(table, npartitions=3), sample_rows=300)
+@pytest.mark.parametrize("terms", [None, "auto"])
+def test_the_rows_beyond_the_sample_are_used(table, terms):
+    d = mlrpoly.dask.learn(dd.from_pandas(table, npartitions=3), terms=terms, sample_rows=300)
     assert d.report.n_rows == 3000
     assert d.report.log_likelihood == pytest.approx(d.compile().log_prob(table).mean(), abs=1e-5)
     assert d.report.log_likelihood > mp.learn(table, terms=QUICK).report.log_likelihood - 0.02

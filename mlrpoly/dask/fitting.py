@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,13 @@ from mlrpoly.arrays import Floats
 from mlrpoly.checks import check_count
 from mlrpoly.dask.partitions import PartitionedDesign, Partitions, Survey, check_table, survey
 from mlrpoly.errors import ArgumentError, brief, listing
+from mlrpoly.learning.auto import learn_family
 from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished
-from mlrpoly.learning.mixtures.learner import TUNING_ROWS, Whole, learn_factored
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.progress import Progress
-from mlrpoly.learning.settings import Approx, Exact, Factored
+from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
 from mlrpoly.learning.training import check_filled, coded_sample
+from mlrpoly.learning.whole import TUNING_ROWS, tuning_rows
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial
@@ -30,7 +31,7 @@ from mlrpoly.tables.schema import infer_scope
 def learn(
     table: Any,
     *,
-    terms: Factored | Iterable[Polynomial] | None = None,
+    terms: Factored | HiddenTrees | Literal["auto"] | Iterable[Polynomial] | None = None,
     coefficients: Approx | Exact | None = None,
     states: Mapping[Any, Iterable[Any]] | None = None,
     bins: int | Mapping[Any, int | Iterable[float]] | None = None,
@@ -45,7 +46,7 @@ def learn(
 
     Args:
         table: a Dask DataFrame.
-        terms: `Factored()`, the default, or a list of monomials.
+        terms: `Factored()`, the default; `HiddenTrees()`; `"auto"`; or a list of monomials.
         coefficients: for monomials, `Approx()` or the default, `Exact()`.
         states: `{column: states}`, as for `mlrpoly.learn`.
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
@@ -74,10 +75,11 @@ def learn(
     check_table(table)
     check_count("sample_rows", sample_rows, optional=False)
     chosen, random = checked_terms(terms, coefficients), generator(rng)
-    if not isinstance(chosen, Factored | list):
+    if not isinstance(chosen, Factored | HiddenTrees | str | list):
         raise ArgumentError(
-            f"On Dask, terms is mp.Factored() or a list, not {brief(terms)}. Find monomials with "
-            "mp.learn on a sample, and give that model as terms."
+            'On Dask, terms is "auto", mp.Factored(), mp.HiddenTrees() or a list, not '
+            f"{brief(terms)}. Find monomials with mp.learn on a sample, and give that model as "
+            "terms."
         )
     empty = as_frame(table._meta)
     weights = str(weights) if isinstance(weights, int) else weights
@@ -91,9 +93,9 @@ def learn(
     sample = coded_sample(found.rows, scope, found.weights)
     rest = Partitions(parts, scope, weights, found.total) if found.n_rows > sample_rows else None
     with Progress(progress) as bar:
-        if isinstance(chosen, Factored):
-            whole = Whole(found.total, rest.passes) if rest else None
-            return finished(*learn_factored(sample, chosen, random, bar, whole), None)
+        if not isinstance(chosen, list):
+            sample, whole = tuning_rows(sample, random)
+            return finished(*learn_family(sample, rest or whole, chosen, random, bar), None)
         family, method = given_family(as_monomials(chosen, scope)), coefficients or Exact()
         design = partial(PartitionedDesign, rest) if rest else None
         return finished(*learn_monomials(sample, family, method, random, bar, design), method)

@@ -16,11 +16,11 @@ from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.arrays import Floats
 from mlrpoly.errors import ArgumentError, brief
-from mlrpoly.learning.mixtures.expectation import Rows
-from mlrpoly.learning.mixtures.model import Components, Counts
+from mlrpoly.learning.em import Counts
 from mlrpoly.learning.monomials.design import Design
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.training import coded_sample, row_weights
+from mlrpoly.learning.whole import InMemory, Layout, Member, Whole
 from mlrpoly.tables.frames import as_frame, factorize
 
 Sum = TypeVar("Sum")
@@ -114,9 +114,13 @@ def _run(part: pd.DataFrame, job: _Job) -> Sequence[Any] | None:
     return job.statistics(coded_sample(frame, job.scope, counts)) if len(frame) else None
 
 
-def _counts(members: list[Components], temperature: float, sample: Sample) -> list[Any]:
-    rows = Rows(sample)
-    return [part for member in members for part in rows.counts(member, temperature)]
+def _counts(layout: Layout, models: Sequence[Any], sample: Sample) -> list[Any]:
+    rows = layout(sample)
+    return [part for model in models for part in rows.counts(model)]
+
+
+def _log_likelihood(members: Sequence[Member], sample: Sample) -> list[float]:
+    return [InMemory(sample).mean_log(members) * sample.total]
 
 
 def _design_sums(monomials: list[Monomial], masses: Floats | None, sample: Sample) -> list[Any]:
@@ -125,8 +129,10 @@ def _design_sums(monomials: list[Monomial], masses: Floats | None, sample: Sampl
     return [mean * sample.total for mean in means]
 
 
-class Partitions:
+class Partitions(Whole):
     """The statistics of the in-memory learners, each summed over all partitions in one pass."""
+
+    is_larger = True
 
     def __init__(self, parts: list[Any], scope: Scope, weights: str | None, total: float) -> None:
         self.parts, self.scope, self.weights, self.total = parts, scope, weights, total
@@ -136,9 +142,12 @@ class Partitions:
         job = dask.delayed(_Job(self.scope, self.weights, statistics), traverse=False)
         return _reduce([dask.delayed(_run)(part, job) for part in self.parts], _add) or []
 
-    def passes(self, members: list[Components], temperature: float) -> list[Counts]:
-        sums = self.sums(partial(_counts, members, temperature))
+    def passes(self, layout: Layout, models: Sequence[Any]) -> list[Counts]:
+        sums = self.sums(partial(_counts, layout, models))
         return [Counts(*sums[start : start + 3]) for start in range(0, len(sums), 3)]
+
+    def mean_log(self, members: Sequence[Member]) -> float:
+        return float(self.sums(partial(_log_likelihood, members))[0]) / self.total
 
 
 class PartitionedDesign:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -58,7 +60,7 @@ class Engine:
     def __init__(self, terms: Form, backend: str, threads: int | None = None) -> None:
         self.terms, self.scope, self.backend, self.threads = terms, terms.scope, backend, threads
         self.scorer = _scorer(terms, backend)
-        self.size = terms.size()
+        self.size, self._blank = terms.size(), np.full((2, len(self.scope)), MISSING, np.int32)
         rows = min(_BLOCK_WORK // self.size, BLOCK_CELLS // max(1, self.scope.offsets[-1]))
         self._block = max(1, rows // 32) * 32
 
@@ -87,17 +89,50 @@ class Engine:
         self._each_block(len(codes), score)
         return np.minimum(logs, 0, out=logs)
 
-    def row(self, evidence: Evidence) -> Codes:
-        """The fixed cells, as a table of one row."""
-        cells = [MISSING] * len(self.scope)
-        for position, code in evidence.fixed.items():
-            cells[position] = code
-        return np.array([cells], np.int32)
+    def rows(self, *evidence: Evidence) -> Codes:
+        """The fixed cells of each, as a table."""
+        codes = self._blank[: len(evidence)].copy()
+        for row, known in zip(codes, evidence, strict=True):
+            for position, code in known.fixed.items():
+                row[position] = code
+        return codes
 
     def log_weight(self, evidence: Evidence) -> float:
         if evidence.weighted:
             return self.scorer.log_weighted(evidence.weights())
-        return min(0.0, float(self.scorer.log_sums(self.row(evidence))[0]))
+        return min(0.0, self.scorer.log_single(self.rows(evidence))[0])
+
+    def log_labelled(self, query: dict[Any, Any], given: dict[Any, Any] | None) -> float | None:
+        """`log_query` for dicts from names to plain states, which is how services ask.
+
+        None stands for anything else: other evidence, a fault, or a variable on both sides.
+        """
+        cells, codes = self._cells, self._blank[: 2 if given else 1].copy()
+        row: Any = (
+            codes.data.cast("B").cast("i") if codes.size else {}
+        )  # twice as quick to write to
+        try:
+            if given:
+                if not given.keys().isdisjoint(query):
+                    return None
+                width = codes.shape[1]
+                for name, state in given.items():
+                    position, states = cells[name]
+                    row[position] = row[width + position] = states[state]
+            for name, state in query.items():
+                position, states = cells[name]
+                row[position] = states[state]
+        except (KeyError, TypeError):
+            return None
+        above, below = self.scorer.log_single(codes)
+        if not given:
+            return min(0.0, above)
+        return min(0.0, above - below) if below > -math.inf else None
+
+    @cached_property
+    def _cells(self) -> dict[str, tuple[int, dict[Any, int]]]:
+        variables = enumerate(self.scope)
+        return {v.name: (position, {None: MISSING} | v._codes) for position, v in variables}
 
     def check_possible(self, given: Evidence) -> None:
         if self.log_weight(given) == -np.inf:
@@ -111,16 +146,18 @@ class Engine:
         if joint.weighted or given.weighted:
             above, below = self.log_weight(joint), self.log_weight(given)
         else:
-            (above,), (below,) = self.scorer.log_pairs(self.row(joint), self.row(given)).tolist()
+            above, below = self.scorer.log_single(self.rows(joint, given))
         if below == -np.inf:
             raise impossible(self.scope, given)
         # Only likelihoods above 1 can lift a result above 0; anything else there is rounding.
         return above - below if above - below > 1e-9 else min(0.0, above - below)
 
-    def conditionals(self, codes: Codes, positions: Sequence[int] | None = None) -> Floats:
+    def conditionals(
+        self, codes: Codes, positions: Sequence[int] | None = None, out: Floats | None = None
+    ) -> Floats:
         """(rows, states of these variables): P(state | the row's other cells)."""
         literals = self.scorer.literals_of(positions)
-        result = np.empty((len(codes), len(literals)))
+        result = np.empty((len(codes), len(literals))) if out is None else out
 
         def fill(rows: slice) -> None:
             self.scorer.conditionals(codes[rows], literals, result[rows])

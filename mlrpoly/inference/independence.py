@@ -105,7 +105,7 @@ def _by_table(
 
 def _shows_dependence(queries: Queries, count: int, shape: tuple[int, int], rtol: float) -> bool:
     """Whether some probed context does. The first `count` variables are the two sides."""
-    engine, sizes = queries.compiled.engine, queries.scope.sizes
+    engine, sizes = queries.compiled.engine(len(queries.scope) * 100), queries.scope.sizes
     wanted = min(2000, _PROBED_CELLS // (math.prod(shape) * len(sizes)))
     if not wanted:
         return False

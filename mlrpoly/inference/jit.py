@@ -11,9 +11,11 @@ import numba
 import numpy as np
 
 from mlrpoly.arrays import Codes, Floats
-from mlrpoly.backends import note_failure, numba_has_failed
+from mlrpoly.backends import note_failure, note_start, numba_has_failed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+note_start()
 
 
 def kernel(function: Function) -> Function:

@@ -1,8 +1,10 @@
-"""A Numba type for 32 float64 values that are computed on together.
+"""Numba types for several numbers that are computed on together.
 
-Numba vectorises a loop only through memory, one store per operation. A `Lanes` value lives in
-vector registers (eight of them with AVX2), so a running product or sum costs no stores at all.
-LLVM lowers it to whatever the processor has. `+`, `-`, `*` and `/` work lane by lane.
+Numba vectorises a loop only through memory, one store per operation. Lanes live in vector
+registers, so a running product or sum costs no stores at all. LLVM lowers them to whatever the
+processor has. There are 32 lanes of float64, and 16 of float32. `+`, `-`, `*` and `/` work lane by
+lane. On a 1-D array, `load`, `store` and `like` work on plain numbers, so one kernel serves both a
+block of rows and a single one.
 """
 
 from __future__ import annotations
@@ -14,34 +16,39 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
+from mlrpoly.arrays import FLOAT32_WIDTH
+
 WIDTH = 32
 
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
+_VECTORS = {
+    types.float64: ir.VectorType(ir.DoubleType(), WIDTH),
+    types.float32: ir.VectorType(ir.FloatType(), FLOAT32_WIDTH),
+}
 
 
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="mlrpoly.Lanes")
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.number = dtype
+        super().__init__(name=f"mlrpoly.Lanes({dtype})")
 
 
-_LANES = _LanesType()
-
-
-@register_model(_LanesType)
+@register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, front_type: Any) -> None:
-        super().__init__(manager, front_type, _VECTOR)
+        super().__init__(manager, front_type, _VECTORS[front_type.number])
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
+def _item(array: Any) -> Any:
+    """The type of what `load` takes from this array."""
+    assert array.layout == "C"
+    return array.dtype if array.ndim == 1 else _Lanes(array.dtype)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, place: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    start = builder.gep(data, [builder.mul(row, row.type(WIDTH))])
-    return builder.bitcast(start, _VECTOR.as_pointer())
-
-
-def _is_rows(array: Any) -> bool:
-    return isinstance(array, types.Array) and array.dtype == types.float64 and array.layout == "C"
+    item = context.get_value_type(_item(array_type))
+    return builder.gep(builder.bitcast(data, item.as_pointer()), [place])
 
 
 def _shuffle(builder: Any, vector: Any, places: range | list[int]) -> Any:
@@ -49,53 +56,86 @@ def _shuffle(builder: Any, vector: Any, places: range | list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
-@intrinsic
-def load(_: Any, array: Any, row: Any) -> Any:
-    """A row of a C-ordered array of shape (rows, WIDTH)."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature.args[0], *values), align=8)
-
-    return (_LANES(array, types.intp), emit) if _is_rows(array) else None
+def _broadcast(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector, ir.Undefined), value, _INDEX(0))
+    return _shuffle(builder, first, [0] * vector.count)
 
 
 @intrinsic
-def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
-    """Overwrite a row of a C-ordered array of shape (rows, WIDTH)."""
+def load(_: Any, array: Any, place: Any) -> Any:
+    """From a C-ordered array, counted in lanes: a row, if its shape is (rows, WIDTH)."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(
-            values[2], _address(context, builder, signature.args[0], *values[:2]), align=8
-        )
+        return builder.load(_address(context, builder, signature.args[0], *values), align=4)
+
+    return _item(array)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, place: Any, lanes: Any) -> Any:
+    """Overwrite what `load` would read."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature.args[0], *values[:2])
+        builder.store(values[2], address, align=4)
         return context.get_dummy_value()
 
-    return (types.none(array, types.intp, _LANES), emit) if _is_rows(array) else None
+    return types.none(array, types.intp, _item(array)), emit
 
 
 @intrinsic
 def spread(_: Any, value: Any) -> Any:
-    """One number in every lane."""
+    """One float in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), values[0], _INDEX(0))
-        return _shuffle(builder, first, [0] * WIDTH)
+        return _broadcast(builder, values[0], _VECTORS[signature.args[0]])
 
-    return _LANES(types.float64), emit
+    return _Lanes(value)(value), emit
 
 
 @intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes."""
+def like(_: Any, array: Any, value: Any) -> Any:
+    """One number, in the type that `load` takes from this array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, width = values[0], WIDTH
-        while width > 1:
-            low, high = range(width // 2), range(width // 2, width)
-            vector = builder.fadd(_shuffle(builder, vector, low), _shuffle(builder, vector, high))
-            width //= 2
-        return builder.extract_element(vector, _INDEX(0))
+        if signature.args[0].ndim == 1:
+            return values[1]
+        return _broadcast(builder, values[1], _VECTORS[signature.args[1]])
 
-    return types.float64(_LANES), emit
+    return _item(array)(array, array.dtype), emit
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _reduction(combine: Any) -> Any:
+    @intrinsic
+    def reduce(_: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector, width = values[0], values[0].type.count
+            while width > 1:
+                halves = range(width // 2), range(width // 2, width)
+                vector = combine(builder, *(_shuffle(builder, vector, half) for half in halves))
+                width //= 2
+            return builder.extract_element(vector, _INDEX(0))
+
+        return lanes.number(lanes), emit
+
+    return reduce
+
+
+total = _reduction(ir.IRBuilder.fadd)
+"""The sum of the lanes."""
+
+highest = _reduction(_larger)
+"""The largest of the lanes."""
+
+
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    """The larger in each lane."""
+    return left(left, left), lambda context, builder, signature, values: _larger(builder, *values)
 
 
 def _define(python_operator: Any, instruction: str) -> None:
@@ -105,12 +145,14 @@ def _define(python_operator: Any, instruction: str) -> None:
             # "contract" lets a multiplication and an addition fuse; nothing is reordered.
             return getattr(builder, instruction)(*values, flags=("contract",))
 
-        return _LANES(_LANES, _LANES), emit
+        return left(left, left), emit
 
     # Numba compares the two signatures, annotations included, so neither has any.
     overload(python_operator)(
         lambda left, right: (
-            (lambda left, right: apply(left, right)) if left == right == _LANES else None
+            (lambda left, right: apply(left, right))
+            if isinstance(left, _Lanes) and left == right
+            else None
         )
     )
 

@@ -22,7 +22,7 @@ from mlrpoly.algebra.coefficients import (
 from mlrpoly.algebra.flat.terms import Term
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import flat_terms
-from mlrpoly.backends import numba_works
+from mlrpoly.backends import numba_repays, numba_works
 from mlrpoly.errors import ArgumentError
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence
@@ -30,6 +30,7 @@ from mlrpoly.inference.routes import Compiled, Passes, Route, restricted
 from mlrpoly.logs import TINY
 
 _SMALL = 100  # steps for which a plain pass is not worth a compilation
+_CELL_MICROS = 3e-4  # for NumPy to read one number for one row
 _CANCELLATION = math.log(1e-5)
 _FEW_LINEAR = 4  # terms in one variable, beyond which all posteriors at once are cheaper
 
@@ -47,6 +48,7 @@ class Queries:
         self.rounded = self.numeric and bool(types & ROUNDED)
         self.passes = Passes(terms, floats=self.rounded)
         self.terms, self.scope, self.size = self.passes.terms, terms.scope, terms.size()
+        self._fastest: Engine | None = None
         self._engines: dict[tuple[str, int | None], Engine] = {}
 
     def engine(self, backend: str, threads: int | None = None) -> Engine:
@@ -60,10 +62,20 @@ class Queries:
             self._engines[backend, threads] = Engine(self.terms, backend, threads)
         return self._engines[backend, threads]
 
+    def _engine_for(self, rows: float) -> Engine:
+        """For as much work as so many single queries. Numba starts only once that repays it."""
+        if self._fastest is not None:
+            return self._fastest
+        if self.size > _SMALL and numba_repays(0):
+            self._fastest = self.engine("numba")
+            return self._fastest
+        engine = self.engine("numpy")
+        micros = engine.scorer.single_cost() + rows * self.size * _CELL_MICROS
+        return self._engine_for(rows) if self.size > _SMALL and numba_repays(micros) else engine
+
     @cached_property
     def compiled(self) -> Compiled:
-        backend = "numpy" if self.size <= _SMALL else default_backend()
-        return Compiled(self.engine(backend), self.passes)
+        return Compiled(self._engine_for, self.passes)
 
     def route(self, *evidence: Evidence, table: bool = False) -> Route:
         """The engine for floats, unless one plain pass is quicker; and otherwise exact passes."""

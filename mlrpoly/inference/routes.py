@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
@@ -139,53 +139,53 @@ class Passes(Route):
 class Compiled(Route):
     """The engine, in logs. It alone draws samples."""
 
-    def __init__(self, engine: Engine, passes: Passes) -> None:
-        self.engine, self.scope, self._passes = engine, engine.scope, passes
+    def __init__(self, engine: Callable[[float], Engine], passes: Passes) -> None:
+        """`engine` gives the one that suits so many rows."""
+        self.engine, self.scope, self._passes = engine, passes.scope, passes
 
     def weight(self, evidence: Evidence) -> Coefficient:
-        return wide.exp(self.engine.log_weight(evidence))
+        return wide.exp(self.engine(1).log_weight(evidence))
 
     def conditional(self, query: Evidence, given: Evidence) -> Coefficient:
-        return wide.exp(self.engine.log_query(query, given))
+        return wide.exp(self.engine(1).log_query(query, given))
 
     def _check(self, given: Evidence) -> None:
         if given.has_symbols():
             raise ArgumentError("This needs numbers, but a likelihood is symbolic.")
-        self.engine.check_possible(given)
+        self.engine(1).check_possible(given)
 
-    def _given(self, given: Evidence) -> Engine:
+    def _given(self, given: Evidence, rows: float) -> Engine:
         """An engine on the whole scope that has absorbed the soft part of possible evidence."""
         self._check(given)
         if not given.weighted:
-            return self.engine
+            return self.engine(rows)
         return Engine(self._passes.conditioned(Evidence({}, given.weighted)), "numpy")
 
     def posteriors(self, given: Evidence) -> dict[int, list[Coefficient]]:
-        engine = self._given(given)
-        values = engine.conditionals(engine.row(given))[0].tolist()
+        engine = self._given(given, 3)
+        values = engine.conditionals(engine.rows(given))[0].tolist()
         spans = enumerate(pairwise(self.scope.offsets))
         return {p: values[low:high] for p, (low, high) in spans if p not in given.fixed}
 
     def sample(self, count: int, given: Evidence, rng: np.random.Generator) -> Codes:
-        engine = self._given(given)
-        row = engine.row(given).astype(code_type(max(self.scope.sizes, default=1)))
+        engine = self._given(given, 1)  # rows with the same evidence share one pass
+        row = engine.rows(given).astype(code_type(max(self.scope.sizes, default=1)))
         return engine.conditional_sample(np.repeat(row, count, axis=0), rng)
 
     def log_table(self, positions: Sequence[int], given: Evidence) -> Floats:
         """log P(these variables | evidence), with an axis for each. No case is too light for it."""
-        scope = self.scope.only(positions)
-        if len(scope) < len(self.scope) and scope.volume() * self.engine.size > _MARGINAL_FIRST:
+        scope, size = self.scope.only(positions), self.engine(1).size
+        if len(scope) < len(self.scope) and scope.volume() * size > _MARGINAL_FIRST:
             dense.check_cells(scope)
             self._check(given)
             with suppress(LimitError):  # exact passes may be too large
                 own = Passes(self._passes.marginal(positions, given), floats=True)
-                return Compiled(Engine(own.terms, "numpy"), own).log_table(
-                    range(len(scope)), Evidence()
-                )
-        dense.check_cells(scope, scope.volume() * self.engine.size // limits.COMPILED_GAIN)
-        engine, cells = self._given(given), np.zeros(scope.volume())
+                engine = Engine(own.terms, "numpy")
+                return Compiled(lambda _: engine, own).log_table(range(len(scope)), Evidence())
+        dense.check_cells(scope, scope.volume() * size // limits.COMPILED_GAIN)
+        engine, cells = self._given(given, scope.volume()), np.zeros(scope.volume())
         for part in blocks(len(cells) * bool(positions), len(self.scope), cells=2**22):
-            known = np.repeat(engine.row(given), part.stop - part.start, axis=0)
+            known = np.repeat(engine.rows(given), part.stop - part.start, axis=0)
             query = np.full_like(known, MISSING)
             states = np.unravel_index(np.arange(part.start, part.stop), scope.sizes)
             query[:, positions] = np.stack(states, axis=1)

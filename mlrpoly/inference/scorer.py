@@ -56,6 +56,18 @@ class Scorer(ABC):
         """(2, rows): `log_sums` of both, where `joint` has every cell that `given` has."""
         return self.log_sums(np.concatenate([joint, given])).reshape(2, -1)
 
+    def log_single(self, codes: Codes) -> tuple[float, float]:
+        """The logs of the first row and the last, for one query: a row, or a pair as above.
+
+        The codes are writable, in int32 and in C order.
+        """
+        logs = self.log_sums(codes).tolist()
+        return logs[0], logs[-1]
+
+    def single_cost(self) -> float:
+        """Roughly the microseconds of `log_single` in NumPy."""
+        return 100
+
     @abstractmethod
     def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
         """The log of the sum with each assignment weighted by soft evidence."""
@@ -86,9 +98,13 @@ class Scorer(ABC):
         literals: Integers = np.arange(sizes.sum()) + firsts
         return literals
 
+    def variable_starts(self, literals: Integers) -> Integers:
+        """Where each variable begins, in the result of `literals_of`."""
+        return np.flatnonzero(self.literal_codes[literals] == 0)
+
     def conditionals(self, codes: Codes, literals: Integers, out: Floats) -> None:
         """Fill `out` (rows, literals) with P(state | the row's other cells), for `literals_of`."""
-        starts = np.flatnonzero(self.literal_codes[literals] == 0)
+        starts = self.variable_starts(literals)
         sizes = self.sizes[self.owners[literals[starts]]]
         if len(literals) <= _FEW_STATES:
             values, doubtful = out, np.ones(out.shape, bool)

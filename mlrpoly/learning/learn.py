@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -14,19 +14,28 @@ from mlrpoly.algebra.variables import Variable
 from mlrpoly.errors import ArgumentError, brief, warn
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
-from mlrpoly.learning.settings import Approx, ClosedPatterns, Exact, Factored, FixedSize, Grown
+from mlrpoly.learning.settings import (
+    Approx,
+    ClosedPatterns,
+    Exact,
+    Factored,
+    FixedSize,
+    Grown,
+    HiddenTrees,
+)
+from mlrpoly.learning.whole import tuning_rows
 from mlrpoly.objects.arguments import Seed, generator, located, variable_name
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial, as_polynomial
 from mlrpoly.report import Report
 
-Finder: TypeAlias = Factored | Grown | ClosedPatterns | FixedSize
+Finder: TypeAlias = Factored | HiddenTrees | Grown | ClosedPatterns | FixedSize
 
 
 def learn(
     table: Any,
     *,
-    terms: Finder | Iterable[Polynomial] | None = None,
+    terms: Finder | Literal["auto"] | Iterable[Polynomial] | None = None,
     coefficients: Approx | Exact | None = None,
     states: Mapping[Any, Iterable[Any]] | None = None,
     bins: int | Mapping[Any, int | Iterable[float]] | None = None,
@@ -40,8 +49,9 @@ def learn(
         table: a pandas or Polars frame, an Arrow table, a list of dicts, a dict of columns, a 2-D
             array, whose columns are named x1, x2, ..., or a path. Parquet, Excel, Stata, SPSS and
             ARFF files go by their suffix, and all others to `read_csv`.
-        terms: how to find the terms, by default `Factored()`, an average of latent class models;
-            or a list of monomials.
+        terms: how to find the terms, by default `Factored()`, an average of latent class models.
+            `"auto"` is the most accurate: it mixes those with `HiddenTrees()`. Or monomials: a
+            list of them, or a way to find them.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`. Otherwise a categorical column's categories, in their order;
             otherwise the values seen, sorted.
@@ -60,7 +70,8 @@ def learn(
             like an identifier, or cannot be binned; or the weights are invalid.
         VariableError: `states`, `bins` or `terms` names an unknown column or state, or a cell is
             not among the declared states.
-        ArgumentError: an option is invalid, or `coefficients` comes with factored terms.
+        ArgumentError: an option is invalid, or `coefficients` comes with terms other than
+            monomials.
         LimitError: the settings call for too many terms, counts or weights.
         ImportError: the file's reader, or cvxopt, is needed and not installed.
 
@@ -72,12 +83,12 @@ def learn(
     """
     from mlrpoly.learning.training import read_sample  # so that `import mlrpoly` needs no pandas
 
-    terms = checked_terms(terms, coefficients)
+    chosen = checked_terms(terms, coefficients)
     random = generator(rng)
     sample = read_sample(table, by_name(states), by_name(bins), weights)
     method = coefficients or Exact()
     with Progress(progress) as bar:
-        return finished(*_fit(sample, terms, method, random, bar), method)
+        return finished(*_fit(sample, chosen, method, random, bar), method)
 
 
 def finished(terms: Form, report: Report, method: Approx | Exact | None) -> Distribution:
@@ -88,17 +99,17 @@ def finished(terms: Form, report: Report, method: Approx | Exact | None) -> Dist
 
 def _fit(
     sample: Sample,
-    terms: Finder | list[Polynomial],
+    terms: Finder | str | list[Polynomial],
     method: Approx | Exact,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Form, Report]:
     # These load SciPy.
-    from mlrpoly.learning.mixtures.learner import learn_factored
+    from mlrpoly.learning.auto import learn_family
     from mlrpoly.learning.monomials import grown, learner
 
-    if isinstance(terms, Factored):
-        return learn_factored(sample, terms, rng, progress)
+    if isinstance(terms, Factored | HiddenTrees | str):
+        return learn_family(*tuning_rows(sample, rng), terms, rng, progress)
     if isinstance(terms, Grown):
         return grown.learn_grown(sample, terms, method, rng, progress)
     if isinstance(terms, ClosedPatterns):
@@ -120,25 +131,26 @@ def by_name(argument: Any) -> Any:
     }
 
 
-def checked_terms(terms: Any, coefficients: Any) -> Finder | list[Polynomial]:
+def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomial]:
     if not isinstance(coefficients, Approx | Exact | None):
         raise ArgumentError(
             f"coefficients must be mp.Approx() or mp.Exact(), not {brief(coefficients)}."
         )
     terms = Factored() if terms is None else terms
-    if isinstance(terms, Factored) and coefficients is not None:
+    is_auto = isinstance(terms, str) and terms == "auto"
+    if (is_auto or isinstance(terms, Factored | HiddenTrees)) and coefficients is not None:
         raise ArgumentError(
-            "coefficients applies to monomials, and these terms are factored. Leave it out, or "
+            "coefficients applies to monomials, and these terms are none. Leave it out, or "
             "give terms=mp.Grown(), mp.ClosedPatterns(), mp.FixedSize() or a list."
         )
-    if isinstance(terms, Finder):
-        return terms
+    if is_auto or isinstance(terms, Finder):
+        return cast(Finder | str, terms)
     if isinstance(terms, Polynomial):
         return [terms]
     if isinstance(terms, str | Mapping) or not isinstance(terms, Iterable):
         raise ArgumentError(
-            "terms must be mp.Factored(), mp.Grown(), mp.ClosedPatterns(), mp.FixedSize() or a "
-            f"list of polynomials, not {brief(terms)}."
+            'terms must be "auto", mp.Factored(), mp.HiddenTrees(), mp.Grown(), '
+            f"mp.ClosedPatterns(), mp.FixedSize() or a list of polynomials, not {brief(terms)}."
         )
     return [as_polynomial(term) for term in terms]
 

@@ -13,6 +13,7 @@ from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers
 
 HELD_OUT = 1500  # rows that make a choice steady; a smaller table is split several times
 UNTUNED = "There were too few rows to hold any out, so nothing was tuned."
+_HEAVY = 4  # times the mean weight
 _FOLDS = 5  # so each split is 8:2, as in the paper
 
 
@@ -76,6 +77,12 @@ class Sample:
         units = np.maximum(1, np.floor(np.minimum(self.weights, 2.0**60))).astype(np.int64)
         kept = rng.binomial(units, count / units.sum(dtype=float))
         return self.reweighted(kept * (self.weights / units))
+
+    def shuffled(self, rng: np.random.Generator) -> Sample:
+        """In random order, so that any slice is a fair batch. For that, a heavy row is repeated."""
+        copies = np.ceil(self.weights * (len(self) / self.total / _HEAVY)).astype(np.intp).clip(1)
+        order = rng.permutation(np.repeat(np.arange(len(self)), copies))
+        return Sample(self.scope, self.codes[order], (self.weights / copies)[order])
 
     def reweighted(self, weights: Floats) -> Sample:
         return Sample(self.scope, self.codes[weights > 0], weights[weights > 0])

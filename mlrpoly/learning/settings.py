@@ -10,6 +10,13 @@ from mlrpoly.checks import check_amount, check_choice, check_count
 from mlrpoly.errors import ArgumentError
 
 PAPER_TERMS = 7_000
+_LEAST_SMOOTHING = 1e-100
+
+
+def _check_least(name: str, value: float | None, least: float) -> None:
+    check_amount(name, value, optional=True)
+    if value is not None and value < least:
+        raise ArgumentError(f"{name} must be at least {least}, or None, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -45,14 +52,48 @@ class Factored:
     def __post_init__(self) -> None:
         for name in ("max_terms", "size", "restarts"):
             check_count(name, getattr(self, name))
-        for name, least in (("smoothing", 1e-100), ("temperature", 1)):
-            check_amount(name, value := getattr(self, name), optional=True)
-            if value is not None and value < least:
-                raise ArgumentError(f"{name} must be at least {least}, or None, not {value!r}.")
+        _check_least("smoothing", self.smoothing, _LEAST_SMOOTHING)
+        _check_least("temperature", self.temperature, 1)
         if self.max_terms is not None and (self.size or 1) * (self.restarts or 1) > self.max_terms:
             raise ArgumentError(
                 f"size times restarts is above max_terms={self.max_terms}. Raise max_terms."
             )
+
+
+@dataclass(frozen=True)
+class HiddenTrees:
+    """An average of hidden Chow-Liu trees, as nested terms: for local dependencies.
+
+    In each tree, hidden variables emit the columns, and are linked as the columns' mutual
+    information suggests. Any of the last three settings that is left as None is chosen by `learn`,
+    on held-out rows; so are the epochs of EM.
+
+    Args:
+        max_size: the most that the model's `size` may be, or None for no such cap. Query time
+            follows that number.
+        hidden_states: the states of each hidden variable.
+        trees: the number of trees, each of which is one term.
+        smoothing: the pseudocounts that each hidden state gets in each of its tables, in rows.
+
+    Raises:
+        ArgumentError: a setting is out of range.
+
+    >>> table = {"x": [0, 0, 1, 1] * 5, "y": [0, 0, 1, 1] * 5}
+    >>> d = mp.learn(table, terms=mp.HiddenTrees(hidden_states=2, trees=3))
+    >>> d.form, d.n_terms
+    ('nested', 3)
+    """
+
+    max_size: int | None = 2**22
+    _: KW_ONLY
+    hidden_states: int | None = None
+    trees: int | None = None
+    smoothing: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("max_size", "hidden_states", "trees"):
+            check_count(name, getattr(self, name))
+        _check_least("smoothing", self.smoothing, _LEAST_SMOOTHING)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.variables import Variable
-from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks
+from mlrpoly.arrays import MISSING, Array, Codes, blocks
 from mlrpoly.backends import numba_has_failed, require_numba
 from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import (
@@ -148,7 +148,7 @@ class Evaluator:
         if isinstance(table, EncodedRows):
             return table._codes[rows]
         if isinstance(table, Evidence):
-            return np.repeat(self._engine.row(table), rows.stop - rows.start, axis=0)
+            return np.repeat(self._engine.rows(table), rows.stop - rows.start, axis=0)
         from mlrpoly.tables.encoding import encode
 
         advice = _UNKNOWN_ADVICE if self._unknown == "error" else None
@@ -206,6 +206,10 @@ class Evaluator:
         >>> np.exp(ev.log_prob([{"x": 0}, {"x": 1}], given={"y": 1})).round(3)
         array([0.167, 0.833])
         """
+        if type(rows) is dict and (given is None or type(given) is dict):
+            found = self._engine.log_labelled(rows, given)
+            if found is not None:
+                return found
         if _is_single(rows) and (given is None or _is_single(given)):
             known = Evidence() if given is None else self._evidence(given)
             return self._engine.log_query(self._evidence(rows), known)
@@ -222,16 +226,6 @@ class Evaluator:
         warn_of_impossible(np.isnan(logs), "get NaN")
         return logs
 
-    def _conditionals(
-        self, table: EncodedRows | pd.DataFrame, positions: list[int] | None = None
-    ) -> Iterator[tuple[slice, Codes, Floats]]:
-        """By blocks of rows: their codes, and P(state | the other cells) for these variables."""
-        scope = self._engine.scope
-        width = scope.offsets[-1] if positions is None else sum(scope.sizes[p] for p in positions)
-        for part in blocks(len(table), max(len(scope), 2 * width), _CHUNK_CELLS):
-            codes = self._codes(table, part)
-            yield part, codes, self._engine.conditionals(codes, positions)
-
     def _posteriors(self, rows: Any, positions: list[int]) -> tuple[list[pd.DataFrame], Array]:
         """A frame for each of these variables, and which rows have NaN in some."""
         from mlrpoly.tables.decoding import state_frame
@@ -240,8 +234,8 @@ class Evaluator:
         starts = np.cumsum([0, *(scope.sizes[position] for position in positions)])
         values = np.empty((len(table), starts[-1]))
         wanted = None if len(positions) == len(scope) else positions
-        for part, _, found in self._conditionals(table, wanted):
-            values[part] = found
+        for part in self._chunks(len(table)):
+            self._engine.conditionals(self._codes(table, part), wanted, values[part])
         frames = [
             state_frame(scope.variables[position], values[:, low:high], _frame(table).index)
             for position, (low, high) in zip(positions, pairwise(starts), strict=True)
@@ -325,8 +319,9 @@ class Evaluator:
 
         table, scope = self._table(rows), self._engine.scope
         logs, impossible_rows = np.empty((len(table), len(scope))), np.empty(len(table), bool)
-        for part, codes, values in self._conditionals(table):
-            logs[part] = self._engine.cell_logs(codes, values)
+        for part in blocks(len(table), 2 * scope.offsets[-1], _CHUNK_CELLS):
+            codes = self._codes(table, part)
+            logs[part] = self._engine.cell_logs(codes, self._engine.conditionals(codes))
             impossible_rows[part] = (np.isnan(logs[part]) & (codes != MISSING)).any(axis=1)
         warn_of_impossible(impossible_rows, "get NaN")
         frame = _frame(table)

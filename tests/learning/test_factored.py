@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlrpoly as mp
+from mlrpoly.learning import whole
+from mlrpoly.learning.em import Schedule, run_em
 from mlrpoly.learning.mixtures import expectation, model
-from mlrpoly.learning.mixtures import learner as factored
-from mlrpoly.learning.mixtures.em import Priors, run_em
+from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.priors import Priors
 from mlrpoly.learning.training import read_sample
 from tests.support import first_fold, known_model, random_rows, run_python, with_gaps
 
@@ -30,8 +32,8 @@ def either_e_step(request):
 def test_the_objective_never_falls(seed, size, temperature):
     rng = np.random.default_rng(seed)
     sample = read_sample(random_rows(150, seed), None, None, rng.integers(1, 4, 150))
-    priors, rows = Priors(sample), expectation.Rows(sample)
-    run = run_em(rows, priors, priors.start(size, rng), temperature, 1e-3, lambda: None)
+    steps = MixtureSteps(expectation.Rows(sample), Priors(sample), size, temperature)
+    run = run_em(steps, steps.start(rng), Schedule(1, 0, 8, 300, 1e-3), rng, lambda: None)
     assert np.diff(run.objectives).min() > -1e-5  # the logs are float32
     assert run.objectives[-1] > run.objectives[0]
 
@@ -67,7 +69,7 @@ def test_a_known_model_is_recovered_with_cells_missing():
 
 
 def test_rows_beyond_the_tuning_sample_are_used(monkeypatch):
-    monkeypatch.setattr(factored, "TUNING_ROWS", 300)
+    monkeypatch.setattr(whole, "TUNING_ROWS", 300)
     truth = known_model()
     table = truth.sample(20_000, rng=0)
     d = mp.learn(table)

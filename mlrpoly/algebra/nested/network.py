@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -42,7 +43,7 @@ class Network:
     @cached_property
     def key(self) -> frozenset[Any]:
         """Equal for networks with the same tables."""
-        return frozenset((t.axes, t.values.shape, tuple(t.cells())) for t in self.tables)
+        return frozenset((t.axes, t.values.shape, _contents(t)) for t in self.tables)
 
     @cached_property
     def types(self) -> set[type]:
@@ -134,6 +135,13 @@ class Network:
             counts = alive.reshape(-1, width).sum(axis=1).tolist()
             messages[number] = [semiring.sum([next(products) for _ in range(n)]) for n in counts]
         return messages.popitem()[1][0]
+
+
+def _contents(table: Table) -> Any:
+    """A large table of floats goes by a digest, since its cells as objects take far more room."""
+    if table.values.dtype == float and table.values.size > 64:
+        return hashlib.sha256(np.ascontiguousarray(table.values + 0.0).data).digest()
+    return tuple(table.cells())
 
 
 Term: TypeAlias = tuple[Coefficient, Network]

@@ -14,7 +14,7 @@ from mlrpoly.inference.lanes import WIDTH
 
 
 def _room(rows: int) -> Floats:
-    return np.empty(-(-rows // WIDTH) * WIDTH)
+    return np.empty((-(-rows // WIDTH), WIDTH))
 
 
 class NumbaMonomials(MonomialMixture):
@@ -30,11 +30,17 @@ class NumbaMonomials(MonomialMixture):
     def trie_sums(self, trie: Trie, codes: Codes) -> Floats:
         sums = _room(len(codes))
         kernels.trie_sums(self.flat, plain_codes(codes), aligned_empty(trie.n_nodes, WIDTH), sums)
-        return sums[: len(codes)]
+        return sums.ravel()[: len(codes)]
+
+    @or_numpy
+    def log_single(self, codes: Codes) -> tuple[float, float]:
+        if self.trie is None:
+            return super().log_single(codes)
+        return kernels.trie_pair(*self.flat, codes)
 
     @or_numpy
     def trie_leave_one_out(self, trie: Trie, codes: Codes) -> tuple[Floats, Floats]:
         values, sums = np.empty((len(codes), len(self.owners))), _room(len(codes))
         nodes, gradients = aligned_empty(2, trie.n_nodes, WIDTH)
         kernels.trie_leave_one_out(self.flat, plain_codes(codes), nodes, gradients, values, sums)
-        return values, sums[: len(codes)]
+        return values, sums.ravel()[: len(codes)]

@@ -45,7 +45,7 @@ def _forward(trie: FlatTrie, codes: Codes, nodes: Floats) -> None:
 
 @kernel
 def trie_sums(trie: FlatTrie, codes: Codes, nodes: Floats, sums: Floats) -> None:
-    """`sums` has room for the rows rounded up to a multiple of WIDTH."""
+    """`sums` is (blocks of rows, WIDTH)."""
     for start in range(0, len(codes), WIDTH):
         _forward(trie, codes[start : start + WIDTH], nodes)
         result = spread(0.0)
@@ -55,6 +55,46 @@ def trie_sums(trie: FlatTrie, codes: Codes, nodes: Floats, sums: Floats) -> None
                 tails = tails + spread(trie.weights[term]) * load(nodes, trie.tails[term])
             result = result + tails * load(nodes, trie.heads[row])
         store(sums, start // WIDTH, result)
+
+
+@kernel
+def trie_pair(
+    offsets: Integers,
+    parents: Array,
+    leaves: Array,
+    heads: Array,
+    starts: Array,
+    tails: Array,
+    weights: Floats,
+    codes: Codes,
+) -> tuple[float, float]:
+    """The logs for the first row and the last, where the first has every cell of the last.
+
+    It takes the parts of a `FlatTrie`, since Numba is slow to find the type of a named tuple.
+    """
+    first = 1 + offsets[-1]
+    nodes, log_uniform = np.ones((first + len(parents), 2)), np.zeros(2)
+    for side in range(2):
+        for position in range(codes.shape[1]):
+            low, high, code = offsets[position], offsets[position + 1], codes[-side, position]
+            if code >= 0:
+                nodes[1 + low : 1 + high, side] = 0.0
+                nodes[1 + low + code, side] = high - low
+                log_uniform[side] -= np.log(high - low)
+    for inner in range(len(parents)):
+        for side in range(2):
+            nodes[np.uintp(first + inner), side] = (
+                nodes[parents[inner], side] * nodes[leaves[inner], side]
+            )
+    above = below = 0.0
+    for row in range(len(heads)):
+        if nodes[heads[row], 1]:
+            one = other = 0.0
+            for term in range(starts[row], starts[row + 1]):
+                one += weights[term] * nodes[tails[term], 0]
+                other += weights[term] * nodes[tails[term], 1]
+            above, below = above + one * nodes[heads[row], 0], below + other * nodes[heads[row], 1]
+    return np.log(above) + log_uniform[0], np.log(below) + log_uniform[1]
 
 
 @kernel

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from mlrpoly.algebra.factored import Products
@@ -56,9 +58,16 @@ class NumbaProducts(ProductMixture):
         return np.stack([self._logs(sums[0], joint), self._logs(sums[1], given)])
 
     @or_numpy
+    def log_single(self, codes: Codes) -> tuple[float, float]:
+        first, last = kernels.product_pair(self.tiles, self.offsets, codes)
+        if first <= TINY:
+            return super().log_single(codes)
+        return math.log(first) + self.log_unit, math.log(last) + self.log_unit
+
+    @or_numpy
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
-        before = aligned_empty(codes.shape[1], WIDTH)
-        values = kernels.product_leave_one_out(self.tiles, self.offsets, plain_codes(codes), before)
+        work = aligned_empty(codes.shape[1] + 1, 16, WIDTH)
+        values = kernels.product_leave_one_out(self.tiles, self.offsets, plain_codes(codes), work)
         found = LeaveOneOut(values, np.full(len(codes), self.log_unit), np.full(len(codes), TINY))
         faint = values.max(axis=1, initial=0) < TINY * 1e50
         if faint.any():

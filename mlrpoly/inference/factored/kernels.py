@@ -51,27 +51,58 @@ def product_sums(tiles: Floats, offsets: Integers, joint: Codes, given: Codes) -
 
 
 @kernel
-def product_leave_one_out(tiles: Floats, offsets: Integers, codes: Codes, before: Floats) -> Floats:
-    """Each variable's factor is left out by multiplying those before it by those after it."""
-    n_rows, n_variables = codes.shape
-    values = np.zeros((n_rows, offsets[-1]))
-    for start in range(0, n_rows, _ROWS // 8):
+def product_pair(tiles: Floats, offsets: Integers, codes: Codes) -> tuple[float, float]:
+    """The sums for the first row and the last, where the first has every cell of the last."""
+    literals, n_shared, count = np.empty(codes.shape[1], np.intp), 0, 0
+    for shared in (True, False):
+        for position in range(codes.shape[1]):
+            if codes[0, position] >= 0 and (codes[-1, position] >= 0) == shared:
+                literals[count] = offsets[position] + codes[0, position]
+                count += 1
+        n_shared = count if shared else n_shared
+    first = last = 0.0
+    for start in range(0, len(tiles) * tiles.shape[1], tiles.shape[1]):
+        terms = load(tiles, start + offsets[-1])
+        for place in range(n_shared):
+            terms = terms * load(tiles, start + literals[place])
+        last += total(terms)
+        for place in range(n_shared, count):
+            terms = terms * load(tiles, start + literals[place])
+        first += total(terms)
+    return first, last
+
+
+@kernel
+def product_leave_one_out(tiles: Floats, offsets: Integers, codes: Codes, work: Floats) -> Floats:
+    """Each variable's factor is left out by multiplying those before it by those after it.
+
+    That leaves a matrix product for each variable, of rows by terms by states. `work` is
+    (variables + 1, rows of a block, WIDTH), and one variable's part of a tile serves all the rows
+    of a block while it is in the first cache.
+    """
+    (n_rows, n_variables), block = codes.shape, work.shape[1]
+    values, after = np.zeros((n_rows, offsets[-1])), n_variables * block
+    flat = values.reshape(-1)
+    for start in range(0, n_rows, block):
+        count = min(block, n_rows - start)
         for index in range(len(tiles)):
             tile = tiles[index]
-            for row in range(start, min(start + _ROWS // 8, n_rows)):
-                cells, out = codes[row], values[row]
+            for row in range(count):
                 terms = load(tile, offsets[-1])
                 for position in range(n_variables):
-                    store(before, position, terms)
-                    if cells[position] >= 0:
-                        terms = terms * load(tile, offsets[position] + cells[position])
-                after = spread(1.0)
-                for position in range(n_variables - 1, -1, -1):
-                    others = load(before, position) * after
-                    for literal in range(
-                        np.uintp(offsets[position]), np.uintp(offsets[position + 1])
-                    ):
-                        out[literal] += total(others * load(tile, literal))
-                    if cells[position] >= 0:
-                        after = after * load(tile, offsets[position] + cells[position])
+                    store(work, position * block + row, terms)
+                    if codes[start + row, position] >= 0:
+                        terms = terms * load(tile, offsets[position] + codes[start + row, position])
+                store(work, after + row, spread(1.0))
+            for position in range(n_variables - 1, -1, -1):
+                low, high = offsets[position], offsets[position + 1]
+                for row in range(count):
+                    others = load(work, position * block + row) * load(work, after + row)
+                    at = (start + row) * offsets[-1]
+                    for literal in range(low, high):
+                        part = total(others * load(tile, literal))
+                        store(flat, at + literal, load(flat, at + literal) + part)
+                    if codes[start + row, position] >= 0:
+                        factor = load(tile, low + codes[start + row, position])
+                        store(work, after + row, load(work, after + row) * factor)
     return values

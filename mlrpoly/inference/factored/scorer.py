@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.flat.mixture import log_mixture
@@ -15,6 +16,9 @@ from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
 from mlrpoly.inference.scorer import LeaveOneOut, Mixture, log_likelihoods
 from mlrpoly.logs import TINY, log_sum_exp, pick, scaled_exp
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _NEVER = -1e200  # stands for log 0 in matrix products, where -inf times 0 would be NaN
 _DENSE_SHARE = 1 / 12  # of one-hot cells set, from which BLAS beats a sparse product
@@ -24,6 +28,8 @@ _SAFE_LOG = -200  # the weights above this may be divided by
 
 def one_hot_rows(codes: Codes, offsets: Integers) -> sparse.csr_array:
     """(rows, literals): 1 where the row shows the literal."""
+    from scipy import sparse  # which takes longer to load than a first answer may
+
     codes = np.array(codes, np.int32, order="C")
     observed = codes != MISSING
     codes += offsets[:-1].astype(np.int32)
@@ -62,16 +68,12 @@ class ProductMixture(Mixture):
         """`one_hot_rows`, in whichever storage multiplies faster."""
         shown = np.count_nonzero(codes != MISSING)
         small = len(codes) * self.log_table.size < _SMALL_PRODUCT
-        if small or shown > _DENSE_SHARE * len(codes) * len(self.owners):
+        if small or len(codes) == 1 or shown > _DENSE_SHARE * len(codes) * len(self.owners):
             return (codes[:, self.owners] == self.literal_codes).astype(float)
         return one_hot_rows(codes, self.offsets)
 
     def term_logs(self, codes: Codes) -> Floats:
-        logs: Floats
-        if len(codes) == 1:
-            logs = self.log_table[(codes + self.offsets[:-1])[codes != MISSING]].sum(axis=0)[None]
-        else:
-            logs = self._matrix(codes) @ self.log_table
+        logs: Floats = self._matrix(codes) @ self.log_table
         logs += self.log_masses
         if self.has_zeros:
             logs[logs < _NEVER / 2] = -np.inf
@@ -79,6 +81,19 @@ class ProductMixture(Mixture):
 
     def log_pairs(self, joint: Codes, given: Codes) -> Floats:
         return np.stack([self.log_sums(joint), self.log_sums(given)])
+
+    def log_single(self, codes: Codes) -> tuple[float, float]:
+        found = []
+        for row in codes:
+            logs = self.log_table[(row + self.offsets[:-1])[row != MISSING]].sum(axis=0)
+            logs += self.log_masses
+            peak = float(logs.max(initial=_NEVER))
+            total = np.exp(logs - peak).sum()
+            found.append(peak + math.log(total) if peak > _NEVER / 2 else -math.inf)
+        return found[0], found[-1]
+
+    def single_cost(self) -> float:
+        return 25 + len(self.log_masses) / 50
 
     def weighted_term_logs(self, weights: Mapping[int, Likelihood]) -> Floats:
         logs = self.log_masses.copy()

@@ -1,97 +1,159 @@
-"""Nonnegative nested terms as an arithmetic circuit, with one layer for each clique.
+"""Arithmetic circuits, built a layer at a time, in which equal products are shared.
 
-Values live in numbered slots: first a leaf for each literal, then the constant 1, then the layers'
-outputs. Each clique's tables are multiplied out once, and scaled to P(eliminated | separator). So
-no value is above 1, a missing cell has all its leaves at 1, and samples are drawn top down.
+Nodes are numbered: a leaf for each literal, the constants 1 and 0, and then those of each layer.
 """
 
 from __future__ import annotations
 
-import math
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import log_abs
-from mlrpoly.algebra.nested.network import Network
-from mlrpoly.algebra.nested.tables import Table, cell_places
-from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.arrays import Floats, Integers
-from mlrpoly.logs import log_sum_exp
+from mlrpoly.arrays import Array, Floats, Integers
+
+PRODUCTS, SUMS, SUMS_OF_PRODUCTS, MATRIX = range(4)
 
 
 class Layer(NamedTuple):
-    """slots[start + o] = Σ_c weights[o, c]·Π_j slots[inputs[j, o, c]]"""
+    """Nodes that read only earlier layers.
 
-    start: int
-    log_weights: Floats
-    """(outputs, cells)"""
-    inputs: Integers
-    """(arity, outputs, cells)"""
+    | Kind | Node o is |
+    |---|---|
+    | PRODUCTS | left[o]·right[o] |
+    | SUMS | Σ weights[c]·left[c], for c from ends[o] to ends[o + 1] |
+    | SUMS_OF_PRODUCTS | the same, times right[c] |
+    | MATRIX | Σ weights[o, c]·left[c] |
+    """
 
-    @property
-    def outputs(self) -> slice:
-        return slice(self.start, self.start + len(self.log_weights))
+    kind: int
+    size: int
+    left: Integers
+    right: Integers = np.empty(0, np.int32)
+    log_weights: Floats = np.empty(0)
+    ends: Integers = np.empty(0, np.int32)
+
+    def renumbered(self, numbers: Integers) -> Layer:
+        return self._replace(left=numbers[self.left], right=numbers[self.right])
+
+    def only(self, kept: Array) -> Layer:
+        """With the marked nodes."""
+        if (size := int(np.count_nonzero(kept))) == self.size:
+            return self
+        if self.kind == PRODUCTS:
+            return Layer(PRODUCTS, size, self.left[kept], self.right[kept])
+        if self.kind == MATRIX:
+            return self._replace(size=size, log_weights=self.log_weights[kept])
+        counts = np.diff(self.ends)
+        cells = kept.repeat(counts)
+        right = self.right[cells] if len(self.right) else self.right
+        weights = self.log_weights[cells]
+        return Layer(self.kind, size, self.left[cells], right, weights, _ends(counts[kept]))
+
+
+def _ends(counts: Integers) -> Integers:
+    return np.concatenate([[0], counts.cumsum()]).astype(np.int32)
 
 
 class Circuit:
-    """The last layer has a cell for each term, and gives the polynomial over exp(log_unit)."""
+    """The methods that add nodes take and give arrays of their numbers."""
 
-    def __init__(self, terms: Nested) -> None:
-        self._scope = scope = terms.scope
-        self.one = scope.offsets[-1]
-        self.n_slots = self.one + 1
+    def __init__(self, n_leaves: int) -> None:
+        self.one, self.zero = n_leaves, n_leaves + 1
         self.layers: list[Layer] = []
-        uniform: dict[int, int] = {}  # a term is uniform in a variable that it lacks
-        log_masses, factors = [], []
-        for value, network in terms.terms:
-            root, log_total = self._add_network(network)
-            absent = sorted(set(range(len(scope))).difference(network.visible))
-            for position in (position for position in absent if position not in uniform):
-                leaves = np.array(scope.literals(position)).reshape(1, 1, -1)
-                uniform[position] = self._add(
-                    np.full(leaves.shape[1:], -np.log(leaves.size)), leaves
-                )
-            factors.append([root, *map(uniform.__getitem__, absent)])
-            log_masses.append(log_abs(value) + log_total + log_abs(scope.volume(absent)))
-        inputs = np.full((max(map(len, factors), default=1), 1, len(factors)), self.one, np.int32)
-        for term, slots in enumerate(factors):
-            inputs[: len(slots), 0, term] = slots
-        logs = np.array([log_masses])
-        total = float(log_sum_exp(logs.copy())[0])
-        self.log_unit = total if total > -math.inf else 0.0
-        self._add(logs - self.log_unit, inputs)
+        self.starts = [n_leaves + 2]
+        """The first node of each layer, and then the count of nodes."""
+        self.outputs: Integers = np.empty(0, np.int32)
 
-    def _add(self, log_weights: Floats, inputs: Integers) -> int:
-        self.layers.append(Layer(self.n_slots, log_weights, inputs.astype(np.int32, copy=False)))
-        self.n_slots += len(log_weights)
-        return self.layers[-1].start
+    def copy(self) -> Circuit:
+        made = Circuit(self.one)
+        made.layers, made.starts, made.outputs = self.layers[:], self.starts[:], self.outputs
+        return made
 
-    def _add_network(self, network: Network) -> tuple[int, float]:
-        """The slot of the network over its total, and the log of that total."""
-        sizes, cliques = network.sizes, network.plan.cliques
-        starts: list[int] = []
-        messages: list[Table] = []
-        shifts = []
-        for clique in cliques:
-            axes = clique.axes
-            logs = np.zeros([sizes[axis] for axis in axes])
-            for table in (network.tables[number].logs() for number in clique.tables):
-                logs += table.spread(axes)
-            reads = []
-            for child in clique.children:
-                logs += messages[child].spread(axes)
-                reads.append(starts[child] + cell_places(cliques[child].separator, axes, sizes))
-            for axis in (axis for axis in clique.eliminated if axis >= 0):
-                reads.append(self._scope.offsets[axis] + cell_places([axis], axes, sizes))
-            shape = logs.shape[: len(clique.separator)]
-            logs = logs.reshape(math.prod(shape), -1)
-            totals = log_sum_exp(logs.copy())
-            logs -= np.where(totals > -np.inf, totals, 0)[:, None]
-            inputs = np.stack(reads) if reads else np.full(logs.size, self.one)
-            starts.append(self._add(logs, inputs.reshape(-1, *logs.shape)))
-            # Kept near 0, so that rounding does not grow along a chain.
-            shifts.append(float(totals.max()))
-            shift = shifts[-1] if shifts[-1] > -math.inf else 0
-            messages.append(Table(clique.separator, (totals - shift).reshape(shape)))
-        return starts[-1], math.fsum(shifts)
+    def spans(self) -> Iterator[tuple[slice, Layer]]:
+        return zip(map(slice, self.starts, self.starts[1:]), self.layers, strict=True)
+
+    def _add(self, layer: Layer) -> Integers:
+        self.layers.append(layer)
+        self.starts.append(self.starts[-1] + layer.size)
+        return np.arange(*self.starts[-2:], dtype=np.int32)
+
+    def pair_keys(self, left: Integers, right: Integers) -> Integers:
+        """Equal for the same two nodes."""
+        return np.asarray(np.maximum(left, right).astype(np.int64) << 32 | np.minimum(left, right))
+
+    def products(self, left: Integers, right: Integers) -> Integers:
+        """Of arrays that broadcast together."""
+        nodes = np.where(left == self.one, right, left)
+        nodes[(left == self.zero) | (right == self.zero)] = self.zero
+        if (needed := (left != self.one) & (right != self.one) & (nodes != self.zero)).any():
+            keys, places = np.unique(self.pair_keys(left, right)[needed], return_inverse=True)
+            sides = (keys >> 32).astype(np.int32), (keys & 2**32 - 1).astype(np.int32)
+            nodes[needed] = self._add(Layer(PRODUCTS, len(keys), *sides))[places]
+        return nodes
+
+    def matrix(self, log_weights: Floats, inputs: Integers) -> Integers:
+        return self._add(Layer(MATRIX, len(log_weights), inputs, log_weights=log_weights))
+
+    def sums(
+        self, counts: Integers, log_weights: Floats, left: Integers, right: Integers
+    ) -> Integers:
+        """A node for each count, which adds up so many of the cells, in their order."""
+        nodes, ends = np.full(len(counts), self.zero, np.int32), _ends(counts)
+        lone = np.flatnonzero(counts == 1)
+        if len(lone := lone[log_weights[ends[lone]] == 0]):
+            nodes[lone] = self.products(left[ends[lone]], right[ends[lone]])
+        needed = counts > 0
+        needed[lone] = False
+        if needed.any():
+            layer = Layer(SUMS_OF_PRODUCTS, len(counts), left, right, log_weights, ends).only(
+                needed
+            )
+            if (layer.right == self.one).all():
+                layer = layer._replace(kind=SUMS, right=layer.right[:0].copy())
+            nodes[needed] = self._add(layer)
+        return nodes
+
+    def pruned(self, outputs: Integers) -> Circuit:
+        """With these outputs, and only the nodes that they need."""
+        used = np.zeros(self.starts[-1], bool)
+        used[: self.starts[0]] = used[outputs] = True
+        kept = []
+        for span, layer in reversed(list(self.spans())):
+            if used[span].any():
+                kept.append(layer := layer.only(used[span]))
+                used[layer.left] = used[layer.right] = True
+        made, numbers = Circuit(self.one), (used.cumsum() - 1).astype(np.int32)
+        while kept:
+            made._add(
+                kept.pop() if numbers[-1] == len(used) - 1 else kept.pop().renumbered(numbers)
+            )
+        made.outputs = numbers[outputs]
+        return made
+
+    def slots(self, *, reuse: bool) -> tuple[Integers, int]:
+        """Where each node's value is kept, and the number of such slots.
+
+        With reuse, a layer takes the place of one that is no longer read, and so stays in cache.
+        """
+        slots = np.arange(self.starts[-1], dtype=np.int32)
+        if not reuse or not self.layers:
+            return slots, len(slots)
+        last = np.zeros(len(slots), np.int32)
+        for number, layer in enumerate(self.layers):
+            last[layer.left] = last[layer.right] = number
+        last[self.outputs] = len(self.layers)
+        last_reads = np.maximum.reduceat(last, self.starts[:-1]).tolist()
+        free: dict[int, list[int]] = defaultdict(list)
+        ending: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        count = self.starts[0]
+        for number, (span, layer) in enumerate(self.spans()):
+            room = 1 << (layer.size - 1).bit_length()
+            start = free[room].pop() if free[room] else count
+            count = max(count, start + room)
+            slots[span] += start - span.start
+            ending[last_reads[number]].append((room, start))
+            for room, start in ending.pop(number, ()):
+                free[room].append(start)
+        return slots, count

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
-from mlrpoly.inference.nested.circuit import Circuit, Layer
+from mlrpoly.inference.nested.circuit import Circuit
+from mlrpoly.inference.nested.compiling import compiled
+from mlrpoly.inference.nested.gradient import differentiated
+from mlrpoly.inference.nested.lookup import Lookup
+from mlrpoly.inference.nested.program import Program
+from mlrpoly.inference.nested.sampling import descend, units
 from mlrpoly.inference.scorer import LeaveOneOut, Scorer, log_likelihoods
-from mlrpoly.logs import TINY, log_sum_exp, pick, quiet_log, scaled_exp
+from mlrpoly.logs import TINY, quiet_log, scaled_exp
 
-_BLOCK_CELLS = 2**21  # rows times slots, or times one layer's inputs
-_FAINT = 1e-100  # a variable's leave-one-out total, below which its row is redone in logs
+FAINT = 1e-200
+"""A total below which a row's posteriors and draws are redone in logs."""
+
+_DRAWN_CELLS = 2**22  # rows times layers, or times the cells of one sum
 
 
 class CircuitScorer(Scorer):
@@ -25,202 +30,167 @@ class CircuitScorer(Scorer):
 
     def __init__(self, terms: Nested) -> None:
         super().__init__(terms)
-        self.circuit = circuit = Circuit(terms)
-        self._width = max(circuit.n_slots, *(layer.inputs.size for layer in circuit.layers))
+        self.circuit, self.log_unit, self._log_shares = compiled(terms)
+        self.lookup = Lookup.of(terms)
 
-    def _blocks(self, n_rows: int) -> Iterator[slice]:
-        return blocks(
-            n_rows, self._width, max(_BLOCK_CELLS, min(8 * _BLOCK_CELLS, 32 * self._width))
-        )
+    def single_cost(self) -> float:
+        return 5 * len(self.circuit.layers) + self.circuit.starts[-1] / 50
+
+    @cached_property
+    def gradient(self) -> Circuit:
+        return differentiated(self.circuit)
+
+    @cached_property
+    def _forward(self) -> Program:
+        return Program(self.circuit, reuse=True)
+
+    @cached_property
+    def _backward(self) -> Program:
+        return Program(self.gradient, reuse=True)
+
+    @cached_property
+    def _kept(self) -> Program:
+        """With the value of every node, for sampling."""
+        return Program(self.circuit, reuse=False)
 
     def _leaves(self, codes: Codes) -> Array:
         """(literals, rows): whether the row allows the literal."""
-        cells = codes.T[self.owners]
-        return np.asarray((cells == self.literal_codes[:, None]) | (cells == MISSING))
+        cells = np.ascontiguousarray(codes.T)[self.owners]
+        return np.asarray((cells == self.literal_codes.astype(np.int32)[:, None]) | (cells < 0))
 
-    @cached_property
-    def _weights(self) -> list[Floats]:
-        return [np.exp(layer.log_weights) for layer in self.circuit.layers]
+    def _run(self, program: Program, codes: Codes, *, in_logs: bool) -> Floats:
+        leaves = self._leaves(codes)
+        return program.logs(np.where(leaves, 0.0, -np.inf)) if in_logs else program.values(leaves)
+
+    def _outputs(self, program: Program, codes: Codes, count: int, *, in_logs: bool) -> Floats:
+        """(rows, count): the first outputs."""
+        found = np.empty((len(codes), count), order="F")
+        for rows in program.blocks(len(codes)):
+            found[rows] = self._run(program, codes[rows], in_logs=in_logs)[
+                program.outputs[:count]
+            ].T
+        return found
 
     # Forward
 
-    def _forward(self, codes: Codes) -> Floats:
-        """(slots, rows)"""
-        slots = np.empty((self.circuit.n_slots, len(codes)))
-        slots[: self.circuit.one], slots[self.circuit.one] = self._leaves(codes), 1
-        for layer, weights in zip(self.circuit.layers, self._weights, strict=True):
-            np.einsum(
-                "oc,ocr->or", weights, slots[layer.inputs].prod(axis=0), out=slots[layer.outputs]
-            )
-        return slots
-
-    def _log_forward(self, log_leaves: Floats) -> Floats:
-        """(slots, rows) logs, from those of the leaves."""
-        slots = np.zeros((self.circuit.n_slots, log_leaves.shape[1]))
-        slots[: self.circuit.one] = log_leaves
-        for layer in self.circuit.layers:
-            logs = _cell_logs(layer, slots).swapaxes(1, 2)
-            sums = log_sum_exp(logs.reshape(-1, logs.shape[2]))
-            slots[layer.outputs] = sums.reshape(logs.shape[:2])
-        return slots
-
-    def _log_slots(self, codes: Codes) -> Floats:
-        return self._log_forward(np.where(self._leaves(codes), 0.0, -np.inf))
-
     def sums(self, codes: Codes) -> Floats:
         """The circuit's value for each row."""
-        found = np.empty(len(codes))
-        for rows in self._blocks(len(codes)):
-            found[rows] = self._forward(codes[rows])[-1]
-        return found
+        return self._outputs(self._forward, codes, 1, in_logs=False)[:, 0]
+
+    def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
+        """The log of each complete row, and NaN for the others."""
+        logs, complete = np.full(len(codes), np.nan), np.flatnonzero(codes.min(axis=1) > MISSING)
+        logs[complete] = lookup.log_values(codes[complete])
+        return logs
 
     def log_sums(self, codes: Codes) -> Floats:
-        logs = quiet_log(sums := self.sums(codes))
-        faint = np.flatnonzero(sums <= TINY)
-        for part in self._blocks(len(faint)):
-            logs[faint[part]] = self._log_slots(codes[faint[part]])[-1]
-        return logs + self.circuit.log_unit
+        if self.lookup is None:
+            return self._log_circuit(codes)
+        logs = self.looked_up(self.lookup, codes)
+        if (rest := np.isnan(logs)).any():
+            logs[rest] = self._log_circuit(codes if rest.all() else codes[rest])
+        return logs
 
-    def _weighted_slots(self, weights: Mapping[int, Likelihood]) -> Floats:
+    def _log_circuit(self, codes: Codes) -> Floats:
+        logs = quiet_log(sums := self.sums(codes))
+        if len(faint := np.flatnonzero(sums <= TINY)):
+            logs[faint] = self._outputs(self._forward, codes[faint], 1, in_logs=True)[:, 0]
+        return np.asarray(logs + self.log_unit)
+
+    def _weighted_outputs(self, weights: Mapping[int, Likelihood]) -> Floats:
         leaves = np.zeros((self.circuit.one, 1))
         for position, row in weights.items():
             span = slice(self.offsets[position], self.offsets[position + 1])
             leaves[span, 0] = log_likelihoods(row, self.sizes[position])
-        return self._log_forward(leaves)
+        return self._forward.logs(leaves)[self._forward.outputs, 0]
 
     def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
-        return float(self._weighted_slots(weights)[-1, 0]) + self.circuit.log_unit
+        return float(self._weighted_outputs(weights)[0]) + self.log_unit
 
     def responsibilities(self, weights: Mapping[int, Likelihood]) -> Floats:
-        slots = self._weighted_slots(weights)
-        return np.asarray(np.exp(_cell_logs(self.circuit.layers[-1], slots) - slots[-1]).ravel())
+        logs = self._weighted_outputs(weights)
+        return np.asarray(np.exp(logs[1:] + self._log_shares - logs[0]))
 
-    # Backward
-
-    @cached_property
-    def _scatters(self) -> list[tuple[Integers, Any]]:
-        """For each layer, the slots that it reads, and a matrix that adds its inputs up by slot."""
-        found = []
-        for layer in self.circuit.layers:
-            targets, places = np.unique(layer.inputs.ravel(), return_inverse=True)
-            entries = np.ones(len(places)), (places, np.arange(len(places)))
-            found.append((targets, sparse.csr_array(entries)))
-        return found
+    # Backward: the derivative in a leaf is a leave-one-out sum.
 
     def gradients(self, codes: Codes) -> Floats:
-        """(rows, literals): the circuit's derivative in each leaf, which is a leave-one-out sum."""
-        found = np.empty((len(codes), self.circuit.one))
-        steps = list(zip(self.circuit.layers, self._weights, self._scatters, strict=True))[::-1]
-        for rows in self._blocks(len(codes)):
-            slots = self._forward(codes[rows])
-            gradients = np.zeros_like(slots)
-            gradients[-1] = 1
-            for layer, weights, (targets, scatter) in steps:
-                above = weights[:, :, None] * gradients[layer.outputs, None]
-                parts = _all_but_one(np.multiply, slots[layer.inputs], above)
-                gradients[targets] += scatter @ parts.reshape(-1, slots.shape[1])
-            found[rows] = gradients[: self.circuit.one].T
-        return found
+        """(rows, literals)"""
+        return self._outputs(self._backward, codes, self.circuit.one, in_logs=False)
 
     def _log_gradients(self, codes: Codes) -> Floats:
-        found = np.empty((len(codes), self.circuit.one))
-        steps = list(zip(self.circuit.layers, self._scatters, strict=True))[::-1]
-        for rows in self._blocks(len(codes)):
-            slots = self._log_slots(codes[rows])
-            gradients = np.full_like(slots, -np.inf)
-            gradients[-1] = 0
-            for layer, (targets, scatter) in steps:
-                above = layer.log_weights[:, :, None] + gradients[layer.outputs, None]
-                parts = _all_but_one(np.add, slots[layer.inputs], above).reshape(-1, slots.shape[1])
-                sums = np.logaddexp.reduceat(parts[scatter.indices], scatter.indptr[:-1])
-                gradients[targets] = np.logaddexp(gradients[targets], sums)
-            found[rows] = gradients[: self.circuit.one].T
-        return found
-
-    def _faint_rows(self, gradients: Floats) -> Integers:
-        totals = np.add.reduceat(gradients, self.offsets[:-1], axis=1)
-        return np.flatnonzero(totals.min(axis=1) < _FAINT)
+        return self._outputs(self._backward, codes, self.circuit.one, in_logs=True)
 
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
         values, log_unit = self.gradients(codes), np.zeros(len(codes))
-        if len(faint := self._faint_rows(values)):
+        if len(faint := np.flatnonzero(values.max(axis=1) < FAINT)):
             values[faint], log_unit[faint] = scaled_exp(self._log_gradients(codes[faint]))
-        return LeaveOneOut(values, log_unit + self.circuit.log_unit, np.full(len(codes), TINY))
+        return LeaveOneOut(values, log_unit + self.log_unit, np.full(len(codes), TINY))
+
+    def shares(self, codes: Codes, literals: Integers, out: Floats) -> Array:
+        """As `conditionals`. It marks the rows that may have underflowed, and are of no use."""
+        values, starts = self.gradients(codes).T[literals], self.variable_starts(literals)
+        totals = np.add.reduceat(values, starts)
+        faint: Array = totals.min(axis=0) < FAINT
+        totals[:, faint] = 1
+        np.divide(values, totals.repeat(np.diff(starts, append=len(literals)), axis=0), out=out.T)
+        return faint
 
     def conditionals(self, codes: Codes, literals: Integers, out: Floats) -> None:
         """Nothing cancels here, so a 0 needs no pass of its own, however many a network has."""
-        values, starts = self.gradients(codes), self.offsets[:-1]
-        if len(faint := self._faint_rows(values)):
-            logs = self._log_gradients(codes[faint])
-            peaks = np.maximum.reduceat(logs, starts, axis=1)
-            values[faint] = np.exp(logs - np.where(peaks > -np.inf, peaks, np.nan)[:, self.owners])
-        totals = np.add.reduceat(values, starts, axis=1)
-        np.divide(values[:, literals], totals[:, self.owners[literals]], out=out)
+        if len(faint := np.flatnonzero(self.shares(codes, literals, out))):
+            logs, starts = (
+                self._log_gradients(codes[faint])[:, literals],
+                self.variable_starts(literals),
+            )
+            sizes, peaks = (
+                np.diff(starts, append=len(literals)),
+                np.maximum.reduceat(logs, starts, 1),
+            )
+            values = np.exp(logs - np.where(peaks > -np.inf, peaks, np.nan).repeat(sizes, axis=1))
+            out[faint] = values / np.add.reduceat(values, starts, axis=1).repeat(sizes, axis=1)
 
     # Sampling
 
     @cached_property
-    def _units(self) -> Integers:
-        """For each slot, its variable; or after those the constant, and then its layer."""
-        counts = [1, *(len(layer.log_weights) for layer in self.circuit.layers)]
-        later = np.repeat(len(self.sizes) + np.arange(len(counts)), counts)
-        return np.concatenate([self.owners, later])
+    def units(self) -> Integers:
+        return units(self.circuit, self.owners, len(self.sizes))
 
-    def _descend(self, slots: Floats, count: int, rng: np.random.Generator, power: float) -> Codes:
-        """From the top, a cell of each layer reached. A single column of slots serves all rows."""
-        first = len(self.sizes) + 1
-        reached = np.full((first + len(self.circuit.layers), count), -1, np.int32)
-        reached[-1] = self.circuit.n_slots - 1
-        for unit, layer in reversed(list(enumerate(self.circuit.layers, first))):
-            if not len(rows := np.flatnonzero(reached[unit] >= 0)):
-                continue
-            outputs = reached[unit, rows] - layer.start
-            if slots.shape[1] > 1:
-                logs = slots[layer.inputs[:, outputs], rows[:, None]].sum(axis=0)
-                weights = scaled_exp(power * (logs + layer.log_weights[outputs]))[0]
-            else:
-                distinct, places = np.unique(outputs, return_inverse=True)
-                logs = slots[layer.inputs[:, distinct], 0].sum(axis=0)
-                weights = scaled_exp(power * (logs + layer.log_weights[distinct]))[0][places]
-            chosen = layer.inputs[:, outputs, pick(weights, rng.random(len(rows)))]
-            reached[self._units[chosen], rows] = chosen
-        return reached[: len(self.sizes)].T - self.offsets[:-1]
+    def _descend(self, codes: Codes, keys: Array, out: Codes, power: float | None) -> Array:
+        """Fill `out`, from one row of codes for all or one for each. It marks the faint rows."""
+        faint, root = np.zeros(len(keys), bool), self.circuit.outputs[0]
+        for part in self._kept.blocks(len(codes)):
+            values = self._run(self._kept, codes[part], in_logs=power is not None)
+            alike = len(codes) < len(keys)
+            for rows in blocks(len(keys), self._draw_width, _DRAWN_CELLS) if alike else [part]:
+                faint[rows] = (power is None) & (values[root] < FAINT)
+                leaves = descend(self.circuit, self.units, values, keys[rows], power)
+                out[rows] = leaves.T - self.offsets[:-1]
+        return faint
 
-    def _draw(self, codes: Codes, rng: np.random.Generator, power: float = 1.0) -> Codes:
-        result, layers = np.empty(codes.shape, np.intp), self.circuit.layers
-        if len(codes) and (codes == codes[0]).all():
-            slots = self._log_slots(codes[:1])
-            width = max(len(layers) + len(self.sizes), *(la.log_weights.shape[1] for la in layers))
-            for rows in blocks(len(codes), width, 2 * _BLOCK_CELLS):
-                result[rows] = self._descend(slots, rows.stop - rows.start, rng, power)
-            return result
-        for rows in self._blocks(len(codes)):
-            slots = self._log_slots(codes[rows])
-            result[rows] = self._descend(slots, rows.stop - rows.start, rng, power)
-        return result
+    @cached_property
+    def _draw_width(self) -> int:
+        widths = (
+            np.diff(layer.ends).max() if len(layer.ends) else layer.log_weights.shape[-1]
+            for layer in self.circuit.layers
+        )
+        return int(max([1 + len(self.circuit.layers) + len(self.sizes), *widths]))
+
+    def draws(self, codes: Codes, keys: Array, out: Codes) -> Array:
+        return self._descend(codes, keys, out, None)
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
-        return self._draw(codes, rng)
+        keys = rng.integers(2**64, size=len(codes), dtype=np.uint64)
+        result = np.empty(codes.shape, np.int32)
+        alike = len(codes) > 1 and (codes[-1] == codes[0]).all() and (codes == codes[0]).all()
+        if len(faint := np.flatnonzero(self.draws(codes[:1] if alike else codes, keys, result))):
+            redone = result[faint]
+            self._descend(codes[:1] if alike else codes[faint], keys[faint], redone, 1.0)
+            result[faint] = redone
+        return result
 
     def probes(self, count: int, rng: np.random.Generator) -> Codes:
         """At a temperature so high that all possible cells are about as likely."""
-        return self._draw(np.full((count, len(self.sizes)), MISSING), rng, power=1e-6)
-
-
-def _cell_logs(layer: Layer, slots: Floats) -> Floats:
-    """(outputs, cells, rows)"""
-    logs: Floats = slots[layer.inputs].sum(axis=0) + layer.log_weights[:, :, None]
-    return logs
-
-
-def _all_but_one(operation: np.ufunc, values: Floats, start: Floats) -> Floats:
-    """For each entry along the first axis, `start` joined with all the others, with no inverse."""
-    result = np.empty_like(values)
-    result[0] = start
-    for place in range(1, len(values)):
-        operation(result[place - 1], values[place - 1], out=result[place])
-    after = values[-1]
-    for place in range(len(values) - 2, -1, -1):
-        operation(result[place], after, out=result[place])
-        after = operation(after, values[place]) if place else after
-    return result
+        result = np.empty((count, len(self.sizes)), np.int32)
+        keys = rng.integers(2**64, size=count, dtype=np.uint64)
+        self._descend(np.full((min(1, count), len(self.sizes)), MISSING), keys, result, 1e-6)
+        return result

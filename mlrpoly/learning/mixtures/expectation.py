@@ -3,123 +3,160 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mlrpoly.arrays import MISSING, Array, Floats, blocks
+from mlrpoly.arrays import MISSING, Array, Floats, blocks, padded_float32
 from mlrpoly.backends import note_failure, numba_threads, numba_works
 from mlrpoly.inference.factored.scorer import one_hot_rows
-from mlrpoly.learning.mixtures.model import FAINT, Components, Counts
+from mlrpoly.learning.em import ALL, Counts
+from mlrpoly.learning.mixtures.model import FAINT, Components
 from mlrpoly.learning.sample import Sample, distinct_rows
 
 # benchmarks/learning.py measures their effect.
 _GROUP_STATES = 36
-_KERNEL_WORK = 2**20  # rows times columns times terms, from which compiling is worth its time
+_KERNEL_WORK = 2**18  # rows times columns times terms, from which compiling is worth its time
+_SUMMED_ROWS = 8192  # whose counts are added up in float32
+_DENSE_GAIN = 20  # how many times faster BLAS multiplies than a sparse matrix does
+_DENSE_CELLS = 2**23
+_NEVER = -1e30
 
 
 class Rows:
-    """A sample laid out for many passes.
+    """A sample laid out for many passes, in which logs are added in float32.
 
     A pass costs one lookup per row, column and term, so neighbouring columns of few states are
-    joined into one, whose states are the patterns seen. Logs are added in float32. A missing
-    cell is in no pattern, and so is summed out.
+    joined into one, whose states are the patterns seen. A missing cell is in no pattern, and so is
+    summed out. Without Numba, a table of few literals is a dense one-hot matrix instead.
     """
 
     def __init__(self, sample: Sample) -> None:
-        self.sample = sample
-        groups = _groups(sample)
-        self.cells = np.empty((len(sample), len(groups)), np.int32)
-        """(rows, groups): the pattern that each row shows."""
-        parts, first = [], 0
-        for number, group in enumerate(groups):
+        self.sample, self._groups = sample, _groups(sample)
+        self._unit = float(sample.weights.max())  # which keeps any weights in the range of float32
+        self._weights = (sample.weights / self._unit).astype(np.float32)
+        literals = len(sample.owners)
+        self._is_dense = (
+            literals <= _DENSE_GAIN * len(self._groups) and literals * len(sample) <= _DENSE_CELLS
+        )
+        self._blocks: dict[tuple[int, int], Any] = {}
+
+    @cached_property
+    def _layout(self) -> tuple[Array, Any]:
+        """(rows, groups): the pattern that each row shows; and (patterns + 1, literals + 1)."""
+        sample, parts, first = self.sample, [], 0
+        cells = np.empty((len(sample), len(self._groups)), np.int32)
+        for number, group in enumerate(self._groups):
             codes = sample.codes[:, group]
             examples, places = distinct_rows(codes, sample.scope.sizes[group])
-            self.cells[:, number] = first + places
+            cells[:, number] = first + places
             first += len(examples)
             offsets = np.append(sample.offsets[group], sample.offsets[-1])
             parts.append(one_hot_rows(codes[examples], offsets))
-        self.patterns = sparse.vstack(parts, format="csr")
-        """(patterns, literals)"""
+        return cells, sparse.block_diag([sparse.vstack(parts), [[1]]], "csr", np.float32)
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self._layout[1].T.tocsr()
+
+    @cached_property
+    def _one_hot(self) -> Array:
+        """(rows, literals + 1), with a last column of ones."""
+        shown = one_hot_rows(self.sample.codes, self.sample.offsets).astype(np.float32)
+        return np.pad(shown.toarray(), ((0, 0), (0, 1)), constant_values=1)
 
     def compiles(self, n_terms: int) -> bool:
-        return self.cells.size * n_terms >= _KERNEL_WORK and numba_works()
+        return len(self.sample) * len(self._groups) * n_terms >= _KERNEL_WORK and numba_works()
 
     def threads(self, n_terms: int) -> int:
         """How many passes with this many terms are worth running side by side."""
         return numba_threads() if self.compiles(n_terms) else 1
 
-    def counts(self, components: Components, temperature: float = 1.0) -> Counts:
-        """Responsibilities go by each term's probability to the power 1/temperature."""
-        weights = self.sample.weights
-        logs, sums = self._pass(components, weights, temperature)
-        return Counts(temperature * float(weights @ logs), sums[-1], self.patterns.T @ sums[:-1])
+    def counts(self, components: Components, rows: slice = ALL) -> Counts:
+        logs, sums = self._pass(components, range(len(self.sample))[rows], counting=True)
+        sums *= self._unit
+        score = components.temperature * float(self.sample.weights[rows] @ logs)
+        return Counts(score, sums[-1], sums[:-1])
 
     def log_likelihoods(self, components: Components) -> Floats:
         """Of each row."""
-        return self._pass(components, None, 1.0)[0]
+        return self._pass(components, range(len(self.sample)), counting=False)[0]
 
     def literal_counts(self, responsibilities: sparse.csr_array) -> Floats:
         """(terms, literals): the table of `counts`, for given (terms, rows) responsibilities."""
-        n_patterns, n_terms = self.patterns.shape[0], responsibilities.shape[0]
+        cells, patterns = self._layout
         weights = responsibilities.data * self.sample.weights.take(responsibilities.indices)
-        counts = np.zeros((n_terms, n_patterns))
-        for column in np.ascontiguousarray(self.cells.T):
+        counts = np.zeros((responsibilities.shape[0], patterns.shape[0]))
+        for column in np.ascontiguousarray(cells.T):
             entries = weights, column.take(responsibilities.indices), responsibilities.indptr
             counts += sparse.csr_array(entries, counts.shape).toarray()  # repeated entries add up
-        table: Floats = counts @ self.patterns
+        table: Floats = (counts @ patterns)[:, :-1]
         return table
 
     def _pass(
-        self, components: Components, weights: Floats | None, temperature: float
+        self, components: Components, rows: range, *, counting: bool
     ) -> tuple[Floats, Floats]:
-        """The rows' logs and, given weights, (patterns + 1, terms) counts with the masses last."""
-        table = np.vstack([self.patterns @ np.log(components.table), np.log(components.masses)])
-        logs, sums = np.empty(len(self.cells)), np.zeros(table.shape)
-        table = np.minimum(table / temperature, -1e-30).astype(np.float32)  # the kernel needs < 0
-        if self.compiles(table.shape[1]):
+        """The rows' logs and, if counting, (literals + 1, terms) counts with the masses last."""
+        masses, emissions, temperature = components
+        table = np.empty((len(emissions) + 1, len(masses)), np.float32)
+        table[:-1], table[-1] = emissions, masses
+        np.log(np.maximum(table, 1e-37, out=table), out=table)
+        table *= 1 / temperature
+        if self.compiles(len(masses)):
             try:
-                self._by_kernel(table, weights, logs, sums)
-                return logs, sums
+                return self._by_kernel(table, rows, counting)
             except Exception as error:
                 note_failure(error)
-        self._by_matrices(table, weights, logs, sums)
-        return logs, sums
+        return self._by_matrices(table, rows, counting)
 
-    def _by_kernel(self, table: Array, weights: Floats | None, logs: Floats, sums: Floats) -> None:
+    def _by_kernel(self, table: Array, rows: range, counting: bool) -> tuple[Floats, Floats]:
         from mlrpoly.learning.mixtures.kernels import expect
 
-        for rows in blocks(len(logs), self.cells.shape[1] * table.shape[1], cells=2**28):
-            shown = np.empty(0) if weights is None else weights[rows]
-            expect(table, self.cells[rows], shown, logs[rows], sums)
+        (cells, patterns), n_terms = self._layout, table.shape[1]
+        padded = padded_float32((patterns.shape[0], n_terms), _NEVER)
+        padded[:, :n_terms], work = patterns @ table, padded_float32((1, n_terms))
+        logs, sums = np.empty(len(rows)), np.zeros(table.shape)
+        for part in blocks(len(rows), cells=_SUMMED_ROWS):
+            block = slice(rows[part].start, rows[part].stop)
+            found = padded_float32(padded.shape) if counting else work
+            weights = self._weights[block if counting else slice(0)]
+            expect(padded, cells[block], weights, work, logs[part], found)
+            if counting:
+                sums += (self._transposed @ found)[:, :n_terms]
+        return logs, sums
 
-    @cached_property
-    def _matrices(self) -> list[tuple[slice, Array]]:
-        """Blocks of rows, one-hot in the patterns, with a last column of ones."""
-        n_patterns, matrices = self.patterns.shape[0], []
-        for rows in blocks(len(self.cells), cells=1024):
-            cells = np.pad(self.cells[rows], ((0, 0), (0, 1)), constant_values=n_patterns)
+    def _matrix(self, rows: range) -> tuple[Any, Any]:
+        """Some rows one-hot, in the literals or in the patterns, with a last column of ones."""
+        if self._is_dense:
+            return (matrix := self._one_hot[rows.start : rows.stop]), matrix.T
+        if (key := (rows.start, rows.stop)) not in self._blocks:
+            cells, width = self._layout[0][slice(*key)], self._layout[1].shape[0]
+            cells = np.pad(cells, ((0, 0), (0, 1)), constant_values=width - 1)
             starts = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
             entries = np.ones(cells.size, np.float32), cells.ravel(), starts
-            matrices.append((rows, sparse.csr_array(entries, (len(cells), n_patterns + 1))))
-        return matrices
+            self._blocks[key] = (matrix := sparse.csr_array(entries, (len(cells), width))), matrix.T
+        found: tuple[Any, Any] = self._blocks[key]
+        return found
 
-    def _by_matrices(
-        self, table: Array, weights: Floats | None, logs: Floats, sums: Floats
-    ) -> None:
-        for rows, matrix in self._matrices:
-            responsibilities = matrix @ table  # (rows, terms)
+    def _by_matrices(self, table: Array, rows: range, counting: bool) -> tuple[Floats, Floats]:
+        table = table if self._is_dense else self._layout[1] @ table
+        logs, sums, ones = np.empty(len(rows)), np.zeros(table.shape), np.ones_like(table[0])
+        for part in blocks(len(rows), cells=1024):
+            matrix, transposed = self._matrix(block := rows[part])
+            # Few terms go along the first axis in memory, where NumPy reduces them faster.
+            by_terms = self._is_dense and len(ones) < len(block)
+            responsibilities = (table.T @ transposed).T if by_terms else matrix @ table
             peaks = responsibilities.max(axis=1, keepdims=True)
             responsibilities -= peaks
-            seen = responsibilities > FAINT
             np.exp(np.maximum(responsibilities, FAINT, out=responsibilities), out=responsibilities)
-            responsibilities *= seen
-            totals = responsibilities.sum(axis=1).astype(float)
-            logs[rows] = peaks[:, 0] + np.log(totals)
-            if weights is not None:
-                unit = weights[rows].max()  # which keeps any weights in the range of float32
-                responsibilities *= (weights[rows] / unit / totals).astype(np.float32)[:, None]
-                sums += (matrix.T @ responsibilities).astype(float) * unit
+            responsibilities -= np.exp(np.float32(FAINT))
+            totals = responsibilities @ ones
+            logs[part] = peaks[:, 0] + np.log(totals, dtype=float)
+            if counting:
+                responsibilities *= (self._weights[block.start : block.stop] / totals)[:, None]
+                sums += transposed @ responsibilities
+        return logs, sums if self._is_dense or not counting else self._transposed @ sums
 
 
 def _groups(sample: Sample) -> list[slice]:

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import cycle
+from typing import TypeAlias
 
 import numpy as np
 
 from mlrpoly.arrays import Floats
-from mlrpoly.learning.mixtures.em import Priors, Run, run_em
+from mlrpoly.learning.em import Counts, run_restarts, seeds
 from mlrpoly.learning.mixtures.expectation import Rows
-from mlrpoly.learning.mixtures.model import Components, Counts
+from mlrpoly.learning.mixtures.model import Components
+from mlrpoly.learning.mixtures.steps import MixtureSteps, maximized
+from mlrpoly.learning.priors import Priors
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Factored
-from mlrpoly.report import Curve
-from mlrpoly.threads import map_threads
+from mlrpoly.learning.tuning import CONFIRMING_RUNS, HeldOut, Score, Trial, climb, nearest
 
 # Checked on rows held out of the training rows of benchmarks/accuracy.py.
 _TEMPERATURES = (1.0, 1.25, 1.6, 2.0, 2.5, 3.2)
 _SMOOTHINGS = tuple(2.0**power for power in range(-8, 10))
 _BLENDS = (0.01, 0.2, 1.0)
-_RESTARTS, _TRIAL_RESTARTS = 16, 8
-_TRIAL_TOLERANCE = 1e-3
+_RESTARTS, _LARGE_GAIN = 16, 0.12  # where averaging gains more than that, twice as many
+_CHEAP_CELLS = 200_000  # of a table on which a trial makes four runs, and not two
 _WORTH = 0.001  # nats per row for which it is worth doubling the terms
 _MOST_WEIGHTS = 2**21  # terms times literals, which bounds the memory of a tuned model
+_MANY_TERMS = 64
 _USUAL_TRIALS = 8
+
+_Fit: TypeAlias = tuple[Priors, Counts, Floats]
+"""The arguments of `Choices.components`."""
 
 
 @dataclass(frozen=True)
@@ -41,53 +46,7 @@ class Choices:
 
     def components(self, priors: Priors, counts: Counts, similar: Floats) -> Components:
         pseudocounts = self.blend * priors.marginals + (1 - self.blend) * similar
-        return priors.maximize(counts, self.smoothing * pseudocounts)
-
-
-class Trial(NamedTuple):
-    choices: Choices
-    score: float
-    curves: dict[str, Curve]
-    members: list[Components]
-    """The runs on the first split."""
-    averaging_gain: float = 0.0
-    """How much better the average of the runs scores than one run does."""
-
-
-def run_restarts(
-    rows: Rows,
-    priors: Priors,
-    choices: Choices,
-    tolerance: float,
-    rng: np.random.Generator,
-    progress: Progress,
-    steps: int = 0,
-) -> list[Run]:
-    """Each finished run moves the bar by `steps`."""
-
-    def run(seed: int) -> Run:
-        start = priors.start(choices.size, np.random.default_rng(seed))
-        found = run_em(rows, priors, start, choices.temperature, tolerance, progress.tick)
-        progress.step(steps)
-        return found
-
-    seeds = rng.integers(2**63, size=choices.restarts).tolist()
-    return map_threads(run, seeds, rows.threads(choices.size), progress.cancel)
-
-
-def _climb(score: Callable[[int], float], start: int, count: int, cost: float = 0.0) -> int:
-    """A local best among the places 0 to `count - 1`, each costing `cost` more than the last."""
-    best = start
-    for step in (1, -1):
-        while 0 <= best + step < count and score(best + step) - cost * step > score(best):
-            best += step
-        if best != start:
-            break
-    return best
-
-
-def _nearest(values: Sequence[float], target: float) -> int:
-    return int(np.abs(np.log(np.divide(values, target))).argmin())
+        return maximized(priors, counts, self.smoothing * pseudocounts)
 
 
 class Tuner:
@@ -97,13 +56,16 @@ class Tuner:
     def __init__(
         self,
         sample: Sample,
-        splits: list[tuple[Sample, Sample]],
+        held_out: HeldOut,
         given: Factored,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self.given, self.rng, self.progress = given, rng, progress
-        self.splits = [(Rows(train), Priors(train), Rows(test)) for train, test in splits]
+        self.given, self.rng, self.progress, self.held_out = given, rng, progress, held_out
+        self.splits = [(Rows(train), Priors(train), Rows(test)) for train, test in held_out.splits]
+        # They are the same in every trial, which steadies the comparisons.
+        self.seeds = seeds(rng, 4 if sample.codes.size <= _CHEAP_CELLS else 2)
+        self.share = max((rows.sample.total / sample.total for rows, *_ in self.splits), default=1)
         self.room = room(sample, given)
         most = max(1, min(self.room // (given.restarts or 1), len(sample)))
         sizes = sorted({min(2**power, most) for power in range(most.bit_length() + 1)})
@@ -114,89 +76,108 @@ class Tuner:
             if given.smoothing
             else [smoothing * sample.unit for smoothing in _SMOOTHINGS]
         )
-        self.first = _nearest(self.sizes, math.sqrt(len(sample)))
-        self.smoothing = _nearest(self.smoothings, 2 * sample.unit)
+        self.first = nearest(self.sizes, math.sqrt(len(sample)))
+        self.smoothing, self.blend = nearest(self.smoothings, 2 * sample.unit), 0
         self.trials: dict[tuple[int, int], Trial] = {}
 
-    def _restarts(self, size: int, most: int) -> int:
+    def _restarts(self, size: int, most: int = _RESTARTS) -> int:
         return self.given.restarts or (1 if size == 1 else max(1, min(most, self.room // size)))
 
     def untuned(self) -> Choices:
-        size = self.given.size or 1
-        restarts, smoothing = self._restarts(size, _RESTARTS), self.smoothings[self.smoothing]
-        return Choices(size, restarts, self.temperatures[0], smoothing, _BLENDS[1])
+        size, smoothing = self.given.size or 1, self.smoothings[self.smoothing]
+        return Choices(size, self._restarts(size), self.temperatures[0], smoothing, _BLENDS[1])
+
+    def probe(self) -> Trial:
+        """A first trial. Beside a rival, also terms so many that each remembers a row."""
+        places = [self.first] if self.held_out.rival is None else [self.first, len(self.sizes) - 1]
+        self.first = max(places, key=lambda size: self._score(size, 0) - _WORTH * size)
+        return self.trials[self.first, 0]
 
     def tune(self) -> Trial:
         self.progress.stage("tuning", _USUAL_TRIALS)
         size, heat = self.first, 0
         while True:
-            size = _climb(lambda s: self._score(s, heat), size, len(self.sizes), _WORTH)  # noqa: B023
+            size = climb(lambda s: self._score(s, heat), size, len(self.sizes), _WORTH)  # noqa: B023
             if self._score(0, 0) + _WORTH > self._score(size, heat):  # past a dip in the scores
                 size, heat = 0, 0
             if self.sizes[size] == 1:
                 break
-            best = _climb(lambda t: self._score(size, t), heat, len(self.temperatures), _WORTH)  # noqa: B023
+            best = climb(lambda t: self._score(size, t), heat, len(self.temperatures), _WORTH)  # noqa: B023
             if best == heat:
                 break
             heat = best
         trial = self.trials[size, heat]
-        tried = sorted((place, found.score) for place, found in self.trials.items())
+        tried = sorted((place, found.score.value) for place, found in self.trials.items())
         by_size = dict(sorted(((self.sizes[s], v) for (s, _), v in tried), key=lambda p: p[::-1]))
         curves = {
             "size": tuple(sorted(by_size.items())),
             "temperature": tuple((self.temperatures[t], v) for (s, t), v in tried if s == size),
             **trial.curves,
         }
-        # An average of n runs falls short by about 1/n of what one run does. That rule is
-        # steadier than the scores of particular runs.
-        needed = max(1, math.ceil(trial.averaging_gain / _WORTH))
-        restarts = self._restarts(trial.choices.size, min(needed, _RESTARTS))
+        # Runs that agree need no average. That rule is steadier than the scores of particular runs.
+        needed = max(1, math.ceil(2 * trial.score.averaging_gain / _WORTH))
+        most = _RESTARTS * (2 if trial.score.averaging_gain > _LARGE_GAIN else 1)
+        restarts = self._restarts(trial.choices.size, min(needed, most))
         return trial._replace(
             choices=replace(trial.choices, restarts=restarts),
             curves={name: curve for name, curve in curves.items() if len(curve) > 1},
         )
 
+    def confirmed(self, trial: Trial) -> Score:
+        more = seeds(self.rng, min(trial.choices.restarts, CONFIRMING_RUNS))
+        fits = self._fits(trial.choices, more)
+        return self.held_out.score(self._logs(trial.choices, fits), len(more))
+
+    def _fits(self, choices: Choices, chosen: list[int]) -> list[_Fit]:
+        """For each seed, a run on each split."""
+        # Many terms on a part of the rows would each have fewer rows than in the final fit.
+        size = choices.size if choices.size < _MANY_TERMS else math.ceil(choices.size * self.share)
+        steps = [MixtureSteps(*split[:2], size, choices.temperature) for split in self.splits]
+        tasks = [(split, seed) for seed in chosen for split in steps]
+        runs = run_restarts(tasks, steps[0].schedule(final=False), self.progress)
+        return [
+            (split.priors, run.counts, split.priors.similar(run.counts.table))
+            for (split, _), run in zip(tasks, runs, strict=True)
+        ]
+
+    def _logs(self, choices: Choices, fits: list[_Fit]) -> Floats:
+        """(seeds, held-out rows)"""
+        tests = cycle(test for *_, test in self.splits)
+        logs = [next(tests).log_likelihoods(choices.components(*fit)) for fit in fits]
+        return np.concatenate(logs).reshape(len(fits) // len(self.splits), -1)
+
     def _score(self, size: int, heat: int) -> float:
         if (size, heat) not in self.trials:
             self.trials[size, heat] = self._trial(self.sizes[size], self.temperatures[heat])
             self.progress.step()
-        return self.trials[size, heat].score
+        return self.trials[size, heat].score.value
 
     def _trial(self, size: int, temperature: float) -> Trial:
-        restarts = min(_TRIAL_RESTARTS, self._restarts(size, _TRIAL_RESTARTS))
-        base = Choices(size, restarts, temperature, 0.0, 0.0)
-        fits = []
-        for rows, priors, _ in self.splits:
-            runs = run_restarts(rows, priors, base, _TRIAL_TOLERANCE, self.rng, self.progress)
-            fits.append([(run.counts, priors.similar(run.counts)) for run in runs])
-        weights = np.concatenate([test.sample.weights for *_, test in self.splits])
-        shares = weights / weights.sum()
-        tried: dict[tuple[int, int], tuple[float, float]] = {}  # the average's score, and one run's
+        base = Choices(size, self._restarts(size), temperature, 0.0, 0.0)
+        fits = self._fits(base, self.seeds[: base.restarts])
+        tried: dict[tuple[int, int], Score] = {}
 
         def settings(smoothing: int, blend: int) -> Choices:
             return replace(base, smoothing=self.smoothings[smoothing], blend=_BLENDS[blend])
 
         def score(smoothing: int, blend: int) -> float:
-            if (smoothing, blend) in tried:
-                return tried[smoothing, blend][0]
-            choices = settings(smoothing, blend)
-            logs = [
-                [test.log_likelihoods(choices.components(priors, *run)) for run in runs]
-                for (_, priors, test), runs in zip(self.splits, fits, strict=True)
-            ]
-            runs_by_rows = np.hstack(logs)
-            together = float(np.logaddexp.reduce(runs_by_rows) @ shares) - math.log(restarts)
-            tried[smoothing, blend] = together, float(runs_by_rows.mean(axis=0) @ shares)
-            return together
+            if (smoothing, blend) not in tried:
+                logs = self._logs(settings(smoothing, blend), fits)
+                tried[smoothing, blend] = self.held_out.score(logs, base.restarts)
+            return tried[smoothing, blend].value
 
-        smoothing = _climb(lambda s: score(s, 0), self.smoothing, len(self.smoothings), -1e-5)
-        blend = _climb(lambda b: score(smoothing, b), 0, len(_BLENDS))
-        smoothing = _climb(lambda s: score(s, blend), smoothing, len(self.smoothings), -1e-5)
-        self.smoothing = smoothing if size > 1 else self.smoothing
-        curve = sorted((self.smoothings[s], v) for (s, b), (v, _) in tried.items() if b == blend)
-        choices, (together, alone) = settings(smoothing, blend), tried[smoothing, blend]
-        members = [choices.components(self.splits[0][1], *run) for run in fits[0]]
-        return Trial(choices, together, {"smoothing": tuple(curve)}, members, together - alone)
+        count, blend = len(self.smoothings), self.blend
+        smoothing = climb(lambda s: score(s, blend), self.smoothing, count, -1e-5)
+        if (best := climb(lambda b: score(smoothing, b), blend, len(_BLENDS))) != blend:
+            smoothing, blend = climb(lambda s: score(s, best), smoothing, count, -1e-5), best
+        score(smoothing, blend)
+        if size > 1:
+            self.smoothing, self.blend = smoothing, blend
+        curve = sorted((self.smoothings[s], v.value) for (s, b), v in tried.items() if b == blend)
+        choices = settings(smoothing, blend)
+        members = [choices.components(*fit) for fit in fits[:: len(self.splits)]]
+        cells = members[0].table.size * base.restarts
+        return Trial(choices, tried[smoothing, blend], cells, {"smoothing": tuple(curve)}, members)
 
 
 def room(sample: Sample, given: Factored) -> int:

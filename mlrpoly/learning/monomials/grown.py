@@ -11,8 +11,8 @@ import numpy as np
 from mlrpoly.algebra.expanded import Monomial, Monomials
 from mlrpoly.arrays import Floats, code_type
 from mlrpoly.inference.factored.scorer import draw_states
-from mlrpoly.learning.mixtures.learner import Learner, average
-from mlrpoly.learning.mixtures.model import Components
+from mlrpoly.learning.mixtures.learner import MixtureLearner
+from mlrpoly.learning.mixtures.model import Components, average
 from mlrpoly.learning.monomials.design import Design, as_terms
 from mlrpoly.learning.monomials.growth import ROUNDS, Growth
 from mlrpoly.learning.monomials.masses import (
@@ -23,8 +23,9 @@ from mlrpoly.learning.monomials.masses import (
     held_out_curve,
 )
 from mlrpoly.learning.progress import Progress
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.sample import UNTUNED, Sample
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, Exact, Factored, Grown
+from mlrpoly.learning.whole import tuning_rows
 from mlrpoly.report import Curve, Report
 
 # Checked on rows held out of the training rows of benchmarks/accuracy.py.
@@ -56,16 +57,18 @@ def learn_grown(
 ) -> tuple[Monomials, Report]:
     most = given.max_terms or 8 * PAPER_TERMS
     most = min(most, max(100, _MOST_CELLS // len(sample.owners)))
-    learner = Learner(sample, _TEACHER, rng, bar)
+    learner = MixtureLearner(*tuning_rows(sample, rng), _TEACHER, rng, bar)
+    held_out, trial = learner.tuned()
     steps = 0
     curves: dict[str, Curve] = {}
-    if isinstance(method, Exact) and method.early_stopping and learner.splits:
-        train, test = learner.splits[0]
-        monomials, masses = _grow(train, average(learner.trial.members), most, rng, bar)
+    if isinstance(method, Exact) and method.early_stopping and trial:
+        train, test = held_out.splits[0]
+        monomials, masses = _grow(train, average(trial.members), most, rng, bar)
         path = em_path(Design(train, monomials), masses)
         curve = held_out_curve([path], [Design(test, monomials)], method)
         steps, curves["iterations"] = int(np.argmax(curve)), tuple(enumerate(curve))
-    monomials, masses = _grow(sample, learner.fit().components, most, rng, bar)
+    [(_, _, teacher)] = learner.fit(trial).members
+    monomials, masses = _grow(sample, teacher, most, rng, bar)
     start = masses if isinstance(method, Exact) else None
     fit = fit_masses(Design(sample, monomials), method, steps, start)
     terms = as_terms(sample.scope, monomials, fit.masses)
@@ -79,5 +82,5 @@ def learn_grown(
         converged=has_converged(fit, method),
         gap=fit.gap,
         truncated=len(monomials) == most,
-        notes=learner.notes,
+        notes=() if trial else (UNTUNED,),
     )

@@ -1,0 +1,184 @@
+"""The nested kernels beside the fastest peers, on the same networks and the same evidence.
+
+With a path, it also draws the plot there. compiled-knowledge is left out where it is not installed.
+"""
+
+import statistics
+import sys
+from functools import partial
+
+import numpy as np
+import pyagrum as gum
+
+import mlrpoly as mp
+from benchmarks import common, network_peers
+
+NETWORKS = ("alarm", "hepar2", "win95pts", "hailfinder", "insurance", "pathfinder", "andes")
+BATCH, SINGLES, PYAGRUM_ROWS = 16_384, 200, 20
+
+
+def evidence(d: mp.Distribution, count: int):
+    """Sampled rows, each cell of which is shown with probability 0.3."""
+    rows = d.sample(count, rng=0).astype({v.name: "category" for v in d.variables})
+    return rows.where(np.random.default_rng(0).random(rows.shape) < 0.3)
+
+
+def measure(name: str) -> dict[str, float]:
+    """Microseconds for each query."""
+    network = gum.loadBN(str(common.data_file(f"networks/{name}.bif")))
+    d = mp.from_bayes_net(network, form="nested")
+    names, rows = [v.name for v in d.variables], evidence(d, BATCH)
+    fast, plain = (d.compile(backend, threads=1) for backend in ("numba", "numpy"))
+    coded, complete = fast.encode(rows), fast.encode(d.sample(BATCH, rng=1))
+    few = fast.encode(rows[: max(256, min(BATCH, 2**27 // d.size))])
+    codes, answers = np.asarray(coded._codes), np.exp(fast.log_prob(coded))
+    dicts = [{k: v for k, v in row.items() if v == v} for row in rows[:SINGLES].to_dict("records")]
+    tables = network_peers.tables_of(network, names)
+    einsum = network_peers.einsum_elimination(tables, d._terms.terms[0][1].plan.order)
+
+    def in_blocks(size: int) -> np.ndarray:
+        return np.concatenate([einsum(codes[n : n + size]) for n in range(0, len(few), size)])
+
+    sizes = [size for size in (64, 256, 1024, 4096) if size * d.size < 2**28]
+    checked = {
+        "numpy": [lambda: np.exp(plain.log_prob(few))],
+        "single": [lambda: np.exp([fast.log_prob(row) for row in dicts])],
+        "einsum": [partial(in_blocks, size) for size in sizes],
+        "pyagrum": network_peers.pyagrum(network, names, codes[:PYAGRUM_ROWS]),
+    }
+    if network_peers.HAS_COMPILED_KNOWLEDGE:
+        checked["ck"] = [network_peers.compiled_knowledge(tables, codes[:SINGLES])]
+    found = {}
+    for key, works in checked.items():
+        for result in (work() for work in works):
+            # The files round their tables, and we scale the total to 1.
+            np.testing.assert_allclose(result, answers[: len(result)], rtol=1e-4)
+        found[key] = min(common.in_turns(works, 3)) / len(result) * 1e6
+    rng = np.random.default_rng(0)
+    batches = {
+        "numba": partial(fast.log_prob, coded),
+        "posteriors": partial(fast.posteriors, coded),
+        "draw": partial(fast._engine.conditional_sample, codes, rng),
+        "impute": partial(fast.impute, coded, "sample", rng=rng),
+        "complete": partial(fast.log_prob, complete),
+        "two threads": partial(d.compile("numba", threads=2).log_prob, coded),
+    }
+    times = common.in_turns(list(batches.values()), 5 if d.size < 100_000 else 3)
+    found |= {key: time / BATCH * 1e6 for key, time in zip(batches, times, strict=True)}
+    layers = fast._engine.scorer.circuit.layers
+    steps = sum(layer.log_weights.size + len(layer.right) for layer in layers)
+    return found | {"size": d.size, "steps": steps}
+
+
+def print_ratios(results: dict, title: str, columns: dict[str, tuple[str, str]]) -> None:
+    """Each column is the first time over the second."""
+    some = next(iter(results.values()))
+    columns = {name: keys for name, keys in columns.items() if set(keys) <= some.keys()}
+    rows = [[r[above] / r[below] for above, below in columns.values()] for r in results.values()]
+    means = list(map(statistics.geometric_mean, zip(*rows, strict=True)))
+    named = zip([*results, "Geometric mean"], [*rows, means], strict=True)
+    common.print_table(title, ["Network", *columns], ([name, *row] for name, row in named))
+
+
+def hidden_trees() -> list[list]:
+    """The multiplications of a pass, beside BLAS on a table's shape by that of a block of rows."""
+    train, _ = next(common.splits("plants"))
+    rows = []
+    for states in (16, 64, 128):
+        d = mp.learn(train[:300], terms=mp.HiddenTrees(hidden_states=states, trees=2, smoothing=1))
+        known = evidence(d, 2048)
+        works = [
+            partial(ev.log_prob, ev.encode(known))
+            for ev in (d.compile(backend, threads=1) for backend in ("numba", "numpy"))
+        ]
+        shapes = [table.values.shape for _, n in d._terms.terms for table in n.tables]
+        operands = [
+            (np.ones(s), np.ones((s[1], 256)), np.ones((s[0], 256)))
+            for s in set(shapes)
+            if len(s) == 2
+        ]
+        products = [next(o for o in operands if o[0].shape == s) for s in shapes if len(s) == 2] * 8
+        works.append(lambda products=products: [np.matmul(*product) for product in products])
+        *ours, blas = common.in_turns(works, 5)
+        rows.append(
+            [states, d.size, d.size * 2048 / ours[0] / 1e9, *(blas / time for time in ours)]
+        )
+    return rows
+
+
+def memory() -> list[list]:
+    """On a random network of millions of cells."""
+    rng = np.random.default_rng(0)
+    gum.initRandom(1)
+    arcs = (f"v{n - b}[3]->v{n}[3]" for n in range(8, 1000) for b in 1 + rng.permutation(8)[:3])
+    network, rows = gum.fastBN(";".join(arcs)), []
+    known = evidence(mp.from_bayes_net(network, form="nested"), 2560)
+    for backend, count in (("numba", 256), ("numba", 2560), ("numpy", 256)):
+        d = mp.from_bayes_net(network, form="nested")
+
+        def work(d=d, backend=backend, part=known[:count]) -> None:
+            ev = d.compile(backend, threads=1)
+            ev.log_prob(part), ev.posteriors(part), ev.impute(part, "sample")
+
+        rows.append([backend, d.size, count, common.extra_megabytes(work)[0]])
+    return rows
+
+
+def draw(results: dict, path: str) -> None:
+    from matplotlib import pyplot as plt
+
+    panels = {
+        "A batch of rows": {"numba": "o", "numpy": "s", "einsum": "D"},
+        "One query at a time": {"single": "o", "ck": "^", "pyagrum": "v"},
+    }
+    labels = {"numba": "mlrpoly", "single": "mlrpoly", "numpy": "mlrpoly, no Numba"}
+    labels |= {"einsum": "NumPy einsum", "ck": "compiled-knowledge", "pyagrum": "pyAgrum"}
+    colors = {"numba": "C0", "single": "C0", "numpy": "C9", "einsum": "C1", "ck": "C3"}
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.3), sharey=True, layout="constrained")
+    for ax, (title, series) in zip(axes, panels.items(), strict=True):
+        for key, marker in series.items():
+            if times := [found[key] for found in results.values() if key in found]:
+                ax.plot(
+                    times, list(results), marker, color=colors.get(key, "0.4"), label=labels[key]
+                )
+        ax.set(xscale="log", xlabel=f"{title}: microseconds per query (less is faster)")
+        ax.grid(alpha=0.3)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.legend(
+            loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, handletextpad=0
+        )
+    axes[0].invert_yaxis()
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    common.print_machine()
+    results = {name: measure(name) for name in NETWORKS}
+    keys = {"Size": "size", "Multiplications": "steps", "Numba": "numba", "NumPy": "numpy"}
+    keys |= {"einsum": "einsum", "Numba, a dict": "single", "compiled-knowledge": "ck"}
+    keys |= {"pyAgrum": "pyagrum"}
+    rows = ([name, *(r.get(key, "") for key in keys.values())] for name, r in results.items())
+    common.print_table("Microseconds for each query", ["Network", *keys], rows)
+    peers = {"einsum": "einsum", "compiled-knowledge": "ck", "pyAgrum": "pyagrum"}
+    ratios = {f"Numba batch, {name}": (key, "numba") for name, key in peers.items()}
+    ratios |= {f"NumPy batch, {name}": (peers[name], "numpy") for name in ("einsum", "pyAgrum")}
+    ratios |= {f"Dict, {name}": (peers[name], "single") for name in list(peers)[1:]}
+    print_ratios(results, "Times faster than the peer", ratios)
+    others = ("posteriors", "draw", "impute", "complete")
+    costs = {key: (key, "numba") for key in others} | {"two threads": ("numba", "two threads")}
+    print_ratios(results, "Cost beside that query, and the gain of two threads", costs)
+    header = [
+        "Hidden states",
+        "Size",
+        "Numba, 10⁹ cells a second",
+        "Share of BLAS",
+        "NumPy's share",
+    ]
+    common.print_table("Hidden trees", header, hidden_trees())
+    common.print_table("Memory", ["Back end", "Size", "Rows", "MB beyond the model"], memory())
+    for path in sys.argv[1:]:
+        draw(results, path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+"""Nonnegative nested terms as a circuit, without their zeros, and with equal nodes shared.
+
+Each clique's tables are multiplied out once, and scaled to P(eliminated | separator). So no value
+is above 1, a missing cell has all its leaves at 1, sums that differ only by a factor become equal,
+and samples are drawn top down.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from mlrpoly.algebra.coefficients import log_abs
+from mlrpoly.algebra.nested.network import Network
+from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.arrays import Floats, Integers
+from mlrpoly.inference.nested.circuit import Circuit
+from mlrpoly.logs import log_sum_exp
+
+_RESOLUTION = 2.0**46  # logs that agree to its inverse differ only by their rounding
+_FEW_OPERANDS = 8  # among which the best pair is searched for
+_MATRIX_CELLS = 12  # from which a full table on shared inputs is kept as a matrix
+
+
+class Compiled(NamedTuple):
+    circuit: Circuit
+    """Its outputs are the polynomial over exp(log_unit), and then each term over its total."""
+    log_unit: float
+    log_shares: Floats
+    """(terms,): of each in the total."""
+
+
+def compiled(terms: Nested) -> Compiled:
+    scope = terms.scope
+    circuit = Circuit(scope.offsets[-1])
+    nodes, log_masses = np.empty(len(terms), np.int32), np.empty(len(terms))
+    lacks = np.ones((len(scope), len(terms)), bool)
+    for term, (value, network) in enumerate(terms.terms):
+        nodes[term], log_total = _add_network(circuit, scope, network)
+        lacks[network.visible, term] = False
+        volume = scope.volume(np.flatnonzero(lacks[:, term]).tolist())
+        log_masses[term] = log_abs(value) + log_total + log_abs(volume)
+    for position in np.flatnonzero(lacks.any(axis=1)).tolist():  # a term is uniform in these
+        leaves = _leaves(scope, position)
+        uniform = circuit.matrix(np.full((1, leaves.size), -math.log(leaves.size)), leaves)
+        nodes = circuit.products(nodes, np.where(lacks[position], uniform, np.int32(circuit.one)))
+    total = float(log_sum_exp(log_masses[None].copy())[0])
+    log_unit = total if total > -math.inf else 0.0
+    shares, alive = log_masses - log_unit, np.flatnonzero(log_masses > -np.inf)
+    ones = np.full(len(alive), circuit.one, np.int32)
+    root = circuit.sums(np.array([len(alive)]), shares[alive], nodes[alive], ones)
+    return Compiled(circuit.pruned(np.concatenate([root, nodes])), log_unit, shares)
+
+
+def _leaves(scope: Scope, position: int) -> Integers:
+    return np.arange(scope.offsets[position], scope.offsets[position + 1], dtype=np.int32)
+
+
+def _add_network(circuit: Circuit, scope: Scope, network: Network) -> tuple[int, float]:
+    """The node of the network over its total, and the log of that total."""
+    sizes, shifts = network.sizes, []
+    messages: dict[int, tuple[Table, Table]] = {}  # the log totals, and the nodes
+    for number, clique in enumerate(network.plan.cliques):
+        axes = clique.axes
+        logs = np.zeros([sizes[axis] for axis in axes])
+        for table in (network.tables[place].logs() for place in clique.tables):
+            logs += table.spread(axes)
+        operands = [Table((axis,), _leaves(scope, axis)) for axis in clique.eliminated if axis >= 0]
+        for totals, nodes in map(messages.pop, clique.children):
+            logs += totals.spread(axes)
+            operands.append(nodes)
+        shape = logs.shape[: len(clique.separator)]
+        rows = logs.reshape(math.prod(shape), -1)
+        sums = log_sum_exp(rows.copy())
+        rows -= np.where(sums > -np.inf, sums, 0)[:, None]
+        found = _add_clique(circuit, Table(axes, logs), len(shape), operands, sizes)
+        # Kept near 0, so that rounding does not grow along a chain.
+        shifts.append(float(sums.max()))
+        sums -= shifts[-1] if shifts[-1] > -math.inf else 0
+        tables = (Table(clique.separator, values.reshape(shape)) for values in (sums, found))
+        messages[number] = next(tables), next(tables)
+    return int(found[0]), math.fsum(shifts)
+
+
+def _add_clique(
+    circuit: Circuit, logs: Table, n_kept: int, operands: list[Table], sizes: Mapping[int, int]
+) -> Integers:
+    """For each cell of the first `n_kept` axes, the node of Σ exp(logs)·Π operands."""
+    axes, shape = logs.axes, logs.values.shape
+    weights = logs.values.reshape(math.prod(shape[:n_kept]), -1)
+    alive = weights > -np.inf
+    n_alive, one = int(np.count_nonzero(alive)), Table((), np.array(circuit.one, np.int32))
+
+    def cells(table: Table, over: tuple[int, ...] = axes) -> Integers:
+        return np.broadcast_to(table.spread(over), shape[len(axes) - len(over) :]).ravel()
+
+    while len(operands) > 2:
+        _merge(circuit, operands, sizes)
+    # The last product goes into the sums, unless cells would share it.
+    if len(operands) == 2 and (
+        2 * _joint_size(operands, sizes) <= n_alive
+        or 2 * len(np.unique(circuit.pair_keys(*map(cells, operands))[alive.ravel()])) <= n_alive
+    ):
+        _merge(circuit, operands, sizes)
+    left, right = [*operands, one, one][:2]
+    is_shared = right is one and set(left.axes).isdisjoint(axes[:n_kept])
+    if is_shared and n_alive == alive.size >= _MATRIX_CELLS and alive.shape[1] > 1:
+        firsts, places = _distinct_rows([np.rint(weights * _RESOLUTION)])
+        return circuit.matrix(weights[firsts], cells(left, axes[n_kept:]))[places]
+    sides = [cells(side).reshape(alive.shape) for side in (left, right)]
+    keys = np.rint(weights * _RESOLUTION), np.where(alive, circuit.pair_keys(*sides), -1)
+    firsts, places = _distinct_rows(keys)
+    kept = alive[firsts]
+    parts = (part[firsts][kept] for part in (weights, *sides))
+    return circuit.sums(kept.sum(axis=1), *parts)[places]
+
+
+def _joint_size(tables: list[Table] | tuple[Table, ...], sizes: Mapping[int, int]) -> int:
+    return math.prod(sizes[axis] for axis in {axis for table in tables for axis in table.axes})
+
+
+def _merge(circuit: Circuit, operands: list[Table], sizes: Mapping[int, int]) -> None:
+    """Replace the two operands that have the smallest product by that product."""
+    pairs = combinations(range(max(0, len(operands) - _FEW_OPERANDS), len(operands)), 2)
+    low, high = min(pairs, key=lambda pair: _joint_size([operands[n] for n in pair], sizes))
+    second, first = operands.pop(high), operands.pop(low)
+    axes = tuple(sorted({*first.axes, *second.axes}))
+    nodes = circuit.products(*(np.atleast_1d(table.spread(axes)) for table in (first, second)))
+    operands.append(Table(axes, nodes.reshape([sizes[axis] for axis in axes])))
+
+
+def _distinct_rows(parts: list[Floats] | tuple[Floats, Integers]) -> tuple[Integers, Integers]:
+    """The first of each set of rows that are equal in all these arrays, and each row's set."""
+    rows = np.concatenate([(part + 0).view(np.int64) for part in parts], axis=1)
+    keys = rows.view(f"V{rows.shape[1] * 8}")[:, 0]
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    order = firsts.argsort()  # rows stay in their order, and so near their inputs
+    return firsts[order], order.argsort()[places]

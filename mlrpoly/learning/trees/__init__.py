@@ -1,0 +1,1 @@
+"""Averages of hidden Chow-Liu trees."""

@@ -1,0 +1,132 @@
+"""The E-step for a hidden tree: an upward and a downward pass of matrix products, in float32."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mlrpoly.arrays import MISSING, Array, Floats, blocks, padded_float32
+from mlrpoly.backends import note_failure, numba_threads, numba_works
+from mlrpoly.learning.em import ALL, Counts
+from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.trees.model import FLOOR, Tree
+
+# benchmarks/learning.py measures their effect.
+_KERNEL_WORK = 2**14  # cells of the table, from which compiling is worth its time
+_CALL_ROWS = 1000  # that NumPy handles in the time that it takes to call it
+_KERNEL_ROWS = 32
+_BLOCK_CELLS = 2**22  # rows times nodes times states in NumPy, and rows times columns in Numba
+_SUMMED_ROWS = 8192  # whose counts are added up in float32
+_LEAST = 1e-10  # probability in a table, so that no row becomes impossible in float32
+_ONE_HOT_STATES = 64
+
+
+class Rows:
+    """A sample laid out for many passes. A missing cell is a last literal of probability 1."""
+
+    def __init__(self, sample: Sample, *, compiling: bool = True) -> None:
+        work = max(_CALL_ROWS, len(sample)) * len(sample.sizes)
+        self.sample, self._compiling = sample, compiling and work >= _KERNEL_WORK
+        self._unit = float(sample.weights.max())  # which keeps any weights in the range of float32
+        self._weights = (sample.weights / self._unit).astype(np.float32)
+
+    def threads(self, n_states: int) -> int:
+        """How many passes are worth running side by side. NumPy leaves threads to BLAS."""
+        return numba_threads() if self._compiling and numba_works() else 1
+
+    def counts(self, tree: Tree, rows: slice = ALL) -> Counts:
+        logs, pairs, emitted = self._pass(tree, range(len(self.sample))[rows], counting=True)
+        pairs *= tree.transitions
+        pairs *= self._unit
+        return Counts(float(self.sample.weights[rows] @ logs), pairs, emitted[:-1] * self._unit)
+
+    def log_likelihoods(self, tree: Tree) -> Floats:
+        """Of each row."""
+        return self._pass(tree, range(len(self.sample)), counting=False)[0]
+
+    def _pass(self, tree: Tree, rows: range, *, counting: bool) -> tuple[Floats, Floats, Floats]:
+        """The rows' logs, the gradient in the transitions, and the counts of the literals."""
+        (n_nodes, n_states, _), sample = tree.transitions.shape, self.sample
+        logs, pairs = np.empty(len(rows)), np.zeros(tree.transitions.shape)
+        emitted = np.zeros((len(tree.table) + 1, n_states))
+        compiles = self._compiling and numba_works()
+        width = len(sample.sizes) if compiles else n_nodes * n_states
+        for part in blocks(len(rows), max(width, _BLOCK_CELLS // _SUMMED_ROWS), _BLOCK_CELLS):
+            block = slice(rows[part].start, rows[part].stop)
+            literals = sample.codes[block] + sample.offsets[:-1].astype(np.int32)
+            literals[sample.codes[block] == MISSING] = len(tree.table)
+            task = tree, literals, self._weights[block if counting else slice(0)], logs[part]
+            found = None
+            if compiles:
+                try:
+                    found = _by_kernel(*task)
+                except Exception as error:
+                    note_failure(error)
+                    return self._pass(tree, rows, counting=counting)
+            found = found or self._by_matrices(*task)
+            pairs += found[0]
+            emitted += found[1]
+        return logs, pairs, emitted
+
+    def _by_matrices(
+        self, tree: Tree, literals: Array, weights: Array, logs: Floats
+    ) -> tuple[Array, Array]:
+        """A node's belief is P(the cells below | its state), and later its weighted posterior."""
+        (parents, emitters), n_states = tree.shape, tree.table.shape[1]
+        transitions = np.maximum(tree.transitions, _LEAST).astype(np.float32)
+        emissions = np.vstack([np.maximum(tree.table, _LEAST), np.ones(n_states)], dtype=np.float32)
+        beliefs = np.ones((len(parents) + 1, len(literals), n_states), np.float32)
+        messages, ones = np.empty_like(beliefs), np.ones(n_states, np.float32)
+        logs[:] = 0
+
+        def absorb(belief: Array, factors: Array) -> None:
+            belief *= factors
+            totals = belief @ ones
+            if totals.min() < 1e-6:
+                logs[:] += np.log(totals)
+                belief *= 1 / totals[:, None]
+                belief += FLOOR
+
+        for column, node in zip(literals.T, emitters, strict=True):
+            absorb(beliefs[node], emissions.take(column, axis=0))
+        for node in range(len(parents) - 1, -1, -1):
+            np.matmul(beliefs[node], transitions[node].T, out=messages[node])
+            if node:
+                absorb(beliefs[parents[node]], messages[node])
+        logs += np.log(messages[0, :, 0])
+        pairs, emitted = np.zeros_like(transitions), np.zeros_like(emissions)
+        if not len(weights):
+            return pairs, emitted
+        beliefs[-1], beliefs[-1, :, 0] = 0, weights
+        for node, parent in enumerate(parents):
+            context = np.divide(beliefs[parent], messages[node], out=messages[node])
+            np.matmul(context.T, beliefs[node], out=pairs[node])
+            beliefs[node] *= context @ transitions[node]
+        offsets = self.sample.offsets
+        for position, (column, node) in enumerate(zip(literals.T, emitters, strict=True)):
+            own = np.arange(offsets[position], offsets[position + 1], dtype=np.int32)
+            if len(own) > _ONE_HOT_STATES:
+                np.add.at(emitted, column, beliefs[node])
+            else:
+                emitted[own] = (own[:, None] == column).astype(np.float32) @ beliefs[node]
+        return pairs, emitted
+
+
+def _by_kernel(tree: Tree, literals: Array, weights: Array, logs: Floats) -> tuple[Array, Array]:
+    from mlrpoly.learning.trees.kernels import expect
+
+    n_nodes, n_states, _ = tree.transitions.shape
+    emissions = padded_float32((len(tree.table) + 1, n_states))
+    np.maximum(tree.table, _LEAST, out=emissions[:-1, :n_states], casting="same_kind")
+    emissions[-1, :n_states] = 1
+    transitions, transposes, pairs = padded_float32((3, n_nodes, emissions.shape[1], n_states))
+    inner = slice(None), slice(n_states), slice(n_states)
+    np.maximum(tree.transitions, _LEAST, out=transitions[inner], casting="same_kind")
+    transposes[:] = transitions.swapaxes(1, 2)
+    emitted = padded_float32(emissions.shape)
+    work = padded_float32((2, n_nodes + 1, _KERNEL_ROWS, n_states))
+    tables, literals = (
+        (emissions, transitions, transposes),
+        np.ascontiguousarray(literals, np.int32),
+    )
+    expect(*tree.shape, tables, n_states, literals, weights, work, logs, (emitted, pairs))
+    return pairs[inner], emitted[:, :n_states]

@@ -1,0 +1,120 @@
+"""The Numba kernel of the trees' E-step: matrix products in float32, with states in the lanes.
+
+Hidden states are padded with zeros to a multiple of 16, and the rows of a block to one of 4.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mlrpoly.arrays import FLOAT32_WIDTH, Array, Floats
+from mlrpoly.inference.jit import kernel
+from mlrpoly.inference.lanes import like, load, spread, store, total
+from mlrpoly.learning.trees.model import FLOOR
+
+
+@kernel
+def _product(left: Array, right: Array, out: Array, n_rows: int, n_inner: int, add: bool) -> None:
+    """out[:n_rows] = left @ right[:n_inner], or +=; by four rows, to keep the registers full."""
+    width = out.shape[1] // FLOAT32_WIDTH
+    for row in range(np.uintp(0), np.uintp(n_rows), np.uintp(4)):
+        one, two, three = row + np.uintp(1), row + np.uintp(2), row + np.uintp(3)
+        for part in range(width):
+            at = np.intp(row) * width + part
+            a = b = c = d = like(out, 0.0)
+            if add:
+                a, b = load(out, at), load(out, at + width)
+                c, d = load(out, at + 2 * width), load(out, at + 3 * width)
+            for inner in range(np.uintp(n_inner)):
+                lanes = load(right, np.intp(inner) * width + part)
+                a = a + spread(left[row, inner]) * lanes
+                b = b + spread(left[one, inner]) * lanes
+                c = c + spread(left[two, inner]) * lanes
+                d = d + spread(left[three, inner]) * lanes
+            store(out, at, a)
+            store(out, at + width, b)
+            store(out, at + 2 * width, c)
+            store(out, at + 3 * width, d)
+
+
+@kernel
+def _absorb(belief: Array, factors: Array, chosen: Array, scales: Floats, logs: Floats) -> None:
+    """Multiply each row by its chosen row of `factors`, and move its total into `scales`."""
+    width, floor = belief.shape[1] // FLOAT32_WIDTH, like(belief, FLOOR)
+    for row in range(len(scales)):
+        sums, at, source = like(belief, 0.0), row * width, chosen[row] * width
+        for part in range(width):
+            lanes = load(belief, at + part) * load(factors, source + part) + floor
+            store(belief, at + part, lanes)
+            sums = sums + lanes
+        size = total(sums)
+        if size < 1e-4:
+            inverse = like(belief, 1 / size)
+            for part in range(width):
+                store(belief, at + part, load(belief, at + part) * inverse)
+            scales[row] *= size
+            if scales[row] < 1e-200:
+                logs[row] += math.log(scales[row])
+                scales[row] = 1.0
+
+
+@kernel
+def expect(
+    parents: Array,
+    emitters: Array,
+    tables: tuple[Array, Array, Array],
+    n_states: int,
+    literals: Array,
+    weights: Array,
+    work: Array,
+    logs: Floats,
+    counts: tuple[Array, Array],
+) -> None:
+    """Fill `logs` and, unless `weights` is empty, add to `counts`. See `Rows._by_matrices`.
+
+    `tables` holds the emissions, the transitions and their transposes; `work` is
+    (2, nodes + 1, rows of a block, states).
+    """
+    (emissions, transitions, transposes), (emitted, pairs) = tables, counts
+    beliefs, messages, block = work[0], work[1], work.shape[2]
+    width, each = work.shape[3] // FLOAT32_WIDTH, np.arange(block).astype(np.int32)
+    spare, cells = messages[-1], np.empty((literals.shape[1], block), np.int32)
+    for start in range(0, len(literals), block):
+        n_rows = min(block, len(literals) - start)
+        found, scales = logs[start : start + n_rows], np.ones(n_rows)
+        found[:] = 0.0
+        for row in range(n_rows):
+            for column in range(len(cells)):
+                cells[column, row] = literals[start + row, column]
+        for place in range(beliefs.size // FLOAT32_WIDTH):
+            store(beliefs, place, load(emissions, (len(emissions) - 1) * width + place % width))
+        for column in range(len(cells)):
+            _absorb(beliefs[emitters[column]], emissions, cells[column], scales, found)
+        for node in range(len(parents) - 1, -1, -1):
+            _product(beliefs[node], transposes[node], messages[node], n_rows, n_states, False)
+            if node:
+                _absorb(beliefs[parents[node]], messages[node], each, scales, found)
+        for row in range(n_rows):
+            found[row] += math.log(scales[row] * messages[0, row, 0])
+        if not len(weights):
+            continue
+        beliefs[-1] = 0.0
+        beliefs[-1, :n_rows, 0] = weights[start : start + n_rows]
+        floor = like(work, FLOOR)
+        for node in range(len(parents)):
+            above, context, belief = beliefs[parents[node]], messages[node], beliefs[node]
+            for place in range(n_rows * width):
+                store(context, place, load(above, place) / (load(context, place) + floor))
+            _product(context.T, belief, pairs[node], n_states, n_rows, True)
+            _product(context, transitions[node], spare, n_rows, n_states, False)
+            for place in range(n_rows * width):
+                store(belief, place, load(belief, place) * load(spare, place))
+        for column in range(len(cells)):
+            belief = beliefs[emitters[column]]
+            for row in range(n_rows):
+                at = cells[column, row] * width
+                for part in range(width):
+                    lanes = load(emitted, at + part) + load(belief, row * width + part)
+                    store(emitted, at + part, lanes)
