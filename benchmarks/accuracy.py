@@ -1,70 +1,93 @@
-"""Test log-likelihood of the default and of `Grown`, beside three peers. Takes data set names.
+"""Test log-likelihood, size and time of our learners, on two cores. Takes data set names."""
 
-The network's score (BIC or AIC), and the smoothing of its tables and the tree's, are the best on
-the test rows, which favours them.
-"""
-
+import os
 import sys
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
 import mlrpoly as mp
-from benchmarks import common, networks, paper
-from benchmarks.latent_classes import stepmix_score
+from benchmarks import common, paper
 
+LEARNERS = {"default": mp.Factored(), "trees": mp.HiddenTrees(), "auto": "auto"}
 GROWN = ("house-votes", "primary-tumor", "letter", "nltcs")
 
 
-def measure(name: str) -> dict:
+def measure(name: str, kind: str, terms) -> dict:
+    """Means over the folds."""
     found = defaultdict(list)
     for fold, (train, test) in enumerate(common.splits(name)):
-        learners = {"default": mp.Factored()} | ({"grown": mp.Grown()} if name in GROWN else {})
-        for kind, terms in learners.items():
-            evaluator = (d := mp.learn(train, terms=terms)).compile()
-            found[kind].append(evaluator.log_prob(test).mean())
-            found[kind, "terms"].append(d.n_terms)
-            for table in (4, 5) if kind == "default" and name in common.SUPPORTS else ():
-                found[table].append(paper.query_score(evaluator, test, table, fold))
-        graphs = [("network", networks.climbed_graph(train, score)) for score in ("AIC", "BIC")]
-        for number, (kind, graph) in enumerate([*graphs, ("tree", networks.chow_liu(train))]):
-            for smoothing in (0.01, 0.1, 0.3, 1.0):
-                network = networks.with_tables(train, graph, smoothing)
-                found[kind, number, smoothing].append(networks.network_score(network, test))
-        found["stepmix"].append(stepmix_score(train, test))
-        found["independent"].append(common.independent_score(train, test))
-    means = {key: float(np.mean(values)) for key, values in found.items()}
-    for kind in ("network", "tree"):
-        means[kind] = max(v for key, v in means.items() if type(key) is tuple and key[0] == kind)
-    return means
+        made = []
+        fit = partial(common.timed, partial(mp.learn, train, terms=terms))
+        found["peak"].append(common.extra_megabytes(lambda f=fit, m=made: m.extend(f()))[1])
+        time, d = made
+        evaluator = d.compile(threads=1)
+        logs, rows = evaluator.log_prob(test), evaluator.encode(test.sample(512, replace=True))
+        query = common.seconds(partial(evaluator.log_prob, rows), 1) / len(rows) * 1e6
+        for key, value in {
+            "score": logs.mean(),
+            "size": d.size,
+            "fit": time,
+            "query": query,
+        }.items():
+            found[key].append(value)
+        for table in (4, 5) if kind == "default" and name in common.SUPPORTS else ():
+            found[table].append(paper.query_score(evaluator, test, table, fold))
+        if name == "dna":
+            near = has_near_twin(train, test)
+            found["twins"], found["others"] = [near.mean()], [logs[~near].mean()]
+    return {key: float(np.mean(values)) for key, values in found.items()}
+
+
+def has_near_twin(train, test) -> np.ndarray:
+    """For binary rows, whether some training row differs in at most a tenth of the columns."""
+    known, fresh = (rows.to_numpy(float) for rows in (train, test))
+    differences = fresh @ (1 - known).T + (1 - fresh) @ known.T
+    return differences.min(axis=1) <= train.shape[1] / 10
 
 
 def main() -> None:
+    os.environ["NUMBA_NUM_THREADS"] = "2"
     common.print_machine()
+    mp.learn(common.synthetic(2000), terms="auto")  # loads the kernels
     results = {}
 
-    def row(name: str) -> list[str]:
-        found = results[name] = measure(name)
-        ours = [
-            f"{found[kind]:.3f} ({found[kind, 'terms']:,.0f})" if kind in found else ""
-            for kind in ("default", "grown")
-        ]
-        peers = ("network", "tree", "stepmix", "independent")
-        return [name, *ours, *(f"{found[peer]:.3f}" for peer in peers)]
+    def rows():
+        for name in sys.argv[1:] or common.TABLES + common.BINARY:
+            for kind, terms in (
+                LEARNERS | ({"grown": mp.Grown()} if name in GROWN else {})
+            ).items():
+                r = results[name, kind] = measure(name, kind, terms)
+                yield [
+                    name,
+                    kind,
+                    f"{r['score']:.3f}",
+                    round(r["size"]),
+                    r["fit"],
+                    r["query"],
+                    r["peak"],
+                ]
 
+    header = ["Data", "Learner", "Score", "Size", "Fit, s", "Row, µs", "Peak of the process, MB"]
+    common.print_table("Log-likelihood per test row", header, rows())
     common.print_table(
-        "Log-likelihood per test row (terms)",
-        ["Data", "Default", "Grown", "Network", "Chow-Liu", "StepMix", "Independent"],
-        map(row, sys.argv[1:] or common.TABLES + common.BINARY),
+        "dna without the test rows that nearly repeat a training row",
+        ["Learner", "Share of such rows", "Score of the others"],
+        (
+            [kind, r["twins"], f"{r['others']:.2f}"]
+            for (_, kind), r in results.items()
+            if "twins" in r
+        ),
     )
     common.print_table(
         "log P(query | evidence), as in the paper's Tables 4 and 5",
         ["Table", "Data", "Default", "The paper's best MLR", "The paper's best network"],
         (
-            [table, name, f"{results[name][table]:.2f}", f"{mlr:.2f}", f"{network:.2f}"]
+            [table, name, f"{results[name, 'default'][table]:.2f}", f"{mlr:.2f}", f"{network:.2f}"]
             for table, best in paper.TABLES_4_AND_5.items()
             for name, (_, mlr, network) in best.items()
-            if name in results
+            if (name, "default") in results
         ),
     )
 

@@ -12,9 +12,12 @@ import pyagrum as gum
 
 import mlrpoly as mp
 from benchmarks import common, network_peers
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scope import Scope
+from mlrpoly.learning.trees.model import Shape, Tree, as_term
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "hailfinder", "insurance", "pathfinder", "andes")
-BATCH, SINGLES, PYAGRUM_ROWS = 16_384, 200, 20
+BATCH, SINGLES, PYAGRUM_ROWS = 65_536, 200, 20
 
 
 def evidence(d: mp.Distribution, count: int):
@@ -27,10 +30,10 @@ def measure(name: str) -> dict[str, float]:
     """Microseconds for each query."""
     network = gum.loadBN(str(common.data_file(f"networks/{name}.bif")))
     d = mp.from_bayes_net(network, form="nested")
-    names, rows = [v.name for v in d.variables], evidence(d, BATCH)
+    names, rows = [v.name for v in d.variables], evidence(d, max(4096, min(BATCH, 2**30 // d.size)))
     fast, plain = (d.compile(backend, threads=1) for backend in ("numba", "numpy"))
-    coded, complete = fast.encode(rows), fast.encode(d.sample(BATCH, rng=1))
-    few = fast.encode(rows[: max(256, min(BATCH, 2**27 // d.size))])
+    coded, complete = fast.encode(rows), fast.encode(d.sample(len(rows), rng=1))
+    few = fast.encode(rows[: max(256, min(4096, 2**26 // d.size))])
     codes, answers = np.asarray(coded._codes), np.exp(fast.log_prob(coded))
     dicts = [{k: v for k, v in row.items() if v == v} for row in rows[:SINGLES].to_dict("records")]
     tables = network_peers.tables_of(network, names)
@@ -39,7 +42,7 @@ def measure(name: str) -> dict[str, float]:
     def in_blocks(size: int) -> np.ndarray:
         return np.concatenate([einsum(codes[n : n + size]) for n in range(0, len(few), size)])
 
-    sizes = [size for size in (64, 256, 1024, 4096) if size * d.size < 2**28]
+    sizes = [size for size in (64, 256, 1024, 4096) if size * d.size < 2**27]
     checked = {
         "numpy": [lambda: np.exp(plain.log_prob(few))],
         "single": [lambda: np.exp([fast.log_prob(row) for row in dicts])],
@@ -63,8 +66,8 @@ def measure(name: str) -> dict[str, float]:
         "complete": partial(fast.log_prob, complete),
         "two threads": partial(d.compile("numba", threads=2).log_prob, coded),
     }
-    times = common.in_turns(list(batches.values()), 5 if d.size < 100_000 else 3)
-    found |= {key: time / BATCH * 1e6 for key, time in zip(batches, times, strict=True)}
+    times = common.in_turns(list(batches.values()), 3)
+    found |= {key: time / len(rows) * 1e6 for key, time in zip(batches, times, strict=True)}
     layers = fast._engine.scorer.circuit.layers
     steps = sum(layer.log_weights.size + len(layer.right) for layer in layers)
     return found | {"size": d.size, "steps": steps}
@@ -81,23 +84,23 @@ def print_ratios(results: dict, title: str, columns: dict[str, tuple[str, str]])
 
 
 def hidden_trees() -> list[list]:
-    """The multiplications of a pass, beside BLAS on a table's shape by that of a block of rows."""
-    train, _ = next(common.splits("plants"))
-    rows = []
+    """A random tree of 32 nodes and 64 columns, beside BLAS on each table by 256 rows."""
+    rng, rows = np.random.default_rng(0), []
+    scope = Scope(mp.Variable(f"x{number}", range(2)) for number in range(64))
+    shape = Shape((np.arange(32) - 1) // 2, np.arange(64) // 2)
     for states in (16, 64, 128):
-        d = mp.learn(train[:300], terms=mp.HiddenTrees(hidden_states=states, trees=2, smoothing=1))
+        transitions = rng.dirichlet(np.ones(states), (32, states))
+        emissions = rng.dirichlet([1, 1], (64, states)).swapaxes(1, 2).reshape(-1, states)
+        term = as_term(scope, 1.0, Tree(shape, transitions, emissions))
+        d = mp.Distribution._of(Nested(scope, [term]))
         known = evidence(d, 2048)
         works = [
             partial(ev.log_prob, ev.encode(known))
             for ev in (d.compile(backend, threads=1) for backend in ("numba", "numpy"))
         ]
-        shapes = [table.values.shape for _, n in d._terms.terms for table in n.tables]
-        operands = [
-            (np.ones(s), np.ones((s[1], 256)), np.ones((s[0], 256)))
-            for s in set(shapes)
-            if len(s) == 2
-        ]
-        products = [next(o for o in operands if o[0].shape == s) for s in shapes if len(s) == 2] * 8
+        inputs, out = rng.random((2, states, 256))
+        matrices = [*transitions[1:], *emissions.reshape(64, 2, states).swapaxes(1, 2).copy()] * 8
+        products = [(matrix, inputs[: matrix.shape[1]], out) for matrix in matrices]
         works.append(lambda products=products: [np.matmul(*product) for product in products])
         *ours, blas = common.in_turns(works, 5)
         rows.append(
@@ -112,8 +115,8 @@ def memory() -> list[list]:
     gum.initRandom(1)
     arcs = (f"v{n - b}[3]->v{n}[3]" for n in range(8, 1000) for b in 1 + rng.permutation(8)[:3])
     network, rows = gum.fastBN(";".join(arcs)), []
-    known = evidence(mp.from_bayes_net(network, form="nested"), 2560)
-    for backend, count in (("numba", 256), ("numba", 2560), ("numpy", 256)):
+    known = evidence(mp.from_bayes_net(network, form="nested"), 640)
+    for backend, count in (("numba", 64), ("numba", 640), ("numpy", 64)):
         d = mp.from_bayes_net(network, form="nested")
 
         def work(d=d, backend=backend, part=known[:count]) -> None:

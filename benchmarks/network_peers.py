@@ -29,12 +29,14 @@ def einsum_elimination(tables: list, order: list[int]) -> Callable:
 
     def probabilities(codes: np.ndarray) -> np.ndarray:
         factors = list(tables)
-        for variable in order:
+        for variable in dict.fromkeys([*order, *range(len(tables))]):
             column, states = codes[:, variable], np.arange(tables[variable][1].shape[-1])[:, None]
             bucket = [factor for factor in factors if variable in factor[0]]
             factors = [factor for factor in factors if variable not in factor[0]]
             bucket.append(([variable, rows], ((column == states) | (column < 0)).astype(float)))
-            first, *others = sorted(bucket, key=lambda factor: factor[1].size)
+            first, *others = sorted(
+                bucket, key=lambda f: f[1].size / (len(codes) if rows in f[0] else 1)
+            )
             for other in others:
                 first = contracted(first, other, variable if other is others[-1] else None)
             factors.append(first)

@@ -157,7 +157,8 @@ class Engine:
     ) -> Floats:
         """(rows, states of these variables): P(state | the row's other cells)."""
         literals = self.scorer.literals_of(positions)
-        result = np.empty((len(codes), len(literals))) if out is None else out
+        shape = len(codes), len(literals)
+        result = np.empty(shape, order=self.scorer.order) if out is None else out
 
         def fill(rows: slice) -> None:
             self.scorer.conditionals(codes[rows], literals, result[rows])
@@ -192,7 +193,7 @@ class Engine:
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
         """The rows with their missing cells drawn jointly. Each row must be possible."""
-        result = codes.copy()
+        result = np.empty_like(codes)
         for rows in blocks(len(codes), len(self.scope), cells=2**21):
             result[rows] = self.scorer.conditional_sample(codes[rows], rng)
         return result

@@ -105,6 +105,33 @@ def like(_: Any, array: Any, value: Any) -> Any:
     return _item(array)(array, array.dtype), emit
 
 
+@intrinsic
+def add_dot(_: Any, array: Any, row: Any, left: Any, right: Any) -> Any:
+    """Add the dot product of two lanes, in four parts, to a row of a (rows, 4) array of float64.
+
+    Summing those parts can wait, and would take as long as all the rest.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        pointer = ir.VectorType(ir.DoubleType(), 4).as_pointer()
+        address = builder.gep(builder.bitcast(data, pointer), [values[1]])
+
+        def add(first: Any, second: Any) -> Any:
+            return builder.fadd(first, second, flags=("contract",))
+
+        parts = []
+        for start in range(0, WIDTH, 4):
+            sides = (_shuffle(builder, lanes, range(start, start + 4)) for lanes in values[2:])
+            parts.append(builder.fmul(*sides, flags=("contract",)))
+        while len(parts) > 1:  # as a tree, since a chain would wait for each sum
+            parts = list(map(add, parts[::2], parts[1::2]))
+        builder.store(add(builder.load(address, align=8), parts[0]), address, align=8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, left, right), emit
+
+
 def _larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 

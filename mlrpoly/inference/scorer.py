@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Scorer(ABC):
 
     A row's sum is that of the polynomial over the assignments that agree with it.
     """
+
+    order: Literal["C", "F"] = "C"
+    """The layout in which `conditionals` fills an array fastest."""
 
     def __init__(self, terms: Form) -> None:
         self.terms = terms

@@ -58,6 +58,7 @@ class Evaluator:
     _engine: Engine
     _extra: str
     _unknown: str
+    _indexes: dict[int, pd.Index]
 
     def __init__(self, *_: object, **__: object) -> None:
         raise ArgumentError("Evaluator is not called directly. Use d.compile().")
@@ -74,7 +75,7 @@ class Evaluator:
             require_numba()
         made = object.__new__(cls)
         made._engine = queries.engine(default_backend() if backend == "auto" else backend, threads)
-        made._extra, made._unknown = extra, unknown
+        made._extra, made._unknown, made._indexes = extra, unknown, {}
         return made
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -226,18 +227,28 @@ class Evaluator:
         warn_of_impossible(np.isnan(logs), "get NaN")
         return logs
 
+    def _states(self, position: int) -> pd.Index:
+        """Kept, since making an index takes as long as the posteriors of hundreds of rows."""
+        from mlrpoly.tables.decoding import state_index
+
+        if position not in self._indexes:
+            self._indexes[position] = state_index(self._engine.scope.variables[position])
+        return self._indexes[position].copy()
+
     def _posteriors(self, rows: Any, positions: list[int]) -> tuple[list[pd.DataFrame], Array]:
         """A frame for each of these variables, and which rows have NaN in some."""
-        from mlrpoly.tables.decoding import state_frame
+        import pandas as pd
 
         table, scope = self._table(rows), self._engine.scope
         starts = np.cumsum([0, *(scope.sizes[position] for position in positions)])
-        values = np.empty((len(table), starts[-1]))
+        values = np.empty((len(table), starts[-1]), order=self._engine.scorer.order)
         wanted = None if len(positions) == len(scope) else positions
         for part in self._chunks(len(table)):
             self._engine.conditionals(self._codes(table, part), wanted, values[part])
         frames = [
-            state_frame(scope.variables[position], values[:, low:high], _frame(table).index)
+            pd.DataFrame(
+                values[:, low:high], _frame(table).index, self._states(position), copy=False
+            )
             for position, (low, high) in zip(positions, pairwise(starts), strict=True)
         ]
         return frames, np.asarray(np.isnan(values[:, starts[:-1]]).any(axis=1))

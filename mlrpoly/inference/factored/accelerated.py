@@ -15,6 +15,8 @@ from mlrpoly.inference.lanes import WIDTH
 from mlrpoly.inference.scorer import LeaveOneOut
 from mlrpoly.logs import TINY
 
+_BLOCK_ROWS = 8  # whose posteriors share a visit to each tile; tuned with benchmarks/queries.py
+
 
 def tiled(table: Floats, masses: Floats) -> Floats:
     """(tiles, literals + 1, WIDTH): 32 terms to a tile, their masses last, padded with zeros."""
@@ -66,8 +68,12 @@ class NumbaProducts(ProductMixture):
 
     @or_numpy
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
-        work = aligned_empty(codes.shape[1] + 1, 16, WIDTH)
-        values = kernels.product_leave_one_out(self.tiles, self.offsets, plain_codes(codes), work)
+        block = max(1, min(len(codes), _BLOCK_ROWS))
+        work = (
+            aligned_empty(codes.shape[1] + 1, block, WIDTH),
+            aligned_empty(block * len(self.owners), 4),
+        )
+        values = kernels.product_leave_one_out(self.tiles, self.offsets, plain_codes(codes), *work)
         found = LeaveOneOut(values, np.full(len(codes), self.log_unit), np.full(len(codes), TINY))
         faint = values.max(axis=1, initial=0) < TINY * 1e50
         if faint.any():

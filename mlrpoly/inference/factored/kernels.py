@@ -6,7 +6,7 @@ import numpy as np
 
 from mlrpoly.arrays import Codes, Floats, Integers
 from mlrpoly.inference.jit import kernel
-from mlrpoly.inference.lanes import load, spread, store, total
+from mlrpoly.inference.lanes import add_dot, load, spread, store, total
 
 _ROWS = 256  # rows that share one visit to a tile of terms; tuned with benchmarks/queries.py
 
@@ -73,36 +73,50 @@ def product_pair(tiles: Floats, offsets: Integers, codes: Codes) -> tuple[float,
 
 
 @kernel
-def product_leave_one_out(tiles: Floats, offsets: Integers, codes: Codes, work: Floats) -> Floats:
-    """Each variable's factor is left out by multiplying those before it by those after it.
+def product_leave_one_out(
+    tiles: Floats, offsets: Integers, codes: Codes, work: Floats, sums: Floats
+) -> Floats:
+    """A matrix product for each variable: of rows by terms, without its factor, by its states.
 
-    That leaves a matrix product for each variable, of rows by terms by states. `work` is
-    (variables + 1, rows of a block, WIDTH), and one variable's part of a tile serves all the rows
-    of a block while it is in the first cache.
+    A factor is left out by multiplying those before it by those after it. For a block of rows,
+    `work` is (variables + 1, rows, WIDTH), and `sums` is (rows times literals, 4). One variable's
+    part of a tile serves all those rows while it is in the first cache.
     """
     (n_rows, n_variables), block = codes.shape, work.shape[1]
-    values, after = np.zeros((n_rows, offsets[-1])), n_variables * block
-    flat = values.reshape(-1)
+    values = np.empty((n_rows, offsets[-1]))
+    shown, counts = np.empty((block, n_variables), np.intp), np.empty(block, np.intp)
+    places = np.empty((n_variables, block), np.intp)  # in `work`; missing cells share the last
     for start in range(0, n_rows, block):
-        count = min(block, n_rows - start)
-        for index in range(len(tiles)):
-            tile = tiles[index]
-            for row in range(count):
-                terms = load(tile, offsets[-1])
-                for position in range(n_variables):
-                    store(work, position * block + row, terms)
-                    if codes[start + row, position] >= 0:
-                        terms = terms * load(tile, offsets[position] + codes[start + row, position])
-                store(work, after + row, spread(1.0))
-            for position in range(n_variables - 1, -1, -1):
+        cells, counts[:], sums[:] = codes[start : start + block], 0, 0.0
+        for row in range(len(cells)):
+            for position in range(n_variables):
+                is_shown = cells[row, position] >= 0
+                places[position, row] = (counts[row] if is_shown else n_variables) * block + row
+                shown[row, counts[row]] = offsets[position] + cells[row, position]
+                counts[row] += is_shown
+        for first in range(0, len(tiles) * tiles.shape[1], tiles.shape[1]):
+            for row in range(len(cells)):
+                terms = load(tiles, first + offsets[-1])
+                for place in range(counts[row]):
+                    store(work, place * block + row, terms)
+                    terms = terms * load(tiles, first + shown[row, place])
+                store(work, n_variables * block + row, terms)
+                after = spread(1.0)
+                for place in range(counts[row] - 1, 0, -1):
+                    after = after * load(tiles, first + shown[row, place])
+                    at = (place - 1) * block + row
+                    store(work, at, load(work, at) * after)
+            for position in range(n_variables):
                 low, high = offsets[position], offsets[position + 1]
-                for row in range(count):
-                    others = load(work, position * block + row) * load(work, after + row)
-                    at = (start + row) * offsets[-1]
-                    for literal in range(low, high):
-                        part = total(others * load(tile, literal))
-                        store(flat, at + literal, load(flat, at + literal) + part)
-                    if codes[start + row, position] >= 0:
-                        factor = load(tile, low + codes[start + row, position])
-                        store(work, after + row, load(work, after + row) * factor)
+                for row in range(len(cells)):
+                    others, at = load(work, places[position, row]), low * block + row * (high - low)
+                    for code in range(high - low):
+                        add_dot(sums, at + code, others, load(tiles, first + low + code))
+        for position in range(n_variables):
+            low, high = offsets[position], offsets[position + 1]
+            for row in range(len(cells)):
+                for code in range(high - low):
+                    at = low * block + row * (high - low) + code
+                    part = sums[at, 0] + sums[at, 1]
+                    values[start + row, low + code] = part + sums[at, 2] + sums[at, 3]
     return values

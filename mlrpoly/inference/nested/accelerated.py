@@ -14,7 +14,6 @@ from mlrpoly.inference.jit import aligned_empty, or_numpy, plain_codes
 from mlrpoly.inference.lanes import WIDTH
 from mlrpoly.inference.nested import kernels
 from mlrpoly.inference.nested.circuit import Circuit
-from mlrpoly.inference.nested.lookup import Lookup
 from mlrpoly.inference.nested.sampling import salts
 from mlrpoly.inference.nested.scorer import FAINT, CircuitScorer
 from mlrpoly.logs import TINY
@@ -71,7 +70,7 @@ class Tape:
     ) -> Iterator[tuple[Integers, Array, Floats, Integers, Floats, Codes]]:
         """Those with which each kernel starts."""
         slots = self.take(block=len(codes) > _FEW_ROWS and self._n_slots <= _MOST_SLOTS)
-        yield *self.arrays, slots, plain_codes(codes)
+        yield *self.arrays, slots, plain_codes(codes.T)
         self.give_back(slots)
 
 
@@ -109,12 +108,6 @@ class NumbaCircuit(CircuitScorer):
         return math.log(first) + self.log_unit, math.log(last) + self.log_unit
 
     @or_numpy
-    def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
-        logs = np.empty(len(codes))
-        kernels.look_up(*lookup, plain_codes(codes), logs)
-        return logs
-
-    @or_numpy
     def gradients(self, codes: Codes) -> Floats:
         return self._first_outputs(self._backward_tape, codes, self.circuit.one)
 
@@ -129,7 +122,7 @@ class NumbaCircuit(CircuitScorer):
     @or_numpy
     def draws(self, codes: Codes, keys: Array, out: Codes) -> Array:
         tape, totals = self._kept_tape, np.empty(len(keys))
-        rest = tape.root, self.units, keys, salts(len(self.circuit.layers)), out, totals
+        rest = tape.root, self.units, keys, salts(len(self.circuit.layers)), out.T, totals
         with tape.arguments(codes) as arguments:
             kernels.draws(*arguments, *rest)
         return totals < FAINT

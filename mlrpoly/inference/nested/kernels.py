@@ -1,7 +1,7 @@
 """The Numba kernels of the nested form.
 
 `slots` is (slots, WIDTH) for a block of rows, or (slots,) for one row at a time. `layers`,
-`indices` and `weights` are those of a `Tape`.
+`indices` and `weights` are those of a `Tape`, and `columns` holds codes as (variables, rows).
 """
 
 from __future__ import annotations
@@ -15,20 +15,22 @@ from mlrpoly.inference.nested import sampling
 from mlrpoly.inference.nested.circuit import MATRIX, PRODUCTS, SUMS
 
 _CHUNK = 64  # inputs of a matrix at a time, so that they stay in the first cache
+_SHARED_ROWS = 32
+_JUST_BELOW = 1 - 2.0**-30  # so that no rounding carries a draw past the last possible cell
 
 _uniform = kernel(sampling.uniform)
 
 
 @kernel
-def _set_leaves(offsets: Integers, codes: Codes, first: int, slots: Floats) -> None:
-    """For the rows from `first` on. Lanes beyond the last row repeat it."""
+def _set_leaves(offsets: Integers, columns: Integers, first: int, slots: Floats) -> None:
+    """For the rows from `first` on."""
     width, flat, zero = slots.size // len(slots), slots.reshape(-1), like(slots, 0.0)
-    for lane in range(width):
-        row = np.uintp(min(first + lane, len(codes) - 1))
-        for position in range(codes.shape[1]):
-            store(flat, load(offsets, position) * width + lane, float(codes[row, position]))
-    for position in range(codes.shape[1]):
-        cells = load(slots, offsets[position])
+    count, cells_at = min(width, columns.shape[1] - first), len(flat) - width
+    store(slots, len(slots) - 1, zero)
+    for position in range(len(columns)):
+        for lane in range(count):
+            store(flat, cells_at + lane, float(columns[position, np.uintp(first + lane)]))
+        cells = load(slots, len(slots) - 1)
         missing = maximum(zero - cells, zero)
         for code in range(offsets[position + 1] - offsets[position]):
             gap = cells - like(slots, code)
@@ -80,16 +82,16 @@ def outputs(
     weights: Floats,
     offsets: Integers,
     slots: Floats,
-    codes: Codes,
+    columns: Integers,
     wanted: Integers,
     out: Floats,
 ) -> None:
     """Fill `out` (rows, wanted) with the values of these slots."""
     width, flat = slots.size // len(slots), slots.reshape(-1)
-    for first in range(0, len(codes), width):
-        _set_leaves(offsets, codes, first, slots)
+    for first in range(0, columns.shape[1], width):
+        _set_leaves(offsets, columns, first, slots)
         _run(layers, indices, weights, slots)
-        for lane in range(min(width, len(codes) - first)):
+        for lane in range(min(width, columns.shape[1] - first)):
             for place in range(len(wanted)):
                 out[first + lane, place] = load(flat, wanted[place] * width + lane)
 
@@ -107,7 +109,7 @@ def pair(
     """The values of the first row and the last, with 1-D slots."""
     values = 0.0, 0.0
     for row in range(len(codes)):
-        _set_leaves(offsets, codes, row, slots)
+        _set_leaves(offsets, codes.T, row, slots)
         _run(layers, indices, weights, slots)
         values = values[0] if row else slots[root], slots[root]
     return values
@@ -120,7 +122,7 @@ def shares(
     weights: Floats,
     offsets: Integers,
     slots: Floats,
-    codes: Codes,
+    columns: Integers,
     wanted: Integers,
     ends: Integers,
     out: Floats,
@@ -128,10 +130,10 @@ def shares(
 ) -> None:
     """As `outputs`, with each run between `ends` scaled to sum to 1, and each row's least total."""
     width, flat, zero = slots.size // len(slots), slots.reshape(-1), like(slots, 0.0)
-    for first in range(0, len(codes), width):
-        _set_leaves(offsets, codes, first, slots)
+    for first in range(0, columns.shape[1], width):
+        _set_leaves(offsets, columns, first, slots)
         _run(layers, indices, weights, slots)
-        count, negated = min(width, len(codes) - first), like(slots, -np.inf)
+        count, negated = min(width, columns.shape[1] - first), like(slots, -np.inf)
         for run in range(len(ends) - 1):
             total = zero
             for place in range(ends[run], ends[run + 1]):
@@ -154,7 +156,7 @@ def draws(
     weights: Floats,
     offsets: Integers,
     slots: Floats,
-    codes: Codes,
+    columns: Integers,
     root: int,
     unit_of: Integers,
     keys: Array,
@@ -162,71 +164,55 @@ def draws(
     out: Codes,
     totals: Floats,
 ) -> None:
-    """As `sampling.descend`, on a tape without reuse. One row of codes may serve for all keys."""
-    width, flat, n_variables = slots.size // len(slots), slots.reshape(-1), out.shape[1]
-    stack = np.empty(len(layers) + 2, np.intp)
-    for row in range(len(keys)):
-        lane = row % width if len(codes) > 1 else 0
-        if not lane and row < len(codes):
-            _set_leaves(offsets, codes, row, slots)
+    """As `sampling.descend`, on a tape without reuse. One row of codes may serve for all keys.
+
+    `out` is (variables, rows). The rows of a block go down together, a layer at a time, which the
+    processor predicts and overlaps far better than one row after another.
+    """
+    width, flat, n_variables = slots.size // len(slots), slots.reshape(-1), len(out)
+    shared = columns.shape[1] == 1
+    step, stride = (_SHARED_ROWS, 0) if shared else (width, 1)
+    reached = np.empty((n_variables + 1 + len(layers)) * step, np.int32)
+    for first in range(0, len(keys), step):
+        if not (shared and first):
+            _set_leaves(offsets, columns, first, slots)
             _run(layers, indices, weights, slots)
-        totals[row], stack[0], depth = flat[root * width + lane], root, 1
-        while depth:
-            depth -= 1
-            node = load(stack, depth)
-            unit = load(unit_of, node)
-            if unit < n_variables:
-                out[row, np.uintp(unit)] = node - load(offsets, unit)
-            if unit <= n_variables:
-                continue
-            number = np.uintp(unit - n_variables - 1)
-            kind, chosen = layers[number, 0], node - layers[number, 1]
+        count, reached[:] = min(step, len(keys) - first), -1
+        for lane in range(count):
+            totals[first + lane] = flat[root * width + lane * stride]
+            reached[unit_of[root] * step + lane] = root
+        for number in range(len(layers) - 1, -1, -1):
+            kind, start, ends = layers[number, 0], layers[number, 1], layers[number, 3]
             left, right, at = layers[number, 4], layers[number, 5], layers[number, 6]
             paired = kind != MATRIX and kind != SUMS
-            if kind != PRODUCTS:
-                if kind == MATRIX:
-                    low, high, at = np.intp(0), right - left, at + chosen * (right - left)
-                else:
-                    low = np.intp(load(indices, layers[number, 3] + chosen))
-                    high = np.intp(load(indices, layers[number, 3] + chosen + 1))
-                rest = _uniform(keys[row], salts[number]) * load(flat, node * width + lane)
-                chosen = low
-                for cell in range(low, high):
-                    part = load(weights, at + cell)
-                    part *= load(flat, load(indices, left + cell) * width + lane)
-                    if paired:
-                        part *= load(flat, load(indices, right + cell) * width + lane)
-                    chosen = cell if (part > 0) & (rest >= 0) else chosen
-                    rest -= part
-            store(stack, depth, np.intp(load(indices, left + chosen)))
-            if paired:
-                store(stack, depth + 1, np.intp(load(indices, right + chosen)))
-            depth += 1 + paired
-
-
-@kernel
-def look_up(
-    ends: Integers,
-    positions: Integers,
-    strides: Integers,
-    firsts: Integers,
-    logs: Floats,
-    log_coefficient: float,
-    codes: Codes,
-    out: Floats,
-) -> None:
-    """The log of each complete row under a `Lookup`, and NaN for the others."""
-    flat = codes.reshape(-1)
-    for row in range(len(codes)):
-        at, signs = row * codes.shape[1], np.int32(0)
-        for position in range(codes.shape[1]):
-            signs |= load(flat, at + position)
-        out[row] = np.nan
-        if signs >= 0:
-            total = log_coefficient
-            for table in range(len(firsts)):
-                cell = firsts[table]
-                for place in range(load(ends, table), load(ends, table + 1)):
-                    cell += load(strides, place) * load(flat, at + load(positions, place))
-                total += load(logs, cell)
-            out[row] = total
+            for lane in range(count):
+                node = np.intp(load(reached, (n_variables + 1 + number) * step + lane))
+                if node < 0:
+                    continue
+                chosen, column, shift = node - start, lane * stride, at
+                if kind != PRODUCTS:
+                    if kind == MATRIX:
+                        low, high, shift = np.intp(0), right - left, at + chosen * (right - left)
+                    else:
+                        low = np.intp(load(indices, ends + chosen))
+                        high = np.intp(load(indices, ends + chosen + 1))
+                    rest = _uniform(load(keys, first + lane), load(salts, number))
+                    rest *= load(flat, node * width + column) * _JUST_BELOW
+                    chosen = low
+                    for cell in range(low, high):
+                        part = load(weights, shift + cell)
+                        part *= load(flat, load(indices, left + cell) * width + column)
+                        if paired:
+                            part *= load(flat, load(indices, right + cell) * width + column)
+                        rest -= part
+                        chosen += rest >= 0
+                    chosen = min(chosen, high - 1)
+                below = np.int32(load(indices, left + chosen))
+                store(reached, load(unit_of, below) * step + lane, below)
+                if paired:
+                    below = np.int32(load(indices, right + chosen))
+                    store(reached, load(unit_of, below) * step + lane, below)
+        for position in range(n_variables):
+            for lane in range(count):
+                code = load(reached, position * step + lane) - offsets[position]
+                out[position, np.uintp(first + lane)] = code

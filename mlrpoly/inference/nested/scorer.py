@@ -28,6 +28,8 @@ _DRAWN_CELLS = 2**22  # rows times layers, or times the cells of one sum
 class CircuitScorer(Scorer):
     """Multiplies probabilities directly, and redoes in logs the rows that may have underflowed."""
 
+    order = "F"
+
     def __init__(self, terms: Nested) -> None:
         super().__init__(terms)
         self.circuit, self.log_unit, self._log_shares = compiled(terms)
@@ -77,18 +79,14 @@ class CircuitScorer(Scorer):
         """The circuit's value for each row."""
         return self._outputs(self._forward, codes, 1, in_logs=False)[:, 0]
 
-    def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
-        """The log of each complete row, and NaN for the others."""
-        logs, complete = np.full(len(codes), np.nan), np.flatnonzero(codes.min(axis=1) > MISSING)
-        logs[complete] = lookup.log_values(codes[complete])
-        return logs
-
     def log_sums(self, codes: Codes) -> Floats:
-        if self.lookup is None:
+        if self.lookup is None or not (complete := codes.min(axis=1) > MISSING).any():
             return self._log_circuit(codes)
-        logs = self.looked_up(self.lookup, codes)
-        if (rest := np.isnan(logs)).any():
-            logs[rest] = self._log_circuit(codes if rest.all() else codes[rest])
+        if complete.all():
+            return self.lookup.log_values(codes)
+        logs = np.empty(len(codes))
+        logs[complete] = self.lookup.log_values(codes[complete])
+        logs[~complete] = self._log_circuit(codes[~complete])
         return logs
 
     def _log_circuit(self, codes: Codes) -> Floats:
@@ -180,7 +178,7 @@ class CircuitScorer(Scorer):
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
         keys = rng.integers(2**64, size=len(codes), dtype=np.uint64)
-        result = np.empty(codes.shape, np.int32)
+        result = np.empty(codes.shape, np.int32, order="F")
         alike = len(codes) > 1 and (codes[-1] == codes[0]).all() and (codes == codes[0]).all()
         if len(faint := np.flatnonzero(self.draws(codes[:1] if alike else codes, keys, result))):
             redone = result[faint]
