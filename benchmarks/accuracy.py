@@ -1,4 +1,7 @@
-"""Test log-likelihood, size and time of our learners, on two cores. Takes data set names."""
+"""Test log-likelihood, size and time of our learners, on two cores.
+
+It takes the names of some data sets, of some learners, or both.
+"""
 
 import os
 import sys
@@ -10,7 +13,12 @@ import numpy as np
 import mlrpoly as mp
 from benchmarks import common, paper
 
-LEARNERS = {"default": mp.Factored(), "trees": mp.HiddenTrees(), "auto": "auto"}
+LEARNERS = {
+    "default": mp.Factored(),
+    "trees": mp.HiddenTrees(),
+    "auto": "auto",
+    "grown": mp.Grown(),
+}
 GROWN = ("house-votes", "primary-tumor", "letter", "nltcs")
 
 
@@ -54,10 +62,10 @@ def main() -> None:
     results = {}
 
     def rows():
-        for name in sys.argv[1:] or common.TABLES + common.BINARY:
-            for kind, terms in (
-                LEARNERS | ({"grown": mp.Grown()} if name in GROWN else {})
-            ).items():
+        kinds = [kind for kind in LEARNERS if kind in sys.argv] or LEARNERS
+        for name in [n for n in sys.argv[1:] if n not in kinds] or common.TABLES + common.BINARY:
+            for kind in (kind for kind in kinds if kind != "grown" or name in GROWN):
+                terms = LEARNERS[kind]
                 r = results[name, kind] = measure(name, kind, terms)
                 yield [
                     name,

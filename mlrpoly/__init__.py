@@ -16,9 +16,11 @@ from mlrpoly.errors import (
     ZeroProbabilityError,
 )
 from mlrpoly.inference.evidence import Range
+from mlrpoly.learning.bootstrap import Refits, bootstrap
 from mlrpoly.learning.learn import learn
 from mlrpoly.learning.settings import (
     Approx,
+    Classes,
     ClosedPatterns,
     Exact,
     Factored,
@@ -56,6 +58,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Approx",
     "ArgumentError",
+    "Classes",
     "ClosedPatterns",
     "DataError",
     "Distribution",
@@ -76,6 +79,7 @@ __all__ = [
     "Polynomial",
     "Positivity",
     "Range",
+    "Refits",
     "Report",
     "Variable",
     "VariableError",
@@ -84,6 +88,7 @@ __all__ = [
     "any_of",
     "at_least",
     "booleans",
+    "bootstrap",
     "conditional",
     "from_array",
     "from_bayes_net",

@@ -134,5 +134,7 @@ def listing(values: Iterable[object], most: int = 8) -> str:
 def suggestion(wrong: object, known: Iterable[object]) -> str:
     """A sentence that proposes the nearest known value, or nothing if none is near."""
     by_text = {str(value).casefold(): value for value in islice(known, 10_000)}
-    near = get_close_matches(str(wrong).casefold()[:200], by_text, n=1)
+    text = str(wrong).casefold()[:200]
+    is_word = any(map(str.isalpha, text))  # 19 is no misspelling of 9, but "9" is one
+    near = get_close_matches(text, by_text, n=1, cutoff=0.6 if is_word else 1)
     return f" Did you mean {brief(by_text[near[0]])}?" if near else ""

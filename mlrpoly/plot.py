@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from mlrpoly.arrays import Array, Floats
 from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, positions, require_numbers
 from mlrpoly.objects.distribution import Distribution, Given
+from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.report import Report
 
 try:
-    from matplotlib import pyplot, ticker
+    from matplotlib import colormaps, pyplot, ticker
     from matplotlib.axes import Axes
 except ImportError as error:
     raise missing_extra("mlrpoly.plot", "matplotlib", "plot") from error
 
-__all__ = ["dependencies", "learning_curve", "marginals", "terms"]
+__all__ = ["dependencies", "learning_curve", "marginals", "profiles", "terms"]
 
 _MOST_BARS, _MOST_VARIABLES = 60, 30
 _TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that labels stay text
@@ -43,10 +45,15 @@ def _names(d: Distribution, variables: Variables | None) -> list[str]:
     return [d._terms.scope.variables[position].name for position in dict.fromkeys(chosen)]
 
 
+def _shown_note(shown: int, count: int) -> str:
+    """A second line for the label of an axis, if some variables are left out."""
+    return f"\n{shown} of {count:,} variables; choose with variables=" if shown < count else ""
+
+
 def _finish_bars(ax: Axes, places: Any, labels: list[str], title: str) -> Axes:
     ax.set_yticks(places, labels, **_TEXT)
     ax.set_xlabel(title)
-    ax.margins(y=0.02)
+    ax.margins(y=min(0.02, 0.5 / max(1, len(labels))))
     ax.yaxis.set_inverted(True)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -89,33 +96,37 @@ def marginals(
     after = before if given is None else d.posteriors(given)
     bars: list[tuple[str, Any]] = []
     places: list[float] = []
-    for number, name in enumerate(name for name in names if name in after):
+    free, note = [name for name in names if name in after], ""
+    for number, name in enumerate(free):
         if variables is None and len(bars) >= _MOST_BARS:
+            note = _shown_note(number, len(free))
             break
         places += [len(bars) + code + number / 2 for code in range(len(after[name]))]
         bars += [(name, state) for state in after[name]]
     ax = _axes(ax, 6.5, 1.1 + 0.27 * len(bars))
-    sides = [("before", before, "0.72"), ("after", after, "C0")]
+    sides = [("before the evidence", before, "0.72"), ("after", after, "C0")]
     for side, (label, found, color) in enumerate(sides if given is not None else sides[1:]):
         shift, height = (0, 0.8) if given is None else (0.4 * side - 0.2, 0.4)
         values = [float(found[name][state]) for name, state in bars]
-        ax.barh(np.add(places, shift), values, height, color=color, label=f"{label} the evidence")
+        ax.barh(np.add(places, shift), values, height, color=color, label=label)
     if given is not None:
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
     ax.set_xlim(0, 1)
     labels = [f"{_short(name, 24)} = {_short(state, 24)}" for name, state in bars]
-    return _finish_bars(ax, places, labels, "probability")
+    return _finish_bars(ax, places, labels, "probability" + note)
 
 
 def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None = None) -> Axes:
     """Draw the terms that carry most of the probability, or most of that of some evidence.
 
-    A factored term is named by the states that it favours most over the whole distribution.
+    A term is named by the states that set it furthest apart from the whole distribution, each with
+    its probability in the term and overall. Where there are more terms than `top`, those that are
+    set apart by the same state share one bar, since a learned model has many that are alike.
 
     Args:
         d: a distribution.
         given: a dict of evidence. The bars are then the terms' responsibilities for it.
-        top: the most terms to show.
+        top: the most bars to show.
         ax: the Matplotlib axes to draw on; by default, those of a new figure.
 
     Returns:
@@ -126,7 +137,7 @@ def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None 
         VariableError: a variable or state is unknown.
         ZeroProbabilityError: `given` has probability 0.
 
-    Cost: one call of `Evaluator.explain`, and one of `posteriors`.
+    Cost: one call of `Evaluator.explain`, and linear in the terms times the states.
 
     >>> from matplotlib import pyplot
     >>> ax = mp.plot.terms(mp.parse("1 + 8*x*y").normalize())
@@ -136,32 +147,122 @@ def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None 
     """
     _names(d, None)
     check_count("top", top, optional=False)
-    found, usual = d.compile("numpy").explain({} if given is None else given, top), d.posteriors()
-    labels = [_describe(_factors(term), usual) for term in found["term"]]
-    ax = _axes(ax, 9.5, 1 + 0.3 * len(labels))
-    ax.barh(range(len(labels)), found["share"], color=np.where(found["share"] < 0, "C3", "C0"))
-    return _finish_bars(ax, range(len(labels)), labels, "share of the probability")
+    evaluator, known = d.compile("numpy"), {} if given is None else given
+    usual = np.array([float(p) for row in d.posteriors().values() for p in row.values()])
+    if d.n_terms > top and not d._terms.has_negative():
+        shares, table, counts = _grouped(evaluator, known, usual)
+    else:
+        found = evaluator.explain(known, top)
+        shares, counts = found["share"].to_numpy(), np.ones(len(found), int)
+        table = np.column_stack([_profile(term) for term in found["term"]])
+    states = [
+        f"{_short(v.name, 22)}={_short(state, 22)}" for v in d.variables for state in v.states
+    ]
+    labels = [
+        _describe(states, d._terms.scope.owners, profile, usual)
+        + f"  [{count} terms]" * (count > 1)
+        for profile, count in zip(table.T[:top], counts.tolist(), strict=False)
+    ]
+    ax = _axes(ax, 4 + 0.075 * max(map(len, labels)), 1.2 + 0.3 * len(labels))
+    ax.barh(range(len(labels)), shares[:top], color=np.where(shares[:top] < 0, "C3", "C0"))
+    title = "share of the probability"
+    title += f"\nthese bars hold {shares[:top].sum():.0%}" * (len(shares) > top)
+    title += "\n(in the term | overall)" * any("%" in label for label in labels)
+    return _finish_bars(ax, range(len(labels)), labels, title)
 
 
-def _factors(term: Polynomial) -> dict[str, dict[Any, Any]]:
-    """For each variable in a term, the share of its total that each possible state has."""
+def _grouped(evaluator: Evaluator, known: Any, usual: Floats) -> tuple[Floats, Floats, Array]:
+    """By the state that stands out most, largest first: shares, mean profiles, counts of terms."""
+    engine, evidence = evaluator._engine, evaluator._evidence(known)
+    engine.check_possible(evidence)
+    shares, table = engine.scorer.responsibilities(evidence.weights()), engine.scorer.profiles()
+    shares, table = shares[shares > 0], table[:, shares > 0]
+    groups = np.unique(_contrasts(table, usual[:, None]).argmax(axis=0), return_inverse=True)[1]
+    totals = np.bincount(groups, shares).astype(float)
+    means = np.array([np.bincount(groups, shares * row) for row in table]) / totals
+    order = np.argsort(-totals, kind="stable")
+    return totals[order], means[:, order], np.bincount(groups)[order]
+
+
+def _profile(term: Polynomial) -> Floats:
+    """The marginals of one term, without its signs."""
     terms = term._terms.map_numbers(abs)
     found = Distribution._of(terms.divide(terms.total())).posteriors()
-    names = (terms.scope.variables[position].name for position in terms.used())
-    return {name: {state: p for state, p in found[name].items() if p} for name in names}
+    return np.array([float(p) for row in found.values() for p in row.values()])
 
 
-def _describe(factors: dict[str, Any], usual: dict[str, dict[Any, Any]]) -> str:
-    marked = []
-    for name, weights in factors.items():
-        leads = {
-            state: float(weight) - float(usual[name][state]) for state, weight in weights.items()
-        }
-        state = max(leads, key=leads.__getitem__)
-        relation = "=" if len(weights) == 1 else "≈"
-        marked.append((float(leads[state]), f"{_short(name, 18)}{relation}{_short(state, 18)}"))
-    texts = [text for _, text in sorted(marked, key=lambda pair: -pair[0])]
-    return ", ".join(texts[:3] + ["…"] * (len(texts) > 3)) or "constant"
+def _contrasts(profile: Floats, usual: Floats) -> Floats:
+    """Each state's part in the divergence of a profile from the usual one."""
+    return np.asarray(profile * np.log(np.maximum(profile, 1e-300) / np.maximum(usual, 1e-300)))
+
+
+def _describe(states: list[str], owners: list[int], profile: Floats, usual: Floats) -> str:
+    """Up to three variables, each by its most telling state. One that is uniform tells nothing."""
+    varies = np.bincount(owners, np.abs(profile - 1 / np.bincount(owners)[owners])) > 1e-9
+    best: dict[int, str] = {}
+    for k in np.argsort(-_contrasts(profile, usual), kind="stable").tolist():
+        if varies[owners[k]] and profile[k]:
+            odds = f" ({profile[k]:.0%} | {usual[k]:.0%})" * bool(profile[k] < 1 - 1e-9)
+            best.setdefault(owners[k], states[k] + odds)
+    return ", ".join(list(best.values())[:3]) or "constant"
+
+
+def profiles(
+    d: Distribution, *, variables: Variables | None = None, top: int = 8, ax: Axes | None = None
+) -> Axes:
+    """Draw `Distribution.profiles`: for each class, each variable's states as a stacked bar.
+
+    Args:
+        d: a distribution, usually one learned with `Classes`.
+        variables: those to show; by default the first 30.
+        top: the most classes to show, largest first.
+        ax: the Matplotlib axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ArgumentError: `d` is not a `Distribution`, has symbols or minus signs, or another argument
+            is invalid.
+        VariableError: a variable is unknown.
+
+    Cost: one call of `Distribution.profiles`.
+
+    >>> from matplotlib import pyplot
+    >>> ax = mp.plot.profiles(mp.parse("1 + 8*x*y").normalize())
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['class 0: 67%', 'class 1: 33%']
+    >>> pyplot.close(ax.figure)
+    """
+    check_count("top", top, optional=False)
+    asked = _names(d, variables)
+    names, table = asked[: _MOST_VARIABLES if variables is None else None], d.profiles()
+    sizes = d.compile("numpy").memberships({}).iloc[0, :top]
+    width = min(2.6, 11 / len(sizes))
+    ax, lefts = _axes(ax, 1.6 + width * len(sizes), 1.2 + 0.3 * len(names)), 1.08 * sizes.index
+    for row, name in enumerate(names):
+        parts, start = table.loc[name].iloc[:, :top], np.array(lefts)
+        for code, (state, shares) in enumerate(zip(parts.index, parts.to_numpy(), strict=True)):
+            shade = 0.12 + 0.78 * code / max(1, len(parts) - 1)
+            ax.barh(row, shares, 0.8, start, color=colormaps["Blues"](shade), edgecolor="w", lw=0.4)
+            style = {
+                "ha": "center",
+                "va": "center",
+                "size": 7,
+                "color": "wk"[shade < 0.55],
+                **_TEXT,
+            }
+            for middle, room in zip(start + shares / 2, shares * width * 14, strict=True):
+                if room >= min(4, len(str(state))):
+                    ax.text(middle, row, _short(state, int(room)), **style)
+            start += shares
+    ax.set_xticks(lefts + 0.5, [f"class {n}: {size:.0%}" for n, size in sizes.items()])
+    ax.tick_params(length=0, labeltop=True, labelbottom=False)
+    ax.spines[:].set_visible(False)
+    ax.margins(x=0.005)
+    title = "share of each state, in their order" + _shown_note(len(names), len(asked))
+    title += f"\n{len(sizes)} of {d.n_terms:,} classes" * (len(sizes) < d.n_terms)
+    return _finish_bars(ax, range(len(names)), [_short(name, 24) for name in names], title)
 
 
 def dependencies(
@@ -197,7 +298,8 @@ def dependencies(
     ['x', 'y']
     >>> pyplot.close(ax.figure)
     """
-    names = _names(d, variables)[: _MOST_VARIABLES if variables is None else None]
+    asked = _names(d, variables)
+    names = asked[: _MOST_VARIABLES if variables is None else None]
     values = np.full((len(names), len(names)), np.nan)
     for (row, first), (column, second) in combinations(enumerate(names), 2):
         values[row, column] = values[column, row] = d.mutual_information(first, second, given)
@@ -209,6 +311,7 @@ def dependencies(
         range(len(names)), labels, rotation=50, ha="right", rotation_mode="anchor", **_TEXT
     )
     ax.set_yticks(range(len(names)), labels, **_TEXT)
+    ax.set_xlabel(_shown_note(len(names), len(asked)).strip())
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="mutual information, nats")
     return ax
 
@@ -246,16 +349,17 @@ def learning_curve(
     values, scores = zip(*report.curves[setting], strict=True)
     ax = _axes(ax, 5.5, 3.4)
     ax.plot(values, scores, "o-", markersize=4)
-    if setting in report.choices:
-        ax.axvline(float(report.choices[setting]), color="0.5", linestyle="--", label="chosen")
+    varied = "classes" if setting == "BIC" else setting
+    if varied in report.choices:
+        ax.axvline(float(report.choices[varied]), color="0.5", linestyle="--", label="chosen")
         ax.legend(frameon=False)
-    if min(values) > 0 and max(values) >= 4 * min(values):
+    if varied != "classes" and min(values) > 0 and max(values) >= 4 * min(values):
         ax.set_xscale("log", base=2)
         ax.xaxis.set_major_formatter("{x:g}")
     elif all(float(value).is_integer() for value in values):
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-    training = setting == "objective"
-    ax.set_xlabel("EM step" if training else setting)
-    ax.set_ylabel("training objective per row" if training else "held-out log-likelihood per row")
+    scored = {"objective": "training objective per row", "BIC": "BIC (less is better)"}
+    ax.set_xlabel("EM step" if setting == "objective" else varied)
+    ax.set_ylabel(scored.get(setting, "held-out log-likelihood per row"))
     ax.spines[["top", "right"]].set_visible(False)
     return ax

@@ -16,12 +16,15 @@ class Report:
 
     Attributes:
         learner: the kind of terms, and for monomials how their coefficients were fitted.
-        n_rows: the training rows, each counted by its weight.
+        n_rows: the training rows, each counted by its weight; under sampling weights, the
+            effective sample size.
         n_terms: the terms of the model.
         log_likelihood: the mean over the training rows, in nats.
-        choices: the settings used, whether given or tuned.
-        curves: for each tuned setting, the held-out score of each value tried. For factored terms,
-            `"objective"` is the penalised training score of the first run after each EM step.
+        choices: the settings used, whether given or tuned. For `"auto"`, also each family's
+            held-out score and weight; for latent classes, the BIC, the AIC and the entropy.
+        curves: for each tuned setting, the held-out score of each value tried, with the gain that
+            averaging more runs is expected to add. `"objective"` is the penalised training score of
+            one run in each pass of EM, and `"BIC"` goes by the number of latent classes.
         converged: whether the fit met its stopping rule before its cap on iterations.
         gap: for monomials, a proven bound on how far `log_likelihood` is below the optimum.
         truncated: whether `max_terms` kept out terms that met the other settings.
@@ -33,23 +36,14 @@ class Report:
     """
 
     learner: str
-    """The kind of terms, and for monomials how their coefficients were fitted."""
     n_rows: float
-    """The training rows, each counted by its weight."""
     n_terms: int
     log_likelihood: float
-    """The mean over the training rows, in nats."""
     choices: dict[str, int | float | str] = field(default_factory=dict)
-    """The settings used, whether given or tuned."""
     curves: dict[str, Curve] = field(default_factory=dict)
-    """For each tuned setting, the held-out score of each value tried. For factored terms,
-    `"objective"` is the penalised training score of the first run after each EM step."""
     converged: bool = True
-    """Whether the fit met its stopping rule before its cap on iterations."""
     gap: float | None = None
-    """For monomials, a proven bound on how far `log_likelihood` is below the optimum."""
     truncated: bool = False
-    """Whether `max_terms` kept out terms that met the other settings."""
     notes: tuple[str, ...] = ()
 
     def _lines(self) -> list[tuple[str, str]]:

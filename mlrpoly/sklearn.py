@@ -37,6 +37,7 @@ def _seed(random_state: Any) -> Any:
 
 class _Estimator(base.BaseEstimator):
     distribution_: Distribution
+    weight_kind: Literal["counts", "sampling"] | None = None  # which older pickles lack
 
     def __init__(
         self,
@@ -46,12 +47,14 @@ class _Estimator(base.BaseEstimator):
         states: Any = None,
         bins: Any = None,
         random_state: Any = 0,
+        weight_kind: Literal["counts", "sampling"] | None = None,
     ) -> None:
         self.terms = terms
         self.coefficients = coefficients
         self.states = states
         self.bins = bins
         self.random_state = random_state
+        self.weight_kind = weight_kind
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -96,6 +99,7 @@ class _Estimator(base.BaseEstimator):
             states=states,
             bins=bins,
             weights=weights,
+            weight_kind=self.weight_kind,
             rng=_seed(self.random_state),
             progress=False,
         )
@@ -116,6 +120,7 @@ class MLRDensity(base.DensityMixin, _Estimator):
         states: `{column: states}`, as for `mlrpoly.learn`.
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
         random_state: a seed, a NumPy generator or `RandomState`, or None for NumPy's global state.
+        weight_kind: `"counts"` or `"sampling"`, for `sample_weight`, as for `mlrpoly.learn`.
 
     Raises: nothing.
 
@@ -237,6 +242,7 @@ class MLRClassifier(base.ClassifierMixin, _Estimator):
         states: `{column: states}`, as for `mlrpoly.learn`.
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
         random_state: a seed, a NumPy generator or `RandomState`, or None for NumPy's global state.
+        weight_kind: `"counts"` or `"sampling"`, for `sample_weight`, as for `mlrpoly.learn`.
 
     Raises: nothing.
 
@@ -368,6 +374,7 @@ class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
         random_state: for learning and for draws: a seed, a NumPy generator or `RandomState`, or
             None for NumPy's global state.
+        weight_kind: `"counts"` or `"sampling"`, for `sample_weight`, as for `mlrpoly.learn`.
 
     Raises: nothing.
 
@@ -387,11 +394,12 @@ class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
         states: Any = None,
         bins: Any = None,
         random_state: Any = 0,
+        weight_kind: Literal["counts", "sampling"] | None = None,
     ) -> None:
         super().__init__(
             terms, coefficients=coefficients, states=states, bins=bins, random_state=random_state
         )
-        self.method = method
+        self.method, self.weight_kind = method, weight_kind
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the distribution of the rows.

@@ -143,3 +143,12 @@ def test_queries_take_a_nested_model(table):
     assert (
         mlrpoly.dask.impute(d.as_form("nested"), frame, "sample").compute().notna().all(axis=None)
     )
+
+
+def test_sampling_weights(table):
+    weights = np.random.default_rng(0).uniform(500, 9000, 3000)
+    frame = dd.from_pandas(table.assign(w=weights), npartitions=3)
+    d = mlrpoly.dask.learn(frame, terms=QUICK, weights="w", weight_kind="sampling", sample_rows=500)
+    assert d.report.n_rows == pytest.approx(weights.sum() ** 2 / (weights @ weights))
+    with pytest.warns(mp.MLRWarning, match="expansion weights"):
+        mlrpoly.dask.learn(frame, terms=QUICK, weights="w")

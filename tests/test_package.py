@@ -91,3 +91,16 @@ for name in ("sklearn", "plot", "strategies", "dask"):
 """
     extras = ("sklearn", "plot", "testing", "dask")
     assert run_python(code).decode().split() == [f'"mlrpoly[{extra}]"' for extra in extras]
+
+
+def test_a_first_answer_starts_neither_numba_nor_scipy_but_much_work_does(tmp_path):
+    random_model("factored", 457).save(tmp_path / "model.mlr")
+    code = f"""
+import sys, mlrpoly as mp
+d = mp.load({str(tmp_path / "model.mlr")!r})
+first = d.prob({{"v0": 1}}, given={{"v1": 0}})
+print(sorted({{"numba", "scipy", "pandas"}} & set(sys.modules)))
+answers = [d.prob({{"v0": 1}}, given={{"v1": 0}}) for _ in range(20_000)]
+print("numba" in sys.modules, abs(answers[-1] - first) < 1e-14)
+"""
+    assert run_python(code).split() == [b"[]", b"True", b"True"]

@@ -52,7 +52,7 @@ def test_learning_curve(ax):
 
 
 @pytest.mark.usefixtures("ax")
-@pytest.mark.parametrize("draw", [plot.marginals, plot.terms, plot.dependencies])
+@pytest.mark.parametrize("draw", [plot.marginals, plot.terms, plot.dependencies, plot.profiles])
 def test_labels_stay_text(draw):
     odd = mp.Variable(r"$\bad{$", ["$x^$", "_b"])
     drawn = draw((1 + mp.indicator(odd, "$x^$") * x).normalize())
@@ -77,3 +77,34 @@ def test_plots_of_a_nested_model():
     assert [bar.get_width() for bar in plot.terms(d).patches] == pytest.approx([1])
     assert plot.marginals(d).patches[1].get_width() == pytest.approx(float(d.prob({"x": 1})))
     assert plot.dependencies(d).images[0].get_array()[0, 1] > 0
+
+
+def test_many_terms_are_grouped_by_what_sets_them_apart(ax):
+    d = mp.learn(known_model().sample(2000, rng=0), terms=mp.Factored(size=8, restarts=8))
+    plot.terms(d, top=18, ax=ax)
+    assert len(widths(ax)) < 18 < d.n_terms
+    assert sum(widths(ax)) == pytest.approx(1)
+    assert "terms]" in labels(ax)[0]
+    assert "% | " in labels(ax)[0]
+
+
+def test_profiles(ax):
+    assert plot.profiles((1 + 8 * x * y).normalize(), variables=[x], ax=ax) is ax
+    assert (labels(ax), widths(ax)) == (["x"], pytest.approx([0, 0.5, 1, 0.5]))
+
+
+@pytest.mark.usefixtures("ax")
+@pytest.mark.parametrize("draw", [plot.marginals, plot.profiles, plot.dependencies])
+def test_variables_that_are_left_out_get_a_note(draw):
+    d = mp.parse("1 + x").over([f"v{n}" for n in range(39)]).normalize()
+    assert "30 of 40 variables" in draw(d).get_xlabel()
+
+
+@pytest.mark.usefixtures("ax")
+def test_the_legend_stays_inside_the_figure():
+    long = mp.Variable("a name that is long enough to be cut", ["and a state that is as long", "b"])
+    drawn = plot.marginals((1 + mp.indicator(long, "b") * x).normalize(), {"x": 1})
+    drawn.figure.draw_without_rendering()
+    assert all(
+        drawn.figure.bbox.contains(*c) for c in drawn.get_legend().get_window_extent().corners()
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mlrpoly import limits
+from mlrpoly.algebra import dense
 from mlrpoly.algebra.coefficients import Coefficient, public
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.factored import Products
@@ -19,12 +20,13 @@ from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.arrays import Array
 from mlrpoly.deadline import NEVER, Deadline
-from mlrpoly.errors import ArgumentError
+from mlrpoly.errors import ArgumentError, LimitError
 
 FORMS: dict[str, type[Form]] = {"expanded": Monomials, "factored": Products, "nested": Nested}
 """Each holds those before it compactly, so an operation gives the last of its operands' forms."""
 
 _FEW_CASES = 4096  # factored terms on the way to monomials, which may then merge
+_LARGEST_TABLE = 2**12  # cells, beyond which nobody reads a table, and it is slow to fill
 _SIMPLIFIERS = {"expanded": merge_terms, "factored": merge_terms, "nested": Nested.simplify}
 _RANKS = {name: rank for rank, name in enumerate(FORMS)}
 
@@ -112,3 +114,21 @@ def labelled_tables(terms: Form) -> list[tuple[Coefficient, list[tuple[tuple[Any
         (public(value), [shown(table_of([p], [len(weights)], weights)) for p, weights in factors])
         for value, factors in terms.ordered_terms()
     ]
+
+
+def as_table_if_smaller(terms: Form) -> Form:
+    """The same function in the same form, with a number for each cell if that is less to read."""
+    cells = terms.scope.volume()
+    count = terms.size() if isinstance(terms, Nested) else len(terms)
+    if not terms.scope or cells >= min(count, _LARGEST_TABLE) or terms.is_symbolic():
+        return terms
+    if not isinstance(terms, Nested) and cells * (1 + len(terms.scope)) >= terms.size():
+        return terms
+    try:
+        values = dense.to_array(terms).ravel().tolist()
+    except LimitError:
+        return terms
+    if isinstance(terms, Nested):
+        table = table_of(range(len(terms.scope)), terms.scope.sizes, values)
+        return Nested.of_tables(terms.scope, [table])
+    return as_form(dense.from_cells(terms.scope, values), terms.form, None, None)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from itertools import pairwise, starmap
+from typing import Any, TypeAlias, cast
 
 from mlrpoly.algebra.labels import (
     Label,
@@ -18,7 +19,10 @@ from mlrpoly.algebra.labels import (
     meaning,
     single_precision,
 )
-from mlrpoly.errors import VariableError, brief, listing, suggestion
+from mlrpoly.errors import VariableError, brief, listing, suggestion, warn
+
+Quantiles: TypeAlias = tuple[tuple[tuple[float, float], ...], ...]
+"""For each bin, rising `(level, value)` pairs from level 0 to level 1."""
 
 
 def interval_labels(edges: Iterable[float]) -> tuple[str, ...]:
@@ -44,6 +48,8 @@ class Variable:
         representatives: a number inside each bin.
         dtype: the name of the pandas type of the column that the variable came from.
         means: the mean training value in each bin, for `mlrpoly.value`.
+        quantiles: for each bin, a few rising `(level, value)` pairs of its training values, from
+            level 0 to 1. `within_bins="draw"` interpolates between them.
 
     Raises:
         VariableError: the name, states, edges or representatives are not as above, or do not fit
@@ -61,6 +67,7 @@ class Variable:
     representatives: tuple[float, ...] | None
     dtype: str | None
     means: tuple[float, ...] | None = None
+    quantiles: Quantiles | None = None
     _codes: dict[Any, int] = field(init=False)
     _ordered = False  # whether the order of the states was declared, although it is also sorted
 
@@ -73,6 +80,7 @@ class Variable:
         representatives: Iterable[float] | None = None,
         dtype: str | None = None,
         means: Iterable[float] | None = None,
+        quantiles: Iterable[Iterable[tuple[float, float]]] | None = None,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise VariableError(f"A variable's name must be non-empty text, not {brief(name)}.")
@@ -93,6 +101,7 @@ class Variable:
             representatives=_checked_representatives(name, cuts, representatives),
             dtype=dtype,
             means=None if means is None else _checked_representatives(name, cuts, means),
+            quantiles=None if quantiles is None else _checked_quantiles(name, cuts, quantiles),
             _codes=codes,
         )
 
@@ -143,6 +152,7 @@ def renamed(variable: Variable, name: str) -> Variable:
         representatives=variable.representatives,
         dtype=variable.dtype,
         means=variable.means,
+        quantiles=variable.quantiles,
     )
     return with_declared_order(made) if variable._ordered else made
 
@@ -249,6 +259,48 @@ def _checked_representatives(
             f"The representatives and the means of {name!r} must each be one number in each bin."
         )
     return values
+
+
+def _checked_quantiles(name: str, edges: tuple[float, ...] | None, given: Any) -> Quantiles:
+    found: Any = ()
+    with suppress(TypeError, ValueError):
+        found = tuple(tuple((float(p), as_label(value)) for p, value in row) for row in given)
+
+    def is_valid(code: int, row: Any) -> bool:
+        levels, values = zip(*row or [(1, 0)], strict=True)
+        if not all(is_number(value) and abs(value) < math.inf for value in values):
+            return False
+        inside = {bisect_left(edges or (), value) for value in values} == {code}
+        rising = all(low <= high for part in (levels, values) for low, high in pairwise(part))
+        return inside and rising and (levels[0], levels[-1]) == (0, 1)
+
+    if (
+        edges is None
+        or len(found) != len(edges) + 1
+        or not all(starmap(is_valid, enumerate(found)))
+    ):
+        raise VariableError(
+            f"The quantiles of {name!r} must be, for each bin, rising (level, value) pairs inside "
+            "it, from level 0 to level 1."
+        )
+    return cast(Quantiles, found)
+
+
+def warn_if_far(variable: Variable, values: Iterable[Any]) -> None:
+    """Of a number that lies outside the training range by more than that range's width."""
+    if not variable.quantiles:
+        return
+    low, high = variable.quantiles[0][0][1], variable.quantiles[-1][-1][1]
+    width = high - low or abs(high) or 1
+    labels: Iterable[Any] = map(as_label, values)
+    for value in labels:
+        if is_number(value) and not low - width <= value <= high + width:
+            warn(
+                f"{variable.name}={brief(value)} is far outside the training range, {low:g} to "
+                f"{high:g}, but counts like any other number in its bin. Check its unit, or make "
+                "it missing."
+            )
+            return
 
 
 def numeric_values(variable: Variable) -> tuple[Any, ...] | None:

@@ -11,7 +11,14 @@ import pandas as pd
 
 from mlrpoly.arrays import Floats
 from mlrpoly.checks import check_count
-from mlrpoly.dask.partitions import PartitionedDesign, Partitions, Survey, check_table, survey
+from mlrpoly.dask.partitions import (
+    PartitionedDesign,
+    Partitions,
+    Survey,
+    check_table,
+    survey,
+    with_effective_weights,
+)
 from mlrpoly.errors import ArgumentError, brief, listing
 from mlrpoly.learning.auto import learn_family
 from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished
@@ -19,11 +26,13 @@ from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
 from mlrpoly.learning.training import check_filled, coded_sample
+from mlrpoly.learning.weights import check_weight_kind, warn_of_expansion
 from mlrpoly.learning.whole import TUNING_ROWS, tuning_rows
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.dtypes import like_column
+from mlrpoly.tables.encoding import encode
 from mlrpoly.tables.frames import as_frame, without_dictionary
 from mlrpoly.tables.schema import infer_scope
 
@@ -36,6 +45,7 @@ def learn(
     states: Mapping[Any, Iterable[Any]] | None = None,
     bins: int | Mapping[Any, int | Iterable[float]] | None = None,
     weights: str | None = None,
+    weight_kind: Literal["counts", "sampling"] | None = None,
     rng: Seed = 0,
     progress: bool | None = None,
     sample_rows: int = TUNING_ROWS,
@@ -51,6 +61,7 @@ def learn(
         states: `{column: states}`, as for `mlrpoly.learn`.
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
         weights: the name of a column of row weights.
+        weight_kind: `"counts"` or `"sampling"`, as for `mlrpoly.learn`.
         rng: a seed or a NumPy generator. The default makes learning repeat.
         progress: whether to show a bar; by default, as for `mlrpoly.learn`.
         sample_rows: the number of random rows on which settings are tuned.
@@ -73,24 +84,28 @@ def learn(
     {'x': 1}
     """
     check_table(table)
+    check_weight_kind(weight_kind)
     check_count("sample_rows", sample_rows, optional=False)
     chosen, random = checked_terms(terms, coefficients), generator(rng)
     if not isinstance(chosen, Factored | HiddenTrees | str | list):
         raise ArgumentError(
             'On Dask, terms is "auto", mp.Factored(), mp.HiddenTrees() or a list, not '
-            f"{brief(terms)}. Find monomials with mp.learn on a sample, and give that model as "
-            "terms."
+            f"{brief(terms)}. Use mp.learn on a sample; for monomials, give that model as terms."
         )
     empty = as_frame(table._meta)
     weights = str(weights) if isinstance(weights, int) else weights
     if weights is not None and not (isinstance(weights, str) and weights in empty.columns):
         raise ArgumentError(f"weights must name one of {listing(empty)}, not {brief(weights)}.")
+    if sampling := weights is not None and weight_kind == "sampling":
+        table = with_effective_weights(table, weights)
     parts = table.to_delayed()
     found = survey(parts, weights, sample_rows, random.spawn(1)[0])
     check_filled(found.rows)
     columns = {name: _column(found, empty[name]) for name in found.labels}
     scope = infer_scope(columns, by_name(states), by_name(bins))
-    sample = coded_sample(found.rows, scope, found.weights)
+    sample = coded_sample(found.rows, scope, found.weights, sampling=sampling)
+    if weights is not None and weight_kind is None:
+        warn_of_expansion(scope, encode(found.rows, scope, unknown_advice=None), found.weights)
     rest = Partitions(parts, scope, weights, found.total) if found.n_rows > sample_rows else None
     with Progress(progress) as bar:
         if not isinstance(chosen, list):

@@ -19,7 +19,8 @@ from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.learning.em import Counts
 from mlrpoly.learning.monomials.design import Design
 from mlrpoly.learning.sample import Sample
-from mlrpoly.learning.training import coded_sample, row_weights
+from mlrpoly.learning.training import coded_sample
+from mlrpoly.learning.weights import row_weights
 from mlrpoly.learning.whole import InMemory, Layout, Member, Whole
 from mlrpoly.tables.frames import as_frame, factorize
 
@@ -55,6 +56,20 @@ def _weighed(part: pd.DataFrame, weights: str | None) -> tuple[pd.DataFrame, Flo
         return frame, np.ones(len(frame))
     counts = row_weights(frame[weights], frame)
     return frame.drop(columns=weights)[counts > 0], counts[counts > 0]
+
+
+def _moments(part: pd.DataFrame, weights: str) -> list[float]:
+    counts = _weighed(part, weights)[1]
+    return [float(counts.sum()), float(counts @ counts)]
+
+
+def with_effective_weights(table: Any, weights: Any) -> Any:
+    """The table with its weights scaled to sum to the effective sample size. It takes a pass."""
+    tasks = [dask.delayed(_moments)(part, weights) for part in table.to_delayed()]
+    total, squares = _reduce(tasks, _add) or (0, 0)
+    table, label = table.copy(), next(name for name in table.columns if str(name) == weights)
+    table[label] = table[label] * (total / (squares or 1))
+    return table
 
 
 def _survey(part: pd.DataFrame, seed: int, weights: str | None, most: int) -> Survey:

@@ -81,7 +81,7 @@ def write(path: Path, model: Model) -> None:
         "report": model.report and asdict(model.report),
     }
     symbols = (s for number in numbers for s in getattr(number, "free_symbols", ()))
-    is_newer = any(v._ordered or v.means for v in terms.scope) or (
+    is_newer = any(v._ordered or v.means or v.quantiles for v in terms.scope) or (
         terms.is_symbolic() and any(hasattr(symbol, "low") for symbol in symbols)
     )
     version = max(layout.version, 1 + is_newer)
@@ -103,6 +103,7 @@ def _variable_entry(variable: Variable) -> dict[str, Any]:
     if variable.edges is not None:
         entry |= {"edges": variable.edges, "representatives": variable.representatives}
     entry |= {"means": variable.means} if variable.means else {}
+    entry |= {"quantiles": variable.quantiles} if variable.quantiles else {}
     entry |= {"ordered": True} if variable._ordered else {}
     return entry | ({"dtype": variable.dtype} if variable.dtype else {})
 

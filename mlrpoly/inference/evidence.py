@@ -28,6 +28,7 @@ from mlrpoly.algebra.variables import (
     is_only_sorted,
     unknown_state,
     unreadable_cell,
+    warn_if_far,
 )
 from mlrpoly.errors import ArgumentError, VariableError, ZeroProbabilityError, brief, listing, warn
 
@@ -121,6 +122,8 @@ def resolve(
         variable = scope.variables[position]
         if (code := find_code(variable, value)) is not None:
             evidence.fixed[position] = code
+            if variable.quantiles:
+                warn_if_far(variable, [value])
         elif isinstance(value, Range):
             evidence.weighted[position] = dict.fromkeys(_codes_within(variable, value), 1)
         elif isinstance(value, Mapping):

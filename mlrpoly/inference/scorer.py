@@ -88,6 +88,14 @@ class Scorer(ABC):
         """(terms,): each term's share of `log_weighted`'s sum; below 0 where the term is."""
 
     @abstractmethod
+    def term_logs(self, codes: Codes) -> Floats:
+        """(rows, terms): the log of each term's part in `log_sums`."""
+
+    @abstractmethod
+    def profiles(self) -> Floats:
+        """(literals, terms): the marginals of each term on its own."""
+
+    @abstractmethod
     def probes(self, count: int, rng: np.random.Generator) -> Codes:
         """Complete rows that come from light parts of the model as often as from heavy ones."""
 
@@ -141,10 +149,6 @@ class Mixture(Scorer):
     """A polynomial with nothing negative in it: each term is a mass times a distribution."""
 
     log_masses: Floats
-
-    @abstractmethod
-    def term_logs(self, codes: Codes) -> Floats:
-        """(rows, terms): the log of each term's part in `log_sums`."""
 
     @abstractmethod
     def weighted_term_logs(self, weights: Mapping[int, Likelihood]) -> Floats:

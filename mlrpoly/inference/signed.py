@@ -11,6 +11,7 @@ from mlrpoly.algebra.coefficients import divide, log_abs
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.arrays import MISSING, Codes, Floats, blocks
+from mlrpoly.errors import ArgumentError
 from mlrpoly.inference.evidence import exact_weights
 from mlrpoly.inference.scorer import BLOCK_CELLS, CANCELLATION, LeaveOneOut, Scorer
 from mlrpoly.logs import TINY, pick, scaled_exp
@@ -69,6 +70,15 @@ class Difference(Scorer):
         parts = [term.total(exact_weights(weights)) for term in self.terms.split()]
         whole = sum(parts)
         return np.array([float(min(max(divide(part, whole), -1e308), 1e308)) for part in parts])
+
+    def term_logs(self, codes: Codes) -> Floats:
+        return self.profiles()
+
+    def profiles(self) -> Floats:
+        raise ArgumentError(
+            "The terms have minus signs, so they are no classes. Rewrite the distribution with "
+            "nonnegative_expansion, and normalize the result."
+        )
 
     def probes(self, count: int, rng: np.random.Generator) -> Codes:
         rows = rng.integers(self.sizes, size=(count, len(self.sizes)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 from mlrpoly import limits
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scope import Scope
 from mlrpoly.learning.em import run_em
-from mlrpoly.learning.family import Fit, Learner, Tuning
+from mlrpoly.learning.family import Learner, Tuning
 from mlrpoly.learning.mixtures.learner import MixtureLearner
 from mlrpoly.learning.priors import Priors
 from mlrpoly.learning.progress import Progress
@@ -20,11 +22,11 @@ from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Factored, HiddenTrees
 from mlrpoly.learning.trees import expectation
 from mlrpoly.learning.trees.learner import TreeLearner
-from mlrpoly.learning.trees.model import as_term, of_classes
+from mlrpoly.learning.trees.model import Tree, as_term, of_classes
 from mlrpoly.learning.trees.steps import Choices, TreeSteps
 from mlrpoly.learning.trees.structure import Shapes
 from mlrpoly.learning.tuning import HeldOut, Trial
-from mlrpoly.learning.whole import Whole
+from mlrpoly.learning.whole import Member, Whole
 from mlrpoly.report import Report
 
 # In nats per row. Checked on rows held out of the training rows of benchmarks/accuracy.py.
@@ -103,7 +105,7 @@ def _mixed(
         for name, fit in fits.items()
         for weight, layout, model in fit.members
     ]
-    terms = _joined(fits, weights)
+    terms = as_nested(sample.scope, members) if len(fits) > 1 else next(iter(fits.values())).terms
     return terms, Report(
         learner="factored terms and hidden trees, mixed on held-out rows",
         n_rows=whole.total,
@@ -169,11 +171,7 @@ def _weights(trials: dict[str, Trial], held_out: HeldOut) -> dict[str, float]:
     return {first: weight, second: 1 - weight}
 
 
-def _joined(fits: dict[str, Fit], weights: dict[str, float]) -> Form:
-    """Factored terms on their own stay so. Beside trees they are one nested term, the first."""
-    if len(fits) == 1:
-        return next(iter(fits.values())).terms
-    trees, [(_, _, components)] = fits["trees"].terms, fits["factored"].members
-    assert isinstance(trees, Nested)
-    classes = as_term(trees.scope, weights["factored"], of_classes(trees.scope, *components[:2]))
-    return Nested(trees.scope, [classes, *trees.map(lambda c: c * weights["trees"]).terms])
+def as_nested(scope: Scope, members: Sequence[Member]) -> Nested:
+    """A term for each tree, and one for all the factored terms together."""
+    trees = ((w, m if isinstance(m, Tree) else of_classes(scope, *m[:2])) for w, _, m in members)
+    return Nested.collect(scope, (as_term(scope, weight, tree) for weight, tree in trees))

@@ -12,10 +12,12 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.errors import ArgumentError, brief, warn
+from mlrpoly.learning.mixtures.model import as_products
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import (
     Approx,
+    Classes,
     ClosedPatterns,
     Exact,
     Factored,
@@ -29,7 +31,7 @@ from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial, as_polynomial
 from mlrpoly.report import Report
 
-Finder: TypeAlias = Factored | HiddenTrees | Grown | ClosedPatterns | FixedSize
+Finder: TypeAlias = Factored | HiddenTrees | Classes | Grown | ClosedPatterns | FixedSize
 
 
 def learn(
@@ -40,6 +42,8 @@ def learn(
     states: Mapping[Any, Iterable[Any]] | None = None,
     bins: int | Mapping[Any, int | Iterable[float]] | None = None,
     weights: Any = None,
+    weight_kind: Literal["counts", "sampling"] | None = None,
+    start: Distribution | None = None,
     rng: Seed = 0,
     progress: bool | None = None,
 ) -> Distribution:
@@ -50,14 +54,20 @@ def learn(
             array, whose columns are named x1, x2, ..., or a path. Parquet, Excel, Stata, SPSS and
             ARFF files go by their suffix, and all others to `read_csv`.
         terms: how to find the terms, by default `Factored()`, an average of latent class models.
-            `"auto"` is the most accurate: it mixes those with `HiddenTrees()`. Or monomials: a
-            list of them, or a way to find them.
+            `"auto"` is the most accurate: it mixes those with `HiddenTrees()`. `Classes()` gives a
+            few that can be read. Or monomials: a list of them, or a way to find them.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`. Otherwise a categorical column's categories, in their order;
             otherwise the values seen, sorted.
         bins: `{column: count or edges}`, or one count for every numeric column that has more
             distinct values than that. Counts give bins of about equal weight.
-        weights: one for each row, by position. Weight 2 counts as the row twice.
+        weights: one for each row, by position.
+        weight_kind: with `"counts"`, weight 2 counts as the row twice. With `"sampling"`, they are
+            a survey's weights, of any scale, and the rows count as their effective sample size.
+            None is counts, with a warning where they look like expansion weights.
+        start: a model whose variables, bins and settings are kept, and from whose weights EM
+            starts; nothing is tuned. The result fits `table` alone, so to update a model, give
+            the old rows with the new. `states` may add to its states.
         rng: a seed or a NumPy generator. The default makes learning repeat.
         progress: whether to show a bar. By default one appears on a terminal or in a notebook,
             once the work has lasted a second.
@@ -71,7 +81,7 @@ def learn(
         VariableError: `states`, `bins` or `terms` names an unknown column or state, or a cell is
             not among the declared states.
         ArgumentError: an option is invalid, or `coefficients` comes with terms other than
-            monomials.
+            monomials, or `start` with `terms`, `coefficients` or `bins`.
         LimitError: the settings call for too many terms, counts or weights.
         ImportError: the file's reader, or cvxopt, is needed and not installed.
 
@@ -81,11 +91,20 @@ def learn(
     >>> round(mp.learn(rows, terms=mp.Factored(max_terms=4)).prob({"rain": True}), 1)
     0.3
     """
-    from mlrpoly.learning.training import read_sample  # so that `import mlrpoly` needs no pandas
+    from mlrpoly.learning.training import read_training  # so that `import mlrpoly` needs no pandas
 
-    chosen = checked_terms(terms, coefficients)
-    random = generator(rng)
-    sample = read_sample(table, by_name(states), by_name(bins), weights)
+    chosen, random = checked_terms(terms, coefficients if start is None else None), generator(rng)
+    if start is not None:
+        from mlrpoly.learning.warm import WarmStart
+
+        if any(option is not None for option in (terms, coefficients, bins)):
+            raise ArgumentError("start settles terms, coefficients and bins. Leave those out.")
+        warm = WarmStart(start, by_name(states))
+        sample = read_training(table, None, None, weights, weight_kind, warm.scope).sample()
+        with Progress(progress) as bar:
+            make_terms, report = warm.refit(sample, random, bar)
+        return Distribution._learned(make_terms(), report)
+    sample = read_training(table, by_name(states), by_name(bins), weights, weight_kind).sample()
     method = coefficients or Exact()
     with Progress(progress) as bar:
         return finished(*_fit(sample, chosen, method, random, bar), method)
@@ -106,10 +125,14 @@ def _fit(
 ) -> tuple[Form, Report]:
     # These load SciPy.
     from mlrpoly.learning.auto import learn_family
+    from mlrpoly.learning.mixtures.classes import learn_classes
     from mlrpoly.learning.monomials import grown, learner
 
     if isinstance(terms, Factored | HiddenTrees | str):
         return learn_family(*tuning_rows(sample, rng), terms, rng, progress)
+    if isinstance(terms, Classes):
+        components, report = learn_classes(sample, terms, rng, progress)
+        return as_products(sample.scope, components), report
     if isinstance(terms, Grown):
         return grown.learn_grown(sample, terms, method, rng, progress)
     if isinstance(terms, ClosedPatterns):
@@ -138,7 +161,9 @@ def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomi
         )
     terms = Factored() if terms is None else terms
     is_auto = isinstance(terms, str) and terms == "auto"
-    if (is_auto or isinstance(terms, Factored | HiddenTrees)) and coefficients is not None:
+    if (
+        is_auto or isinstance(terms, Factored | HiddenTrees | Classes)
+    ) and coefficients is not None:
         raise ArgumentError(
             "coefficients applies to monomials, and these terms are none. Leave it out, or "
             "give terms=mp.Grown(), mp.ClosedPatterns(), mp.FixedSize() or a list."
@@ -149,7 +174,7 @@ def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomi
         return [terms]
     if isinstance(terms, str | Mapping) or not isinstance(terms, Iterable):
         raise ArgumentError(
-            'terms must be "auto", mp.Factored(), mp.HiddenTrees(), mp.Grown(), '
+            'terms must be "auto", mp.Factored(), mp.HiddenTrees(), mp.Classes(), mp.Grown(), '
             f"mp.ClosedPatterns(), mp.FixedSize() or a list of polynomials, not {brief(terms)}."
         )
     return [as_polynomial(term) for term in terms]

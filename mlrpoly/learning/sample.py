@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -28,14 +28,17 @@ class Sample:
     scope: Scope
     codes: Codes
     weights: Floats
+    respondents: Integers | None = None
+    """Under sampling weights, how many rows of the table each stands for. None is for counts."""
 
     @classmethod
-    def of(cls, scope: Scope, codes: Codes, weights: Floats) -> Sample:
+    def of(cls, scope: Scope, codes: Codes, weights: Floats, *, sampling: bool = False) -> Sample:
         if not weights.all():
             codes, weights = codes[weights > 0], weights[weights > 0]
         firsts, groups = distinct_rows(codes, scope.sizes)
         totals = np.bincount(groups, weights).astype(float)
-        return cls(scope, np.ascontiguousarray(codes[firsts]), totals)
+        respondents = np.bincount(groups) if sampling else None
+        return cls(scope, np.ascontiguousarray(codes[firsts]), totals, respondents)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -75,8 +78,10 @@ class Sample:
             return self
         # Each unit of weight is kept on its own, as a repeated row would be.
         units = np.maximum(1, np.floor(np.minimum(self.weights, 2.0**60))).astype(np.int64)
+        units = units if self.respondents is None else self.respondents
         kept = rng.binomial(units, count / units.sum(dtype=float))
-        return self.reweighted(kept * (self.weights / units))
+        part = self.reweighted(kept * (self.weights / units))
+        return part if self.respondents is None else replace(part, respondents=kept[kept > 0])
 
     def shuffled(self, rng: np.random.Generator) -> Sample:
         """In random order, so that any slice is a fair batch. For that, a heavy row is repeated."""
@@ -90,12 +95,18 @@ class Sample:
     def splits(self, rng: np.random.Generator, held_out: float) -> list[tuple[Sample, Sample]]:
         """Up to five 8:2 splits, as many as it takes to hold out about this many rows in all.
 
-        Each unit of a row's weight is dealt on its own, as a repeated row would be. A table too
-        small to split gives none.
+        Each unit of a row's weight is dealt on its own, as a repeated row would be; but a
+        respondent stays whole. A table too small to split gives none.
         """
-        whole = np.floor(np.minimum(self.weights, 2.0**60))
-        dealt = rng.multinomial(whole.astype(np.int64), [1 / _FOLDS] * _FOLDS).astype(float)
-        dealt[np.arange(len(self)), rng.integers(_FOLDS, size=len(self))] += self.weights - whole
+        even = [1 / _FOLDS] * _FOLDS
+        if self.respondents is None:
+            whole = np.floor(np.minimum(self.weights, 2.0**60))
+            dealt = rng.multinomial(whole.astype(np.int64), even).astype(float)
+            rests = np.arange(len(self)), rng.integers(_FOLDS, size=len(self))
+            dealt[rests] += self.weights - whole
+        else:
+            each = self.weights / self.respondents
+            dealt = rng.multinomial(self.respondents, even) * each[:, None]
         wanted = int(np.clip(np.ceil(held_out * _FOLDS / max(self.total, len(self))), 1, _FOLDS))
         pairs = (
             (self.reweighted(np.delete(dealt, fold, 1).sum(1)), self.reweighted(dealt[:, fold]))

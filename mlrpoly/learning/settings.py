@@ -97,6 +97,34 @@ class HiddenTrees:
 
 
 @dataclass(frozen=True)
+class Classes:
+    """Latent class analysis: a few factored terms of maximum likelihood, which can be read.
+
+    See `Distribution.profiles` and `Evaluator.memberships`. The report gives the BIC, the AIC and
+    the classification entropy.
+
+    Args:
+        n_classes: the number of classes. With None, it is the one of lowest BIC.
+        starts: the runs of EM from random starts, of which the best is kept.
+
+    Raises:
+        ArgumentError: a setting is not a count.
+
+    >>> table = {"x": [0, 0, 1] * 20, "y": [0, 0, 1] * 20, "z": [1, 1, 0] * 20}
+    >>> mp.learn(table, terms=mp.Classes()).n_terms
+    2
+    """
+
+    n_classes: int | None = None
+    _: KW_ONLY
+    starts: int = 20
+
+    def __post_init__(self) -> None:
+        check_count("n_classes", self.n_classes)
+        check_count("starts", self.starts, optional=False)
+
+
+@dataclass(frozen=True)
 class Grown:
     """Plain monomials, chosen by likelihood and not by frequency.
 

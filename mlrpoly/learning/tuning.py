@@ -89,12 +89,21 @@ class HeldOut(NamedTuple):
         return weight, self.mean(peaks + np.log(density))
 
 
-def climb(score: Callable[[int], float], start: int, count: int, cost: float = 0.0) -> int:
-    """A local best among the places 0 to `count - 1`, each costing `cost` more than the last."""
+def climb(
+    score: Callable[[int], float], start: int, count: int, cost: float = 0.0, slack: float = 0.0
+) -> int:
+    """A local best among the places 0 to `count - 1`, each costing `cost` more than the last.
+
+    It looks past places that are less than `slack` below the best.
+    """
     best = start
     for step in (1, -1):
-        while 0 <= best + step < count and score(best + step) - cost * step > score(best):
-            best += step
+        for place in range(start + step, count if step > 0 else -1, step):
+            gain = score(place) - cost * (place - best) - score(best)
+            if gain > 0:
+                best = place
+            elif gain <= -slack:
+                break
         if best != start:
             break
     return best

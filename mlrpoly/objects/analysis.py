@@ -70,7 +70,7 @@ class Analysis(HasTerms):
         """
         scope = self._terms.scope
         given = located(scope, own_part(scope, probabilities, "The probabilities"))
-        rows = {p: _probabilities(scope.variables[p], row) for p, row in given}
+        rows = {p: state_probabilities(scope.variables[p], row) for p, row in given}
         if lacking := [scope.variables[p].name for p in self._terms.used() if p not in rows]:
             raise VariableError(
                 f"No probabilities are given for {listing(lacking)}. Give them for every variable."
@@ -143,7 +143,7 @@ class Analysis(HasTerms):
         return dict(zip(self._terms.scope.positions, map(public, values), strict=True))
 
 
-def _probabilities(variable: Variable, row: Any) -> dict[int, Coefficient]:
+def state_probabilities(variable: Variable, row: Any) -> dict[int, Coefficient]:
     if not hasattr(row, "items"):
         if not is_boolean(variable):
             raise VariableError(

@@ -13,8 +13,10 @@ import numpy as np
 from mlrpoly import limits
 from mlrpoly.algebra.coefficients import Coefficient, is_symbolic, log_abs, public
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_table_if_smaller
 from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.logic import as_sets
+from mlrpoly.algebra.logic import as_sets, value_of
+from mlrpoly.algebra.variables import Variable
 from mlrpoly.checks import check_amount, check_count
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import (
@@ -27,10 +29,11 @@ from mlrpoly.errors import (
 )
 from mlrpoly.formats import saved
 from mlrpoly.formats.summary import distribution_html
-from mlrpoly.inference import independence, information
+from mlrpoly.inference import calibration, classes, independence, information
 from mlrpoly.inference.evidence import Evidence, impossible, resolve
 from mlrpoly.inference.queries import Queries
 from mlrpoly.inference.routes import at_least_zero
+from mlrpoly.objects.analysis import state_probabilities
 from mlrpoly.objects.arguments import (
     Seed,
     VariableLike,
@@ -188,7 +191,8 @@ class Distribution(Polynomial):
             *variables: the variables to keep, singly or in lists.
 
         Returns:
-            The distribution of these variables, in this order.
+            The distribution of these variables, in this order and in the same form. Where its
+            table is smaller than its terms, it is written as that table.
 
         Raises:
             VariableError: a variable is not in the scope.
@@ -198,9 +202,8 @@ class Distribution(Polynomial):
         >>> mp.parse("1 + x1 + x2 - x1*x3").normalize().marginal("x1")
         3/7 + 1/7*x1
         """
-        return Distribution._of(
-            self._queries.passes.marginal(self._positions(variables), Evidence())
-        )
+        terms = self._queries.passes.marginal(self._positions(variables), Evidence())
+        return Distribution._of(as_table_if_smaller(terms))
 
     def _positions(self, variables: Any) -> list[int]:
         return list(dict.fromkeys(positions(self._terms.scope, variables)))
@@ -259,11 +262,14 @@ class Distribution(Polynomial):
         pairs = ((variables[position], map(public, row)) for position, row in rows.items())
         return {v.name: dict(zip(v.states, row, strict=True)) for v, row in pairs}
 
-    def expectation(self, function: Polynomial | Coefficient, given: Given = None) -> Coefficient:
-        """Compute the mean of a polynomial.
+    def expectation(
+        self, function: Polynomial | Coefficient | str | Variable, given: Given = None
+    ) -> Coefficient:
+        """Compute the mean of a polynomial, or of a numeric variable.
 
         Args:
-            function: a polynomial in this distribution's variables, or a coefficient.
+            function: a polynomial in this distribution's variables; a coefficient; or a
+                variable or its name, for `mlrpoly.value` of it, in which a bin counts as its mean.
             given: an event or a dict of evidence to condition on.
 
         Returns:
@@ -283,8 +289,70 @@ class Distribution(Polynomial):
         Fraction(3, 2)
         """
         function = bool(function) if isinstance(function, np.bool_) else function  # so it warns
-        terms = self._on_scope(as_polynomial(function)._terms)
-        return public(self._mean(Evidence(), terms, given))
+        if isinstance(function, str | Variable):
+            terms = value_of(self.variables[self._terms.scope.position(function)])
+        else:
+            terms = as_polynomial(function)._terms
+        return public(self._mean(Evidence(), self._on_scope(terms), given))
+
+    def calibrate(self, margins: Mapping[Any, Any]) -> Distribution:
+        """Adjust the distribution to known margins, by iterative proportional fitting (raking).
+
+        Args:
+            margins: `{variable: {state: share}}` or, for a Boolean, the share of 1. A state that is
+                left out gets the share 0.
+
+        Returns:
+            The distribution with these margins that is nearest in Kullback-Leibler divergence. It
+            has float coefficients and no more terms; expanded ones may turn factored.
+
+        Raises:
+            VariableError: a variable or state is unknown.
+            NotADistributionError: a variable's shares are negative, or do not sum to 1.
+            ArgumentError: the margins cannot be met, or there are symbols.
+
+        Cost: a pass for each state in each sweep, of which there are usually some tens.
+
+        >>> d = mp.parse("1 + 4*x*y").normalize().calibrate({"x": 0.5, "y": {0: 0.6, 1: 0.4}})
+        >>> round(d.prob({"x": 1}), 6), round(d.prob({"y": 1}), 6)
+        (0.5, 0.4)
+        """
+        scope = self._terms.scope
+        given = {
+            p: state_probabilities(scope.variables[p], row) for p, row in located(scope, margins)
+        }
+        if any(is_symbolic(share) for row in given.values() for share in row.values()):
+            raise ArgumentError("The margins must be numbers, and some are symbolic.")
+        shares = {
+            p: {code: float(share) for code, share in row.items()} for p, row in given.items()
+        }
+        weights = calibration.raking_weights(self._queries.engine("numpy"), shares)
+        return Distribution._of(self._queries.passes.conditioned(Evidence({}, weights)))
+
+    def profiles(self) -> pd.DataFrame:
+        """Tabulate P(state | term): for latent classes, what each class is like.
+
+        Returns:
+            A pandas frame with a row for each `(variable, state)` and a column for each term. The
+            terms have the ids 0, 1, ..., largest first, as in `Evaluator.memberships`.
+
+        Raises:
+            ArgumentError: there are symbols or minus signs, so the terms are no classes.
+
+        Cost: linear in the terms times the states.
+
+        >>> mp.parse("1 + 8*x*y").normalize().profiles().loc["x"]
+        term     0    1
+        state
+        0      0.0  0.5
+        1      1.0  0.5
+        """
+        from mlrpoly.tables.decoding import profile_frame
+
+        engine = self._queries.engine("numpy")
+        return profile_frame(
+            self._terms.scope, engine.scorer.profiles()[:, classes.by_size(engine)]
+        )
 
     def mode(self, given: Given = None, *, timeout: float | None = 60) -> dict[str, Label]:
         """Find the most probable explanation (MPE), exactly. Ties go the same way each time.
@@ -316,13 +384,22 @@ class Distribution(Polynomial):
             raise impossible(terms.scope, Evidence())
         return best
 
-    def sample(self, n: int = 1, given: Given = None, *, rng: Seed = None) -> pd.DataFrame:
+    def sample(
+        self,
+        n: int = 1,
+        given: Given = None,
+        *,
+        rng: Seed = None,
+        within_bins: Literal["median", "draw"] = "median",
+    ) -> pd.DataFrame:
         """Draw independent, exact samples of all the variables.
 
         Args:
             n: the number of rows.
             given: an event or a dict of evidence to condition on.
             rng: a seed or a NumPy generator. With None, each call differs.
+            within_bins: a binned variable gets the `"median"` training value of its bin, or a
+                `"draw"` between the bin's quantiles, which is whole if the training values were.
 
         Returns:
             A pandas frame with a column for each variable, in the types of the training columns.
@@ -341,12 +418,13 @@ class Distribution(Polynomial):
         0  1  0
         1  1  0
         """
-        from mlrpoly.tables.decoding import decode
+        from mlrpoly.tables.decoding import bin_generator, decode
 
         check_count("n", n, least=0, optional=False)
         limits.check_draws(n, len(self._terms.scope))
-        queries, evidence = self._given(given)
-        return decode(self._terms.scope, queries.compiled.sample(n, evidence, generator(rng)))
+        (queries, evidence), random = self._given(given), generator(rng)
+        draws = bin_generator(self._terms.scope, within_bins, random)
+        return decode(self._terms.scope, queries.compiled.sample(n, evidence, random), draws)
 
     def crosstab(
         self, variable: VariableLike, by: Variables = (), given: Given = None

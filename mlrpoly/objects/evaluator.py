@@ -19,6 +19,7 @@ from mlrpoly.errors import (
     warn,
     warn_of_impossible,
 )
+from mlrpoly.inference import classes
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence, resolve
 from mlrpoly.inference.queries import Queries, default_backend
@@ -341,15 +342,25 @@ class Evaluator:
         return result[list(map(str, shown))].set_axis(shown, axis=1)
 
     def impute(
-        self, rows: Any, method: Literal["mode", "sample"] = "mode", *, rng: Seed = None
+        self,
+        rows: Any,
+        method: Literal["mode", "sample"] = "mode",
+        *,
+        rng: Seed = None,
+        within_bins: Literal["median", "draw"] = "median",
     ) -> pd.DataFrame:
-        """Fill the missing cells of a table. A binned variable gets a typical number of its bin.
+        """Fill the missing cells of a table.
+
+        That is fit for prediction, and for showing a table. It is not fit for estimating from the
+        result: modes make it too sure, and one model's draws flatten slopes and narrow error
+        bars. For that, use `bootstrap` and `Refits.impute`.
 
         Args:
             rows: a table.
             method: `"mode"` gives each cell its own most probable state, which need not be the
                 row's MPE. `"sample"` draws a row's cells jointly, and so keeps proportions.
-            rng: for `"sample"`, a seed or a NumPy generator.
+            rng: for draws, a seed or a NumPy generator.
+            within_bins: a binned variable gets the `"median"` of its bin, or a `"draw"` from it.
 
         Returns:
             A copy of the table as a pandas frame, with its missing cells filled and its absent
@@ -358,7 +369,7 @@ class Evaluator:
         Raises:
             VariableError: a column or label is unknown, and `compile` was not told to allow that.
             DataError: `rows` cannot be read as a table.
-            ArgumentError: `method` is unknown, or `rng` is no seed.
+            ArgumentError: an option is invalid, or `"draw"` is asked of bins without quantiles.
 
         Cost: a few passes over the terms for each row that has gaps.
 
@@ -366,11 +377,12 @@ class Evaluator:
            y  x
         0  1  1
         """
-        from mlrpoly.tables.decoding import fill
+        from mlrpoly.tables.decoding import bin_generator, fill
 
         check_choice("method", method, "mode", "sample")
-        random = generator(rng) if method == "sample" else None
-        table, engine = self._table(rows), self._engine
+        is_random = method == "sample" or within_bins != "median"
+        table, engine, random = self._table(rows), self._engine, generator(rng if is_random else 0)
+        draws = bin_generator(engine.scope, within_bins, random)
         codes = np.array(self._codes(table, slice(None)))
         incomplete = np.flatnonzero((codes == MISSING).any(axis=1))
         impossible_rows = np.zeros(len(codes), bool)
@@ -380,10 +392,44 @@ class Evaluator:
             chosen = chosen[~impossible_rows[chosen]]
             block = codes[chosen]
             codes[chosen] = (
-                engine.conditional_sample(block, random) if random else engine.likeliest(block)
+                engine.conditional_sample(block, random)
+                if method == "sample"
+                else engine.likeliest(block)
             )
         warn_of_impossible(impossible_rows, "keep their gaps")
-        return fill(_frame(table), engine.scope, codes, ~impossible_rows)
+        return fill(_frame(table), engine.scope, codes, ~impossible_rows, draws)
+
+    def memberships(self, rows: Any) -> pd.DataFrame:
+        """Compute P(term | row): for latent classes, who is in which.
+
+        Args:
+            rows: a table. An empty row, such as `{}`, gives the sizes of the classes.
+
+        Returns:
+            A frame with a column for each term, under the ids of `Distribution.profiles`. An
+            impossible row gets NaN, with one warning.
+
+        Raises:
+            VariableError: a column or label is unknown, and `compile` was not told to allow that.
+            DataError: `rows` cannot be read as a table.
+            ArgumentError: there are minus signs, so the terms are no classes.
+
+        Cost: one pass over the terms for each row.
+
+        >>> mp.parse("1 + 8*x*y").normalize().compile("numpy").memberships([{"x": 1}, {"x": 0}])
+        term    0    1
+        0     0.8  0.2
+        1     0.0  1.0
+        """
+        import pandas as pd
+
+        table, order = self._table(rows), classes.by_size(self._engine)
+        values = np.empty((len(table), len(order)))
+        for part in blocks(len(table), max(len(order), self._engine.scope.offsets[-1]), 2**20):
+            values[part] = classes.memberships(self._engine, self._codes(table, part))[:, order]
+        warn_of_impossible(np.isnan(values[:, 0]), "get NaN")
+        ids = pd.RangeIndex(len(order), name="term")
+        return pd.DataFrame(values, _frame(table).index, ids, copy=False)
 
     def explain(self, evidence: Mapping[Any, Any], top: int | None = 5) -> pd.DataFrame:
         """List the terms that carry some evidence, with their responsibilities.

@@ -16,6 +16,10 @@ from mlrpoly.algebra.variables import Variable
 from mlrpoly.arrays import Floats
 from mlrpoly.errors import ArgumentError, brief
 
+# Checked with benchmarks/surveys.py. The outer levels follow a long tail.
+_LEVELS = (1 / 512, 1 / 64, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 7 / 8, 63 / 64, 511 / 512)
+_HEAPS, _HEAP_SHARE = 8, 0.015
+
 
 def binned_variable(
     name: str, values: list[Any], weights: Floats, bins: Any, dtype: str | None
@@ -48,7 +52,32 @@ def binned_variable(
         _mean(values[start:stop], weights[start:stop]) if start < stop else inside
         for (start, stop), inside in zip(pairwise(starts), representatives, strict=True)
     ]
-    return Variable(name, edges=edges, representatives=representatives, dtype=dtype, means=means)
+    quantiles = [
+        _quantiles(values[start:stop], weights[start:stop])
+        or [(level, _inside(plain, code, whole=whole)) for level in (0, 1)]
+        for code, (start, stop) in enumerate(pairwise(starts))
+    ]
+    summaries: dict[str, Any] = {"means": means, "quantiles": quantiles}
+    return Variable(name, edges=edges, representatives=representatives, dtype=dtype, **summaries)
+
+
+def _quantiles(values: list[Any], weights: Floats) -> list[tuple[float, Any]]:
+    """Of the finite values: at fixed levels, and at both ends of the commonest few.
+
+    People round, so wages and ages come in heaps, by which a smooth draw could be told apart.
+    """
+    finite = np.flatnonzero([abs(value) < math.inf for value in values])
+    if not len(finite):
+        return []
+    weights = weights[finite]
+    ends = np.append(0, weights.cumsum())
+    ends /= ends[-1]
+    knots = {(level, int(ends.searchsorted(level)) - 1) for level in _LEVELS}
+    knots |= {(0.0, 0), (1.0, len(finite) - 1)}
+    for place in np.argsort(-weights, kind="stable")[:_HEAPS].tolist():
+        if weights[place] >= max(_HEAP_SHARE * weights.sum(), 2 * min(1.0, weights.min())):
+            knots |= {(float(level), place) for level in ends[place : place + 2]}
+    return [(level, values[finite[place]]) for level, place in sorted(knots)]
 
 
 def _mean(values: list[Any], weights: Floats) -> Any:

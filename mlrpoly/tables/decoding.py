@@ -8,12 +8,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.labels import Label
+from mlrpoly.algebra.labels import Label, single_precision
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, find_code
+from mlrpoly.algebra.variables import Variable, find_code, is_single
 from mlrpoly.arrays import Array, Codes, Integers
+from mlrpoly.checks import check_choice
+from mlrpoly.errors import ArgumentError, listing
 from mlrpoly.tables.dtypes import as_column, is_categorical, like_column
 from mlrpoly.tables.frames import factorize, with_dictionary, without_dictionary
+
+
+def bin_generator(
+    scope: Scope, within_bins: object, rng: np.random.Generator
+) -> np.random.Generator | None:
+    """The `rng` of `decode` and `fill`, for a user's `within_bins`."""
+    check_choice("within_bins", within_bins, "median", "draw")
+    if within_bins == "median":
+        return None
+    if lacking := [v.name for v in scope if v.edges is not None and not v.quantiles]:
+        raise ArgumentError(
+            f'within_bins="draw" needs the quantiles of the bins of {listing(lacking)}, and the '
+            'model has none. Learn it again, or use within_bins="median".'
+        )
+    return rng
 
 
 def _labels(variable: Variable) -> list[Label]:
@@ -48,30 +65,83 @@ def state_frame(variable: Variable, values: Array, index: pd.Index) -> pd.DataFr
     return pd.DataFrame(values, index, state_index(variable), copy=False)
 
 
-def decode(scope: Scope, codes: Codes) -> pd.DataFrame:
-    """Complete rows as a frame."""
-    columns = {v.name: decode_column(v, codes[:, position]) for position, v in enumerate(scope)}
+def profile_frame(scope: Scope, values: Array) -> pd.DataFrame:
+    """For (literals, terms) values."""
+    states = list(dict.fromkeys(state for variable in scope for state in variable.states))
+    places = {state: place for place, state in enumerate(states)}
+    index = pd.MultiIndex(
+        [list(scope.positions), pd.Index(states, object)],
+        [scope.owners, [places[state] for variable in scope for state in variable.states]],
+        names=["variable", "state"],
+    )
+    return pd.DataFrame(values, index, pd.RangeIndex(values.shape[1], name="term"))
+
+
+def _within_bins(
+    variable: Variable, codes: Integers, rng: np.random.Generator | None
+) -> tuple[Variable, Integers]:
+    """A number in each of these bins, as a variable whose states are those, and their codes."""
+    if rng is None or not variable.quantiles or not len(codes):
+        return variable, codes
+    values = rng.random(len(codes))
+    for code, pairs in enumerate(variable.quantiles):
+        levels, knots = np.array(pairs, float).T
+        values[codes == code] = np.interp(values[codes == code], levels, knots).clip(
+            *knots[[0, -1]]
+        )
+    whole = all(type(value) is int for pairs in variable.quantiles for _, value in pairs)
+    values = (
+        values.round() if whole else values.astype(np.float32 if is_single(variable) else float)
+    )
+    distinct, places = np.unique(values, return_inverse=True)
+    numbers = list(
+        map(int if whole else single_precision if is_single(variable) else float, distinct.tolist())
+    )
+    dtype = None if is_categorical(variable.dtype) else variable.dtype
+    return Variable(variable.name, numbers, dtype=dtype), places
+
+
+def decode(scope: Scope, codes: Codes, rng: np.random.Generator | None = None) -> pd.DataFrame:
+    """Complete rows as a frame. With `rng`, a bin gives a random number, and not its median."""
+    columns = {
+        v.name: decode_column(*_within_bins(v, codes[:, p], rng)) for p, v in enumerate(scope)
+    }
     return pd.DataFrame(columns, index=pd.RangeIndex(len(codes)))
 
 
-def fill(frame: pd.DataFrame, scope: Scope, codes: Codes, rows: Array) -> pd.DataFrame:
+def fill(
+    frame: pd.DataFrame,
+    scope: Scope,
+    codes: Codes,
+    rows: Array,
+    rng: np.random.Generator | None = None,
+) -> pd.DataFrame:
     """A copy of the frame, with the empty cells of the marked rows taken from `codes`.
 
-    A variable without a column gets one, at the end.
+    A variable without a column gets one, at the end. `rng` is as for `decode`.
     """
     columns = {str(name): column for name, column in frame.reset_index(drop=True).items()}
     for position, variable in enumerate(scope):
         column = columns.get(variable.name)
         gaps = rows if column is None else rows & _gaps(column)
+        draws = rng if variable.quantiles and not _holds_text(column) else None
+        cells = _within_bins(variable, codes[gaps, position], draws)
         if column is None and gaps.all():
-            columns[variable.name] = decode_column(variable, codes[:, position])
+            columns[variable.name] = decode_column(*cells)
         elif column is None or gaps.any():
             if column is None:
                 column = pd.Series([None] * len(frame), dtype=object)
-            columns[variable.name] = _filled(column, gaps, variable, codes[gaps, position])
+            columns[variable.name] = _filled(column, gaps, *cells)
     filled = pd.DataFrame(columns, index=pd.RangeIndex(len(frame))).set_axis(frame.index)
     added = filled.columns[frame.shape[1] :]
     return filled.set_axis([*frame.columns, *added] if len(added) else frame.columns, axis=1)
+
+
+def _holds_text(column: pd.Series | None) -> bool:
+    """Whether it is a categorical column of the labels of bins."""
+    if column is None or not isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    return any(isinstance(label, str) for label in factorize(column)[1])
 
 
 def _gaps(column: pd.Series) -> Array:

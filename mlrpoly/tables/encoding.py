@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, find_code, is_single, unknown_state
+from mlrpoly.algebra.variables import Variable, find_code, is_single, unknown_state, warn_if_far
 from mlrpoly.arrays import MISSING, Codes, Integers, code_type
 from mlrpoly.errors import brief
 from mlrpoly.tables.frames import factorize
@@ -35,8 +35,10 @@ def _encode_column(
 ) -> Integers:
     if variable.edges is not None and column.dtype == np.float64 and not is_single(variable):
         values = column.to_numpy()
+        warn_if_far(variable, (f.reduce(values, initial=np.nan) for f in (np.fmin, np.fmax)))
         return np.where(np.isnan(values), MISSING, np.searchsorted(variable.edges, values))
     places, labels = factorize(column)
+    warn_if_far(variable, labels)
     found = [find_code(variable, label) for label in labels]
     if found == list(range(len(found))):
         return places

@@ -126,3 +126,57 @@ def test_rules_on_a_mixture(at_once, tmp_path):
     assert not ((drawn[:, :10] == 0) & (np.roll(drawn, -3, axis=1)[:, :10] == 1)).any()
     expected = random_model("factored", 200).prob({"v0": 0}, given=math.prod(rules))
     assert loaded.prob({"v0": 0}) == pytest.approx(expected)
+
+
+def sparse_network(seed):
+    """Tables with zeros and with repeated rows, which the compiler drops and shares."""
+    rng, variables = np.random.default_rng(seed), [mp.Variable(f"v{n}", range(3)) for n in range(7)]
+    rows = np.array([[1, 0, 0], [0, 0.5, 0.5], [0.2, 0.3, 0.5], [0.7, 0.2, 0.1]])
+    tables = []
+    for number, variable in enumerate(variables):
+        parents = [variables[n] for n in rng.permutation(number)[:3]]
+        tables.append(
+            mp.conditional(variable, rows[rng.integers(4, size=[3] * len(parents))], parents)
+        )
+    return mp.product(tables, form="nested").normalize()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("count", [3, 70])
+def test_shared_nodes_lookups_and_the_backward_pass_match_the_table(seed, backend, count):
+    d = sparse_network(seed)
+    table, rng, evaluator = d.to_array(), np.random.default_rng(0), d.compile(backend)
+    codes = d.sample(count, rng=0).to_numpy()
+    shown = rng.random(codes.shape) < np.arange(count)[:, None] % 3 / 2
+    rows = np.where(shown, codes, np.nan)
+    logs, posteriors = evaluator.log_prob(rows), evaluator.posteriors(rows)
+    for number, row in enumerate(rows):
+        index = [slice(None) if np.isnan(cell) else slice(int(cell), int(cell) + 1) for cell in row]
+        assert logs[number] == pytest.approx(math.log(table[*index].sum()), abs=1e-12)
+        for axis, variable in enumerate(d.variables):
+            part = table[*index[:axis], :, *index[axis + 1 :]].swapaxes(0, axis).reshape(3, -1)
+            expected = part.sum(axis=1) / part.sum()
+            np.testing.assert_allclose(posteriors[variable.name].iloc[number], expected, atol=1e-12)
+
+
+def test_the_compiler_drops_zeros_and_shares_equal_nodes():
+    d = sparse_network(0)
+    layers = d.compile("numpy")._engine.scorer.circuit.layers
+    assert sum(layer.log_weights.size for layer in layers) < d.size / 2
+
+
+def test_both_back_ends_draw_the_same_rows_with_the_right_frequencies():
+    d = sparse_network(1)
+    rows = np.full((30_000, 7), np.nan)
+    rows[::2, 6] = state = d.mode()[d.variables[6].name]
+    first, second = (d.compile(b).impute(rows, "sample", rng=0) for b in ("numpy", "numba"))
+    assert first.equals(second)
+    for drawn, table in (
+        (first[::2], d.to_array()[..., state]),
+        (first[1::2], d.to_array().sum(6)),
+    ):
+        counts = np.zeros(table.shape)
+        np.add.at(counts, tuple(drawn.to_numpy(int).T[:6]), 1)
+        expected = table / table.sum() * 15_000
+        assert (np.abs(counts - expected) <= 5 * np.sqrt(expected) + 2 * (expected > 0)).all()

@@ -41,7 +41,7 @@ class MonomialMixture(Mixture):
 
     def __init__(self, terms: Monomials) -> None:
         super().__init__(terms)
-        keys = list(terms.coefficients)
+        self.monomials = keys = list(terms.coefficients)
         self.incidence = incidence_matrix(keys, len(self.owners))
         log_gains = self.incidence @ self.log_sizes[self.owners]
         log_values = np.array([log_abs(value) for value in terms.coefficients.values()])
@@ -165,6 +165,11 @@ class MonomialMixture(Mixture):
         values: Floats = without[self.owners] + self._literal_sizes * gradients
         np.divide(values, self._literal_sizes, out=values, where=(codes.T == MISSING)[self.owners])
         return values.T
+
+    def profiles(self) -> Floats:
+        held = self.incidence.T.toarray()
+        fixed = np.add.reduceat(held, self.offsets[:-1])[self.owners]
+        return np.asarray(held + (1 - fixed) / self._literal_sizes)
 
     def draw(self, chosen: Integers, rng: np.random.Generator) -> Codes:
         codes = rng.integers(self.sizes, size=(len(chosen), len(self.sizes)))

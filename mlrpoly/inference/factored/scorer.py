@@ -144,6 +144,9 @@ class ProductMixture(Mixture):
         scales, log_unit = scaled_exp(units)
         return values * scales[:, self.owners], log_unit
 
+    def profiles(self) -> Floats:
+        return self.table
+
     def draw(self, chosen: Integers, rng: np.random.Generator) -> Codes:
         return draw_states(self.table, self.offsets, chosen, rng)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +101,7 @@ class CircuitScorer(Scorer):
         for position, row in weights.items():
             span = slice(self.offsets[position], self.offsets[position + 1])
             leaves[span, 0] = log_likelihoods(row, self.sizes[position])
-        return self._forward.logs(leaves)[self._forward.outputs, 0]
+        return np.asarray(self._forward.logs(leaves)[self._forward.outputs, 0])
 
     def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
         return float(self._weighted_outputs(weights)[0]) + self.log_unit
@@ -108,6 +109,20 @@ class CircuitScorer(Scorer):
     def responsibilities(self, weights: Mapping[int, Likelihood]) -> Floats:
         logs = self._weighted_outputs(weights)
         return np.asarray(np.exp(logs[1:] + self._log_shares - logs[0]))
+
+    def term_logs(self, codes: Codes) -> Floats:
+        logs = self._outputs(self._forward, codes, 1 + len(self._log_shares), in_logs=True)
+        return np.asarray(logs[:, 1:] + (self._log_shares + self.log_unit))
+
+    def profiles(self) -> Floats:
+        found, blank = (
+            np.empty((len(self.terms), len(self.owners))),
+            np.full((1, len(self.sizes)), MISSING),
+        )
+        terms: Any = self.terms.split()
+        for number, term in enumerate(terms):
+            CircuitScorer(term).conditionals(blank, self.literals_of(None), found[number, None])
+        return found.T
 
     # Backward: the derivative in a leaf is a leave-one-out sum.
 
@@ -128,7 +143,7 @@ class CircuitScorer(Scorer):
         """As `conditionals`. It marks the rows that may have underflowed, and are of no use."""
         values, starts = self.gradients(codes).T[literals], self.variable_starts(literals)
         totals = np.add.reduceat(values, starts)
-        faint: Array = totals.min(axis=0) < FAINT
+        faint: Array = totals.min(axis=0, initial=1) < FAINT
         totals[:, faint] = 1
         np.divide(values, totals.repeat(np.diff(starts, append=len(literals)), axis=0), out=out.T)
         return faint

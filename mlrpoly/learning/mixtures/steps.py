@@ -14,7 +14,7 @@ from mlrpoly.learning.priors import Priors
 _EMPTY = 1e-3  # rows; a term that explains less is dropped
 _BATCH_ROWS, _ROWS_PER_TERM = 400, 16  # in a batch; but there are 3 even with a tenth of the latter
 _LEAST_BATCHES, _MOST_BATCHES = 3, 16
-_PLAIN = {False: Schedule(1, 0, 3, 100, 3e-3), True: Schedule(1, 0, 5, 300, 1e-3)}
+_PLAIN = {False: Schedule(1, 0, 3, 100, 3e-3), True: Schedule(1, 0, 8, 300, 5e-4)}
 _STEPWISE = {False: Schedule(0, 3, 1, 1), True: Schedule(0, 4, 1, 6, 1e-3)}
 
 

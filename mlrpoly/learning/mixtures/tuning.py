@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle
 from typing import TypeAlias
 
@@ -28,6 +29,7 @@ _RESTARTS, _LARGE_GAIN = 16, 0.12  # where averaging gains more than that, twice
 _CHEAP_CELLS = 200_000  # of a table on which a trial makes four runs, and not two
 _WORTH = 0.001  # nats per row for which it is worth doubling the terms
 _MOST_WEIGHTS = 2**21  # terms times literals, which bounds the memory of a tuned model
+_SLACK = 0.01  # heat may take some steps to make a difference
 _MANY_TERMS = 64
 _USUAL_TRIALS = 8
 
@@ -102,7 +104,7 @@ class Tuner:
                 size, heat = 0, 0
             if self.sizes[size] == 1:
                 break
-            best = climb(lambda t: self._score(size, t), heat, len(self.temperatures), _WORTH)  # noqa: B023
+            best = climb(partial(self._score, size), heat, len(self.temperatures), _WORTH, _SLACK)
             if best == heat:
                 break
             heat = best
@@ -153,7 +155,7 @@ class Tuner:
         return self.trials[size, heat].score.value
 
     def _trial(self, size: int, temperature: float) -> Trial:
-        base = Choices(size, self._restarts(size), temperature, 0.0, 0.0)
+        base = Choices(size, self._restarts(size, 2 * _RESTARTS), temperature, 0.0, 0.0)
         fits = self._fits(base, self.seeds[: base.restarts])
         tried: dict[tuple[int, int], Score] = {}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.nested.network import Term, build
+from mlrpoly.algebra.nested.network import Network, Term, build
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.arrays import Floats, Integers
@@ -36,6 +36,23 @@ class Tree(NamedTuple):
 def of_classes(scope: Scope, masses: Floats, table: Floats) -> Tree:
     """A latent class model as a tree of one node, with only the row that a root uses."""
     return Tree(Shape(np.array([-1]), np.zeros(len(scope), np.intp)), masses[None, None], table)
+
+
+def of_term(scope: Scope, network: Network) -> Tree:
+    """The inverse of `as_term`, which leaves out the tables of one hidden state or one literal."""
+    n_nodes, n_states = max(1, network.n_hidden), network.sizes.get(~0, 1)
+    shape = Shape(np.full(n_nodes, -1), np.zeros(len(scope), np.intp))
+    transitions = np.ones((n_nodes, n_states if n_nodes > 1 else 1, n_states))
+    table = np.ones((scope.offsets[-1], n_states))
+    for axes, values in network.tables:
+        if axes[-1] >= 0:
+            shape.emitters[axes[-1]] = ~axes[0] if axes[0] < 0 else 0
+            table[scope.literals(axes[-1])] = values.T.reshape(-1, n_states)
+        elif len(axes) == 2:
+            shape.parents[~axes[0]], transitions[~axes[0]] = ~axes[1], values.T
+        elif axes == (~0,):
+            transitions[0] = values
+    return Tree(shape, transitions, table)
 
 
 def as_term(scope: Scope, weight: float, tree: Tree) -> Term:

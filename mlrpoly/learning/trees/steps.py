@@ -31,7 +31,7 @@ class Choices:
 
 
 class TreeSteps(Steps[Tree]):
-    def __init__(self, rows: Rows, priors: Priors, shapes: Shapes, choices: Choices) -> None:
+    def __init__(self, rows: Rows, priors: Priors, shapes: Shapes | None, choices: Choices) -> None:
         self.rows, self.priors, self.shapes, self.choices = rows, priors, shapes, choices
         self.sample, self.threads = rows.sample, rows.threads(choices.hidden_states)
 
@@ -40,6 +40,7 @@ class TreeSteps(Steps[Tree]):
         return Schedule(min(max(1, batches), _MOST_BATCHES), self.choices.epochs)
 
     def start(self, rng: np.random.Generator) -> Tree:
+        assert self.shapes is not None  # only runs from given trees do without
         shape = self.shapes.draw(self.choices.group_size, rng)
         count = self.choices.hidden_states
         table = self.priors.start(count, rng)

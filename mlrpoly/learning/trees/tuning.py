@@ -33,6 +33,7 @@ _FIT_WORK = 6e11  # rows times epochs times size, for the final fit and for all 
 _TUNING_WORK = 3e11  # a core does about 1e10 in a second
 _WORTH = 0.004  # nats per row for which it is worth doubling the states or the epochs
 _COSTS = {"hidden_states": _WORTH, "group_size": -_WORTH, "epochs": _WORTH}
+_MANY_STATES, _ROWS_PER_STATE = 128, 40
 _USUAL_TRIALS = 16
 
 
@@ -110,14 +111,20 @@ class Tuner:
         return replace(self.best, trees=self._trees(self.best))
 
     def probe(self) -> Trial:
-        """A first trial."""
-        self._score(self.best)
+        """A first trial. A strong rival may gain only from many states, so then also one such."""
+        options, states = [self.best], self.options["hidden_states"]
+        if self.held_out.rival is not None and len(self.sample) >= _ROWS_PER_STATE * _MANY_STATES:
+            many = states[nearest(states, _MANY_STATES)]
+            options.append(replace(self.best, hidden_states=many, group_size=4))
+        self.best = max(
+            options, key=lambda choices: self._score(choices) - _WORTH * options.index(choices)
+        )
         return self.trials[self.best]
 
     def tune(self) -> Trial:
         self.progress.stage("tuning", _USUAL_TRIALS)
         start = None
-        self.probe()
+        self._score(self.best)
         while start != self.best:
             for name in ("smoothing", "transition_smoothing"):
                 self._climb(name)

@@ -1,0 +1,46 @@
+"""Iterative proportional fitting (raking): a weight for each state, so that margins are met."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from mlrpoly.algebra.semirings import Likelihood
+from mlrpoly.errors import ArgumentError, listing
+from mlrpoly.inference.engine import Engine
+
+_TOLERANCE, _SWEEPS = 1e-11, 2000
+
+
+def raking_weights(
+    engine: Engine, margins: Mapping[int, Mapping[int, float]]
+) -> dict[int, Likelihood]:
+    """`margins` holds the nonzero probabilities, by position and code."""
+    variables, log_weighted = engine.scope.variables, engine.scorer.log_weighted
+    weights: dict[int, Likelihood] = {p: dict.fromkeys(row, 1.0) for p, row in margins.items()}
+    for _ in range(_SWEEPS):
+        gap = 0.0
+        for position, margin in margins.items():
+            wanted = np.array(list(margin.values())) / sum(margin.values())
+            logs = np.array([log_weighted(weights | {position: {code: 1}}) for code in margin])
+            if logs.min() == -math.inf:
+                variable = variables[position]
+                state = variable.states[list(margin)[int(logs.argmin())]]
+                raise ArgumentError(
+                    f"The margins cannot be met: {variable.name}={state!r} is impossible in the "
+                    "distribution, or beside the other margins. Give it the share 0."
+                )
+            current = logs + np.log(list(weights[position].values()))
+            gap = max(gap, np.abs(np.exp(current - np.logaddexp.reduce(current)) - wanted).max())
+            logs = np.log(wanted) - logs
+            row = np.exp(np.maximum(logs - logs.max(), -700)).tolist()
+            weights[position] = dict(zip(margin, row, strict=True))
+        if gap < _TOLERANCE:
+            return weights
+    raise ArgumentError(
+        f"The margins of {listing(variables[p].name for p in margins)} cannot be met together: "
+        f"they are still off by {gap:.2g}. The distribution ties these variables too closely, so "
+        "leave one out, or check that the margins describe the same population."
+    )

@@ -1,0 +1,102 @@
+"""Latent class analysis: the best of many runs of plain EM, with its information criteria."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import entr, softmax
+
+from mlrpoly import limits
+from mlrpoly.errors import LimitError
+from mlrpoly.inference.factored.scorer import one_hot_rows
+from mlrpoly.learning.em import Schedule, run_em, run_restarts, seeds
+from mlrpoly.learning.mixtures.expectation import Rows
+from mlrpoly.learning.mixtures.model import Components
+from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.priors import Priors
+from mlrpoly.learning.progress import Progress
+from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.settings import Classes
+from mlrpoly.report import Report
+
+NAME = "latent classes, EM"
+
+_SMOOTHING = 1e-6  # rows: it changes no estimate, and leaves every assignment some probability
+_SEARCH = Schedule(least_steps=10, most_steps=500, tolerance=2e-6)
+_POLISH = Schedule(least_steps=50, most_steps=5000, tolerance=1e-9)
+_SAME_OPTIMUM = 2e-4  # nats per row
+_PATIENCE = 2  # further classes that are tried after the lowest BIC so far
+
+
+class _Steps(MixtureSteps):
+    def __init__(self, rows: Rows, size: int) -> None:
+        super().__init__(rows, Priors(rows.sample), size, 1.0, _SMOOTHING)
+
+    def worthwhile(self, counts: object, tolerance: float) -> float:
+        return tolerance
+
+
+def learn_classes(
+    sample: Sample, given: Classes, rng: np.random.Generator, progress: Progress
+) -> tuple[Components, Report]:
+    rows = Rows(sample)
+    if given.n_classes:
+        return _best_start(rows, given.n_classes, given.starts, rng, progress)
+    fits: list[tuple[Components, Report]] = []
+    criteria: list[float] = []
+    while len(fits) < len(sample) and (not fits or len(fits) <= np.argmin(criteria) + _PATIENCE):
+        fits.append(_best_start(rows, len(fits) + 1, given.starts, rng, progress))
+        criteria.append(float(fits[-1][1].choices["BIC"]))
+    components, report = fits[int(np.argmin(criteria))]
+    return components, replace(report, curves={"BIC": (*enumerate(criteria, 1),), **report.curves})
+
+
+def _best_start(
+    rows: Rows, count: int, starts: int, rng: np.random.Generator, progress: Progress
+) -> tuple[Components, Report]:
+    if min(count, len(rows.sample)) * len(rows.sample.owners) > limits.FACTORS:
+        raise LimitError(f"The classes would take over {limits.FACTORS:,} weights. Ask for fewer.")
+    steps = _Steps(rows, count)
+    progress.stage(f"{count} classes", starts)
+    runs = run_restarts([(steps, s) for s in seeds(rng, starts)], _SEARCH, progress, bar_steps=1)
+    best = max(runs, key=lambda run: run.objectives[-1])
+    components, report = polished(rows, best.model, rng, progress)
+    alike = sum(run.objectives[-1] > best.objectives[-1] - _SAME_OPTIMUM for run in runs)
+    notes = ["Only one start reached this likelihood: raise starts."] * (alike == 1 < starts)
+    if report.n_terms < count:
+        notes.append(f"The rows fill only {report.n_terms} of the {count} classes.")
+    return components, replace(
+        report,
+        choices={**report.choices, "starts": starts, "starts at the best": alike},
+        curves={"objective": (*enumerate(best.objectives),)},
+        notes=tuple(notes),
+    )
+
+
+def polished(
+    rows: Rows, start: Components, rng: np.random.Generator, progress: Progress
+) -> tuple[Components, Report]:
+    """EM to convergence. The classes keep their order."""
+    sample, steps = rows.sample, _Steps(rows, len(start.masses))
+    run = run_em(steps, start, _POLISH, rng, progress.tick)
+    masses, table, _ = components = steps.m_step(run.model, run.counts)
+    logs = one_hot_rows(sample.codes, sample.offsets) @ np.log(table) + np.log(masses)
+    score = float(sample.weights @ np.logaddexp.reduce(logs, axis=1))
+    doubt = float(sample.weights @ entr(softmax(logs, axis=1)).sum(axis=1)) / sample.total
+    parameters = len(masses) * (len(table) - len(sample.sizes) + 1) - 1
+    return components, Report(
+        learner=NAME,
+        n_rows=sample.total,
+        n_terms=len(masses),
+        log_likelihood=score / sample.total,
+        choices={
+            "classes": len(masses),
+            "parameters": parameters,
+            "BIC": parameters * math.log(sample.total) - 2 * score,
+            "AIC": 2 * parameters - 2 * score,
+            "entropy": 1 - doubt / math.log(len(masses)) if len(masses) > 1 else 1.0,
+        },
+        converged=run.converged,
+    )
