@@ -17,7 +17,7 @@ from mlrpoly.algebra.scope import Scope
 from mlrpoly.learning.trees.model import Shape, Tree, as_term
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "hailfinder", "insurance", "pathfinder", "andes")
-BATCH, SINGLES, PYAGRUM_ROWS = 65_536, 200, 20
+BATCH, SINGLES, PYAGRUM_ROWS = 16_384, 200, 20
 
 
 def evidence(d: mp.Distribution, count: int):
@@ -64,10 +64,14 @@ def measure(name: str) -> dict[str, float]:
         "draw": partial(fast._engine.conditional_sample, codes, rng),
         "impute": partial(fast.impute, coded, "sample", rng=rng),
         "complete": partial(fast.log_prob, complete),
-        "two threads": partial(d.compile("numba", threads=2).log_prob, coded),
     }
     times = common.in_turns(list(batches.values()), 3)
     found |= {key: time / len(rows) * 1e6 for key, time in zip(batches, times, strict=True)}
+    many = fast.encode(rows.sample(int(2e5 / found["numba"]), replace=True, random_state=0))
+    one, two = common.in_turns(
+        [partial(d.compile("numba", threads=n).log_prob, many) for n in (1, 2)]
+    )
+    found["two threads"] = found["numba"] * two / one
     layers = fast._engine.scorer.circuit.layers
     steps = sum(layer.log_weights.size + len(layer.right) for layer in layers)
     return found | {"size": d.size, "steps": steps}

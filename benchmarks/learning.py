@@ -1,4 +1,4 @@
-"""The time and memory of the default learner, beside StepMix."""
+"""An iteration of EM beside StepMix's, and how the learners' time and memory follow the table."""
 
 from functools import partial
 
@@ -7,53 +7,60 @@ import numpy as np
 import mlrpoly as mp
 from benchmarks import common
 from benchmarks.latent_classes import fit_stepmix
+from mlrpoly.learning.em import Schedule, run_em
 from mlrpoly.learning.mixtures import expectation
-from mlrpoly.learning.mixtures.em import Priors, run_em
+from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.priors import Priors
 from mlrpoly.learning.training import read_sample
 
 
 def our_iteration(train) -> float:
-    sample = read_sample(train, None, None, None)
-    rows, priors = expectation.Rows(sample), Priors(sample)
-    start = priors.start(64, np.random.default_rng(0))
-    run = partial(run_em, rows, priors, start, 1.0, 1e-3, lambda: None)
-    return common.seconds(run, 3) / len(run().objectives)
+    sample, rng = read_sample(train, None, None, None), np.random.default_rng(0)
+    steps = MixtureSteps(expectation.Rows(sample), Priors(sample), 64, 1.0)
+    schedule = Schedule(least_steps=20, most_steps=20)
+    return (
+        common.seconds(partial(run_em, steps, steps.start(rng), schedule, rng, lambda: None), 3)
+        / 20
+    )
 
 
 def letter() -> list[list]:
     train, _ = next(common.splits("letter"))
-    few, many = (common.seconds(partial(fit_stepmix, train, 64, n, 0), 3) for n in (2, 22))
+    few, many = (common.seconds(partial(fit_stepmix, train, 64, n, 0), 1) for n in (2, 22))
     peer, numba = (many - few) / 20, our_iteration(train)
-    whole, _ = common.timed(partial(mp.learn, train))
     threshold, expectation._KERNEL_WORK = expectation._KERNEL_WORK, np.inf
-    numpy, (whole_numpy, _) = our_iteration(train), common.timed(partial(mp.learn, train))
+    numpy = our_iteration(train)
     expectation._KERNEL_WORK = threshold
-    return [
-        ["StepMix", peer * 1000, "", "", ""],
-        ["Numba", numba * 1000, peer / numba, whole, whole / peer],
-        ["NumPy", numpy * 1000, peer / numpy, whole_numpy, whole_numpy / peer],
-    ]
+    times = {"StepMix": peer, "Numba": numba, "NumPy": numpy}
+    return [[name, time * 1000, peer / time] for name, time in times.items()]
 
 
-def by_rows(n_rows: int) -> list:
-    rows, found = common.synthetic(n_rows), []
-    _, peak = common.extra_megabytes(lambda: found.extend(common.timed(partial(mp.learn, rows))))
-    fixed = mp.Factored(size=64, restarts=4, smoothing=1, temperature=1)
-    return [
-        n_rows,
-        found[0],
-        found[1].n_terms,
-        peak,
-        common.timed(partial(mp.learn, rows, terms=fixed))[0],
-    ]
+def chains(n_rows: int, n_columns: int) -> np.ndarray:
+    """Bits that each repeat the one before nine times in ten."""
+    flips = np.random.default_rng(0).random((n_rows, n_columns)) < 0.1
+    return np.bitwise_xor.accumulate(flips, axis=1)
+
+
+def fitted(kind: str, rows: np.ndarray) -> list:
+    found = []
+    fit = partial(mp.learn, rows, terms=None if kind == "default" else kind)
+    _, peak = common.extra_megabytes(lambda: found.extend(common.timed(fit)))
+    return [kind, *rows.shape, found[0], found[1].size, peak]
+
+
+def by_shape():
+    mp.learn(chains(500, 20), terms="auto")  # loads the kernels
+    for n_rows in (20_000, 200_000, 1_000_000):
+        yield fitted("default", common.synthetic(n_rows))
+    for shape in ((2000, 100), (20_000, 100), (2000, 1000), (250, 1000)):
+        yield fitted("auto", chains(*shape))
 
 
 def main() -> None:
     common.print_machine()
-    header = ["", "EM iteration, ms", "Ratio", "Default fit, s", "In StepMix iterations"]
-    common.print_table("Letter; an iteration has 64 terms", header, letter())
-    header = ["Rows", "Default, s", "Terms", "Peak of the process, MB", "4 runs of 64 terms, s"]
-    common.print_table("30 columns", header, map(by_rows, (20_000, 200_000, 1_000_000)))
+    common.print_table("Letter, with 64 terms", ["", "EM iteration, ms", "Ratio"], letter())
+    header = ["Learner", "Rows", "Columns", "Seconds", "Size", "Peak of the process, MB"]
+    common.print_table("Synthetic tables", header, by_shape())
 
 
 if __name__ == "__main__":

@@ -6,8 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 import pyagrum as gum
 
-from benchmarks.engines import ENGINES
-
+ENGINES = (gum.LazyPropagation, gum.ShaferShenoyInference)
 HAS_COMPILED_KNOWLEDGE = find_spec("ck") is not None  # it needs Python 3.12
 
 

@@ -1,43 +1,79 @@
-"""A survey with missing answers. The respondents are simulated, so the truth is known.
+"""A whole analysis of a survey. The respondents are simulated, so the truth is known.
 
-Young people skip the question on driving far more often, so the answers alone mislead.
+Country people were sampled twice as often, the old answered less, and the young often skipped the
+question on driving. So the answers alone mislead.
 """
 
 import numpy as np
+import pandas as pd
 
 import mlrpoly as mp
 
-age = mp.Variable("age", ["young", "middle", "old"])
-home = mp.Variable("home", ["city", "country"])
-drives = mp.Variable("drives", ["no", "yes"])
-habits = {
-    "young": {"city": [0.9, 0.1], "country": [0.5, 0.5]},
-    "middle": {"city": [0.4, 0.6], "country": [0.05, 0.95]},
-    "old": {"city": [0.5, 0.5], "country": [0.2, 0.8]},
-}
-truth = (
-    mp.conditional(age, [0.4, 0.35, 0.25])
-    * mp.conditional(home, [[0.8, 0.2], [0.5, 0.5], [0.4, 0.6]], given=age)
-    * mp.conditional(drives, habits, given=[age, home])
-).normalize()
-
 rng = np.random.default_rng(0)
-answers = truth.sample(3000, rng=rng)
+
+
+def people(count: int) -> pd.DataFrame:
+    age = rng.choice(["young", "middle", "old"], count, p=[0.35, 0.35, 0.3])
+    country = rng.random(count) < np.where(age == "young", 0.15, 0.4)
+    drives = rng.random(count) < np.where(age == "young", 0.2, 0.6) + 0.3 * country
+    green = rng.random(count) < np.where(drives, 0.2, 0.7)  # an attitude that nobody is asked for
+    schooling = rng.integers(9, 19, count)
+    income = np.exp(8.8 + 0.1 * schooling + 0.3 * (age == "middle") + rng.normal(0, 0.4, count))
+    opinions = {q: rng.random(count) < np.where(green, 0.85, 0.2) for q in ("tax", "rail", "wind")}
+    facts = {"age": age, "country": country, "drives": drives, "schooling": schooling}
+    return pd.DataFrame({**facts, "income": income.round(-2), **opinions})
+
+
+population = people(100_000)
+chances = (1 + population.country) * np.where(population.age == "old", 0.7, 1)
+answers = population.sample(2000, weights=chances, replace=True, random_state=0, ignore_index=True)
+weights = np.where(answers.country, 30, 60)  # by design; they know nothing of who refused
 answers["drives"] = answers.drives.mask(
-    rng.random(3000) < np.where(answers.age == "young", 0.7, 0.1)
+    rng.random(2000) < np.where(answers.age == "young", 0.6, 0.1)
 )
-answers["home"] = answers.home.mask(rng.random(3000) < 0.15)
+answers["income"] = answers.income.mask(rng.random(2000) < 0.3)
 
-d = mp.learn(answers, states={"age": age.states})
-print(f"Drivers in truth:         {truth.prob({'drives': 'yes'}):.1%}")
-print(f"Among those who answered: {(answers.drives.dropna() == 'yes').mean():.1%}")
-print(f"By the model:             {d.prob({'drives': 'yes'}):.1%}\n")
-print(d.crosstab("drives", by=["age", "home"]).round(2))
-older = {"age": mp.Range(at_least="middle")}
-print(f"\nP(country | middle-aged or older) = {d.prob({'home': 'country'}, given=older):.2f}")
+# The model, under the survey's weights, and then under the census's shares of ages.
+design = {"weights": weights, "weight_kind": "sampling"}
+d = mp.learn(answers, bins={"income": 8}, **design)
+census = {"age": {"young": 0.35, "middle": 0.35, "old": 0.3}}
+print(f"{len(answers):,} respondents count as {d.report.n_rows:,.0f}.\n")
 
-evaluator = d.compile()
-completed = evaluator.impute(answers, method="sample", rng=0)
-print(f"Drivers once the gaps are drawn:  {(completed.drives == 'yes').mean():.1%}")
-oddest = evaluator.cell_log_prob(answers).drives.idxmin()
-print("The most surprising answer:      ", answers.loc[oddest].to_dict())
+
+def drivers(model: mp.Distribution) -> float:
+    return model.calibrate(census).prob({"drives": True})
+
+
+fits = mp.bootstrap(answers, d, 40, **design)  # take 200 or more for publication
+print(f"Drivers in truth:         {population.drives.mean():.1%}")
+print(f"Among those who answered: {answers.drives.dropna().mean():.1%}")
+print(
+    "By the model:             {:.1%} ({:.1%} to {:.1%})\n".format(
+        drivers(d), *fits.interval(drivers)
+    )
+)
+
+print("Drivers by age, with the ends of 95% intervals")
+low, high = fits.interval(lambda model: model.crosstab("drives", by="age")[True])
+print(
+    pd.DataFrame({"share": d.crosstab("drives", by="age")[True], "low": low, "high": high}).round(2)
+)
+print(f"\nMean income of the middle-aged: {d.expectation('income', given={'age': 'middle'}):,.0f}")
+
+# Latent classes of the opinions, as many as the BIC bears.
+opinions = answers[["tax", "rail", "wind"]]
+classes = mp.learn(opinions, terms=mp.Classes(starts=5), **design)
+print(f"\n{classes.report}\n\n{classes.profiles().xs(True, level='state').round(2)}")
+members = classes.compile().memberships(opinions).idxmax(axis=1).rename("class")
+print(pd.crosstab(answers.drives, members, normalize="index").round(2))
+
+# A regression on completed tables, pooled by Rubin's rules.
+lines = [
+    np.polyfit(t.schooling, np.log(t.income), 1, cov=True) for t in fits[:10].impute(answers, rng=0)
+]
+slopes, variances = [line[0] for line, _ in lines], [cov[0, 0] for _, cov in lines]
+error = np.sqrt(np.mean(variances) + (1 + 1 / len(slopes)) * np.var(slopes, ddof=1))
+print(f"\nLog income per year of schooling: {np.mean(slopes):.3f} ± {error:.3f} (in truth 0.1)")
+
+print("\nSynthetic respondents")
+print(d.calibrate(census).sample(3, rng=0, within_bins="draw"))

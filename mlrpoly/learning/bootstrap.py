@@ -66,10 +66,10 @@ def bootstrap(
     [0.7, 0.8]
     """
     from mlrpoly.learning.training import read_training
-    from mlrpoly.learning.warm import WarmStart
+    from mlrpoly.learning.warm import warm_start
 
     check_count("n", n, optional=False)
-    warm, chosen = WarmStart(model), seeds(generator(rng), n)
+    warm, chosen = warm_start(model), seeds(generator(rng), n)
     training = read_training(table, None, None, weights, weight_kind, warm.scope)
     with Progress(progress) as bar:
 

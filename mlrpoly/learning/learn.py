@@ -95,11 +95,11 @@ def learn(
 
     chosen, random = checked_terms(terms, coefficients if start is None else None), generator(rng)
     if start is not None:
-        from mlrpoly.learning.warm import WarmStart
+        from mlrpoly.learning.warm import warm_start
 
         if any(option is not None for option in (terms, coefficients, bins)):
             raise ArgumentError("start settles terms, coefficients and bins. Leave those out.")
-        warm = WarmStart(start, by_name(states))
+        warm = warm_start(start, by_name(states))
         sample = read_training(table, None, None, weights, weight_kind, warm.scope).sample()
         with Progress(progress) as bar:
             make_terms, report = warm.refit(sample, random, bar)

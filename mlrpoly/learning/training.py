@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from mlrpoly.algebra.scope import Scope
@@ -75,13 +76,15 @@ def read_sample(table: Any, states: Any, bins: Any, weights: Any) -> Sample:
 
 
 def _with_columns(table: Any, scope: Scope) -> pd.DataFrame:
-    frame = as_frame(as_pandas(table, list(scope.positions)) if hasattr(table, "flat") else table)
+    frame = as_frame(
+        as_pandas(table, list(scope.positions)) if isinstance(table, np.ndarray) else table
+    )
     if foreign := [name for name in frame.columns if name not in scope.positions]:
         raise scope.unknown(foreign[0], " Drop the column, or learn afresh.")
     if lacking := [name for name in scope.positions if name not in frame.columns]:
         raise DataError(
             f"The table lacks {listing(lacking)}, which the model has. Add the columns, even if "
-            "empty, or start from a marginal."
+            "empty, or learn afresh."
         )
     return frame
 

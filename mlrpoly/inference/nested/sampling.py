@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlrpoly.arrays import Array, Floats, Integers
-from mlrpoly.inference.nested.circuit import MATRIX, PRODUCTS, Circuit
+from mlrpoly.inference.nested.circuit import MATRIX, PRODUCTS, Circuit, Layer
 from mlrpoly.logs import pick, quiet_log, scaled_exp
 
 
@@ -53,17 +53,22 @@ def descend(
             nodes, places, columns = chosen, np.arange(len(rows)), rows[:, None]
             if values.shape[1] == 1:
                 (nodes, places), columns = np.unique(chosen, return_inverse=True), rows[:1] * 0
-            if layer.kind == MATRIX:
-                cells, logs, lows = np.arange(len(layer.left)), layer.log_weights[nodes], 0
-            else:
-                starts, stops = layer.ends[nodes, None], layer.ends[nodes + 1, None]
-                cells, lows = starts + np.arange((stops - starts).max()), layer.ends[chosen]
-                outside, cells = cells >= stops, np.minimum(cells, stops - 1)
-                logs = np.where(outside, -np.inf, layer.log_weights[cells])
+            cells, logs = _cells(layer, nodes)
             for inputs in (values[side[cells], columns] for side in sides):
                 logs += quiet_log(inputs) if power is None else inputs
             weights = scaled_exp(logs if power is None else power * logs)[0][places]
-            chosen = lows + pick(weights, uniform(keys[rows], salt[number]))
+            chosen = cells[places, pick(weights, uniform(keys[rows], salt[number]))]
         for nodes in (side[chosen] for side in sides):
             reached[unit_of[nodes], rows] = nodes
     return reached[: first - 1]
+
+
+def _cells(layer: Layer, nodes: Integers) -> tuple[Integers, Floats]:
+    """(nodes, cells): those of some sums and their log weights. A short sum repeats its last."""
+    if layer.kind == MATRIX:
+        logs = layer.log_weights[nodes]
+        return np.broadcast_to(np.arange(len(layer.left)), logs.shape), logs
+    starts, stops = layer.ends[nodes, None], layer.ends[nodes + 1, None]
+    cells = starts + np.arange((stops - starts).max())
+    inside = np.minimum(cells, stops - 1)
+    return inside, np.where(cells < stops, layer.log_weights[inside], -np.inf)

@@ -52,7 +52,7 @@ def of_term(scope: Scope, network: Network) -> Tree:
             shape.parents[~axes[0]], transitions[~axes[0]] = ~axes[1], values.T
         elif axes == (~0,):
             transitions[0] = values
-    return Tree(shape, transitions, table)
+    return Tree(shape, np.broadcast_to(transitions, (n_nodes, n_states, n_states)), table)
 
 
 def as_term(scope: Scope, weight: float, tree: Tree) -> Term:

@@ -1,0 +1,116 @@
+"""Fits and single queries beside another checkout: python -m benchmarks.release PATH [PART ...]
+
+The parts are numba and numpy, for the default fit on that back end, and queries. Each side runs in
+a process of its own, on the same rows or the same saved model.
+"""
+
+import os
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import mlrpoly as mp
+from benchmarks import common
+from benchmarks.queries import as_dicts, distinct_queries
+from benchmarks.surveys import survey
+
+FIT = """
+if backend == "numpy":
+    sys.modules["numba"] = None
+import mlrpoly as mp
+mp.learn(warm_up, terms=mp.Factored(size=64, restarts=1, smoothing=1, temperature=1))
+seconds, scores = 0, []
+for train, test in splits:
+    start = time.process_time()
+    d = mp.learn(train, bins=bins)
+    seconds += time.process_time() - start
+    scores.append(d.compile().log_prob(test).mean())
+found = seconds / len(splits), sum(scores) / len(scores)
+"""
+QUERIES = """
+import mlrpoly as mp
+ev = mp.load(path).compile("numba", threads=1)
+coded = ev.encode(known)
+works = {lambda: [ev.log_prob(*p) for p in pairs]: pairs, lambda: ev.posteriors(coded): known}
+found = [min(timeit.repeat(w, number=1, repeat=5)) / len(n) * 1e6 for w, n in works.items()]
+"""
+FIRST_ANSWER = """
+import mlrpoly as mp
+d = mp.load(path)
+found = [timeit.timeit(lambda: d.prob(*pair), number=1)]
+"""
+
+
+def run(root: Path, code: str, **names):
+    """What the code leaves in `found`, with these names set, on the package under `root`."""
+    before = "import pickle, sys, time, timeit; globals().update(pickle.load(sys.stdin.buffer))"
+    command = [sys.executable, "-Pc", f"{before}{code}pickle.dump(found, sys.stdout.buffer)"]
+    options = {"env": {**os.environ, "PYTHONPATH": str(root.resolve())}, "stdout": subprocess.PIPE}
+    return pickle.loads(
+        subprocess.run(command, input=pickle.dumps(names), check=True, **options).stdout
+    )
+
+
+def fits(roots: list[Path], backend: str):
+    wages, ratios = survey("AER", "CPS1988"), []
+    tables = {name: list(common.splits(name)) for name in common.TABLES + common.BINARY}
+    for name, splits in (tables | {"CPS1988": [(wages[:14_000], wages[14_000:])]}).items():
+        bins = {"wage": 10, "experience": 10} if name == "CPS1988" else None
+        names = {
+            "backend": backend,
+            "splits": splits,
+            "bins": bins,
+            "warm_up": common.synthetic(3000),
+        }
+        (theirs, before), (ours, after) = (run(root, FIT, **names) for root in roots)
+        ratios.append(theirs / ours)
+        yield [name, theirs, ours, ratios[-1], f"{before:.3f}", f"{after - before:+.3f}"]
+    yield ["Geometric mean", "", "", statistics.geometric_mean(ratios), "", ""]
+
+
+def queries(roots: list[Path], folder: str):
+    def compared(code: str, **names) -> list[float]:
+        turns = [[run(root, code, **names) for root in roots] for _ in range(2)]
+        theirs, ours = ([*map(min, *side)] for side in zip(*turns, strict=True))
+        return [figure for a, b in zip(theirs, ours, strict=True) for figure in (b, a / b)]
+
+    for name in common.SUPPORTS:
+        train, test = next(common.splits(name))
+        asked, known = distinct_queries(test)
+        for kind, terms in (("F-1", common.paper_terms(name)), ("default", mp.Factored())):
+            (d := mp.learn(train, terms=terms)).save(path := f"{folder}/model.mlr")
+            pairs = as_dicts(asked, known)
+            found = compared(QUERIES, path=path, pairs=pairs, known=known[:2048])
+            yield [
+                f"{name}, {kind}",
+                d.n_terms,
+                *found,
+                *compared(FIRST_ANSWER, path=path, pair=pairs[0]),
+            ]
+
+
+def main() -> None:
+    common.print_machine()
+    roots = [Path(sys.argv[1]), Path(__file__).parents[1]]
+    for part in sys.argv[2:] or ("numba", "numpy", "queries"):
+        if part != "queries":
+            header = ["Data", "Other, s", "This, s", "Ratio", "Other's score", "Change"]
+            common.print_table(f"The default fit with {part}", header, fits(roots, part))
+            continue
+        header = [
+            "Two dicts, µs",
+            "Ratio",
+            "All posteriors, µs",
+            "Ratio",
+            "First answer, s",
+            "Ratio",
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            common.print_table("Queries", ["Model", "Terms", *header], queries(roots, folder))
+
+
+if __name__ == "__main__":
+    main()
