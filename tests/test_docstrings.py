@@ -20,7 +20,7 @@ WIDTH = 100
 # Users receive these, and do not construct them.
 RECEIVED = (
     *(mp.Report, mp.Positivity, mp.Optimum, mp.Encoding, mp.EncodedRows),
-    *(mp.Polynomial, mp.Distribution, mp.Evaluator),
+    *(mp.Polynomial, mp.Distribution, mp.Evaluator, mp.Refits),
 )
 
 

@@ -72,7 +72,7 @@ class HiddenTrees:
         max_size: the most that the model's `size` may be, or None for no such cap. Query time
             follows that number.
         hidden_states: the states of each hidden variable.
-        trees: the number of trees, each of which is one term.
+        trees: the number of trees, each of which is one term unless two come out equal.
         smoothing: the pseudocounts that each hidden state gets in each of its tables, in rows.
 
     Raises:
@@ -80,7 +80,7 @@ class HiddenTrees:
 
     >>> table = {"x": [0, 0, 1, 1] * 5, "y": [0, 0, 1, 1] * 5}
     >>> d = mp.learn(table, terms=mp.HiddenTrees(hidden_states=2, trees=3))
-    >>> d.form, d.n_terms
+    >>> d.form, d.report.choices["trees"]
     ('nested', 3)
     """
 

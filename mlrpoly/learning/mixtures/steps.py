@@ -14,8 +14,11 @@ from mlrpoly.learning.priors import Priors
 _EMPTY = 1e-3  # rows; a term that explains less is dropped
 _BATCH_ROWS, _ROWS_PER_TERM = 400, 16  # in a batch; but there are 3 even with a tenth of the latter
 _LEAST_BATCHES, _MOST_BATCHES = 3, 16
+# Rows times terms times plain steps after stepwise EM: a small model can afford to converge.
+_POLISH_WORK = {False: 500_000, True: 2_000_000}
+# For a trial, and for the final fit.
 _PLAIN = {False: Schedule(1, 0, 3, 100, 3e-3), True: Schedule(1, 0, 8, 300, 5e-4)}
-_STEPWISE = {False: Schedule(0, 3, 1, 1), True: Schedule(0, 4, 1, 6, 1e-3)}
+_STEPWISE = {False: Schedule(0, 3, 1, 1, 1e-3), True: Schedule(0, 4, 1, 6, 1e-3)}
 
 
 def maximized(priors: Priors, counts: Counts, pseudocounts: Floats) -> Components:
@@ -40,7 +43,9 @@ class MixtureSteps(Steps[Components]):
         if self.size == 1 or count < _LEAST_BATCHES * max(_BATCH_ROWS, rows / 10):
             return _PLAIN[final]
         batches = min(max(_LEAST_BATCHES, count // max(_BATCH_ROWS, rows)), _MOST_BATCHES)
-        return _STEPWISE[final]._replace(batches=batches)
+        schedule = _STEPWISE[final]._replace(batches=batches)
+        steps = min(_POLISH_WORK[final] // (count * self.size), _PLAIN[final].most_steps)
+        return schedule._replace(most_steps=max(schedule.most_steps, steps))
 
     def start(self, rng: np.random.Generator) -> Components:
         table = self.priors.start(self.size, rng)
