@@ -38,6 +38,10 @@ class Program:
         return [np.exp(layer.log_weights) for _, layer in self.steps]
 
     @cached_property
+    def _inputs(self) -> list[tuple[Array | slice, Array | slice]]:
+        return [(_as_slice(layer.left), _as_slice(layer.right)) for _, layer in self.steps]
+
+    @cached_property
     def _matrices(self) -> list[Any]:
         """For a layer of sums: from the slots, or from the products of its cells."""
         from scipy import sparse
@@ -62,22 +66,20 @@ class Program:
         """(slots, rows), from (literals, rows)."""
         slots = self._filled(leaves, 1, 0)
         matrices = self._matrices if leaves.shape[1] > 1 else [None] * len(self.steps)
-        for (span, layer), weights, matrix in zip(self.steps, self._weights, matrices, strict=True):
-            if matrix is not None and not len(layer.right):
-                slots[span] = matrix @ slots
-                continue
-            cells = slots.take(layer.left, axis=0)
+        parts = zip(self.steps, self._inputs, self._weights, matrices, strict=True)
+        for (span, layer), (left, right), weights, matrix in parts:
             if layer.kind == PRODUCTS:
-                np.multiply(cells, slots.take(layer.right, axis=0), out=slots[span])
+                np.multiply(_read(slots, left), _read(slots, right), out=slots[span])
             elif layer.kind == MATRIX:
-                np.matmul(weights, cells, out=slots[span])
+                np.matmul(weights, _read(slots, left), out=slots[span])
+            elif matrix is None:
+                cells = slots[left, 0] * weights * (slots[right, 0] if len(layer.right) else 1)
+                slots[span, 0] = np.add.reduceat(cells, layer.ends[:-1])
+            elif len(layer.right):
+                cells = slots.take(layer.left, axis=0)
+                slots[span] = matrix @ np.multiply(cells, _read(slots, right), out=cells)
             else:
-                if len(layer.right):
-                    cells *= slots.take(layer.right, axis=0)
-                if matrix is None:
-                    slots[span, 0] = np.add.reduceat(cells[:, 0] * weights, layer.ends[:-1])
-                else:
-                    slots[span] = matrix @ cells
+                slots[span] = matrix @ slots
         return slots
 
     def logs(self, log_leaves: Floats) -> Floats:
@@ -100,6 +102,17 @@ class Program:
                     _log_sums(cells + row[:, None], ends)[0] for row in layer.log_weights
                 ]
         return slots
+
+
+def _as_slice(places: Array) -> Array | slice:
+    """If they follow each other, since a slice is read with no copy."""
+    if len(places) and places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all():
+        return slice(int(places[0]), int(places[-1]) + 1)
+    return places
+
+
+def _read(slots: Floats, places: Array | slice) -> Floats:
+    return slots[places] if isinstance(places, slice) else slots.take(places, axis=0)
 
 
 def _finite(peaks: Floats) -> Floats:
