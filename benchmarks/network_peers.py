@@ -48,7 +48,7 @@ def compiled_knowledge(tables: list, codes: np.ndarray) -> Callable:
     """`WMCProgram.wmc` with its default compilers, on indicators that are looked up beforehand."""
     from ck.pgm import PGM
     from ck.pgm_circuit.wmc_program import WMCProgram
-    from ck.pgm_compiler import DEFAULT_PGM_COMPILER
+    from ck.pgm_compiler import DEFAULT_PGM_COMPILER, NamedPGMCompiler
 
     model = PGM()
     variables = [model.new_rv(f"v{n}", values.shape[-1]) for n, (_, values) in enumerate(tables)]
@@ -56,6 +56,8 @@ def compiled_knowledge(tables: list, codes: np.ndarray) -> Callable:
         factor = model.new_factor(*(variables[axis] for axis in axes[::-1]))
         factor.set_dense().set_flat(*values.T.ravel().tolist())
     program = WMCProgram(DEFAULT_PGM_COMPILER(model))
+    if not program.wmc():  # its default gives alarm a total of 0
+        program = WMCProgram(NamedPGMCompiler.VE_MIN_FILL_THEN_DEGREE(model))
     queries = [[variables[n][c] for n, c in enumerate(row) if c >= 0] for row in codes.tolist()]
     return lambda: [program.wmc(*query) for query in queries]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +37,12 @@ class NumbaProducts(ProductMixture):
         self.log_unit = float(self.log_masses.max(initial=-np.inf))
         self.tiles = tiled(np.exp(self.log_table), np.exp(self.log_masses - self.log_unit))
 
+    @cached_property
+    def _by_literal(self) -> Floats:
+        table = aligned_empty(*self.tiles.swapaxes(0, 1).shape)
+        table[:] = self.tiles.swapaxes(0, 1)
+        return table
+
     def _logs(self, sums: Floats, codes: Codes) -> Floats:
         if sums.min(initial=1) > TINY:
             return np.log(sums) + self.log_unit
@@ -61,7 +68,7 @@ class NumbaProducts(ProductMixture):
 
     @or_numpy
     def log_single(self, codes: Codes) -> tuple[float, float]:
-        first, last = kernels.product_pair(self.tiles, self.offsets, codes)
+        first, last = kernels.product_pair(self._by_literal, self.offsets, codes)
         if first <= TINY:
             return super().log_single(codes)
         return math.log(first) + self.log_unit, math.log(last) + self.log_unit

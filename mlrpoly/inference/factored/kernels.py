@@ -51,23 +51,27 @@ def product_sums(tiles: Floats, offsets: Integers, joint: Codes, given: Codes) -
 
 
 @kernel
-def product_pair(tiles: Floats, offsets: Integers, codes: Codes) -> tuple[float, float]:
-    """The sums for the first row and the last, where the first has every cell of the last."""
+def product_pair(table: Floats, offsets: Integers, codes: Codes) -> tuple[float, float]:
+    """The sums for the first row and the last, where the first has every cell of the last.
+
+    `table` is (literals + 1, tiles, WIDTH), so that each factor is one run of memory.
+    """
+    n_tiles = table.shape[1]
     literals, n_shared, count = np.empty(codes.shape[1], np.intp), 0, 0
     for shared in (True, False):
         for position in range(codes.shape[1]):
             if codes[0, position] >= 0 and (codes[-1, position] >= 0) == shared:
-                literals[count] = offsets[position] + codes[0, position]
+                literals[count] = (offsets[position] + codes[0, position]) * n_tiles
                 count += 1
         n_shared = count if shared else n_shared
     first = last = 0.0
-    for start in range(0, len(tiles) * tiles.shape[1], tiles.shape[1]):
-        terms = load(tiles, start + offsets[-1])
+    for tile in range(n_tiles):
+        terms = load(table, offsets[-1] * n_tiles + tile)
         for place in range(n_shared):
-            terms = terms * load(tiles, start + literals[place])
+            terms = terms * load(table, load(literals, place) + tile)
         last += total(terms)
         for place in range(n_shared, count):
-            terms = terms * load(tiles, start + literals[place])
+            terms = terms * load(table, load(literals, place) + tile)
         first += total(terms)
     return first, last
 

@@ -19,7 +19,7 @@ from mlrpoly.learning.sample import Sample, distinct_rows
 _GROUP_STATES = 36
 _KERNEL_WORK = 2**18  # rows times columns times terms, from which compiling is worth its time
 _SUMMED_ROWS = 8192  # whose counts are added up in float32
-_DENSE_GAIN = 20  # how many times faster BLAS multiplies than a sparse matrix does
+_DENSE_GAIN = 12  # how many times faster BLAS multiplies than a sparse matrix does
 _DENSE_CELLS = 2**23
 _NEVER = -1e30
 

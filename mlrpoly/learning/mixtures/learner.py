@@ -20,6 +20,7 @@ from mlrpoly.learning.tuning import HeldOut, Trial
 # Checked on rows held out of the training rows of benchmarks/accuracy.py.
 _PASSES = 8
 _DISAGREEMENT = 0.025  # nats per row that a trial gains from averaging
+_AMPLE_ROWS = 200  # for each term
 _NOTHING = 0.05  # rows
 
 
@@ -73,8 +74,9 @@ class MixtureLearner(Learner[Factored]):
             return choices
         given, growth = self.given, math.sqrt(self.whole.total / self.sample.total)
         most, size = room(self.sample, given), choices.size
-        # Runs that agree with each other have found all the terms that there are.
-        if not given.size and trial.score.averaging_gain > _DISAGREEMENT:
+        # Runs that agree, or whose terms have rows to spare, have found all the terms there are.
+        is_short = len(self.sample) < _AMPLE_ROWS * size
+        if not given.size and is_short and trial.score.averaging_gain > _DISAGREEMENT:
             widest = max(size, most // (given.restarts or min(4, choices.restarts)))
             size = min(widest, round(size * growth))
         return replace(
