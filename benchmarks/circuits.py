@@ -11,7 +11,7 @@ import numpy as np
 import pyagrum as gum
 
 import mlrpoly as mp
-from benchmarks import common, network_peers
+from benchmarks import common, network_peers, scaling
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.learning.trees.model import Shape, Tree, as_term
@@ -72,9 +72,7 @@ def measure(name: str) -> dict[str, float]:
         [partial(d.compile("numba", threads=n).log_prob, many) for n in (1, 2)]
     )
     found["two threads"] = found["numba"] * two / one
-    layers = fast._engine.scorer.circuit.layers
-    steps = sum(layer.log_weights.size + len(layer.right) for layer in layers)
-    return found | {"size": d.size, "steps": steps}
+    return found | {"size": d.size, "steps": fast._engine.scorer.steps()}
 
 
 def print_ratios(results: dict, title: str, columns: dict[str, tuple[str, str]]) -> None:
@@ -174,6 +172,11 @@ def main() -> None:
     others = ("posteriors", "draw", "impute", "complete")
     costs = {key: (key, "numba") for key in others} | {"two threads": ("numba", "two threads")}
     print_ratios(results, "Cost beside that query, and the gain of two threads", costs)
+    bare, gain = scaling.bare_rate(16), scaling.bare_gain()
+    rates = {name: r["steps"] / r["numba"] / 1000 for name, r in results.items()}
+    title = f"Beside the bare loop, which does {bare:.3g} and gains {gain:.3g} from two threads"
+    rows = ([name, rate, f"{rate / bare:.0%}"] for name, rate in rates.items())
+    common.print_table(title, ["Network", "10⁹ multiplications a second", "Share"], rows)
     header = [
         "Hidden states",
         "Size",

@@ -10,6 +10,7 @@ import mlrpoly as mp
 from benchmarks import common
 from mlrpoly.inference.jit import aligned_empty
 from mlrpoly.inference.lanes import WIDTH, load, spread, total
+from mlrpoly.threads import map_threads
 
 VARIABLES = [mp.Variable(f"x{number + 1}", range(4)) for number in range(30)]
 
@@ -63,7 +64,7 @@ def encoding() -> list[list]:
     return [[name, common.seconds(work) / len(codes) * 1e6] for name, work in works.items()]
 
 
-@numba.njit
+@numba.njit(nogil=True)
 def multiply_adds(table, count):
     """The kernels' inner step with nothing around it: a load and a multiply-add for each lane."""
     sums, weight = spread(0.0), spread(table[0, 0])
@@ -80,6 +81,16 @@ def bare_rate(kilobytes: int) -> float:
     return count * table.size / common.seconds(partial(multiply_adds, table, count)) / 1e9
 
 
+def bare_gain() -> float:
+    """What two threads gain on the bare loop, which is the most that the machine gives."""
+    tables = [np.ones((64, WIDTH)) for _ in range(2)]
+    runs = [
+        partial(map_threads, lambda table: multiply_adds(table, 10**6), tables, n) for n in (1, 2)
+    ]
+    one, two = common.in_turns(runs)
+    return one / two
+
+
 def rates() -> list[list]:
     """Billions of multiplications a second, and their share of the rate from the first cache."""
     found = {f"Bare loop over {size} kB": bare_rate(size) for size in (16, 256)}
@@ -93,6 +104,12 @@ def rates() -> list[list]:
         steps = d.n_terms + trie.n_nodes if trie else d.n_terms * train.shape[1]
         time = common.seconds(partial(ev.log_prob, ev.encode(train)))
         found[f"letter, {d.n_terms:,} {d.form} terms"] = steps * len(train) / time / 1e9
+        if not trie:
+            known = ev.encode(train[:2048].where(np.random.default_rng(0).random((2048, 17)) < 0.3))
+            steps = d.n_terms * sum(len(variable.states) for variable in d.variables) * len(known)
+            found["all their posteriors"] = (
+                steps / common.seconds(partial(ev.posteriors, known)) / 1e9
+            )
     return [
         [name, rate, f"{rate / found['Bare loop over 16 kB']:.0%}"] for name, rate in found.items()
     ]

@@ -15,15 +15,15 @@ class Lookup:
     def __init__(self, terms: Nested) -> None:
         [(value, network)] = terms.terms
         tables = sorted((table.logs() for table in network.tables), key=lambda t: -len(t.axes))
-        self._log_coefficient = log_abs(value)
-        self._logs = np.concatenate([table.values.ravel() for table in tables])
-        self._firsts = np.cumsum([0, *(table.values.size for table in tables[:-1])])[:, None]
-        self._axes = []
-        """For the nth axis of the tables that have one, which come first: variables and strides."""
-        for n in range(len(tables[0].axes)):
-            held = [table for table in tables if len(table.axes) > n]
-            strides = [[math.prod(table.values.shape[n + 1 :])] for table in held]
-            self._axes.append((np.array([t.axes[n] for t in held]), np.array(strides, np.int32)))
+        self.log_coefficient = log_abs(value)
+        self.logs = np.concatenate([table.values.ravel() for table in tables])
+        self.firsts = np.cumsum([0, *(table.values.size for table in tables[:-1])])
+        self.positions, self.strides = np.zeros((2, len(tables[0].axes), len(tables)), np.int32)
+        """(axes, tables), with the tables of most axes first. A stride of 0 is for no axis."""
+        for number, (axes, values) in enumerate(tables):
+            for place, axis in enumerate(axes):
+                self.positions[place, number] = axis
+                self.strides[place, number] = math.prod(values.shape[place + 1 :])
 
     @classmethod
     def of(cls, terms: Nested) -> Lookup | None:
@@ -33,10 +33,11 @@ class Lookup:
 
     def log_values(self, codes: Codes) -> Floats:
         found = np.empty(len(codes))
-        for rows in blocks(len(codes), len(self._firsts)):
+        for rows in blocks(len(codes), len(self.firsts)):
             columns = np.ascontiguousarray(codes[rows].T, np.int32)
-            cells = np.zeros((len(self._firsts), columns.shape[1]), np.int32)
-            for positions, strides in self._axes:
-                cells[: len(positions)] += columns[positions] * strides
-            found[rows] = self._logs.take(cells + self._firsts).sum(axis=0)
-        return found + self._log_coefficient
+            cells = np.zeros((len(self.firsts), columns.shape[1]), np.int32)
+            for positions, strides in zip(self.positions, self.strides, strict=True):
+                count = np.count_nonzero(strides)
+                cells[:count] += columns[positions[:count]] * strides[:count, None]
+            found[rows] = self.logs.take(cells + self.firsts[:, None]).sum(axis=0)
+        return found + self.log_coefficient

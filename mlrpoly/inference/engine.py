@@ -20,7 +20,7 @@ from mlrpoly.inference.signed import Difference
 from mlrpoly.logs import TINY, quiet_log
 from mlrpoly.threads import map_threads
 
-_BLOCK_WORK = 2**26  # rows times the model's size in one task: some milliseconds
+_BLOCK_WORK = 2**26  # rows times multiplications in one task: some milliseconds
 
 
 class _Compiled(NamedTuple):
@@ -61,7 +61,9 @@ class Engine:
         self.terms, self.scope, self.backend, self.threads = terms, terms.scope, backend, threads
         self.scorer = _scorer(terms, backend)
         self.size, self._blank = terms.size(), np.full((2, len(self.scope)), MISSING, np.int32)
-        rows = min(_BLOCK_WORK // self.size, BLOCK_CELLS // max(1, self.scope.offsets[-1]))
+        rows = min(
+            _BLOCK_WORK // self.scorer.steps(), BLOCK_CELLS // max(1, self.scope.offsets[-1])
+        )
         self._block = max(1, rows // 32) * 32
 
     def _each_block(self, n_rows: int, task: Callable[[slice], None]) -> None:

@@ -67,6 +67,10 @@ class Scorer(ABC):
         logs = self.log_sums(codes).tolist()
         return logs[0], logs[-1]
 
+    def steps(self) -> int:
+        """About how many multiplications one row takes."""
+        return self.terms.size()
+
     def single_cost(self) -> float:
         """Roughly the microseconds of `log_single` in NumPy."""
         return 100

@@ -14,6 +14,7 @@ from mlrpoly.inference.jit import aligned_empty, or_numpy, plain_codes
 from mlrpoly.inference.lanes import WIDTH
 from mlrpoly.inference.nested import kernels
 from mlrpoly.inference.nested.circuit import Circuit
+from mlrpoly.inference.nested.lookup import Lookup
 from mlrpoly.inference.nested.sampling import salts
 from mlrpoly.inference.nested.scorer import FAINT, CircuitScorer
 from mlrpoly.logs import TINY
@@ -106,6 +107,11 @@ class NumbaCircuit(CircuitScorer):
         if first <= TINY:
             return super().log_single(codes)
         return math.log(first) + self.log_unit, math.log(last) + self.log_unit
+
+    @or_numpy
+    def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
+        arrays = lookup.positions, lookup.strides, lookup.firsts, lookup.logs
+        return kernels.look_up(*arrays, plain_codes(codes.T)) + lookup.log_coefficient
 
     @or_numpy
     def gradients(self, codes: Codes) -> Floats:

@@ -15,7 +15,7 @@ from mlrpoly.inference.nested import sampling
 from mlrpoly.inference.nested.circuit import MATRIX, PRODUCTS, SUMS
 
 _CHUNK = 64  # inputs of a matrix at a time, so that they stay in the first cache
-_SHARED_ROWS = 32
+_SHARED_ROWS, _LOOKUP_ROWS = 32, 512
 _JUST_BELOW = 1 - 2.0**-30  # so that no rounding carries a draw past the last possible cell
 
 _uniform = kernel(sampling.uniform)
@@ -216,3 +216,24 @@ def draws(
             for lane in range(count):
                 code = load(reached, position * step + lane) - offsets[position]
                 out[position, np.uintp(first + lane)] = code
+
+
+@kernel
+def look_up(
+    positions: Integers, strides: Integers, firsts: Integers, logs: Floats, columns: Integers
+) -> Floats:
+    """For complete rows, the sum of their cells in the tables of a `Lookup`."""
+    found, cells = np.zeros(columns.shape[1]), np.empty(_LOOKUP_ROWS, np.int32)
+    for start in range(0, len(found), _LOOKUP_ROWS):
+        sums = found[start : start + _LOOKUP_ROWS]
+        for table in range(len(firsts)):
+            cells[:] = 0
+            for axis in range(len(strides)):
+                stride = strides[axis, table]
+                if stride:
+                    codes = columns[positions[axis, table], start:]
+                    for row in range(len(sums)):
+                        cells[row] += stride * codes[row]
+            for row in range(len(sums)):
+                sums[row] += load(logs, firsts[table] + cells[row])
+    return found

@@ -36,6 +36,9 @@ class CircuitScorer(Scorer):
         self.circuit, self.log_unit, self._log_shares = compiled(terms)
         self.lookup = Lookup.of(terms)
 
+    def steps(self) -> int:
+        return 1 + sum(layer.log_weights.size + len(layer.right) for layer in self.circuit.layers)
+
     def single_cost(self) -> float:
         return 5 * len(self.circuit.layers) + self.circuit.starts[-1] / 50
 
@@ -80,13 +83,16 @@ class CircuitScorer(Scorer):
         """The circuit's value for each row."""
         return self._outputs(self._forward, codes, 1, in_logs=False)[:, 0]
 
+    def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
+        return lookup.log_values(codes)
+
     def log_sums(self, codes: Codes) -> Floats:
         if self.lookup is None or not (complete := codes.min(axis=1) > MISSING).any():
             return self._log_circuit(codes)
         if complete.all():
-            return self.lookup.log_values(codes)
+            return self.looked_up(self.lookup, codes)
         logs = np.empty(len(codes))
-        logs[complete] = self.lookup.log_values(codes[complete])
+        logs[complete] = self.looked_up(self.lookup, codes[complete])
         logs[~complete] = self._log_circuit(codes[~complete])
         return logs
 
