@@ -2,47 +2,42 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
 from mlrpoly.algebra.coefficients import log_abs
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.arrays import Codes, Floats, Integers, blocks
+from mlrpoly.arrays import Codes, Floats, blocks
 
 
-class Lookup(NamedTuple):
-    ends: Integers
-    """(tables + 1,): of each table's run in `positions` and `strides`."""
-    positions: Integers
-    strides: Integers
-    firsts: Integers
-    """(tables,): where each table starts in `logs`."""
-    logs: Floats
-    log_coefficient: float
+class Lookup:
+    def __init__(self, terms: Nested) -> None:
+        [(value, network)] = terms.terms
+        tables = sorted((table.logs() for table in network.tables), key=lambda t: -len(t.axes))
+        self.log_coefficient = log_abs(value)
+        self.logs = np.concatenate([table.values.ravel() for table in tables])
+        self.firsts = np.cumsum([0, *(table.values.size for table in tables[:-1])])
+        self.positions, self.strides = np.zeros((2, len(tables[0].axes), len(tables)), np.int32)
+        """(axes, tables), with the tables of most axes first. A stride of 0 is for no axis."""
+        for number, (axes, values) in enumerate(tables):
+            for place, axis in enumerate(axes):
+                self.positions[place, number] = axis
+                self.strides[place, number] = math.prod(values.shape[place + 1 :])
 
     @classmethod
     def of(cls, terms: Nested) -> Lookup | None:
-        if len(terms) != 1:
-            return None
-        [(value, network)] = terms.terms
-        if network.n_hidden or not network.tables:
-            return None
-        tables = [table.logs() for table in network.tables]
-        strides = [np.cumprod([1, *table.values.shape[:0:-1]])[::-1] for table in tables]
-        return cls(
-            np.cumsum([0, *(len(table.axes) for table in tables)]),
-            np.concatenate([table.axes for table in tables]),
-            np.concatenate(strides),
-            np.cumsum([0, *(table.values.size for table in tables[:-1])]),
-            np.concatenate([table.values.ravel() for table in tables]),
-            log_abs(value),
-        )
+        networks = [network for _, network in terms.terms]
+        suits = len(networks) == 1 and networks[0].tables and not networks[0].n_hidden
+        return cls(terms) if suits else None
 
     def log_values(self, codes: Codes) -> Floats:
         found = np.empty(len(codes))
-        for rows in blocks(len(codes), len(self.positions)):
-            steps = codes[rows].take(self.positions, axis=1) * self.strides
-            cells = np.add.reduceat(steps, self.ends[:-1], axis=1) + self.firsts
-            found[rows] = self.logs.take(cells).sum(axis=1)
+        for rows in blocks(len(codes), len(self.firsts)):
+            columns = np.ascontiguousarray(codes[rows].T, np.int32)
+            cells = np.zeros((len(self.firsts), columns.shape[1]), np.int32)
+            for positions, strides in zip(self.positions, self.strides, strict=True):
+                count = np.count_nonzero(strides)
+                cells[:count] += columns[positions[:count]] * strides[:count, None]
+            found[rows] = self.logs.take(cells + self.firsts[:, None]).sum(axis=0)
         return found + self.log_coefficient
