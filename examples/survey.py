@@ -35,7 +35,7 @@ answers["income"] = answers.income.mask(rng.random(2000) < 0.3)
 
 # The model, under the survey's weights, and then under the census's shares of ages.
 design = {"weights": weights, "weight_kind": "sampling"}
-d = mp.learn(answers, bins={"income": 8}, **design)
+d = mp.learn(answers, states={"age": ["young", "middle", "old"]}, bins={"income": 8}, **design)
 census = {"age": {"young": 0.35, "middle": 0.35, "old": 0.3}}
 print(f"{len(answers):,} respondents count as {d.report.n_rows:,.0f}.\n")
 
