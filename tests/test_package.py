@@ -35,7 +35,7 @@ except ImportError as error:
 @pytest.mark.parametrize("fault", ["import", "switched off", "damaged cache", "full cache"])
 def test_numpy_answers_with_one_warning_where_numba_is_broken(fault, tmp_path):
     environment, setup = {"NUMBA_CACHE_DIR": str(tmp_path)}, ""
-    query = "random_model('factored', 40).prob({'v0': 1})"
+    query = "random_model('factored', 40).compile().log_prob({'v0': 1})"
     if fault == "import":
         (tmp_path / "numba.py").write_text("raise ImportError('needs NumPy 1')", encoding="utf-8")
         environment["PYTHONPATH"] = str(tmp_path)
@@ -58,7 +58,7 @@ with warnings.catch_warnings(record=True) as caught:
 print(sum(w.category is mp.MLRWarning for w in caught))
 """
     answer, backend, count = run_python(code, **environment).split()
-    assert float(answer) == pytest.approx(random_model("factored", 40).prob({"v0": 1}))
+    assert float(answer) == pytest.approx(random_model("factored", 40).log_prob({"v0": 1}))
     assert (backend, count) == (b"numpy", b"1")
 
 
