@@ -14,6 +14,7 @@ from pathlib import Path
 from mlrpoly import limits
 from mlrpoly.errors import ArgumentError, DataError, LimitError, MissingFileError, brief
 
+_SWAPPED_ENDS = "\u0a00\u0d00"  # line ends in UTF-16, read in the wrong byte order
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 # It says nothing of the encoding, and chardet would take a first column "BMI" for a bitmap's mark.
 _ASCII_START = re.compile(rb"\A(?:[ -~]{2})++")
@@ -109,5 +110,14 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             f"{path} holds binary data, and not text. If it is an Excel workbook or a Parquet, "
             "Stata or SPSS file, give its path to mp.learn, with the usual suffix. If it is text "
             "after all, name its encoding=."
+        )
+    if (
+        guessed
+        and not any(end in text for end in "\n\r")
+        and any(end in text for end in _SWAPPED_ENDS)
+    ):
+        raise DataError(
+            f"{path} is UTF-16 with no mark of its byte order, which cannot be told for sure. Save "
+            "it as UTF-8, or give encoding='utf-16-le' or 'utf-16-be'."
         )
     return text.removeprefix("\ufeff")

@@ -2,9 +2,10 @@ import numpy as np
 import pyagrum as gum
 import pytest
 import sympy
+from pgmpy import models
 from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
 from pgmpy.inference import VariableElimination
-from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+from pgmpy.models import DiscreteBayesianNetwork
 from pgmpy.readwrite import BIFReader
 
 import mlrpoly as mp
@@ -94,7 +95,8 @@ def test_markov_networks():
     engine = gum.ShaferShenoyMRFInference(theirs)
     engine.setEvidence({"d": "1"})
     assert list(found["b"].values()) == pytest.approx(engine.posterior("b").tolist())
-    other = DiscreteMarkovNetwork([("a", "b")])
+    kind = getattr(models, "DiscreteMarkovNetwork", None) or models.MarkovNetwork  # before 1.1
+    other = kind([("a", "b")])
     other.add_factors(DiscreteFactor(["a", "b"], [2, 3], [1, 2, 3, 4, 5, 6]))
     assert mp.from_bayes_net(other).prob({"a": 1, "b": 0}) == pytest.approx(4 / 21)
 

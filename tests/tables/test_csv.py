@@ -67,8 +67,20 @@ def test_every_spelling_gives_the_same_table(
         writer.writerow(cells + [""] * trailing[number > 0])
         writer.writerows([] if empty is None or number == 2 else [empty])
     content = unicodedata.normalize("NFC" if encoding == "cp1252" else form, text.getvalue())
-    found = read(pack(content.replace("\n", ending).encode(encoding)))
+    raw = pack(content.replace("\n", ending).encode(encoding))
+    try:
+        found = read(raw)
+    except mp.DataError as error:
+        if "byte order" not in str(error) or not encoding.endswith(("-le", "-be")):
+            raise
+        found = read(raw, encoding=encoding)
     pd.testing.assert_frame_equal(found, CLEAN)
+
+
+def test_utf_16_is_refused_where_its_byte_order_is_mistaken(read, monkeypatch):
+    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": "utf-16-be"})
+    with pytest.raises(mp.DataError, match="byte order"):
+        read("a,b\n1,2\n".encode("utf-16-le"))
 
 
 def columns(frame):
