@@ -300,7 +300,7 @@ def load(
     if not model.is_distribution:
         return Polynomial._of(model.terms)
     verdicts.confirm_distribution(model.terms, check=check, tolerance=tolerance, timeout=timeout)
-    return Distribution._learned(model.terms, model.report)
+    return Distribution._from_saved(model)
 
 
 def from_array(array: Any, variables: Variables, *, exact: bool = False) -> Polynomial:

@@ -76,6 +76,10 @@ class Distribution(Polynomial):
         vars(made)["_report"] = report
         return made
 
+    @classmethod
+    def _from_saved(cls, model: saved.Model) -> Distribution:
+        return cls._learned(model.terms, model.report)
+
     @property
     def report(self) -> Report | None:
         """What `learn` chose and how it went; None if the distribution was not learned."""
