@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from numbers import Integral, Real
-from typing import cast
+from typing import Any, cast
 
 from mlrpoly.errors import ArgumentError, brief, listing
 
@@ -38,3 +38,14 @@ def check_amount(
 def check_choice(name: str, value: object, *choices: str) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"{name} must be one of {listing(choices)}, not {brief(value)}.")
+
+
+def as_list(values: Any, function: str, items: str) -> list[Any]:
+    """Return the items of an argument that must be a collection, which a text is not."""
+    try:
+        iterator = None if isinstance(values, str | bytes) else iter(values)
+    except TypeError:
+        iterator = None
+    if iterator is None:
+        raise ArgumentError(f"{function} takes a list of {items}, not {brief(values)}.")
+    return list(iterator)

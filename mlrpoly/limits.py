@@ -22,6 +22,9 @@ SIZE = 2**25
 NESTED_TERMS = 10_000
 """Terms in a product of nested sums."""
 
+POWER_TABLES = 5_000
+"""Terms times tables in a nested power that is to be squared again."""
+
 CELLS = 2**24
 """Cells in a dense table."""
 

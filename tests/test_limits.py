@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 import mlrpoly as mp
@@ -19,6 +20,9 @@ def written(content):
     path.write_bytes(content)
     return path
 
+def spins(form):
+    links = [1.1 + 0.3 * a * b for a, b in itertools.pairwise(xs[:60])]
+    return mp.product(links, form=form).normalize()
 def oversized():
     xs[0].save(path)
     text, body = saved.unpack(path)
@@ -41,6 +45,11 @@ CALLS = [
     "mp.product([sum(xs)]) ** 2",
     "sum(xs[:200]) ** 50",
     "(2 + xs[0]) ** 10**12",
+    "(mp.any_of(xs[:3]) + 1) ** 10**7",
+    "(mp.any_of(xs[:3]) + mp.any_of(xs[2:6]) + (xs[0] ^ xs[7])) ** 10**7",
+    "spins('nested').canonical()",
+    "spins('nested').fourier()",
+    "mp.product([0.3 + x for x in xs[:60]]).fourier()",
     "mp.product([1 + x for x in xs]).expand()",
     "mp.parse('(' * 10**5 + 'x' + ')' * 10**5)",
     "mp.parse('9**9**9**9')",
@@ -71,3 +80,32 @@ def test_a_product_that_is_large_only_before_like_terms_merge():
     dense = mp.product([2 + x for x in bits(11)]).expand()
     assert dense.n_terms**2 > 2_000_000
     assert dense * dense == mp.product([4 + 5 * x for x in bits(11)])
+
+
+def test_work_that_cannot_check_the_time_is_interrupted(tmp_path, monkeypatch):
+    x, y = bits(2)
+    (1 + mp.parameter("t") * x).normalize().save(path := tmp_path / "d.mlr")
+
+    def endless(*_):
+        while True:
+            pass
+
+    monkeypatch.setattr("sympy.Expr.cancel", endless)
+    monkeypatch.setattr("mlrpoly.algebra.distance.is_close", endless)
+    for call in (lambda: mp.load(path, timeout=0.01), lambda: x.isclose(y, timeout=0.01)):
+        with pytest.raises(mp.LimitError, match="timeout"):
+            call()
+
+
+@pytest.mark.parametrize(
+    "name", ["a.bif", "a.XDSL", "a.uai", "a.net", "a.csv", "a.json", "a.mlr.gz"]
+)
+def test_a_model_is_not_saved_under_the_suffix_of_another_format(tmp_path, name):
+    with pytest.raises(mp.ArgumentError, match=r"\.mlr"):
+        bits(1)[0].save(tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_array_with_more_axes_than_numpy_iterates():
+    variables = ["x", *(mp.Variable(f"c{n}", [0]) for n in range(36))]
+    assert mp.from_array(np.array([1, 2]).reshape(2, *[1] * 36), variables).total() == 3

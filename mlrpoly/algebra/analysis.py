@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.bases import Expansion, in_basis
 from mlrpoly.algebra.coefficients import (
     Coefficient,
     add_all,
@@ -19,7 +19,7 @@ from mlrpoly.algebra.coefficients import (
     rounded,
     times,
 )
-from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.fingerprint import fingerprint
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_form, labelled_tables, simplify
@@ -28,54 +28,9 @@ from mlrpoly.algebra.nested.events import is_plain_event
 from mlrpoly.algebra.nested.gates import is_monotone
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.semirings import Contraction, Semiring, Weights, one_hot
+from mlrpoly.algebra.semirings import Contraction, Weights
 from mlrpoly.algebra.variables import code_of, is_boolean
 from mlrpoly.errors import LimitError, VariableError, listing
-
-_Sum: TypeAlias = dict[Monomial, Coefficient]
-
-
-class _Basis(Semiring[_Sum]):
-    """Sums of monomials in other unknowns. Those above a degree are dropped as they arise."""
-
-    def __init__(
-        self, scope: Scope, image: Callable[[int, Weights], _Sum], degree: float, most: int | None
-    ) -> None:
-        self._sizes, self._image, self._degree, self._most = scope.sizes, image, degree, most
-
-    def number(self, value: Coefficient) -> _Sum:
-        return {(): value}
-
-    def indicator(self, position: int, code: int) -> _Sum:
-        return self.factor(position, one_hot(self._sizes[position], code))
-
-    def factor(self, position: int, weights: Weights) -> _Sum:
-        return {key: value for key, value in self._image(position, weights).items() if value}
-
-    def _check(self, count: int) -> None:
-        if self._most is not None and count > self._most:
-            raise LimitError(
-                f"The result has more than {self._most:,} terms. Raise max_terms, or for fourier "
-                "give a max_degree."
-            )
-
-    def product(self, values: Iterable[_Sum]) -> _Sum:
-        product: _Sum = {(): 1}
-        for value in values:  # no two share a variable, so nothing merges
-            if self._degree == math.inf:
-                self._check(len(product) * len(value))
-            pairs = ((a, b) for a in product for b in value if len(a) + len(b) <= self._degree)
-            product = {tuple(sorted(a + b)): times(product[a], value[b]) for a, b in pairs}
-            self._check(len(product))
-        return product
-
-    def sum(self, values: Iterable[_Sum]) -> _Sum:
-        groups = defaultdict(list)
-        for value in values:
-            for key, number in value.items():
-                groups[key].append(number)
-            self._check(len(groups))
-        return {key: total for key, group in groups.items() if (total := add_all(group))}
 
 
 def _answer(value: Coefficient, floats: bool) -> Coefficient:
@@ -89,7 +44,7 @@ def canonical(terms: Form, max_terms: int | None) -> Monomials:
     """A coefficient is a float only where one holds it exactly, so the function is the same."""
     scope, floats = terms.scope, terms.has_floats()
 
-    def image(position: int, weights: Weights) -> _Sum:
+    def image(position: int, weights: Weights) -> Expansion:
         rest = zip(scope.literals(position)[1:], weights[1:], strict=True)
         return {(): weights[0], **{(literal,): w - weights[0] for literal, w in rest}}
 
@@ -97,7 +52,7 @@ def canonical(terms: Form, max_terms: int | None) -> Monomials:
         near = _answer(value, floats)
         return near if exact(near) == value or is_symbolic(value) else value
 
-    found = terms.exact().fold(_Basis(scope, image, math.inf, max_terms))
+    found = in_basis(terms.exact(), image, math.inf, max_terms)
     return Monomials(scope, found).map(shown)
 
 
@@ -115,12 +70,12 @@ def boolean_codes(scope: Scope, positions: Iterable[int], operation: str) -> dic
 def fourier(terms: Form, max_degree: int | None, max_terms: int | None) -> dict[Any, Coefficient]:
     ones, floats = boolean_codes(terms.scope, terms.used(), "fourier"), terms.has_floats()
 
-    def image(position: int, weights: Weights) -> _Sum:
+    def image(position: int, weights: Weights) -> Expansion:
         one, zero = weights[ones[position]], weights[1 - ones[position]]
         return {(): divide(zero + one, 2), (position,): divide(zero - one, 2)}
 
     degree = math.inf if max_degree is None else max_degree
-    found = terms.exact().fold(_Basis(terms.scope, image, degree, max_terms))
+    found = in_basis(terms.exact(), image, degree, max_terms)
     pairs = ((key, _answer(found[key], floats)) for key in sorted(found, key=lambda k: (len(k), k)))
     return {
         tuple(terms.scope.variables[p].name for p in key): value for key, value in pairs if value

@@ -75,11 +75,17 @@ def sum_of(parts: Sequence[Form], scope: Scope = _NO_VARIABLES) -> Form:
 def power(base: Form, exponent: int) -> Form:
     """By repeated squaring, so an event takes any exponent."""
     result = type(base).constant(base.scope, 1)
+    most_tables = max(limits.POWER_TABLES, 4 * len(base) * base.size())
     for digit in f"{exponent:b}":
         if 2 * max(map(bit_size, result.numbers()), default=0) > limits.COEFFICIENT_BITS:
             raise LimitError(
                 f"Raised to {brief(exponent)}, a coefficient has more than "
                 f"{limits.COEFFICIENT_BITS:,} bits. Use a smaller exponent."
+            )
+        if isinstance(result, Nested) and len(result) * result.n_tables() > most_tables:
+            raise LimitError(
+                f"Raised to {brief(exponent)}, the nested terms have more than {most_tables:,} "
+                "tables. Use a smaller exponent, or raise p.as_form('expanded') to it."
             )
         square = multiply(result, result)
         if result is not base and square.same_terms(result) and result.same_terms(base):

@@ -213,8 +213,8 @@ class Products(FlatSum[Product]):
         else:
             return
         raise LimitError(
-            f"The expansion would {problem}. Marginalize some variables first, or raise "
-            "max_terms (None lifts the limit)."
+            f"The expansion would {problem}. Marginalize some variables first, or expand it first "
+            "with expand(max_terms=None)."
         )
 
 

@@ -2,7 +2,8 @@
 
 A symbol becomes a random residue. Rational powers of symbols, of whole numbers and of exponentials
 become true roots modulo the prime, so that sqrt(2)·sqrt(3) is sqrt(6) there too. Other roots are
-adjoined formally. Any other function is a random residue that depends on those of its arguments.
+adjoined formally. Sines and their relatives are written as exponentials. Any other function is a
+random residue that depends on those of its arguments.
 Only valid identities are used, so equal residues mean equal coefficients, but for chance.
 """
 
@@ -26,6 +27,7 @@ from mlrpoly.errors import LimitError
 
 _SEED = secrets.token_bytes(32)
 _ODD_PRIMES = math.prod(n for n in range(3, 100, 2) if all(n % d for d in range(3, n, 2)))
+_BY_EXPONENTIALS = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 
 Residue: TypeAlias = Any
 """An int, or a `Surd`. Both take +, * and % by the prime."""
@@ -191,6 +193,12 @@ def _of_expression(expression: Any) -> Residue:
         return _of_power(*expression.args)
     if isinstance(expression, sympy.exp) or expression is sympy.E:
         return _of_power(sympy.E, *expression.args or [sympy.S.One])
+    if expression is sympy.I:
+        return _monomial([(prime() - 1, Fraction(1, 2))])
+    if type(expression).__name__ in _BY_EXPONENTIALS and expression.is_Function:
+        rewritten = expression.rewrite(sympy.exp, deep=False)
+        if rewritten.func != expression.func:
+            return _of_expression(rewritten)
     if expression.is_Symbol:  # not by srepr, which differs between equal symbols
         facts = sorted(expression.assumptions0.items())
         marks = [getattr(expression, mark, None) for mark in ("dummy_index", "low", "high")]

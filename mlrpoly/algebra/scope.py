@@ -84,8 +84,9 @@ class Scope:
         raise self.unknown(name)
 
     def unknown(self, name: object, advice: str = "") -> VariableError:
+        known = f"the variables are {listing(self.positions)}" if self else "this is a constant"
         return VariableError(
-            f"There is no variable {brief(name)}; the variables are {listing(self.positions)}."
+            f"There is no variable {brief(name)}; {known}."
             f"{suggestion(name, self.positions)}{advice}"
         )
 

@@ -13,11 +13,13 @@ from mlrpoly import limits
 from mlrpoly.algebra.expanded import Monomials
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
-from mlrpoly.errors import DataError, LimitError, brief, warn
+from mlrpoly.errors import DataError, LimitError, brief
 from mlrpoly.files import read_text
 
 _HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,30})\s+([0-9]{1,30})(?:\s+0)?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}")
+# Comments that change the question: the model counting competition's, and ApproxMC's "c ind".
+_COUNTING_LINE = re.compile(r"c\s+(?:p\s+(?:weight|show)\s|ind(?:\s+[0-9]+)+$)", re.IGNORECASE)
 
 
 def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
@@ -30,6 +32,12 @@ def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
         line = text.strip()
         if line.startswith("%"):  # SATLIB's end mark, which a stray 0 follows
             break
+        if _COUNTING_LINE.match(line):
+            raise DataError(
+                f"{path}, line {number}: {brief(line)} gives a weight or a projection for model "
+                "counting, which this polynomial would ignore. Delete such lines to ask only "
+                "whether the formula can be satisfied."
+            )
         if not line or line[0] in "cC":
             continue
         if re.match(r"h\s|p\s+wcnf", line):
@@ -62,10 +70,10 @@ def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
     if declared is not None:
         return _against_header(path, clauses, *declared)
     if all(len(clause) > 1 and clause[0] > 0 for clause in clauses):
-        warn(
+        raise DataError(
             f"{path} has no 'p cnf' line, and every clause starts with a positive number, as the "
-            "weights of a weighted CNF do. They were read as literals. If they are, add the line "
-            "'p cnf <variables> <clauses>'; if they are weights, delete them."
+            "clauses of a weighted CNF do. If those numbers are literals, start the file with the "
+            f"line 'p cnf {_highest(clauses)} {len(clauses)}'. If they are weights, delete them."
         )
     return clauses, 0
 
@@ -84,11 +92,12 @@ def _against_header(
         clauses.pop()
     highest = _highest(clauses)
     _check_variables(highest)
-    if len(clauses) != n_clauses or highest > n_variables:
-        warn(
-            f"{path} declares {n_clauses:,} clauses over {n_variables:,} variables, but holds "
-            f"{len(clauses):,} over {highest:,}. The clauses were read as they stand; check that "
-            "the file is whole."
+    # A header that counts too few is only out of date, and every clause is still there to read.
+    if len(clauses) < n_clauses:
+        raise DataError(
+            f"{path} declares {n_clauses:,} clauses but holds {len(clauses):,}, so it may have "
+            "been cut short. Fetch it again or, if it is whole, change its header to "
+            f"'p cnf {max(highest, n_variables)} {len(clauses)}'."
         )
     return clauses, n_variables
 

@@ -10,12 +10,10 @@ from mlrpoly import limits
 from mlrpoly.algebra import wide
 from mlrpoly.algebra.coefficients import Coefficient, as_coefficient
 from mlrpoly.errors import ArgumentError, LimitError, brief, listing
+from mlrpoly.formats.functions import ELEMENTARY
 
 _CONSTANTS = ("pi", "E", "EulerGamma", "GoldenRatio")
-_OPERATIONS = (
-    *("Add", "Mul", "Pow", "exp", "log", "Abs", "sign", "Min", "Max", "erf"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
-)
+_OPERATIONS = ("Add", "Mul", "Pow", *ELEMENTARY)
 
 
 def require(condition: bool, fault: str) -> None:

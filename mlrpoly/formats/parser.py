@@ -5,16 +5,17 @@ The atoms are numbers, Boolean names, indicators `[name=state]`, parentheses, an
 `table(x, ([c=red], [c=blue]): {{1, 2}, {3, 4}})`, and `sum(#1: table(#1, x: ...)*table(...))`.
 Events may be written as they print: `any_of(a, b)`, `all_of`, `xor`, `at_least(2, a, b, c)`,
 `same(u, v)` and, in parentheses, comparisons such as `(value(die) + x >= 4)`.
+A coefficient may hold declared symbols, their powers, and elementary functions such as `exp(K)`.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial, reduce
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -36,14 +37,14 @@ from mlrpoly.errors import (
     VariableError,
     brief,
     listing,
-    warn,
 )
+from mlrpoly.formats import functions
 from mlrpoly.formats.text import LITERAL_LABEL, NAME, NUMBER
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _TOKEN = re.compile(
     rf"""(?P<number>{NUMBER})|(?P<operator>\*\*|[=!<>]=|[-+*/()~&|^·,:{{}}<>]
-    |(?:table|sum|any_of|all_of|xor|at_least|same|value)\()
+    |(?:table|sum|any_of|all_of|xor|at_least|same|value|{"|".join(functions.NAMES)})\()
     |(?P<name>{NAME})|(?P<hidden>\#[0-9]{{1,9}})
     |(?P<indicator>\[\s*+(?P<variable>{_QUOTED}|[^][="']++)\s*+=
                      \s*+(?P<state>{_QUOTED}|[^]["']++)\s*+\])
@@ -52,6 +53,7 @@ _TOKEN = re.compile(
 )
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4}|.)", re.DOTALL)
 _GATES = {"any_of(": logic.any_of, "all_of(": logic.all_of, "xor(": logic.parity}
+_FUNCTIONS = [f"{name}(" for name in functions.NAMES]
 _DIGITS = int(limits.COEFFICIENT_BITS * 0.30103)
 
 
@@ -66,23 +68,25 @@ class _Token(NamedTuple):
     state: str = ""
 
 
-def parse(text: str, variables: Iterable[Variable], *, exact: bool) -> Form:
+def parse(
+    text: str, variables: Iterable[Variable], symbols: Sequence[Any] = (), *, exact: bool
+) -> Form:
+    """Return the text's polynomial. A name that is not among these is a Boolean variable."""
     tokens = [
         _Token(m.lastgroup or "", m[0], m.start(), m["variable"] or m["name"], m["state"])
         for m in _TOKEN.finditer(text)
     ]
-    declared = Scope(variables)
+    declared, by_name = Scope(variables), {str(symbol): symbol for symbol in symbols}
+    for symbol in symbols:
+        if str(symbol) in declared.positions or by_name[str(symbol)] != symbol:
+            raise VariableError(f"{str(symbol)!r} is declared as two different things. Rename one.")
+    tokens = [
+        token._replace(kind="symbol", variable="") if token.text in by_name else token
+        for token in tokens
+    ]
     names = dict.fromkeys(_unquoted(token.variable) for token in tokens if token.variable)
     scope = declared.union(Variable(name) for name in names if name not in declared.positions)
-    return _Parser([*tokens, _Token("end", "", len(text))], scope, declared, exact).whole()
-
-
-def warn_of_power(name: str) -> None:
-    warn(
-        f"{name!r} is not declared, so it is read as a Boolean, and its power is {name} itself. If "
-        "it is a parameter, use mp.from_sympy with variables=[...] that leave it out; if it is a "
-        "Boolean, list it in variables=[...]."
-    )
+    return _Parser([*tokens, _Token("end", "", len(text))], scope, declared, by_name, exact).whole()
 
 
 def _unquoted(text: str) -> str:
@@ -112,8 +116,16 @@ def _number(text: str, *, exact: bool) -> Coefficient:
 class _Parser:
     """Recursive descent, with one method per level of precedence."""
 
-    def __init__(self, tokens: list[_Token], scope: Scope, declared: Scope, exact: bool) -> None:
-        self.tokens, self.scope, self.declared, self.exact = tokens, scope, declared, exact
+    def __init__(
+        self,
+        tokens: list[_Token],
+        scope: Scope,
+        declared: Scope,
+        symbols: dict[str, Any],
+        exact: bool,
+    ) -> None:
+        self.tokens, self.scope, self.declared = tokens, scope, declared
+        self.symbols, self.exact = symbols, exact
         self.place = self.depth = 0
 
     def whole(self) -> Form:
@@ -182,7 +194,7 @@ class _Parser:
             elif divisor := part.as_number():
                 parts[-1] = parts[-1].divide(divisor)
             else:
-                raise self._error("a nonzero number to divide by", start)
+                raise self._error("a nonzero number or a declared symbol to divide by", start)
             _check_bits(parts[-1:])
         if len(parts) == 1:
             return parts[0]
@@ -193,21 +205,41 @@ class _Parser:
         operators = []
         while operator := self._take("+", "-", "~"):
             operators.append(operator)
-        base, terms = self.tokens[self.place], self._atom()
+        first, terms = self.tokens[self.place], self._atom()
         if self._take("**"):
-            start = self.place
-            value = self._nested(self._unary).as_number()
-            if type(value) is not int or value < 0:
-                raise self._error("a whole exponent of at least 0", start)
-            if base.kind == "name" and base.text not in self.declared.positions:
-                warn_of_power(base.text)
-            terms = arithmetic.power(terms, value)
+            terms = self._power(terms, first)
         for operator in reversed(operators):
             if operator == "-":
                 terms = terms.negate()
             elif operator == "~":
                 terms = logic.negation(self._event(terms, "~")).inside
         return terms
+
+    def _power(self, base: Form, first: _Token) -> Form:
+        """Read an exponent, and raise the base to it. `first` is the base's first token."""
+        start = self.place
+        exponent = self._nested(self._unary).as_number()
+        is_whole = type(exponent) is int and exponent >= 0
+        is_bare = first.kind == "name" and first.text not in self.declared.positions
+        if is_bare and is_whole and exponent not in (0, 1):
+            raise VariableError(
+                f"{first.text!r} is raised to a power, so it may be meant as a number, but a name "
+                "that is not declared is a Boolean. List it in variables=[...]: as "
+                f"mp.parameter({first.text!r}) or a SymPy symbol, or by its name for a Boolean."
+            )
+        if is_whole:
+            return arithmetic.power(base, cast(int, exponent))
+        if exponent is None or (number := base.as_number()) is None:
+            raise self._error(
+                "a whole exponent of at least 0, unless the base is a declared symbol", start
+            )
+        return arithmetic.constant(functions.power(number, exponent), self.scope)
+
+    def _coefficient(self) -> Coefficient:
+        start = self.place
+        if (number := self._nested(self._sum).as_number()) is None:
+            raise self._error("a number, or a symbol that is listed in variables=[...]", start)
+        return number
 
     def _nested(self, inner: Callable[[], Form]) -> Form:
         self.depth += 1
@@ -285,9 +317,7 @@ class _Parser:
     def _cells(self, depth: int) -> tuple[tuple[int, ...], list[Coefficient]]:
         start = self.place
         if not depth:
-            if (number := self._nested(self._sum).as_number()) is None:
-                raise self._error("a number (a table with symbols comes back by mp.load)", start)
-            return (), [number]
+            return (), [self._coefficient()]
         self._expect("{")
         rows = self._listed(partial(self._cells, depth - 1), "}")
         if len({shape for shape, _ in rows}) > 1:
@@ -329,6 +359,9 @@ class _Parser:
             return Nested.of_tables(self.scope, [self._table({})])
         if call := self._take(*_GATES, "at_least("):
             return self._gate(call)
+        if call := self._take(*_FUNCTIONS):
+            arguments = self._listed(self._coefficient, ")")
+            return arithmetic.constant(functions.call(call[:-1], arguments), self.scope)
         if self._take("value("):
             return logic.value_of(self._variable(")")).moved(self.scope)
         if self._take("same("):
@@ -341,6 +374,9 @@ class _Parser:
                 raise self._error("an operator or ')'")
             return terms
         token = self.tokens[self.place]
+        if token.kind == "symbol":
+            self.place += 1
+            return arithmetic.constant(self.symbols[token.text], self.scope)
         if token.kind not in ("number", "name", "indicator"):
             raise self._error("a number, a name, [name=state] or '('")
         if token.kind == "number":

@@ -80,11 +80,7 @@ def from_sympy(expression: Any, scope: Scope | None) -> Form:
     try:
         symbols = sorted(symbol.name for symbol in expression.free_symbols)
         if scope is None:
-            free = {s.name for s in expression.free_symbols if not isinstance(s, Parameter)}
-            scope, powers = Scope(map(Variable, sorted(free))), expression.atoms(sympy.Pow)
-            raised = (p.base for p in powers if p.base.is_Symbol and p.exp.is_Integer and p.exp > 1)
-            for name in sorted({symbol.name for symbol in raised} & free):
-                parser.warn_of_power(name)
+            scope = _implied_scope(expression)
         literals = {name: literal for literal, name in _symbol_names(scope).items()}
         for name in symbols:
             if name not in literals and (name in scope.positions or name.startswith("[")):
@@ -93,6 +89,26 @@ def from_sympy(expression: Any, scope: Scope | None) -> Form:
         return _convert(expression, scope, literals)
     except RecursionError:
         raise LimitError("The expression is nested too deeply. Expand it first.") from None
+
+
+def _implied_scope(expression: Any) -> Scope:
+    """Return a Boolean for each symbol that is no parameter. Refuse one that looks otherwise."""
+    free = sorted((s for s in expression.free_symbols if not isinstance(s, Parameter)), key=str)
+    raised = {p.base for p in expression.atoms(sympy.Pow) if p.exp.is_Integer and p.exp > 1}
+    for symbol in free:
+        if symbol.name.startswith("[") and "=" in symbol.name:
+            doubt = "stands for a state of a variable whose other states are not known"
+        elif symbol in raised:
+            doubt = "is raised to a power, so it may be meant as a number"
+        elif symbol.is_zero is False or symbol.is_positive is False:
+            doubt = "has assumptions that rule out 0 or 1"
+        else:
+            continue
+        raise VariableError(
+            f"The symbol {symbol.name!r} {doubt}. List the variables in variables=[...]; the "
+            "symbols that are left out become part of the coefficients."
+        )
+    return Scope(Variable(symbol.name) for symbol in free)
 
 
 def _indicator(name: str, scope: Scope) -> int:

@@ -30,7 +30,7 @@ from mlrpoly.algebra.variables import (
     unreadable_cell,
     warn_if_far,
 )
-from mlrpoly.errors import ArgumentError, VariableError, ZeroProbabilityError, brief, listing, warn
+from mlrpoly.errors import ArgumentError, VariableError, ZeroProbabilityError, brief, listing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +38,8 @@ class Range:
     """Evidence that a variable lies within bounds.
 
     Numbers, bins, times and text that reads as numbers go by value. Other text goes by the order of
-    the states, with a warning if that order was only found by sorting. Bins are closed on the
-    right, so their edges serve for `above` and `at_most`; a query refuses a bound that splits one.
+    the states, and a query refuses it if that order was only found by sorting. Bins are closed on
+    the right, so their edges serve for `above` and `at_most`. A bound inside a bin is refused.
 
     Args:
         above: a lower bound, excluded.
@@ -200,10 +200,10 @@ def _comparable(variable: Variable, side: str, bound: Any) -> tuple[Sequence[Any
         return values, limit
     code = code_of(variable, bound)
     if is_only_sorted(variable):
-        warn(
-            f"The states of {variable.name!r} were only sorted, so the Range goes by the order "
-            f"{listing(variable.states, 30)}. Give a set of states instead, or learn with their "
-            "order in states= or in an ordered categorical."
+        raise VariableError(
+            f"The states of {variable.name!r} have no known order, since they were only sorted: "
+            f"{listing(variable.states, 30)}. Give a set of states in place of the Range, or learn "
+            "with their order in states= or in an ordered categorical."
         )
     return range(len(variable.states)), code
 

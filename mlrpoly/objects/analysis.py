@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from mlrpoly import limits
@@ -11,9 +12,10 @@ from mlrpoly.algebra.coefficients import Coefficient, as_coefficient, has_floats
 from mlrpoly.algebra.conditionals import check_probabilities
 from mlrpoly.algebra.variables import Variable, code_of, is_boolean
 from mlrpoly.checks import check_count
-from mlrpoly.deadline import Deadline
-from mlrpoly.errors import ArgumentError, VariableError, brief, listing
+from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.errors import ArgumentError, LimitError, VariableError, brief, listing
 from mlrpoly.objects.arguments import HasTerms, is_symbol, located, own_part
+from mlrpoly.positivity.results import OUT_OF_TIME
 
 
 class Analysis(HasTerms):
@@ -46,7 +48,11 @@ class Analysis(HasTerms):
         from mlrpoly.positivity.regions import nonnegative_when
 
         check_known(self._terms, symbol)
-        return nonnegative_when(self._terms, symbol, Deadline(timeout))
+        deadline = Deadline(timeout)
+        try:
+            return deadline.enforce(partial(nonnegative_when, self._terms, symbol, deadline))
+        except OutOfTime:
+            raise LimitError(OUT_OF_TIME) from None
 
     def extension(self, probabilities: Mapping[Any, Any]) -> Coefficient:
         """Compute the multilinear extension: the mean when the variables are independent.

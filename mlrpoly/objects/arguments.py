@@ -121,6 +121,11 @@ def is_symbol(value: object) -> bool:
     return getattr(value, "is_Symbol", False) is True
 
 
+def is_named_number(value: object) -> bool:
+    """Whether it is a SymPy symbol, or one of SymPy's constants such as pi."""
+    return is_symbol(value) or getattr(value, "is_NumberSymbol", False) is True
+
+
 def without_symbols(values: Any, what: str) -> tuple[dict[Any, Any], dict[Any, Any]]:
     """A dict's items by variable, and those by symbol."""
     items = as_mapping(values, what).items()

@@ -19,7 +19,7 @@ from mlrpoly.algebra.formulas import simplified
 from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
-from mlrpoly.checks import check_choice, check_count
+from mlrpoly.checks import as_list, check_choice, check_count
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
 from mlrpoly.files import as_path
 from mlrpoly.formats import dimacs, parser, saved
@@ -28,6 +28,8 @@ from mlrpoly.objects.arguments import (
     Variables,
     declared_scope,
     distinct_scope,
+    flattened,
+    is_named_number,
     one_variable,
     variable_key,
 )
@@ -46,6 +48,7 @@ def booleans(names: str | Iterable[str]) -> tuple[Polynomial, ...]:
         A tuple with the indicator `[name=1]` for each name.
 
     Raises:
+        ArgumentError: `names` is neither a list nor a text.
         VariableError: a name is empty, or is not text.
 
     Cost: linear in the names.
@@ -53,7 +56,9 @@ def booleans(names: str | Iterable[str]) -> tuple[Polynomial, ...]:
     >>> mp.booleans("rain, wet")
     (rain, wet)
     """
-    listed = re.findall(r"[^\s,]+", names) if isinstance(names, str) else names
+    if isinstance(names, str):
+        names = re.findall(r"[^\s,]+", names)
+    listed = as_list(names, "booleans", 'names, or a text such as "x y z"')
     return tuple(indicator(Variable(name), 1) for name in listed)
 
 
@@ -161,8 +166,7 @@ def product(
     >>> mp.product([1 + x * y, 1 + y * z], form="nested")
     table(x, y: {{1, 1}, {1, 2}})*table(y, z: {{1, 1}, {1, 2}})
     """
-    if not isinstance(factors, Iterable):
-        raise ArgumentError(f"product takes a list of factors, not {brief(factors)}.")
+    factors = as_list(factors, "product", "factors")
     if form is not None:
         check_choice("form", form, *FORMS)
     check_count("max_size", max_size)
@@ -170,7 +174,7 @@ def product(
     return Polynomial._of(arithmetic.product(parts, form, max_size))
 
 
-def parse(text: str, variables: Variables = (), *, exact: bool = False) -> Polynomial:
+def parse(text: str, variables: Any = (), *, exact: bool = False) -> Polynomial:
     """Read a polynomial from text such as `str` writes. Nothing is evaluated as code.
 
     A weighted sum of one variable's indicators stays one factor of a product, so factored text
@@ -178,7 +182,8 @@ def parse(text: str, variables: Variables = (), *, exact: bool = False) -> Polyn
 
     Args:
         text: the polynomial.
-        variables: the declared variables. A name that is not among them is Boolean.
+        variables: the declared variables, and any SymPy symbols that stand in the coefficients. A
+            name that is not among them is a Boolean variable.
         exact: whether to read decimals as Fractions, so that 0.1 is 1/10.
 
     Returns:
@@ -187,7 +192,8 @@ def parse(text: str, variables: Variables = (), *, exact: bool = False) -> Polyn
     Raises:
         ArgumentError: `text` is not text.
         DataError: the syntax is wrong.
-        VariableError: a state is unknown, or a variable that is not Boolean stands bare.
+        VariableError: a state is unknown, a variable that is not Boolean stands bare, or a name
+            that is not declared is raised to a power.
         NotAnEventError: an operand of `~`, `&` or `|` is not 0/1-valued.
         LimitError: a product, a number or the nesting is too large.
 
@@ -199,7 +205,10 @@ def parse(text: str, variables: Variables = (), *, exact: bool = False) -> Polyn
     """
     if not isinstance(text, str):
         raise ArgumentError(f"parse takes text, not {brief(text)}.")
-    return Polynomial._of(parser.parse(text, declared_scope(variables), exact=exact))
+    declared = list(flattened(variables))
+    symbols = [item for item in declared if is_named_number(item)]
+    scope = declared_scope([item for item in declared if not is_named_number(item)])
+    return Polynomial._of(parser.parse(text, scope, symbols, exact=exact))
 
 
 def from_sympy(expression: Any, variables: Variables | None = None) -> Polynomial:
@@ -217,7 +226,8 @@ def from_sympy(expression: Any, variables: Variables | None = None) -> Polynomia
     Raises:
         ArgumentError: the expression is not a polynomial in the variables, or a coefficient is not
             finite and real.
-        VariableError: a symbol names a variable or a state, but is no indicator of `variables`.
+        VariableError: a symbol names a variable or a state, but is no indicator of `variables`. Or
+            `variables` is left out, and a symbol does not look like a Boolean.
         DataError: the name of a symbol starts with `[`, and cannot be parsed.
         LimitError: a product, a power or the nesting is too large.
 
@@ -274,7 +284,7 @@ def load(
         path: the file.
         check: whether to prove that a distribution is nonnegative. Its total is always checked.
         tolerance: how far below 0 a value may be.
-        timeout: seconds for the proof. None lifts the limit.
+        timeout: seconds to check the total and the signs. None lifts the limit.
         max_size: the most cells in the cliques of a nested model. None lifts the limit.
 
     Returns:
@@ -325,13 +335,16 @@ def from_array(array: Any, variables: Variables, *, exact: bool = False) -> Poly
     2*x*~y + ~x*y
     """
     scope = distinct_scope(variables)
-    cells = np.asarray(array, dtype=None if isinstance(array, np.ndarray) else object)
+    try:
+        cells = np.asarray(array, dtype=None if isinstance(array, np.ndarray) else object)
+    except ValueError as error:
+        raise DataError(f"The array is not rectangular ({error}). Make its rows alike.") from error
     if cells.shape != tuple(scope.sizes):
         raise DataError(
             f"The array has the shape {cells.shape}, but the states of {listing(scope.positions)} "
             f"call for {tuple(scope.sizes)}. Give one axis for each variable, in order."
         )
-    values = (as_coefficient(cell, exact=exact) for cell in cells.flat)
+    values = (as_coefficient(cell, exact=exact) for cell in cells.ravel())
     return Polynomial._of(dense.from_cells(scope, values))
 
 
@@ -396,13 +409,14 @@ def mixture(
     >>> mp.mixture([x.normalize(), y.normalize()]).prob(x)
     Fraction(3, 4)
     """
-    parts = list(distributions)
+    parts = as_list(distributions, "mixture", "distributions")
     if not parts or not all(isinstance(part, Distribution) for part in parts):
         raise ArgumentError(
             f"A mixture takes one or more distributions, not {brief(parts)}. Call normalize "
             "on each polynomial first."
         )
-    shares = [divide(1, len(parts))] * len(parts) if weights is None else list(weights)
+    weights = [divide(1, len(parts))] * len(parts) if weights is None else weights
+    shares = as_list(weights, "mixture", "weights")
     if len(shares) != len(parts):
         raise ArgumentError(f"There are {len(parts)} distributions but {len(shares)} weights.")
     shares = [as_coefficient(share) for share in shares]

@@ -16,7 +16,6 @@ from mlrpoly.checks import check_choice, check_count
 from mlrpoly.errors import (
     ArgumentError,
     DataError,
-    warn,
     warn_of_impossible,
 )
 from mlrpoly.inference import classes
@@ -41,6 +40,10 @@ if TYPE_CHECKING:
 STATES_ADVICE = " To give it a probability, declare it with states= when learning."
 _UNKNOWN_ADVICE = STATES_ADVICE + ' To treat it as missing, compile with unknown="sum-out".'
 _EXTRA_ADVICE = ' To skip such columns, compile with extra="ignore".'
+_NO_COLUMN_ADVICE = (
+    ' No other column is a variable either, so extra="ignore" would leave nothing. Rename the '
+    "columns, or give {} for a row in which nothing is known."
+)
 _CHUNK_CELLS = 2**23  # cells encoded at a time, so that memory does not grow with the table
 
 
@@ -139,12 +142,17 @@ class Evaluator:
         if _is_single(rows):
             rows = [{_column_name(key): cell for key, cell in rows.items()}]
         frame = as_pandas(rows, list(scope.positions))
-        foreign = [name for name in map(str, frame.columns) if name not in scope.positions]
+        self._check_names(list(map(str, frame.columns)))
+        return frame
+
+    def _check_names(self, names: list[str]) -> None:
+        """Refuse columns that are no variables. They can be ignored only beside one that is."""
+        scope = self._engine.scope
+        foreign = [name for name in names if name not in scope.positions]
         if foreign and self._extra == "error":
             raise scope.unknown(foreign[0], _EXTRA_ADVICE)
-        if foreign and len(foreign) == frame.shape[1] and len(scope):
-            warn("No column of the table is a variable, so all of it is ignored.")
-        return frame
+        if foreign and len(foreign) == len(names) and len(scope):
+            raise scope.unknown(foreign[0], _NO_COLUMN_ADVICE)
 
     def _codes(self, table: EncodedRows | pd.DataFrame | Evidence, rows: slice) -> Codes:
         if isinstance(table, EncodedRows):
@@ -163,6 +171,7 @@ class Evaluator:
         scope = self._engine.scope
         if self._extra == "ignore":
             items = as_mapping(query, "A query").items()
+            self._check_names([variable_name(key) for key, _ in items])
             query = {key: value for key, value in items if variable_name(key) in scope.positions}
         pairs = located(scope, query, _EXTRA_ADVICE)
         return resolve(scope, pairs, skip_unknown=self._unknown != "error", advice=_UNKNOWN_ADVICE)

@@ -8,16 +8,11 @@ from numbers import Integral
 
 from mlrpoly.algebra import logic
 from mlrpoly.algebra.nested import events as gates
+from mlrpoly.checks import as_list
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.formats import events as notation
 from mlrpoly.objects.arguments import VariableLike, one_variable
 from mlrpoly.objects.polynomial import Polynomial, connected
-
-
-def _listed(events: Iterable[Polynomial]) -> list[Polynomial]:
-    if isinstance(events, str) or not isinstance(events, Iterable):
-        raise ArgumentError(f"Give a list of events, not {brief(events)}.")
-    return list(events)
 
 
 def value(variable: VariableLike) -> Polynomial:
@@ -84,7 +79,7 @@ def any_of(events: Iterable[Polynomial]) -> Polynomial:
     >>> mp.any_of([x & y, ~z])
     any_of(x*y, ~z)
     """
-    return connected("any_of", logic.any_of, _listed(events))
+    return connected("any_of", logic.any_of, as_list(events, "any_of", "events"))
 
 
 def all_of(events: Iterable[Polynomial]) -> Polynomial:
@@ -108,7 +103,7 @@ def all_of(events: Iterable[Polynomial]) -> Polynomial:
     >>> mp.all_of([x ^ y, z]).total()
     2
     """
-    return connected("all_of", logic.all_of, _listed(events))
+    return connected("all_of", logic.all_of, as_list(events, "all_of", "events"))
 
 
 def at_least(k: int, events: Iterable[Polynomial]) -> Polynomial:
@@ -135,4 +130,5 @@ def at_least(k: int, events: Iterable[Polynomial]) -> Polynomial:
     if not isinstance(k, Integral):
         raise ArgumentError(f"k must be a whole number, not {brief(k)}. The events come second.")
     count = notation.Formula("", (str(int(k)),))
-    return connected("at_least", partial(logic.at_least, int(k)), _listed(events), count)
+    listed = as_list(events, "at_least", "events")
+    return connected("at_least", partial(logic.at_least, int(k)), listed, count)

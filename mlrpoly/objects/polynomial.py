@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, cast
 
 import numpy as np
@@ -21,18 +21,19 @@ from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable, code_of, is_boolean
 from mlrpoly.arrays import Array, bulk_allocation
-from mlrpoly.checks import check_amount, check_choice, check_count
+from mlrpoly.checks import as_list, check_amount, check_choice, check_count
+from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import (
     ArgumentError,
+    LimitError,
     NotAnEventError,
     VariableError,
     brief,
     listing,
-    warn,
 )
 from mlrpoly.files import as_path
 from mlrpoly.formats import events as notation
-from mlrpoly.formats import saved, text
+from mlrpoly.formats import saved, suffixes, text
 from mlrpoly.formats.latex import LatexWriter
 from mlrpoly.objects.analysis import Analysis
 from mlrpoly.objects.arguments import (
@@ -124,7 +125,7 @@ class Polynomial(Analysis):
         >>> mp.Polynomial.from_terms([(1, {}), (-1, {"x": 1, "y": 0})])
         1 - x*~y
         """
-        pairs = list(terms)
+        pairs = as_list(terms, "from_terms", "(coefficient, {name: state}) pairs")
         for pair in pairs:
             if not (
                 isinstance(pair, tuple | list) and len(pair) == 2 and hasattr(pair[1], "items")
@@ -255,12 +256,15 @@ class Polynomial(Analysis):
         """
         return isinstance(other, Polynomial) and arithmetic.identical(self._terms, other._terms)
 
-    def isclose(self, other: Polynomial | Coefficient, rtol: float = 1e-6) -> bool:
+    def isclose(
+        self, other: Polynomial | Coefficient, rtol: float = 1e-6, *, timeout: float | None = 60
+    ) -> bool:
         """Compare two functions up to rounding.
 
         Args:
             other: a polynomial or a number.
             rtol: the relative tolerance, in the Euclidean norm over all assignments.
+            timeout: seconds for the comparison. None lifts the limit.
 
         Returns:
             Whether total((p - q)²) <= rtol²·max(total(p²), total(q²)).
@@ -268,6 +272,7 @@ class Polynomial(Analysis):
         Raises:
             ArgumentError: a coefficient is symbolic, `other` is of another kind, or `rtol` < 0.
             VariableError: one name stands for two different variables.
+            LimitError: the time ran out, or nested terms are too wide to be squared.
 
         Cost: quadratic in the terms.
 
@@ -279,7 +284,12 @@ class Polynomial(Analysis):
         terms = as_polynomial(other)._terms
         require_numbers(self._terms, "isclose")
         require_numbers(terms, "isclose")
-        return distance.is_close(self._terms, terms, rtol)
+        try:
+            return Deadline(timeout).enforce(partial(distance.is_close, self._terms, terms, rtol))
+        except OutOfTime:
+            raise LimitError(
+                "The comparison ran out of time. Raise timeout, or lift it with timeout=None."
+            ) from None
 
     def __bool__(self) -> NoReturn:
         raise ArgumentError(
@@ -1036,6 +1046,8 @@ class Polynomial(Analysis):
         >>> mp.parse("x/4 + y").map_coefficients(float)
         0.25*x + 1.0*y
         """
+        if not callable(function):
+            raise ArgumentError(f"Give a function, such as float, not {brief(function)}.")
         shown: Callable[[Coefficient], Any] = public
         if self._terms.is_symbolic():
             from mlrpoly.formats.symbolic import as_expression as shown
@@ -1050,8 +1062,8 @@ class Polynomial(Analysis):
             path: the file to write or replace, in a folder that exists.
 
         Raises:
-            ArgumentError: `path` is no path, or a coefficient uses a SymPy function that a file
-                cannot hold.
+            ArgumentError: `path` is no path, its suffix is that of another format, or a coefficient
+                uses a SymPy function that a file cannot hold.
             DataError: the folder does not exist, or `path` is a folder or a device.
             LimitError: a symbolic coefficient is nested too deeply, or its exponents are too large.
             OSError: the system refuses the write.
@@ -1064,7 +1076,7 @@ class Polynomial(Analysis):
         ...     mp.load(f"{folder}/p.mlr")
         1 + x
         """
-        saved.write(as_path(path), self._saved())
+        saved.write(suffixes.for_saving(as_path(path)), self._saved())
 
     def _saved(self) -> saved.Model:
         return saved.Model(self._terms, False, None)
@@ -1100,10 +1112,10 @@ def as_polynomial(value: object) -> Polynomial:
     if isinstance(value, Polynomial):
         return value
     if isinstance(value, bool):
-        warn(
-            f"{value} is a plain truth value, and counts as {int(value)}: == and != compare whole "
-            "polynomials. For the event that Booleans x and y are equal, write x*y + ~x*~y; for "
-            "a state, mp.indicator(variable, state); and for the number, int(...)."
+        raise ArgumentError(
+            f"{value} is a plain truth value and not a number: == and != compare whole "
+            "polynomials. For the event that p and q are equal, write p.eq(q); for a state, "
+            "mp.indicator(variable, state); and for the number, int(...)."
         )
     return _constant(value)
 

@@ -16,11 +16,10 @@ from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.positivity.nested.steps import NestedSteps
 from mlrpoly.positivity.objective import Assignment, Found, Goal
-from mlrpoly.positivity.results import Optimum, Positivity
+from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 from mlrpoly.positivity.search import Search
 from mlrpoly.positivity.steps import Decision, FactoredSteps, Steps
 
-_OUT_OF_TIME = "The time ran out; raise timeout, or lift it with timeout=None."
 _STEPS = {"expanded": Steps, "factored": FactoredSteps, "nested": NestedSteps}
 
 
@@ -61,7 +60,7 @@ def check(
         found = shortcuts and steps.decide(tolerance, conditioned=conditioned)
         found = found or _search(steps, tolerance, shortcuts=shortcuts)
     except OutOfTime:
-        return Positivity("unknown", reason=_OUT_OF_TIME)
+        return Positivity("unknown", reason=OUT_OF_TIME)
     if found is None:
         return Positivity(
             "unknown",

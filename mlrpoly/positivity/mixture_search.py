@@ -15,7 +15,7 @@ from mlrpoly.arrays import MISSING, Codes, Floats, Integers
 from mlrpoly.deadline import Deadline
 from mlrpoly.logs import log_sum_exp
 
-_TIE = 1e-12  # in the log; what rounding cannot tell apart
+TIE = 1e-12  # in the log; what rounding cannot tell apart
 _STARTS, _TRIED_GUESSES = 256, 8
 _FAINT = 1e-9  # of the best so far: terms below this are carried as one sum, and not by row
 
@@ -79,17 +79,17 @@ def improving_modes(
     while stack:
         deadline.check()
         node = stack.pop()
-        if node.bound <= best + _TIE:
+        if node.bound <= best + TIE:
             continue
         free = node.codes == MISSING
         if not free.any():
-            if (score := log_prob(node.codes)) > best + _TIE:
+            if (score := log_prob(node.codes)) > best + TIE:
                 best = score
                 yield dict(enumerate(node.codes.tolist()))
             continue
         bounds = _bounds(node, ratios, best)
         # Branch where the fewest states are left, and among those where the bound is lowest.
-        alive = np.add.reduceat(bounds > best + _TIE, starts, dtype=np.intp)
+        alive = np.add.reduceat(bounds > best + TIE, starts, dtype=np.intp)
         order = np.lexsort((np.maximum.reduceat(bounds, starts), alive, ~free))
         states = spans[position := order[0]]
         for code in np.argsort(-bounds[states], kind="stable")[: alive[position]][::-1]:

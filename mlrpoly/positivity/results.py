@@ -9,6 +9,8 @@ from mlrpoly.algebra.coefficients import Coefficient
 from mlrpoly.algebra.labels import Label
 from mlrpoly.errors import LimitError
 
+OUT_OF_TIME = "The time ran out; raise timeout, or lift it with timeout=None."
+
 
 @dataclass(frozen=True)
 class Positivity:

@@ -60,6 +60,7 @@ def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
                 doubt = value if doubt is None else doubt
             if doubt is None:
                 return Positivity("nonnegative", "assumptions")
+    deadline.check()
     shown = "a coefficient" if doubt is None else brief(sympy.S(doubt).xreplace(originals))
     return Positivity(
         "unknown",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from mlrpoly.algebra.coefficients import (
@@ -22,7 +23,7 @@ from mlrpoly.algebra.labels import Label
 from mlrpoly.checks import check_amount
 from mlrpoly.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, NotADistributionError, brief
-from mlrpoly.positivity.results import Optimum, Positivity
+from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 
 _ROUNDING = Fraction(1, 2**44)
 _QUICK_CHECK = 2.0  # seconds spent looking for a witness before a rewrite is tried
@@ -36,7 +37,10 @@ def verdict(
     if terms.is_symbolic():
         from mlrpoly.positivity import symbolic
 
-        return symbolic.check(terms, deadline, allowed)
+        try:
+            return deadline.enforce(partial(symbolic.check, terms, deadline, allowed))
+        except OutOfTime:
+            return Positivity("unknown", reason=OUT_OF_TIME)
     if shortcuts and not terms.has_negative():
         return Positivity("nonnegative", "signs")
     from mlrpoly.positivity import checker
@@ -59,7 +63,8 @@ def _prove(terms: Form, tolerance: Any, timeout: float | None, *, loaded: bool =
         advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
         raise _refusal(found, advice * (loaded or terms.has_floats()))
     if found.status == "unknown":
-        error = NotADistributionError if terms.is_symbolic() else LimitError
+        undecided = terms.is_symbolic() and found.reason != OUT_OF_TIME
+        error = NotADistributionError if undecided else LimitError
         raise error(
             f"Positivity was not proven. {found.reason} If you know that the polynomial is "
             "nonnegative, skip the proof with check=False."
@@ -70,6 +75,19 @@ def confirm_distribution(
     terms: Form, *, check: bool, tolerance: Any, timeout: float | None
 ) -> None:
     """Refuse terms that were only said to be a distribution."""
+    deadline = Deadline(timeout)
+    try:
+        if terms.is_symbolic():
+            deadline.enforce(partial(_confirm_total, terms))
+        else:
+            _confirm_total(terms)
+    except OutOfTime:
+        raise LimitError(f"The total was not confirmed. {OUT_OF_TIME}") from None
+    if check:
+        _prove(_with_room_for_rounding(terms), tolerance, deadline.remaining(), loaded=True)
+
+
+def _confirm_total(terms: Form) -> None:
     excess = simplified(plus(terms.total(), -1))
     if is_symbolic(excess):  # floats beside symbols leave their rounding in a formula
         point = {s: 0.3 + n / 7 for n, s in enumerate(sorted(excess.free_symbols, key=str))}
@@ -80,8 +98,6 @@ def confirm_distribution(
             f"The file claims a distribution, but its total is off 1 by {brief(public(excess))}. "
             "Save it again from its source."
         )
-    if check:
-        _prove(_with_room_for_rounding(terms), tolerance, timeout, loaded=True)
 
 
 def _with_room_for_rounding(terms: Form) -> Form:
@@ -148,6 +164,7 @@ def optimum(terms: Form, event: Form | None, timeout: float | None) -> Optimum:
 def mode(terms: Form, event: Form | None, deadline: Deadline) -> dict[str, Label] | None:
     """The most probable assignment within an event, or None if the event is impossible."""
     from mlrpoly.positivity.checker import most_probable
+    from mlrpoly.positivity.ties import first_of_ties
 
     best, proven = most_probable(terms, event, deadline)
     if not proven:
@@ -156,4 +173,4 @@ def mode(terms: Form, event: Form | None, deadline: Deadline) -> dict[str, Label
             "assignment found; or raise timeout, or lift it with timeout=None.",
             best,
         )
-    return best
+    return best and first_of_ties(terms, event, best, deadline)

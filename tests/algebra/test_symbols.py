@@ -115,19 +115,60 @@ def test_floats_do_not_round_inside_a_proof():
 @pytest.mark.parametrize(
     "read", [lambda p: mp.parse(str(p)), lambda p: mp.from_sympy(p.to_sympy())]
 )
-def test_a_power_of_an_undeclared_name_warns(read):
-    with pytest.warns(mp.MLRWarning, match="'t' is not declared") as caught:
-        assert read(t**2 * x) == mp.parse("t*x")
-    assert caught[0].filename == __file__
+def test_a_power_of_an_undeclared_name_is_refused(read):
+    with pytest.raises(mp.VariableError, match=r"'t' is raised.*variables="):
+        read(t**2 * x)
     assert mp.parse("x**2", ["x"]) == x
 
 
-def test_a_bare_truth_value_keeps_its_value_and_warns():
+def test_a_bare_truth_value_is_refused():
     d = (1 + x * y).normalize()
-    for call, value in [
-        (lambda: d.expectation(x == y), 0),
-        (lambda: d.prob(x * (x != y)), d.prob(x)),
-    ]:
-        with pytest.warns(mp.MLRWarning, match="For the event"):
-            assert call() == value
+    for call in [lambda: d.expectation(x == y), lambda: x * (x != y), lambda: x.eq(x == y)]:
+        with pytest.raises(mp.ArgumentError, match=r"p\.eq\(q\)"):
+            call()
     assert x + ~x in [True]
+
+
+def test_declared_symbols_are_read_back():
+    p = mp.parameter("p")
+    assert mp.parse(str(p * y + (1 - p) * ~y), [p]).total() == 1
+    assert mp.parse("p**2 + p", [p]) == p**2 + p
+    with pytest.raises(mp.VariableError, match="two different"):
+        mp.parse("p", [p, "p"])
+
+
+@pytest.mark.parametrize("form", ["expanded", "factored", "nested"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("t/(t + 2)", "-(t + 2)**(-2)", "exp(-2*t)", "sqrt(2)*t**(1/3)", "2**t - 1/t", "pi*t"),
+        *("Max(t, 1 - t)", "0.25*t**2 - 1.5", "log(1 + t)/3"),
+    ],
+)
+def test_symbolic_text_is_read_back(form, text):
+    value = sympy.sympify(text, {"t": t})
+    p = (value * x + (1 - value) * ~x * y + 3).as_form(form)
+    assert mp.parse(str(p), [t, sympy.pi]) == p
+
+
+@pytest.mark.parametrize(
+    "text", ["exp(exp(exp(9.0)))", "2**(10**9/7)", "log(0)", "0**-1", "exp(x)"]
+)
+def test_a_coefficient_that_is_no_number_is_refused(text):
+    with pytest.raises((mp.DataError, mp.LimitError)):
+        mp.parse(text)
+
+
+def test_from_sympy_takes_no_other_symbol_for_a_boolean():
+    color = mp.Variable("c", ["r", "g", "b"])
+    for p, variables in [(mp.indicator(color, "r"), [color]), (t * x, ["x"])]:
+        with pytest.raises(mp.VariableError, match="variables="):
+            mp.from_sympy(p.to_sympy())
+        assert mp.from_sympy(p.to_sympy(), variables).total() == p.total()
+
+
+def test_equality_knows_the_identities_of_sines():
+    sin, cos = sympy.sin(t), sympy.cos(t)
+    assert sin**2 * x + cos**2 * x == x
+    assert sympy.tan(t) * cos * x == sin * x != cos * x
+    assert sympy.cosh(t) * x + sympy.sinh(t) * x == sympy.exp(t) * x

@@ -62,7 +62,7 @@ def test_faults_are_named(tmp_path):
     with pytest.raises(mp.DataError, match=r"line 3.*'x'"):
         mp.from_cnf(path)
     path.write_text("p cnf 2 5\n1 2 0\n")
-    with pytest.warns(mp.MLRWarning, match="declares 5 clauses"):
+    with pytest.raises(mp.DataError, match=r"declares 5 clauses.*p cnf 2 1"):
         mp.from_cnf(path)
     with pytest.raises(mp.DataError, match="Clause 2"):
         mp.from_cnf([[1], [2, 0]])
@@ -80,5 +80,19 @@ def test_weights_are_not_read_as_literals_in_silence(tmp_path):
         with pytest.raises(mp.DataError, match="weighted"):
             mp.from_cnf(path)
     path.write_text("5 1 -2 0\n3 2 0\n", encoding="utf-8")
-    with pytest.warns(mp.MLRWarning, match="weights"):
+    with pytest.raises(mp.DataError, match=r"p cnf 5 2.*weights"):
         mp.from_cnf(path)
+    path.write_text("p cnf 5 2\n5 1 -2 0\n3 2 0\n", encoding="utf-8")
+    assert mp.from_cnf(path) == mp.from_cnf([[5, 1, -2], [3, 2]])
+
+
+@pytest.mark.parametrize("line", ["c p weight 1 0.3 0", "c p show 1 0", "c ind 1 2 0"])
+def test_lines_for_model_counters_are_not_ignored(tmp_path, line):
+    (path := tmp_path / "a.cnf").write_text(f"c independent of this\np cnf 2 1\n{line}\n1 2 0\n")
+    with pytest.raises(mp.DataError, match="line 3"):
+        mp.from_cnf(path)
+
+
+def test_a_header_that_counts_too_few_loses_no_clause(tmp_path):
+    (path := tmp_path / "a.cnf").write_text("p cnf 1 1\n1 2 0\n-3 0\n")
+    assert mp.from_cnf(path).identical(mp.from_cnf([[1, 2], [-3]]))

@@ -1,8 +1,10 @@
 """Queries where floats alone would fail: cancellation, vast ranges and light contexts."""
 
+import itertools
 import math
 import warnings
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ import mlrpoly as mp
 from mlrpoly import strategies
 from mlrpoly.inference import independence
 from tests import oracle
-from tests.support import bits, events, scopes, weighed
+from tests.support import backends, bits, events, scopes, weighed
 
 x, y, z = mp.booleans("x y z")
 magnitudes = st.sampled_from([1, 1, 1e-18, 1e-150, 1e-300, 1e200])
@@ -34,6 +36,9 @@ def hard_distributions(draw):
     assume(any(oracle.values(total)))
     total = total.over(scope)
     return draw(st.sampled_from([total, total, total.as_form("nested")])).normalize()
+
+
+FORMS = ["expanded", "factored", "nested"]
 
 
 def soft_evidence(d):
@@ -187,13 +192,17 @@ def test_an_indicator_of_many_states_is_read_as_a_set():
     assert d.condition(event | x).n_terms <= 100
 
 
-def test_the_mode_within_an_event_keeps_to_its_timeout():
+def test_the_mode_within_an_event_keeps_to_its_timeout(monkeypatch):
+    # The clock moves by a second each time that it is read, whatever the machine's speed.
+    ticks = itertools.count()
+    monkeypatch.setattr("mlrpoly.deadline.time", SimpleNamespace(monotonic=lambda: next(ticks)))
     rng, xs = np.random.default_rng(0), bits(120)
     terms = [(1, {v: {0: 1.0, 1: rng.uniform(0.7, 1.4)} for v in xs}) for _ in range(200)]
     event = math.prod(~(a & b) for a, b in zip(xs[:8], xs[8:16], strict=True))
     with pytest.raises(mp.LimitError, match="timeout") as caught:
-        mp.Polynomial.from_terms(terms).normalize().mode(event, timeout=0.5)
+        mp.Polynomial.from_terms(terms).normalize().mode(event, timeout=300)
     assert event.evaluate(caught.value.best) == 1
+    assert 300 < next(ticks) < 310
 
 
 def test_a_name_is_a_variable_and_an_indicator_is_as_documented():
@@ -203,3 +212,48 @@ def test_a_name_is_a_variable_and_an_indicator_is_as_documented():
     assert d.mutual_information(x, y, given=z) == pytest.approx(0, abs=1e-12)
     assert d.mutual_information(x, y, given="z") > 1e-3
     assert not d.independent(x, y, given=z)
+
+
+@backends
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("prior", "rare"), [(1e-150, 1e-150), (1e-200, 1e-30), (1e-100, 1e-60)])
+def test_a_tiny_posterior_keeps_its_digits(backend, form, prior, rare):
+    rarer = 1e-230
+    b = mp.conditional("b", [[1, rare], [1, rarer]], given=["a"])
+    never = mp.conditional("c", [[1, 0], [1, 0]], given=["a"])
+    d = mp.product([mp.conditional("a", [1, prior]), b, never], form="nested").normalize()
+    found = d.as_form(form).compile(backend).posteriors([{"b": 1}] * 5 + [{}])
+    expected = [rarer / rare * prior] * 5 + [prior]
+    assert found["a"][1].tolist() == pytest.approx(expected, rel=1e-9, abs=0)
+    assert found["c"][1].tolist() == [0] * 6
+
+
+@given(st.data(), st.sampled_from([int, float]))
+def test_the_first_of_tied_modes_wins_in_every_form(data, number):
+    variables = [
+        mp.Variable(name, range(size)) for name, size in zip("abcd", (2, 3, 2, 3), strict=True)
+    ]
+    cells = data.draw(st.lists(st.integers(0, 2), min_size=36, max_size=36).filter(any))
+    d = mp.from_array(np.reshape(list(map(number, cells)), (2, 3, 2, 3)), variables).normalize()
+    event = data.draw(st.none() | events(variables))
+    allowed = [(at, v) for at, v in weighed(oracle.table(d), {} if event is None else event) if v]
+    for form in FORMS if allowed else ():
+        assert d.as_form(form).mode(event) == max(allowed, key=lambda pair: pair[1])[0]
+
+
+def test_a_table_with_no_variable_is_refused_even_where_columns_are_ignored():
+    ev = (1 + x).normalize().compile("numpy", extra="ignore")
+    for rows in ([{"X": 1}], {"X": 1}):
+        with pytest.raises(mp.VariableError, match=r"Did you mean 'x'.*Rename"):
+            ev.log_prob(rows)
+    assert ev.log_prob({"x": 1, "id": 7}) == pytest.approx(math.log(2 / 3))
+    assert ev.log_prob({}) == pytest.approx(0)
+
+
+def test_a_range_needs_an_order_that_was_given():
+    table = {"level": ["low", "medium", "high"] * 9}
+    settings, query = {"terms": mp.Factored(1)}, {"level": mp.Range(at_least="medium")}
+    with pytest.raises(mp.VariableError, match="states="):
+        mp.learn(table, **settings).prob(query)
+    ordered = mp.learn(table, states={"level": table["level"][:3]}, **settings)
+    assert ordered.prob(query) == pytest.approx(2 / 3)

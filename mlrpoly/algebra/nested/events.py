@@ -44,7 +44,8 @@ def _circuit() -> Iterator[Circuit]:
     except TooManyValues:
         raise LimitError(
             f"The event's counters would have more than {limits.SIZE:,} cells, since too many "
-            "partial sums or products differ. Round the weights to small whole numbers."
+            "partial sums or products differ. Compare fewer terms, or terms with fewer "
+            "distinct weights."
         ) from None
 
 

@@ -99,8 +99,8 @@ def factored(terms: Nested, max_terms: int | None, cover: list[int] | None = Non
         if cases is None:
             raise LimitError(
                 f"Written flat, the nested terms take more than {rough(int(room))} terms. Keep "
-                "them nested, marginalize some variables first, or raise max_terms (None lifts "
-                "the limit)."
+                "them nested, marginalize some variables first, or convert them first with "
+                "as_form('factored', max_terms=None)."
             )
         found += _terms(term, *cases)
     return Products.collect(terms.scope, found)

@@ -83,7 +83,8 @@ class Nested(Form):
         if max_size is not None and count > limits.NESTED_TERMS:
             raise LimitError(
                 f"The product has {rough(count)} nested terms, and the limit is "
-                f"{limits.NESTED_TERMS:,}. Write it with fewer sums, or give max_size=None."
+                f"{limits.NESTED_TERMS:,}. Write it with fewer sums, or multiply with "
+                "mp.product([...], max_size=None)."
             )
         terms, room = [], max_size
         with naming_the_clique(scope, max_size):
@@ -118,6 +119,9 @@ class Nested(Form):
 
     def used(self) -> list[int]:
         return sorted({position for _, network in self.terms for position in network.visible})
+
+    def n_tables(self) -> int:
+        return sum(len(network.tables) for _, network in self.terms)
 
     def _tables(self) -> Iterator[Table]:
         return (table for _, network in self.terms for table in network.tables)
@@ -314,7 +318,7 @@ def _sliced(table: Table, codes: dict[int, int]) -> Table:
 def _side_by_side(networks: list[Network]) -> list[Table]:
     """The tables of all, with hidden variables kept apart; but a square shares its gates."""
     first, *others = networks or [build(1, [])[1]]
-    if others and all(other is first for other in others) and not separate(first).free:
+    if others and all(other.key == first.key for other in others) and not separate(first).free:
         return list(first.tables) * len(networks)
     tables, offset = [], 0
     for network in networks:
@@ -331,9 +335,10 @@ def naming_the_clique(scope: Scope, max_size: int | None) -> Iterator[None]:
     except TooWide as fault:
         names = [scope.variables[axis].name for axis in fault.widest if axis >= 0]
         limit = f", and max_size is {max_size:,}" if max_size else ""
+        among = f", among them {listing(names)}" if names else ", all of them hidden"
         raise LimitError(
             f"The nested form would have a size of {'' if fault.whole else 'at least '}"
             f"{rough(fault.size)} cells{limit}. Its widest clique has {len(fault.widest)} "
-            f"variables, {len(fault.widest) - len(names)} of them hidden: {listing(names)}. Fix or "
-            "drop some of those first, or raise max_size (None lifts the limit)."
+            f"variables{among}. Fix or drop some variables first. mp.product, as_form, load and "
+            "from_bayes_net take a larger max_size."
         ) from None

@@ -118,12 +118,12 @@ class NumbaCircuit(CircuitScorer):
         return self._first_outputs(self._backward_tape, codes, self.circuit.one)
 
     @or_numpy
-    def shares(self, codes: Codes, literals: Integers, out: Floats) -> Array:
+    def shares(self, codes: Codes, literals: Integers, out: Floats) -> Floats:
         tape, least = self._backward_tape, np.empty(len(codes))
         ends = np.append(self.variable_starts(literals), len(literals))
         with tape.arguments(codes) as arguments:
             kernels.shares(*arguments, tape.outputs[literals], ends, out, least)
-        return least < FAINT
+        return least
 
     @or_numpy
     def draws(self, codes: Codes, keys: Array, out: Codes) -> Array:

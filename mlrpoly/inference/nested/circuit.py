@@ -115,6 +115,25 @@ class Circuit:
             nodes[needed] = self._add(layer)
         return nodes
 
+    def log_least(self) -> float:
+        """Return a bound below the log of every value but 0, when each leaf is 0 or 1."""
+        least = np.zeros(self.starts[-1])
+        for span, layer in self.spans():
+            cells = least[layer.left] + (least[layer.right] if len(layer.right) else 0)
+            if layer.kind == PRODUCTS:
+                least[span] = cells
+            elif layer.kind == MATRIX:
+                least[span] = (cells + layer.log_weights).min(axis=1)
+            else:
+                least[span] = np.minimum.reduceat(cells + layer.log_weights, layer.ends[:-1])
+        return float(least.min())
+
+    def tempered(self, power: float) -> Circuit:
+        """Return the same circuit with each weight raised to a power."""
+        made = self.copy()
+        made.layers = [la._replace(log_weights=la.log_weights * power) for la in self.layers]
+        return made
+
     def pruned(self, outputs: Integers) -> Circuit:
         """With these outputs, and only the nodes that they need."""
         used = np.zeros(self.starts[-1], bool)

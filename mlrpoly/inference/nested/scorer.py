@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -145,18 +146,47 @@ class CircuitScorer(Scorer):
             values[faint], log_unit[faint] = scaled_exp(self._log_gradients(codes[faint]))
         return LeaveOneOut(values, log_unit + self.log_unit, np.full(len(codes), TINY))
 
-    def shares(self, codes: Codes, literals: Integers, out: Floats) -> Array:
-        """As `conditionals`. It marks the rows that may have underflowed, and are of no use."""
+    def shares(self, codes: Codes, literals: Integers, out: Floats) -> Floats:
+        """Fill `out` as `conditionals` does, but in plain floats, which may underflow.
+
+        It returns (rows,): the least of the totals by which each row's variables were divided.
+        """
         values, starts = self.gradients(codes).T[literals], self.variable_starts(literals)
         totals = np.add.reduceat(values, starts)
-        faint: Array = totals.min(axis=0, initial=1) < FAINT
-        totals[:, faint] = 1
+        least: Floats = totals.min(axis=0, initial=1)
+        totals[:, least < FAINT] = 1
         np.divide(values, totals.repeat(np.diff(starts, append=len(literals)), axis=0), out=out.T)
+        return least
+
+    @cached_property
+    def _support(self) -> CircuitScorer | None:
+        """A scorer with the same zeros, whose other values are too large to underflow.
+
+        It is None if this scorer's own values cannot underflow.
+        """
+        log_least = self.circuit.log_least()
+        if log_least > math.log(TINY):
+            return None
+        made = object.__new__(type(self))
+        Scorer.__init__(made, self.terms)
+        made.circuit = self.circuit.tempered(math.log(TINY) / log_least)
+        return made
+
+    def _underflowed(self, codes: Codes, literals: Integers, out: Floats, least: Floats) -> Array:
+        """(rows,): whether some entry that `shares` left in `out` may have lost digits."""
+        faint = least < FAINT
+        if self._support is not None:
+            small = out < TINY / np.maximum(least, FAINT)[:, None]
+            if len(rows := np.flatnonzero(small.any(axis=1) & ~faint)):
+                with np.errstate(over="ignore", invalid="ignore"):
+                    possible = self._support.gradients(codes[rows])[:, literals] != 0
+                faint[rows] = (small[rows] & possible).any(axis=1)
         return faint
 
     def conditionals(self, codes: Codes, literals: Integers, out: Floats) -> None:
         """Nothing cancels here, so a 0 needs no pass of its own, however many a network has."""
-        if len(faint := np.flatnonzero(self.shares(codes, literals, out))):
+        least = self.shares(codes, literals, out)
+        if len(faint := np.flatnonzero(self._underflowed(codes, literals, out, least))):
             logs, starts = (
                 self._log_gradients(codes[faint])[:, literals],
                 self.variable_starts(literals),

@@ -25,12 +25,12 @@ from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.algebra.variables import Variable
 from mlrpoly.deadline import NEVER
 from mlrpoly.errors import LimitError
+from mlrpoly.positivity.mixture_search import TIE
 from mlrpoly.positivity.nested.bounds import ExactBound, LogBound
 from mlrpoly.positivity.objective import Assignment, Objective
 from mlrpoly.positivity.steps import Decision, Steps, integer_objective
 
 _FEW_MONOMIALS = 4096
-_TIE = 1e-12  # in the log, and in proportion to it where it is large
 
 
 class NestedSteps(Steps):
@@ -81,7 +81,7 @@ class NestedSteps(Steps):
             return _joined(found, lambda logs: -float(np.logaddexp.reduce([-np.inf, *logs])))
 
         everything = dict.fromkeys(range(len(terms.scope)), 0)
-        return (everything | codes for codes in self._branch(terms, least, math.inf, _TIE))
+        return (everything | codes for codes in self._branch(terms, least, math.inf, TIE))
 
     def _branch(
         self, terms: Form, least: Callable[[Assignment], Any], cutoff: Any, tie: float

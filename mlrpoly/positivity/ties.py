@@ -1,0 +1,105 @@
+"""Choosing among equally probable modes, so that the answer does not depend on the form.
+
+The rule is the lexicographic order: the first variable takes the earliest state that some mode
+gives it, then the second, and so on. Most modes are unique, so one more search first asks whether
+there is any tie at all. It adds a small bonus for each state that is earlier than the known mode's.
+If the known mode still wins, no other mode uses such a state. Otherwise the variables are halved
+until the ones at fault are found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.coefficients import Coefficient, log_abs, times
+from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.labels import Label
+from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.positivity.checker import most_probable
+from mlrpoly.positivity.mixture_search import TIE
+from mlrpoly.positivity.objective import Assignment
+
+# The bonus, as a share of the mode's probability. It must be well above what rounding hides.
+_BONUS = Fraction(1, 2**26)
+
+
+def first_of_ties(
+    terms: Form, event: Form | None, mode: dict[str, Label], deadline: Deadline
+) -> dict[str, Label]:
+    """Return the first mode within the event, given any one. Out of time, it is just a mode."""
+    search = _TieSearch(terms, event, terms.scope.coded(mode), deadline)
+    with suppress(OutOfTime):
+        search.settle(range(len(terms.scope)))
+    return terms.scope.labelled(search.best)
+
+
+class _TieSearch:
+    """Holds the earliest mode found so far, in `best`."""
+
+    def __init__(
+        self, terms: Form, event: Form | None, best: Assignment, deadline: Deadline
+    ) -> None:
+        self.terms, self.event, self.best, self.deadline = terms, event, best, deadline
+        self.value, self.floats = terms.value_at(best), terms.has_floats()
+
+    def settle(self, positions: Sequence[int]) -> None:
+        """Give these neighbouring variables their earliest states.
+
+        Those before them are settled.
+        """
+        if not (movable := [position for position in positions if self.best[position]]):
+            return
+        settled = {position: {self.best[position]: 1} for position in range(positions[0])}
+        if len(positions) == 1:
+            self._lower(positions[0], settled)
+            return
+        favoured = self._with_bonus(movable)
+        found = self._mode(arithmetic.weighed(favoured, settled) if settled else favoured)
+        if found is None or all(found[position] >= self.best[position] for position in movable):
+            return
+        if self._ties(found) and list(found.values()) < list(self.best.values()):
+            self.best = found
+        middle = len(positions) // 2
+        self.settle(positions[:middle])
+        self.settle(positions[middle:])
+
+    def _lower(self, position: int, settled: dict[int, dict[int, int]]) -> None:
+        """Move one variable to earlier states for as long as some mode allows it."""
+        while self.best[position]:
+            earlier = {position: dict.fromkeys(range(self.best[position]), 1)}
+            found = self._mode(arithmetic.weighed(self.terms, settled | earlier))
+            if found is None or not self._ties(found):
+                return
+            self.best = found
+
+    def _with_bonus(self, positions: list[int]) -> Form:
+        """Return the terms, slightly raised where one of these variables has an earlier state."""
+        scope, bonus = self.terms.scope, float(_BONUS) if self.floats else _BONUS
+        if self.terms.form == Monomials.form:  # a sum keeps monomials, where a product would not
+            earlier = (scope.literals(p)[code] for p in positions for code in range(self.best[p]))
+            extra: dict[Monomial, Coefficient] = {
+                (literal,): times(self.value, bonus) for literal in earlier
+            }
+            return arithmetic.add(self.terms, Monomials(scope, extra))
+        weights = {
+            p: {code: 1 + bonus * (code < self.best[p]) for code in range(scope.sizes[p])}
+            for p in positions
+        }
+        return arithmetic.weighed(self.terms, weights)
+
+    def _mode(self, terms: Form) -> Assignment | None:
+        found, proven = most_probable(terms, self.event, self.deadline)
+        if not proven:
+            raise OutOfTime
+        return None if found is None else terms.scope.coded(found)
+
+    def _ties(self, codes: Assignment) -> bool:
+        value: Coefficient = self.terms.value_at(codes)
+        if not self.floats:
+            return bool(value == self.value)
+        top = log_abs(self.value)
+        return log_abs(value) >= top - TIE * (1 + abs(top) / 100)
