@@ -1,6 +1,7 @@
 """Diagnosis with the Asia network of Lauritzen and Spiegelhalter (1988), in exact numbers.
 
 A network in a file needs one line instead: mp.from_bayes_net("asia.bif", form="nested").
+That reads BIF, XDSL, Hugin and UAI files, with no other library installed.
 """
 
 from itertools import product

@@ -1,14 +1,13 @@
-"""Bayesian and Markov networks from pyAgrum or pgmpy, and from the files that they read."""
+"""Turns a Bayesian or Markov network into its joint distribution.
+
+A network comes from a file, which `formats.networks` reads, or from an object of pyAgrum or pgmpy.
+Either way it becomes a `NetworkData` first, and then one nested term with the same tables.
+"""
 
 from __future__ import annotations
 
 import os
-import tempfile
-from collections.abc import Iterator
-from graphlib import CycleError, TopologicalSorter
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,30 +25,24 @@ from mlrpoly.errors import (
     ArgumentError,
     DataError,
     NotADistributionError,
+    VariableError,
     brief,
     listing,
-    missing_extra,
 )
-from mlrpoly.files import as_path, read_text
-from mlrpoly.formats import uai
+from mlrpoly.files import as_path
+from mlrpoly.formats.networks.data import NamedTable, NetworkData, improper_row
+from mlrpoly.formats.networks.reading import read_network
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import FormName
 from mlrpoly.positivity.verdicts import normalized
 
-_ROUNDING = 0.02  # how far from 1 a row of a published table may sum
-_PGMPY_READERS = {".bif": "BIFReader", ".xdsl": "XDSLReader"}
-
-
-class _Table(NamedTuple):
-    variables: list[Variable]
-    """One for each axis. In a conditional table the child comes first, then its parents."""
-    values: Floats
-
-
-class _Network(NamedTuple):
-    is_markov: bool
-    variables: list[Variable]
-    tables: list[_Table]
+# These classes of pgmpy have the methods of a discrete network, but their nodes or tables differ.
+_OTHER_MODELS = {
+    "ClusterGraph",
+    "FactorGraph",
+    "FunctionalBayesianNetwork",
+    "LinearGaussianBayesianNetwork",
+}
 
 
 def from_bayes_net(
@@ -61,11 +54,11 @@ def from_bayes_net(
 ) -> Distribution:
     """Convert a Bayesian or a Markov network to its joint distribution.
 
-    States keep the library's labels, and rounded conditional tables are renormalized.
+    States keep their labels, and rounded conditional tables are renormalized.
 
     Args:
-        network: a Bayesian or Markov network of pyAgrum or pgmpy; or the path of a BIF, XDSL or UAI
-            file. The first two need one of those libraries.
+        network: the path of a .bif, .xdsl, .net or .uai file, which may be compressed; or a
+            discrete Bayesian or Markov network of pyAgrum or pgmpy.
         form: that of the result. By default it is factored if that takes at most `max_terms`
             terms, and otherwise nested.
         max_terms: the most terms in a flat result. None lifts the limit.
@@ -76,11 +69,11 @@ def from_bayes_net(
 
     Raises:
         ArgumentError: `network` is of another kind, there is no such form, or a limit is no count.
-        DataError: the file cannot be read, or a node has no table of the right shape.
-        ImportError: a file is given, and neither library is installed.
+        DataError: the file is damaged, a node is not a discrete chance node, or a node has no
+            table of the right shape.
         VariableError: two tables give one variable different states.
         NotADistributionError: a table has a negative entry, or a row's sum is over 0.02 from 1.
-        LimitError: the result would pass its limit.
+        LimitError: the result, or a table of the file, would pass its limit.
 
     Cost: nested, exponential in the treewidth; flat, in a vertex cover of the moral graph.
 
@@ -95,154 +88,125 @@ def from_bayes_net(
     check_count("max_terms", max_terms)
     check_count("max_size", max_size)
     is_path = isinstance(network, str | os.PathLike)
-    is_markov, variables, read = _from_file(as_path(network)) if is_path else _from_object(network)
-    scope = Scope(variables)
-    tables = [_placed(scope, table) for table in read]
+    data = read_network(as_path(network)) if is_path else _from_object(network)
+    scope = Scope(Variable(name, states) for name, states in data.states.items())
+    tables = []
+    for names, values in data.tables:
+        cells = values / values.sum(axis=-1, keepdims=True) if data.is_bayesian else values
+        # The last axis moves to the front, so that a child comes first, as in `conditional`.
+        order = np.roll(np.arange(len(names)), 1).tolist()
+        axes = tuple(scope.positions[names[axis]] for axis in order)
+        tables.append(Table(axes, cells.transpose(order).copy()))
     nested = Nested.of_tables(scope, tables, max_size=None)
     terms: Form
     if form is None:
         terms = factored_if_small(nested, max_terms) or nested.within(max_size)
     else:
         terms = as_form(nested.within(max_size), form, max_terms, None)
-    if is_markov:
+    if not data.is_bayesian:
         terms = normalized(terms, check=False, tolerance=0, timeout=None)
     return Distribution._of(terms)
 
 
-def _from_object(network: Any) -> _Network:
-    if hasattr(network, "factors") and not hasattr(network, "get_cpds"):
-        return _Network(True, *_read_markov(network))
-    tables = list(map(_conditional, _read_bayesian(network)))
-    return _Network(False, [table.variables[0] for table in tables], tables)
-
-
-def _from_uai(path: Path, text: str) -> _Network:
-    """Variables and states are named by their numbers, as text."""
-    is_bayesian, sizes, listed = uai.read_uai(path, text)
-    variables = [Variable(str(n), map(str, range(size))) for n, size in enumerate(sizes)]
-    # With the axes reversed, a child comes first.
-    tables = [_Table([variables[a] for a in axes[::-1]], values.T) for axes, values in listed]
-    if is_bayesian:
-        parents = {axes[-1]: axes[:-1] for axes, _ in listed}
-        try:
-            TopologicalSorter(parents).prepare()
-        except CycleError as error:
-            raise DataError(f"{path}: the variables {error.args[1]} form a cycle.") from error
-    return _Network(
-        not is_bayesian, variables, list(map(_conditional, tables)) if is_bayesian else tables
+def _from_object(network: Any) -> NetworkData:
+    """Read a network of pyAgrum or pgmpy. It is known by its classes, so neither is imported."""
+    kinds = {kind.__name__ for kind in type(network).__mro__}
+    if "IBayesNet" in kinds:
+        tables = [network.cpt(node) for node in sorted(network.nodes())]
+        return _checked(_from_pyagrum(network, tables, is_bayesian=True))
+    if "IMarkovRandomField" in kinds:
+        tables = [network.factor(factor) for factor in network.factors()]
+        return _checked(_from_pyagrum(network, tables, is_bayesian=False))
+    if "InfluenceDiagram" in kinds:
+        nodes = [node for node in sorted(network.nodes()) if not network.isChanceNode(node)]
+        names = listing(network.variable(node).name() for node in nodes)
+        raise ArgumentError(
+            "An influence diagram has no joint distribution. Give a pyagrum.BayesNet of its chance "
+            "nodes" + (f", without the decision and utility nodes {names}." if nodes else ".")
+        )
+    if hasattr(network, "get_cpds") and not kinds & _OTHER_MODELS:
+        return _checked(_from_pgmpy_bayesian(network))
+    if hasattr(network, "get_factors") and not kinds & _OTHER_MODELS:
+        return _checked(_from_pgmpy_markov(network))
+    raise ArgumentError(
+        "Give the path of a network's file, or a discrete Bayesian or Markov network of pyAgrum or "
+        f"pgmpy, not the {type(network).__name__} {brief(network)}."
     )
 
 
-def _from_file(path: Path) -> _Network:
-    """By the first library that is installed and accepts the file. pyAgrum is far faster."""
-    name = path.name.lower().removesuffix(".gz")
-    if (suffix := Path(name).suffix) not in (*_PGMPY_READERS, ".uai"):
-        raise ArgumentError(
-            f"{path} does not end in .bif, .xdsl or .uai. Read other formats with pyagrum.loadBN "
-            "or a reader of pgmpy, and give the network."
-        )
-    text, faults = read_text(path), []
-    if suffix == ".uai" and not uai.is_by_pyagrum(text):
-        return _from_uai(path, text)
-    for library, reader in (("pyagrum", _by_pyagrum), ("pgmpy", _by_pgmpy)):
-        if find_spec(library) is not None:
-            try:
-                network = reader(text, suffix)
-            except Exception as error:  # each parser has its own classes of errors
-                faults.append(f"{library} says: {str(error).strip()[:200]}")
-            else:
-                return _from_object(network)
-    if not faults:
-        raise missing_extra("Reading a network's file", "pyagrum or pgmpy", "networks")
-    raise DataError(f"{path} cannot be read; {'; '.join(faults)}. Export it again.")
+def _from_pyagrum(network: Any, tables: list[Any], is_bayesian: bool) -> NetworkData:
+    variables = map(network.variable, sorted(network.nodes()))
+    states = {variable.name(): tuple(variable.labels()) for variable in variables}
+    named = []
+    for table in tables:
+        # Not toarray, which leaves the tables of noisy-OR and other gates uninitialised.
+        values = np.array(table.tolist(), float).T
+        named.append(_first_axis_last([v.name() for v in table.variablesSequence()], values))
+    return NetworkData(states, named, is_bayesian)
 
 
-def _by_pyagrum(text: str, suffix: str) -> Any:
-    import pyagrum
-
-    with tempfile.TemporaryDirectory() as folder:  # it reads only files, and only plain ones
-        (path := Path(folder, f"network{suffix}")).write_text(text, encoding="utf-8")
-        return pyagrum.loadBN(str(path))
-
-
-def _by_pgmpy(text: str, suffix: str) -> Any:
-    from pgmpy import readwrite
-
-    model = getattr(readwrite, _PGMPY_READERS[suffix])(string=text).get_model()
-    if not len(model):
-        raise ValueError("it holds no variable")
-    return model
+def _from_pgmpy_bayesian(network: Any) -> NetworkData:
+    cpds = {cpd.variable: cpd for cpd in network.get_cpds()}
+    for node in network.nodes():
+        cpd = cpds.get(node)
+        if cpd is None or set(cpd.variables[1:]) != set(network.predecessors(node)):
+            raise DataError(f"{node!r} has no table given its parents. Add it with add_cpds.")
+    return _from_pgmpy({node: cpds[node] for node in network.nodes()}, None)
 
 
-def _pyagrum_table(table: Any) -> _Table:
-    variables = [Variable(v.name(), v.labels()) for v in table.variablesSequence()]
-    # Not toarray, which leaves the tables of noisy-OR and other gates uninitialised.
-    return _Table(variables, np.array(table.tolist(), float).T)
-
-
-def _read_markov(network: Any) -> tuple[list[Variable], list[_Table]]:
-    if not hasattr(network, "get_factors"):
-        nodes = map(network.variable, sorted(network.nodes()))
-        tables = [_pyagrum_table(network.factor(factor)) for factor in network.factors()]
-        return [Variable(v.name(), v.labels()) for v in nodes], tables
-    tables = [
-        _Table([_pgmpy_variable(name, factor, {}) for name in factor.variables], factor.values)
-        for factor in network.get_factors()
-    ]
-    known = {variable.name: variable for table in tables for variable in table.variables}
-    if lacking := [node for node in network.nodes() if str(node) not in known]:
+def _from_pgmpy_markov(network: Any) -> NetworkData:
+    factors, owners = network.get_factors(), dict[Any, Any]()
+    for factor in factors:
+        owners |= dict.fromkeys(factor.variables, factor)
+    if lacking := [node for node in network.nodes() if node not in owners]:
         raise DataError(f"{listing(lacking)} is in no factor, so it has no states. Add one.")
-    return [known[str(node)] for node in network.nodes()], tables
+    return _from_pgmpy({node: owners[node] for node in network.nodes()}, factors)
 
 
-def _read_bayesian(network: Any) -> Iterator[_Table]:
-    if hasattr(network, "cpt") and hasattr(network, "topologicalOrder"):
-        yield from (_pyagrum_table(network.cpt(node)) for node in sorted(network.nodes()))
-    elif hasattr(network, "get_cpds") and all(hasattr(t, "values") for t in network.get_cpds()):
-        tables = {table.variable: table for table in network.get_cpds()}
-        for node in network.nodes():
-            table = tables.get(node)
-            if table is None or set(table.variables[1:]) != set(network.predecessors(node)):
-                raise DataError(f"{node!r} has no table given its parents. Add it with add_cpds.")
-            variables = [_pgmpy_variable(name, table, tables) for name in table.variables]
-            values = np.asarray(table.values, float)
-            if values.shape != tuple(len(variable.states) for variable in variables):
-                raise DataError(
-                    f"The table of {node!r} has the shape {values.shape}, which does not fit the "
-                    f"states of {listing(table.variables)}. Mend it, and run check_model."
-                )
-            yield _Table(variables, values)
-    else:
-        raise ArgumentError(
-            "Give a Bayesian or Markov network of pyAgrum or pgmpy, or the path of a BIF, XDSL or "
-            f"UAI file, not {brief(network)}."
-        )
+def _from_pgmpy(owners: dict[Any, Any], factors: list[Any] | None) -> NetworkData:
+    """Bring pgmpy's tables to one order of states, since each may list them in its own.
+
+    `owners` maps each node to the table that gives its states. Without `factors`, those are the
+    conditional tables of a Bayesian network.
+    """
+    variables = {
+        node: Variable(str(node), t.state_names.get(node, range(t.get_cardinality([node])[node])))
+        for node, t in owners.items()
+    }
+    states = {variable.name: variable.states for variable in variables.values()}
+    if len(states) < len(variables):
+        raise VariableError("Two nodes have the same name when it is written as text. Rename one.")
+    tables = []
+    for table in owners.values() if factors is None else factors:
+        values = np.asarray(table.values, float)
+        if values.shape != tuple(len(variables[node].states) for node in table.variables):
+            raise DataError(
+                f"A table has the shape {values.shape}, which does not fit the states of "
+                f"{listing(table.variables)}. Mend it, and run check_model."
+            )
+        for axis, node in enumerate(table.variables):
+            variable = variables[node]
+            listed = Variable(variable.name, table.state_names.get(node, variable.states))
+            if listed != variable:
+                raise VariableError(f"Two tables differ: {listed!r} and {variable!r}. Mend one.")
+            values = values.take([code_of(listed, state) for state in variable.states], axis)
+        tables.append(_first_axis_last([str(node) for node in table.variables], values))
+    return NetworkData(states, tables, factors is None)
 
 
-def _pgmpy_variable(name: Any, table: Any, tables: dict[Any, Any]) -> Variable:
-    """With the states that a table names; otherwise with those of the variable's own table."""
-    own = tables.get(name, table)
-    count = own.get_cardinality([name])[name]
-    return Variable(str(name), (own.state_names | table.state_names).get(name, range(count)))
+def _first_axis_last(names: list[str], values: Floats) -> NamedTable:
+    """Both libraries list a child before its parents, where `NetworkData` has it after them."""
+    return NamedTable((*names[1:], names[0]), np.moveaxis(values, 0, -1))
 
 
-def _conditional(table: _Table) -> _Table:
-    """With each row renormalized."""
-    values, sums = table.values, table.values.sum(axis=0, keepdims=True)
-    if not (values.min() >= 0 and abs(sums - 1).max() <= _ROUNDING):
-        raise NotADistributionError(
-            f"The table of {table.variables[0].name!r} has the least entry {values.min():g}, and "
-            f"rows that sum to between {sums.min():g} and {sums.max():g}. Make each a distribution."
-        )
-    return _Table(table.variables, values / sums)
-
-
-def _placed(scope: Scope, table: _Table) -> Table:
-    """By position, and with the scope's order of states."""
-    axes, values = tuple(map(scope.position, table.variables)), np.array(table.values, float)
-    if not (np.isfinite(values).all() and values.min() >= 0):
-        names = listing(variable.name for variable in table.variables)
-        raise NotADistributionError(f"The factor of {names} must be finite and not negative.")
-    for axis, (position, variable) in enumerate(zip(axes, table.variables, strict=True)):
-        values = values.take([code_of(variable, s) for s in scope.variables[position].states], axis)
-    return Table(axes, values)
+def _checked(data: NetworkData) -> NetworkData:
+    for names, values in data.tables:
+        if not (np.isfinite(values).all() and values.min() >= 0):
+            raise NotADistributionError(
+                f"The table of {listing(names)} must be finite and not negative."
+            )
+        if data.is_bayesian and (fault := improper_row(values)):
+            raise NotADistributionError(
+                f"The table of {names[-1]!r} {fault}. Make each row a distribution."
+            )
+    return data

@@ -18,4 +18,12 @@ d.save("model.mlr")
 assert mp.load("model.mlr").identical(d)
 d.sample(20, rng=0).to_csv("rows.csv", index=False)
 assert len(evaluator.impute(mp.read_csv("rows.csv"))) == 20
+Path("lawn.bif").write_text(
+    "variable rain { type discrete [2] { yes, no }; }\n"
+    "variable wet { type discrete [2] { yes, no }; }\n"
+    "probability (rain) { table 0.2, 0.8; }\n"
+    "probability (wet | rain) { (yes) 0.9, 0.1; (no) 0.15, 0.85; }\n",
+    encoding="utf-8",
+)
+assert math.isclose(mp.from_bayes_net("lawn.bif").prob({"rain": "yes"}, {"wet": "yes"}), 0.6)
 print("The installed package works.")

@@ -161,7 +161,7 @@ def test_faults_are_named():
     with pytest.raises(mp.NotADistributionError, match="'wet'"):
         mp.from_bayes_net(two_nodes([[0.5, 0.1], [0.2, 0.9]]))
     with pytest.raises(mp.ArgumentError, match="loadBN"):
-        mp.from_bayes_net("asia.net")
+        mp.from_bayes_net("asia.dsl")
 
 
 def test_gates_of_pyagrum():
@@ -182,3 +182,18 @@ def test_a_table_may_leave_its_parents_states_to_the_parent():
     network, names = two_nodes(None), {"wet": ["dry", "wet"]}
     network.add_cpds(TabularCPD("wet", 2, [[0.1, 0.6], [0.9, 0.4]], ["rain"], [2], names))
     assert mp.from_bayes_net(network).prob({"wet": "wet"}, {"rain": "yes"}) == pytest.approx(0.9)
+
+
+def test_other_models_are_refused_by_name():
+    with pytest.raises(mp.ArgumentError, match=r"influence diagram.*'choice', 'gain'"):
+        mp.from_bayes_net(gum.fastID("a->*choice->$gain"))
+    for model in (models.LinearGaussianBayesianNetwork([("a", "b")]), models.FactorGraph(), 3):
+        with pytest.raises(mp.ArgumentError, match=f"not the {type(model).__name__}"):
+            mp.from_bayes_net(model)
+
+
+def test_two_tables_may_not_give_a_variable_different_states():
+    network, names = two_nodes(None), {"wet": [0, 1], "rain": ["no", "maybe"]}
+    network.add_cpds(TabularCPD("wet", 2, [[0.1, 0.6], [0.9, 0.4]], ["rain"], [2], names))
+    with pytest.raises(mp.VariableError, match="maybe"):
+        mp.from_bayes_net(network)
