@@ -151,7 +151,7 @@ def _from_pgmpy_bayesian(network: Any) -> NetworkData:
         cpd = cpds.get(node)
         if cpd is None or set(cpd.variables[1:]) != set(network.predecessors(node)):
             raise DataError(f"{node!r} has no table given its parents. Add it with add_cpds.")
-    return _from_pgmpy({node: cpds[node] for node in network.nodes()}, None)
+    return _from_pgmpy({cpds[node].variable: cpds[node] for node in network.nodes()}, None)
 
 
 def _from_pgmpy_markov(network: Any) -> NetworkData:
@@ -190,7 +190,7 @@ def _from_pgmpy(owners: dict[Any, Any], factors: list[Any] | None) -> NetworkDat
             if listed != variable:
                 raise VariableError(f"Two tables differ: {listed!r} and {variable!r}. Mend one.")
             values = values.take([code_of(listed, state) for state in variable.states], axis)
-        tables.append(_first_axis_last([str(node) for node in table.variables], values))
+        tables.append(_first_axis_last([variables[n].name for n in table.variables], values))
     return NetworkData(states, tables, factors is None)
 
 

@@ -197,3 +197,11 @@ def test_two_tables_may_not_give_a_variable_different_states():
     network.add_cpds(TabularCPD("wet", 2, [[0.1, 0.6], [0.9, 0.4]], ["rain"], [2], names))
     with pytest.raises(mp.VariableError, match="maybe"):
         mp.from_bayes_net(network)
+
+
+def test_the_slices_of_a_dynamic_network_of_pgmpy():
+    network, now, later = models.DynamicBayesianNetwork(), ("A", 0), ("A", 1)
+    network.add_edge(now, later)
+    step = TabularCPD(later, 2, [[0.1, 0.6], [0.9, 0.4]], [now], [2])
+    network.add_cpds(TabularCPD(now, 2, [[0.2], [0.8]]), step)
+    assert mp.from_bayes_net(network).prob({str(later): 0}) == pytest.approx(0.5)

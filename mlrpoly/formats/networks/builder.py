@@ -118,7 +118,8 @@ def check_acyclic(
         TopologicalSorter(parents).prepare()
     except CycleError as error:
         cycle = error.args[1][1:]
-        raise file.error(places[cycle[0]], f"the nodes {listing(cycle)} form a cycle.") from None
+        first = min(places[name] for name in cycle)
+        raise file.error(first, f"the nodes {listing(cycle)} form a cycle.") from None
 
 
 def _repeated(words: Sequence[str]) -> list[str]:

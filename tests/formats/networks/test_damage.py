@@ -64,7 +64,7 @@ FAULTS = [
     ("uai", "12\n", "99999999999999\n", 13, "expected 12 entries"),
     ("uai", "3 0 1 2", "3 0 5 2", 7, "no variable 5"),
     ("uai", "1 1\n", "1 0\n", 6, "child of its own"),
-    ("uai", "1 0\n", "2 2 0\n", 7, "form a cycle"),
+    ("uai", "1 0\n", "2 2 0\n", 5, "form a cycle"),
     ("uai", "2 3 2", "2 99999999999999 2", 2, "the limit is"),
     ("uai", "0.5 0.3", "0.5 -0.3", 11, "entry -0.3"),
 ]

@@ -9,10 +9,12 @@ import pyagrum as gum
 import pytest
 from numpy.testing import assert_allclose
 from pgmpy import readwrite
+from pgmpy.factors.discrete import TabularCPD
+from pgmpy.models import DiscreteBayesianNetwork
 
 import mlrpoly as mp
 from mlrpoly.formats.networks.reading import read_network
-from tests.formats.networks.samples import BIF_START, CELLS, JOINT, saved
+from tests.formats.networks.samples import C_TABLE, JOINT, saved
 from tests.support import ROOT, backends, data_file
 
 
@@ -62,12 +64,13 @@ def test_markov_networks_that_pyagrum_saved(tmp_path):
 
 @pytest.fixture
 def by_pgmpy():
-    cases = [f"({a}, {b})" for a in ("y", "n") for b in ("lo", "mid", "hi")]
-    rows = np.reshape(CELLS.split(), (6, 2))
-    body = "".join(f"  {case} {', '.join(row)};\n" for case, row in zip(cases, rows, strict=True))
-    text = re.sub(r"property.*? ;|//.*|/\*.*\*/", "", BIF_START).replace('"N"', "N")
-    text = f"{text}probability ( C | A, B ) {{\n{body}}}\n".replace("; }", ";\n}")
-    return readwrite.BIFReader(string=re.sub(r"; +\}", ";\n}", text)).get_model()
+    network = DiscreteBayesianNetwork([("A", "C"), ("B", "C")])
+    network.add_cpds(
+        TabularCPD("A", 2, [[0.2], [0.8]]),
+        TabularCPD("B", 3, [[0.5], [0.3], [0.2]]),
+        TabularCPD("C", 2, C_TABLE.reshape(6, 2).T, ["A", "B"], [2, 3]),
+    )
+    return network
 
 
 @pytest.mark.parametrize("suffix", ["bif", "net"])
