@@ -184,7 +184,8 @@ def _table(builder: NetworkBuilder, names: list[str], block: _Probability) -> Fl
             raise builder.file.error(entry.place, f"{brief(child)} has this {entry.kind} twice.")
         entries[key] = entry
     table, default = entries.pop("table", None), entries.pop("default", None)
-    listed_rows = _rows(builder, child, list(entries.values()))
+    cases = [key for key in entries if isinstance(key, tuple)]
+    listed_rows = _rows(builder, child, [entries[case] for case in cases])
     if table:
         cells = builder.file.numbers(table.words, table.place)
         cells = builder.shaped(child, cells, (shape[-1], *shape[:-1]), table.place)
@@ -192,14 +193,14 @@ def _table(builder: NetworkBuilder, names: list[str], block: _Probability) -> Fl
     elif default:
         builder.reserve(child, shape, block.place)
         values = np.full(shape, _rows(builder, child, [default])[0])
-    elif len(entries) == math.prod(shape[:-1]):
+    elif len(cases) == math.prod(shape[:-1]):
         values = np.empty(shape)
     else:
         missing = next(case for case in product(*map(range, shape[:-1])) if case not in entries)
         labels = [builder.states[name][code] for name, code in zip(names, missing, strict=False)]
         lack = f"no row for the case {listing(labels)}" if labels else "no table"
         raise builder.file.error(block.place, f"{brief(child)} has {lack}.")
-    for case, row in zip(entries, listed_rows, strict=True):
+    for case, row in zip(cases, listed_rows, strict=True):
         values[case] = row
     return values
 

@@ -152,5 +152,5 @@ def _table(builder: NetworkBuilder, potential: _Potential) -> Floats:
     values = builder.shaped(child, builder.file.numbers(items, place), shape, place)
     are_counts = ((values >= 0) & (values < 2**53) & (values == values.round())).all()
     if are_counts and values.any(axis=-1).all():
-        return values / values.sum(axis=-1, keepdims=True)
+        values /= values.sum(axis=-1, keepdims=True)
     return values

@@ -185,7 +185,8 @@ def _noisy_max(builder: NetworkBuilder, node: _Element, shape: tuple[int, ...]) 
             )
         by_state = no_stronger[first + order.argsort()]
         joint, first = joint[..., None, :] * by_state, first + size
-    return abs(np.diff(joint, append=0))
+    table: Floats = abs(np.diff(joint, append=0))
+    return table
 
 
 def _with_shown_names(network: NetworkData, layouts: list[_Element]) -> NetworkData:
