@@ -50,7 +50,7 @@ from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.positivity.export import Encoding
 from mlrpoly.positivity.results import Optimum, Positivity
 from mlrpoly.report import Report
-from mlrpoly.tables.csv import read_csv
+from mlrpoly.tables.reading.csv import read_csv
 from mlrpoly.tables.encoded import EncodedRows
 
 __version__ = "0.1.0"

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import os
-import re
-import secrets
 import shutil
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 from mlrpoly import limits
 from mlrpoly.errors import ArgumentError, DataError, LimitError, MissingFileError, brief
 
-_SWAPPED_ENDS = "\u0a00\u0d00"  # line ends in UTF-16, read in the wrong byte order
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# It says nothing of the encoding, and chardet would take a first column "BMI" for a bitmap's mark.
-_ASCII_START = re.compile(rb"\A(?:[ -~]{2})++")
-_END_MARK = b"\x1a"  # of DOS
+# Each further candidate makes chardet mistake more small files. GB18030 includes GBK, and cp932 is
+# Shift JIS as Windows writes it.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "gb18030", "cp932"),
+)
 
 
 class NotTextError(DataError):
@@ -32,28 +35,76 @@ def as_path(value: object) -> Path:
 
 
 def write_whole(path: Path, parts: Iterable[bytes]) -> None:
-    """Replace a file in one step, so that a failure leaves the old one as it was."""
+    """Replace a file in one step, so that a failure leaves the old one as it was.
+
+    The parts go to a hidden draft beside the file, which is then renamed. If the process is killed
+    before that, the next write to the same path removes its draft.
+    """
     target = path.resolve()  # a link stays a link
     if not target.parent.is_dir():
         raise MissingFileError(f"There is no folder {path.parent}. Create it first.")
     if target.exists() and not target.is_file():
         raise DataError(f"{path} is a folder or a device. Give the path of a file.")
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as file:
+        draft, file = _open_draft(target)
+        try:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
             file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+            _close_on_windows(file)
+            os.replace(draft, target)
+        except BaseException:
+            with suppress(OSError):
+                _close_on_windows(file)
+            with suppress(OSError):
+                draft.unlink()
+            raise
+        finally:
+            file.close()
     except OSError as error:
         if error.errno is None:
             raise
         raise OSError(error.errno, error.strerror, str(path)) from None  # and not the draft's name
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+
+
+def _open_draft(target: Path) -> tuple[Path, BinaryIO]:
+    """A new, locked file under the first of the target's draft names that no live writer holds."""
+    stem = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
+    numbers = count()
+    while True:
+        draft = target.with_name(f".{stem}-{next(numbers)}.part")
+        with suppress(OSError), draft.open("r+b") as old:
+            if _lock(old, draft):  # a lock ends with its process, so this draft's writer is dead
+                _close_on_windows(old)
+                draft.unlink()
+        with suppress(FileExistsError):
+            file = draft.open("xb")
+            try:
+                if _lock(file, draft):
+                    return draft, file
+            except OSError:  # this file system has no locks, so nobody can take the draft away
+                return draft, file
+            file.close()
+
+
+def _lock(file: BinaryIO, path: Path) -> bool:
+    """Lock an open file. Returns False if another holds it, or `path` no longer names it."""
+    try:
+        if sys.platform != "win32":
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except (BlockingIOError, FileNotFoundError):
+        return False
+
+
+def _close_on_windows(file: BinaryIO) -> None:
+    """Windows neither renames nor removes an open file. There, that rule serves as the lock."""
+    if sys.platform == "win32":
+        file.close()
 
 
 def read_bytes(path: Path) -> bytes:
@@ -84,40 +135,41 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """A file's text. Without `encoding`, it is UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    """A file's text, in `encoding` or else in the one of `_ENCODINGS` that chardet finds.
+
+    Raises `NotTextError` for a file with null characters, which no text holds.
+    """
     import chardet
 
     raw = read_bytes(path)
-    if guessed := not encoding:
-        telling = _ASCII_START.sub(b"", raw.rstrip(_END_MARK))
-        found = chardet.detect(telling, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)
-        encoding = found["encoding"]
+    # chardet names no encoding for text with many control characters, such as a separator \x01.
+    codec = (
+        encoding
+        or chardet.detect(
+            raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1, compat_names=False
+        )["encoding"]
+        or "utf-8"
+    )
     try:
-        text = raw.decode(encoding) if encoding else None
+        text = raw.decode(codec)
     except LookupError as error:
         raise DataError(f"There is no encoding {encoding!r}. Try 'utf-8'.") from error
     except UnicodeDecodeError as error:
-        if guessed and b"\0" in raw:
-            text = None
-        else:
-            line = raw.count(b"\n", 0, error.start) + 1
-            raise DataError(
-                f"{path}, line {line}: the byte {raw[error.start]:#04x} is not {encoding}. Save "
-                "the file as UTF-8, or name its encoding=."
-            ) from error
-    if text is None or "\0" in text:
-        raise NotTextError(
-            f"{path} holds binary data, and not text. If it is an Excel workbook or a Parquet, "
-            "Stata or SPSS file, give its path to mp.learn, with the usual suffix. If it is text "
-            "after all, name its encoding=."
-        )
-    if (
-        guessed
-        and not any(end in text for end in "\n\r")
-        and any(end in text for end in _SWAPPED_ENDS)
-    ):
+        if not encoding and b"\0" in raw:
+            raise _not_text(path) from error
+        line = raw.count(b"\n", 0, error.start) + 1
         raise DataError(
-            f"{path} is UTF-16 with no mark of its byte order, which cannot be told for sure. Save "
-            "it as UTF-8, or give encoding='utf-16-le' or 'utf-16-be'."
-        )
+            f"{path}, line {line}: the byte {raw[error.start]:#04x} is not {codec}. Save the file "
+            "as UTF-8. For a table, you can instead give its encoding= to mp.read_csv."
+        ) from error
+    if "\0" in text:
+        raise _not_text(path)
     return text.removeprefix("\ufeff")
+
+
+def _not_text(path: Path) -> NotTextError:
+    return NotTextError(
+        f"{path} holds null bytes, so it is binary data and not text. If it is an Excel workbook "
+        "or a Parquet, Stata or SPSS file, give its path to mp.learn, with the usual suffix. If it "
+        "is text after all, save it as UTF-8 without null characters."
+    )

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import mlrpoly as mp
 from mlrpoly.formats import saved
+from mlrpoly.tables.reading.arff import read_arff
 from tests.support import ROOT
 
 LARGE = ("wide", "conditioned")
@@ -62,7 +63,12 @@ def test_from_cnf(attempt, content):
     assert isinstance(attempt(mp.from_cnf, content), mp.Polynomial | None)
 
 
-TABLES = ['Title\na;b;c\n1,5;"x;y";\n2;é;NA\n', "a,b\r\n1,True\r\n2.5,False\r\n", "a\n1\n\n2\n"]
+TABLES = [
+    "Id,Pets?,,Age\n,Cat,Dog,Response\n1,Cat,,3\n2,,Dog,4\nTotal,,,7\n",
+    'Title\na;b;c\n1,5;"x;y";\n2;é;NA\n',
+    "a,b\r\n1,True\r\n2.5,False\r\n",
+    "a\n1\n\n2\n",
+]
 
 
 @often
@@ -73,6 +79,16 @@ TABLES = ['Title\na;b;c\n1,5;"x;y";\n2;é;NA\n', "a,b\r\n1,True\r\n2.5,False\r\n
 def test_read_csv(attempt, content, header):
     table = attempt(lambda path: mp.read_csv(path, header=header), content)
     assert table is None or table.columns.is_unique
+
+
+ARFF = b"@relation r\n@attribute a {x,'y z'}\n@attribute b real\n@data\nx,1\n{0 'y z'},{1}\n?,2\n"
+
+
+@often
+@given(content=damaged([ARFF]))
+def test_read_arff(attempt, content):
+    table = attempt(read_arff, content)
+    assert table is None or table.shape[1] in (1, 2)
 
 
 @given(content=damaged([path.read_bytes() for path in MODELS]))

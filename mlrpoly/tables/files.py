@@ -2,91 +2,98 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from mlrpoly.errors import DataError, MissingFileError, listing, warn
-from mlrpoly.files import NotTextError, as_path, read_text
-from mlrpoly.tables.csv import read_csv
+from mlrpoly.errors import DataError
+from mlrpoly.files import as_path
+from mlrpoly.tables.reading.arff import read_arff
+from mlrpoly.tables.reading.csv import read_csv
+from mlrpoly.tables.reading.workbooks import reading_as
 
 _PACKED = (".gz", ".bz2", ".xz", ".zst")
+_CSV_ARGUMENT = re.compile(
+    r"\b(header|sep|decimal|encoding|skiprows|quotechar|na_values|text|sheet)="
+)
 
 
 def read_table(file: str | os.PathLike[str]) -> pd.DataFrame:
+    """The table in a file, for callers such as `learn` that have none of `read_csv`'s arguments."""
     path = as_path(file)
     name = Path(path.name.lower())
     suffix = (name.with_suffix("") if name.suffix in _PACKED else name).suffix
-    if suffix not in _READERS:
-        return read_csv(path)
-    if suffix == ".xls":  # many programs export delimited text under this name
-        with suppress(NotTextError):
-            return read_csv(path)
-    if not path.exists():
-        raise MissingFileError(f"There is no file {path}. Check the path.")
-    kind, reader = _READERS[suffix]
+    if suffix in _READERS:
+        kind, reader = _READERS[suffix]
+        with reading_as(kind, path):
+            return reader(path)
     try:
-        return reader(path)
-    except (DataError, ImportError, MemoryError, Warning):  # pandas names the package to install
-        raise
-    except Exception as error:  # each reader has its own classes of errors
+        return read_csv(path)
+    except DataError as error:
+        if not _CSV_ARGUMENT.search(str(error)):
+            raise
         raise DataError(
-            f"{path} cannot be read as {kind} ({error}). Export it again, or read it yourself and "
-            "give the frame."
-        ) from error
+            f"{error} Such arguments belong to mp.read_csv, which also reads workbooks. Call "
+            "mp.read_csv(path, ...) with them, and give its result in place of the path."
+        ) from error.__cause__
 
 
-def _excel(path: Path) -> pd.DataFrame:
-    """The first sheet. Text such as "NA" and "007" stays as it is."""
-    table = pd.read_excel(path, dtype=object, keep_default_na=False, na_values=[""])
-    table = table.dropna(how="all").infer_objects()
-    unnamed = [name for name in table if str(name).startswith("Unnamed: ")]
-    table = table.drop(columns=[name for name in unnamed if table[name].isna().all()])
-    if unnamed := [name for name in unnamed if name in table]:
-        warn(
-            f"{path}: the first row gives no name to {listing(unnamed)}. If it is a title, read "
-            "the sheet with pandas.read_excel(path, skiprows=...), and give that frame."
-        )
+def _parquet(path: Path) -> pd.DataFrame:
+    """Integers beside a null stay integers, where pandas would round them to floats."""
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.read_table(path).to_pandas(integer_object_nulls=True)
+    for name, column in table.items():
+        if column.dtype == object and pd.api.types.infer_dtype(column) == "integer":
+            table[name] = pd.array(column.tolist())
     return table
 
 
-def _without_blanks(table: pd.DataFrame) -> pd.DataFrame:
-    """Stata and SPSS write a missing text as an empty one."""
-    texts = table.select_dtypes(["object", "string"])
-    return table.assign(**{name: cells.mask(cells == "") for name, cells in texts.items()})
+def _stata(path: Path) -> pd.DataFrame:
+    with pd.read_stata(path, iterator=True, convert_categoricals=False) as reader:
+        table, label_sets = reader.read(), reader.value_labels()
+        # pandas has no public way to tell which set of labels belongs to which column.
+        set_names = dict(zip(table.columns, reader._lbllist, strict=True))
+    return _labelled(table, {name: label_sets.get(set_names[name], {}) for name in table})
 
 
-def _arff(path: Path) -> pd.DataFrame:
-    from scipy.io import arff
+def _spss(path: Path) -> pd.DataFrame:
+    import pyreadstat
 
-    # SciPy holds labels as ASCII bytes, so other characters travel as numbered references.
-    text = read_text(path).replace("&", "&#38;").encode("ascii", "xmlcharrefreplace").decode()
-    rows, header = arff.loadarff(io.StringIO(text, newline=None))
-    columns = {}
-    for name in header.names():
-        kind, states = header[name]
-        cells = rows[name]
-        if kind == "nominal":
-            places = pd.Index(states).get_indexer(cells.astype(str))
-            cells = pd.Categorical.from_codes(places, list(map(_unescaped, states)))
-        columns[_unescaped(name)] = cells
-    return pd.DataFrame(columns)
+    table, about = pyreadstat.read_sav(str(path))
+    return _labelled(table, about.variable_value_labels)
 
 
-def _unescaped(text: str) -> str:
-    return re.sub(r"&#(\d+);", lambda found: chr(int(found[1])), text)
+def _labelled(table: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]]) -> pd.DataFrame:
+    """A table of Stata's or SPSS's codes with their labels, as categories in the codes' order.
+
+    Codes that share a label become one category, and a code without a label stands for itself.
+    """
+    for name, column in table.items():
+        if pd.api.types.is_string_dtype(column.dtype):  # a missing text is written as an empty one
+            table[name] = column = column.mask(column == "")
+        known = labels.get(name)
+        if known and column.isin(list(known)).any():
+            codes = sorted(column.dropna().unique().tolist())
+            states = {code: known.get(code) or _whole(code) for code in codes}
+            order = pd.Index(list(dict.fromkeys(states.values())))
+            cells = column.map(pd.Series(states, dtype=object))
+            table[name] = pd.Categorical(cells, order, ordered=True)
+    return table
+
+
+def _whole(code: Any) -> Any:
+    return int(code) if isinstance(code, float) and code.is_integer() else code
 
 
 _Reader = tuple[str, Callable[[Path], pd.DataFrame]]
 _READERS: dict[str, _Reader] = {
-    **dict.fromkeys((".parquet", ".pq"), ("Parquet", pd.read_parquet)),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), ("a workbook", _excel)),
-    **dict.fromkeys((".sav", ".zsav"), ("SPSS", lambda path: _without_blanks(pd.read_spss(path)))),
-    ".dta": ("Stata", lambda path: _without_blanks(pd.read_stata(path))),
-    ".arff": ("ARFF", _arff),
+    **dict.fromkeys((".parquet", ".pq"), ("Parquet", _parquet)),
+    **dict.fromkeys((".sav", ".zsav"), ("SPSS", _spss)),
+    ".dta": ("Stata", _stata),
+    ".arff": ("ARFF", read_arff),
 }

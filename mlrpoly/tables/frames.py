@@ -129,10 +129,12 @@ def without_dictionary(column: pd.Series) -> pd.Series:
     """A column of Arrow's dictionary type as a categorical one, and any other as it is."""
     if not hasattr(getattr(column.dtype, "pyarrow_dtype", None), "index_type"):
         return column
-    cells = column.array.__arrow_array__().to_pandas().array
-    zone = getattr(column.dtype.pyarrow_dtype.value_type, "tz", None)
-    if zone and cells.categories.tz is None:  # pyarrow leaves the zone out
-        cells = cells.rename_categories(cells.categories.tz_localize("UTC").tz_convert(zone))
+    # The labels are converted on their own. Converted with their places, they would lose a time
+    # zone, and intervals would become dicts.
+    encoded = column.array.__arrow_array__().combine_chunks()
+    ranks, labels = pd.factorize(encoded.dictionary.to_pandas())
+    places = encoded.indices.cast("int64").fill_null(-1).to_numpy()
+    cells = pd.Categorical.from_codes(np.append(ranks, -1)[places], labels, encoded.type.ordered)
     return pd.Series(cells, column.index, name=column.name)
 
 

@@ -2,7 +2,6 @@ import csv
 import gzip
 import io
 import unicodedata
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -68,19 +67,7 @@ def test_every_spelling_gives_the_same_table(
         writer.writerows([] if empty is None or number == 2 else [empty])
     content = unicodedata.normalize("NFC" if encoding == "cp1252" else form, text.getvalue())
     raw = pack(content.replace("\n", ending).encode(encoding))
-    try:
-        found = read(raw)
-    except mp.DataError as error:
-        if "byte order" not in str(error) or not encoding.endswith(("-le", "-be")):
-            raise
-        found = read(raw, encoding=encoding)
-    pd.testing.assert_frame_equal(found, CLEAN)
-
-
-def test_utf_16_is_refused_where_its_byte_order_is_mistaken(read, monkeypatch):
-    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": "utf-16-be"})
-    with pytest.raises(mp.DataError, match="byte order"):
-        read("a,b\n1,2\n".encode("utf-16-le"))
+    pd.testing.assert_frame_equal(read(raw), CLEAN)
 
 
 def columns(frame):
@@ -126,34 +113,6 @@ def test_cells(read, content, options, expected):
     assert columns(read(content, **options)) == expected
 
 
-def test_markers_stay_labels_in_text_with_one_warning(read):
-    content = "id,pain,sky\n1,None,?\n2,NA,a\n3,mild,a\n4,None,a\n5,,a\n"
-    with pytest.warns(mp.MLRWarning, match=r"'pain', 'sky'.*na_values=") as caught:
-        assert columns(read(content))["pain"] == ["None", "NA", "mild", "None", None]
-    assert len(caught) == 1
-    assert read(content, na_values=[]).pain.nunique() == 3
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("a,b\nYes,1\nyes,2\n", "letter case in the column 'a'"),
-        ('a,b\n"1,234",1\n', "decimal="),
-        ("a;b\n1.234;0,5\n", "decimal="),
-        ("a,b\n1.1,x\n1.10,x\n", "text="),
-        ("a,b\nx,kg\nx,1\ny,2\ny,3\n", "as text in the column 'b'"),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "total"),
-        ("31,m,1.5\n45,f,2.5\n", "header=False"),
-        ("a\n" + "2\n10\n-\n9\n" * 2, "as text"),
-        ("name\nSmith, John\nDoe, Jane\n", "Line 2.*skiprows"),
-        ("y,n\ny,n\nn,y\n", "header=False"),
-    ],
-)
-def test_doubts_get_a_warning(read, content, message):
-    with pytest.warns(mp.MLRWarning, match=message):
-        read(content)
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -168,7 +127,7 @@ def test_doubts_get_a_warning(read, content, message):
         ('a,b\n"big,1\n"small,2\nx,3\n', "line 2.*quote"),
         ('a,b\n1,2\n3,"open\n', "line 3.*quote"),
         ("\n \n", "no table"),
-        (b"PK\x03\x04...", "workbook"),
+        (b"PK\x03\x04\x14\x00", "workbook"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "truncated"),
     ],
     ids=lambda value: repr(value)[:24] if isinstance(value, str) else "bytes",
@@ -176,21 +135,6 @@ def test_doubts_get_a_warning(read, content, message):
 def test_faults_are_named(read, content, message):
     with pytest.raises(mp.DataError, match=message):
         read(content)
-
-
-@pytest.mark.parametrize(
-    ("content", "names"),
-    [
-        ("Survey, spring\n\nsex,smoker\nm,yes\nf,no\nm,no\n", ["sex", "smoker"]),
-        ("By,me\nDate,today\n\nsex,age\nm,1\nf,2\nm,3\n", ["sex", "age"]),
-        ("Survey\n\nanswer\nyes\nno\nyes\n", ["answer"]),
-        ("age,\n31,m\n45,f\n31,f\n", ["age", "x2"]),
-    ],
-)
-def test_a_guessed_header_gets_a_warning(read, content, names):
-    with pytest.warns(mp.MLRWarning, match=r"taken for the header.*skiprows="):
-        table = read(content)
-    assert (list(table.columns), len(table)) == (names, 3)
 
 
 def test_whole_numbers_are_integers_however_they_are_written(read):
@@ -207,10 +151,78 @@ def test_learn_takes_a_path(tmp_path):
 @pytest.mark.parametrize("name", ["house-votes", "primary-tumor", "soybean", "mushroom", "letter"])
 def test_the_public_tables(name):
     path = data_file(f"tables/{name}.csv")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", mp.MLRWarning)
-        found = mp.read_csv(path, text=True)
+    found = mp.read_csv(path, text=True)
+    assert mp.read_csv(path).isna().equals(found == "?")
     assert (
         found.to_numpy().tolist()
         == list(csv.reader(path.read_text(encoding="utf-8").splitlines()))[1:]
     )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp1252", ["Zürich", "Besançon", "Málaga"]),
+        ("cp1252", ["Århus", "Tromsø", "Malmö"]),
+        ("cp1252", ["não", "sim", "talvez"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+        ("cp1250", ["muž", "žena", "dítě"]),
+        ("cp1251", ["да", "нет", "иногда"]),
+        ("gbk", ["满意", "不满意", "一般"]),
+        ("shift_jis", ["東京", "大阪", "京都"]),
+    ],
+)
+def test_encodings_are_found(read, encoding, labels):
+    content = "id,answer\r\n" + "".join(f"{n},{label}\r\n" for n, label in enumerate(labels * 3))
+    assert read(content.encode(encoding)).answer.tolist() == labels * 3
+
+
+def test_control_characters_are_text(read):
+    assert columns(read("a\x01b\n1\x01é\n", sep="\x01")) == {"a": [1], "b": ["é"]}
+    assert columns(read("a,b\n1,é\n\x1a")) == {"a": [1], "b": ["é"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('a,b\n"1,2",x\n3,x\n"1,10",x\n', ["1,2", "3", "1,10"]),
+        ('a,b\n"1,2",x\n3,x\n"2,3",x\n', ["1,2", "3", "2,3"]),
+        ('a\n"1,2"\n3\n"2,3"\n', ["1,2", "3", "2,3"]),
+        ("a;b\n1,2;x\n3;x\n1,10;x\n", ["1,2", "3", "1,10"]),
+        ("a;b\n1,2;0.5\n3;1.5\n", ["1,2", "3"]),
+        ("a,b\n1.1,x\n1.10,x\n", ["1.1", "1.10"]),
+        ("a,b\n1,x\n1.0,x\n", ["1", "1.0"]),
+        ("a,b\n0.0,x\n-0.0,x\n+1.5,x\n1.5,x\n", [0, 0, 1.5, 1.5]),
+        ('a,b\n"1,2","77,05"\n3,1\n', [1.2, 3]),
+        ("a;b\n1.234;0,5\n", [1234]),
+        ("a;b\n1,234;0,5\n", [1.234]),
+        ('a,b\n"1,234",0.5\n', [1234]),
+        ("a,b\n1.234,x\n", [1.234]),
+    ],
+)
+def test_what_commas_and_points_mean(read, content, expected):
+    assert columns(read(content))["a"] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "advice", "expected"),
+    [
+        ("a;b\n1.234;x\n", {"decimal": ","}, {"a": [1234], "b": ["x"]}),
+        ('a,b\n"0,5",x\n', {"decimal": ","}, {"a": [0.5], "b": ["x"]}),
+        ("a b\n1 x\n2 y\n", {"sep": " "}, {"a": [1, 2], "b": ["x", "y"]}),
+        ("my town\nNew York\n", {"sep": "\t"}, {"my town": ["New York"]}),
+        ("name\nLee, Jo\nDoe, Al\n", {"sep": "\t"}, {"name": ["Lee, Jo", "Doe, Al"]}),
+        ("a,b\n1,2\n3\n4,5\n", {"skiprows": [2]}, {"a": [1, 4], "b": [2, 5]}),
+    ],
+)
+def test_the_advice_on_marks_works(read, content, advice, expected):
+    with pytest.raises(mp.DataError) as caught:
+        read(content)
+    assert all(f"{name}={value!r}" in str(caught.value) for name, value in advice.items())
+    assert columns(read(content, **advice)) == expected
+
+
+def test_a_large_table_of_bits_without_a_header():
+    path = data_file("binary/nltcs.test.csv.gz")
+    found = mp.read_csv(path, header=False).to_numpy()
+    np.testing.assert_array_equal(found, np.loadtxt(path, delimiter=","))

@@ -5,20 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from decimal import Decimal
-from itertools import islice
 from typing import Any
 
 MARKERS = frozenset(
-    {"NA", "N/A", "NaN", "null", "?", "n/a", "nan", "NULL", "<NA>"}
+    {"NA", "N/A", "NaN", "null", "?", "n/a", "N/a", "nan", "NULL", "<NA>"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 )
-"""Missing in a column of numbers, and labels in a column of text."""
+"""The texts that mean missing by default."""
 
-_TRUTHS = [
-    {yes: True, no: False} for yes, no in (("True", "False"), ("TRUE", "FALSE"), ("true", "false"))
-]
-
-
+_TRUTHS = {"true": True, "false": False}
 _SPACES = " '’\xa0\u202f"  # between groups of three digits, whatever the decimal mark
 _ASCII = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 _GROUP = {".": ",", ",": "."}
@@ -58,12 +53,24 @@ def as_numbers(labels: Collection[str], decimal: str) -> dict[str, Any] | None:
     return {label: float(number) for label, number in exact.items()}
 
 
-def odd_one_out(labels: Collection[str]) -> str | None:
-    """The one label that keeps several numbers from being a column of numbers, if there is one."""
-    others = list(islice((label for label in labels if not fitting_marks([label])), 2))
-    is_code = any(label.isdigit() or label == "None" for label in others)
-    return others[0] if len(others) == 1 and len(labels) > 3 and not is_code else None
+def is_number(label: str) -> bool:
+    return bool(fitting_marks([label]))
+
+
+def merges_cells(values: dict[str, Any], decimal: str) -> bool:
+    """Whether cells with different digits, such as 1.1 and 1.10, have become one number."""
+    if len(set(values.values())) == len(values):
+        return False
+    unsigned = str.maketrans("", "", "+-" + _GROUP[decimal] + _SPACES)
+    digits = {
+        (value, label.translate(_ASCII).translate(unsigned).lower().lstrip("0"))
+        for label, value in values.items()
+    }
+    return len(digits) > len(set(values.values()))
 
 
 def as_truths(labels: Collection[str]) -> dict[str, Any] | None:
-    return next((t for t in _TRUTHS if labels and t.keys() >= set(labels)), None)
+    """True and False for these two words in any letter case, or None if there are other labels."""
+    if labels and all(label.lower() in _TRUTHS for label in labels):
+        return {label: _TRUTHS[label.lower()] for label in labels}
+    return None

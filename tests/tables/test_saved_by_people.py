@@ -1,0 +1,152 @@
+"""Titles, header rows, totals, missing marks and spellings, in CSV files and in workbooks alike."""
+
+import csv
+import io
+import re
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import mlrpoly as mp
+
+
+def stored(cell):
+    return float(cell) if re.fullmatch(r"\d+(\.\d+)?", cell) else cell or None
+
+
+@pytest.fixture(params=["csv", "xlsx"])
+def saved(request, tmp_path):
+    """Saves comma-separated text as it is, or as a workbook with its numbers stored as numbers."""
+
+    def saved(content):
+        path = tmp_path / f"table.{request.param}"
+        if request.param == "csv":
+            path.write_text(content, encoding="utf-8")
+        else:
+            book = openpyxl.Workbook()
+            for row in csv.reader(io.StringIO(content)):
+                book.active.append(list(map(stored, row)))
+            book.save(path)
+        return path
+
+    return saved
+
+
+def columns(frame):
+    return {name: [None if pd.isna(cell) else cell for cell in frame[name]] for name in frame}
+
+
+HEAD, BODY = "region,n,ok\n", "N,1,yes\nS,2,no\nE,4,yes\n"
+IDS = '"{""ImportId"":""id""}","{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
+QUESTIONS = 'Region,"How many\nare you?",Do you agree?\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Sales\n" + HEAD + BODY,
+        "Sales,,\n\n" + HEAD + BODY,
+        "By,me,today\nFor,you,here\n\n" + HEAD + BODY,
+        "Place,Answers,\n" + HEAD + BODY,
+        "Place,,Answers\n" + HEAD + BODY,
+        HEAD + QUESTIONS + BODY,
+        HEAD + QUESTIONS + IDS + BODY,
+        "Sales\n\n" + HEAD + "a,b,c\n" + IDS + BODY,
+        HEAD + BODY + "Total,7,\n",
+        HEAD + BODY + "\nGrand total:,7,3\nSource: our books,,\n",
+        HEAD + BODY + "Summe,7.0,-\n",
+        HEAD + BODY + "Total,,\n",
+        HEAD + "N,1,yes\n\nS,2,no\nE,4,YES\n",
+    ],
+)
+def test_the_same_table_as_the_clean_file(saved, content):
+    clean = pd.DataFrame({"region": ["N", "S", "E"], "n": [1, 2, 4], "ok": ["yes", "no", "yes"]})
+    pd.testing.assert_frame_equal(mp.read_csv(saved(content)), clean)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        ("Yes yes YES yes No no No", {}, "yes yes yes yes No No No"),
+        ("Oslo Oslo. Ｏｓｌｏ Oslo", {}, "Oslo Oslo Oslo Oslo"),
+        ("Yes yes NA", {"text": "a"}, "Yes yes NA"),
+        ("f NA m ? None", {}, "f _ m _ None"),
+        ("F NA M", {}, "F _ M"),
+        ("YES NA NO", {}, "YES _ NO"),
+        ("f NA m ?", {"na_values": []}, "f NA m ?"),
+        ("f NA m ?", {"na_values": ["?"]}, "f NA m _"),
+        ("f NA m x", {"na_values": ["x"]}, "f _ m _"),
+        ("1 2 3 4+", {}, "1 2 3 4+"),
+        ("partial total none total", {}, "partial total none total"),
+    ],
+)
+def test_labels(saved, cells, options, expected):
+    path = saved("a,b\n" + "".join(f"{cell},1\n" for cell in cells.split()))
+    assert mp.read_csv(path, **options).a.fillna("_").tolist() == expected.split()
+
+
+def test_questions_that_span_several_columns(saved):
+    path = saved("Id,Which pets?,,Age\n,Cat,Dog,Response\n1,Cat,,30\n2,Cat,Dog,41\n")
+    choices = {"Which pets?: Cat": ["Cat", "Cat"], "Which pets?: Dog": [None, "Dog"]}
+    assert columns(mp.read_csv(path)) == {"Id": [1, 2], **choices, "Age": [30, 41]}
+    path = saved("Id,Which pets?,\n,Cat,Dog\n1,Cat,\n2,Cat,Dog\n")
+    assert columns(mp.read_csv(path)) == {"Id": [1, 2], **choices}
+
+
+@pytest.mark.parametrize(
+    ("content", "shape"),
+    [
+        ("region,2019,2020\nN,1,2\nS,3,4\n", (2, 3)),
+        ("Sales\nregion,2019,2020\nN,1,2\nS,3,4\n", (2, 3)),
+        ("who,1,2\nAnn,1,2\nBob,3,4\n", (2, 3)),
+        (",a\n0,x\n1,y\n", (2, 2)),
+        (",a,b\nAnn,x,u\nBob,y,v\nCy,y,v\n", (3, 3)),
+        ("Cat,Dog\nCat,\n,Dog\nCat,Dog\n", (3, 2)),
+        ("q,a\nWhy is it so?,x\nHow is it done?,y\nWho did it?,y\n", (3, 2)),
+        ("who,team\nAnn,red\n\nBob,blue\nCy,red\nDi,red\n", (4, 2)),
+        ("a,n\nx,1\ny,2\nAll,5\n", (3, 2)),
+    ],
+)
+def test_ordinary_tables_keep_every_row(saved, content, shape):
+    assert mp.read_csv(saved(content)).shape == shape
+
+
+@pytest.mark.parametrize(
+    ("content", "advice", "first_column"),
+    [
+        ("a,b\nAA,1\nAa,1\naa,1\n", {"text": ["a"]}, ["AA", "Aa", "aa"]),
+        ("a,b\nAABB,1\naabb,1\n", {"text": ["a"]}, ["AABB", "aabb"]),
+        ("a,b\nmPa,1\nMPa,1\n", {"text": ["a"]}, ["mPa", "MPa"]),
+        ("a,b\nEU,1\nNA,1\nSA,1\n", {"na_values": {"a": []}}, ["EU", "NA", "SA"]),
+        ("a,b\nEU,1\nNA,1\nSA,1\n", {"na_values": {"a": ["NA"]}}, ["EU", None, "SA"]),
+        ("31,m,1.5\n45,f,2.5\n", {"header": False}, [31, 45]),
+        ("31,,1.5\n45,2,2.5\n", {"header": False}, [31, 45]),
+        ("Ann,1990\nBob,1985\n", {"header": False}, ["Ann", "Bob"]),
+        ("Ann,f\nBob,m\nCy,f\n", {"header": False}, ["Ann", "Bob", "Cy"]),
+        ("0,1\n1,0\n0,1\n", {"header": False}, [0, 1, 0]),
+        ("10,20\n1,2\n", {"header": "first"}, [1]),
+        ("a,b\nkg,cm\n1,2\n3,4\n", {"skiprows": [1]}, [1, 3]),
+        ("a,b\n,kg\nx,2\ny,4\n", {"skiprows": [1]}, ["x", "y"]),
+        ("a,b\n,kg\nx,2\ny,4\n", {"header": "first"}, [None, "x", "y"]),
+        ("Title\n\na,b\n(m),(s)\n1,2\n", {"skiprows": [3]}, [1]),
+        ('a,b\n"1,234",x\n', {"decimal": "."}, [1234]),
+        ('a,b\n"1,234",x\n', {"decimal": ","}, [1.234]),
+        ("a,b\n2,x\n10,x\n-,x\n9,x\n", {"na_values": ["-"]}, [2, 10, None, 9]),
+        ("a,b\n2,x\n10,x\nca. 3,x\n9,x\n", {"text": ["a"]}, ["2", "10", "ca. 3", "9"]),
+        ("a,n\nN,1\nS,2\nTotal,4\n", {"text": ["a"]}, ["N", "S", "Total"]),
+        ("Survey\n\nanswer\nyes\nno\nyes\n", {"skiprows": 2}, ["yes", "no", "yes"]),
+        ("age,\n31,m\n45,f\n31,f\n", {"skiprows": 0}, [31, 45, 31]),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_advice_that_works(saved, content, advice, first_column):
+    path = saved(content)
+    with pytest.raises(mp.DataError, match=r"mp\.read_csv\(path") as caught:
+        mp.learn(path)
+    assert all(f"{name}={value!r}" in str(caught.value) for name, value in advice.items())
+    assert next(iter(columns(mp.read_csv(path, **advice)).values())) == first_column
+
+
+def test_a_frame_is_taken_as_it_is():
+    cells = ["?", "NA", "Total", "Yes", "yes"]
+    assert mp.learn(pd.DataFrame({"a": cells})).variables[0].states == tuple(cells)
