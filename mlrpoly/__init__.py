@@ -50,8 +50,8 @@ from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.positivity.export import Encoding
 from mlrpoly.positivity.results import Optimum, Positivity
 from mlrpoly.report import Report
-from mlrpoly.tables.reading.csv import read_csv
 from mlrpoly.tables.encoded import EncodedRows
+from mlrpoly.tables.reading.csv import read_csv
 
 __version__ = "0.1.0"
 

@@ -79,6 +79,7 @@ def columns(frame):
     [
         ("0,1\n1,\n", {"header": False}, {"x1": [0, 1], "x2": [1, None]}),
         ("1,5;2,5\n3,5;4\n", {"header": False}, {"x1": [1.5, 3.5], "x2": [2.5, 4]}),
+        ("Title\n0,1\n1,0\n", {"header": False}, {"x1": [0, 1], "x2": [1, 0]}),
         ("dose\n1,5\n2,25\n", {}, {"dose": [1.5, 2.25]}),
         ("a\nx\n\ny z\n\n", {}, {"a": ["x", None, "y z"]}),
         ('a\nx\n""\n', {}, {"a": ["x", None]}),
@@ -198,6 +199,7 @@ def test_control_characters_are_text(read):
         ("a;b\n1,234;0,5\n", [1.234]),
         ('a,b\n"1,234",0.5\n', [1234]),
         ("a,b\n1.234,x\n", [1.234]),
+        ("a,b\n1.5,x\n.,x\n", [1.5, None]),
     ],
 )
 def test_what_commas_and_points_mean(read, content, expected):

@@ -23,6 +23,7 @@ from mlrpoly.tables.reading.spellings import check_na_is_no_code, common_spellin
 if TYPE_CHECKING:
     import pandas as pd
 
+_FEW_NUMBERS = 12
 _CHOICES = re.compile(r"([12]?\d|30)(?:,(?!\1$)(?:[1-9]|[12]\d|30))?")  # ticked boxes, as in 1,10
 # Among numbers, these are labels in their own right: codes, and classes such as <5, 10+ or 3-4.
 _CLASS = re.compile(
@@ -67,7 +68,7 @@ def typed_table(
 ) -> pd.DataFrame:
     """The table that categorical columns of text stand for.
 
-    `stored` maps the texts of a workbook's dates and fractions to their values, which need no guess.
+    `stored` maps the texts of a workbook's dates and fractions to their values.
     """
     import pandas as pd
 
@@ -106,6 +107,8 @@ class _TextColumn:
         for text in ("", *(missing or ())):
             del self.counts[text]
         self.plain = self.counts.keys() - cells.MARKERS
+        if "." in self.plain and cells.fitting_marks(self.plain - {"."}):
+            self.plain.remove(".")  # SAS and Stata write a missing number so
         self.stored = {text: stored[text] for text in self.plain & stored.keys()}
         self.marks = cells.fitting_marks(self.plain)
         """The decimal marks with which every cell is a number."""
@@ -190,7 +193,10 @@ class _TextColumn:
             return
         stray = others[0]
         is_sign = not any(map(str.isalnum, stray))
-        if is_sign or (self.counts[stray] == 1 and not _CLASS.fullmatch(stray)):
+        # A word beside a few numbers is one more label, unless it stands where a unit would.
+        is_word = not any(map(str.isdigit, stray)) and len(self.plain) <= _FEW_NUMBERS
+        is_label = _CLASS.fullmatch(stray) or (is_word and stray != next(iter(self.counts)))
+        if is_sign or (self.counts[stray] == 1 and not is_label):
             raise DataError(
                 f"the column {self.name!r} holds numbers, except for {brief(stray)}. If that means "
                 f"missing, give na_values=[{brief(stray, 200)}]. If the cells are labels, give "

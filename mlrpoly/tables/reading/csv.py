@@ -47,7 +47,8 @@ def read_csv(
     Args:
         path: the file. A workbook is known by its suffix, such as `.xlsx`.
         header: True finds the row that names the columns. With False they are x1, x2, ... With
-            "first", the first row is the whole header, whatever it and the next rows look like.
+            "first", the first row below any titles is the whole header, even if it looks like data
+            or the next row looks like more of the header.
         sep: by default whichever fits of comma, semicolon, tab and pipe.
         decimal: "." or ",", by default as the numbers show.
         encoding: by default as the bytes show, among Unicode, Windows-1252, Windows-1250,
@@ -110,7 +111,7 @@ def read_csv(
     else:
         lines = _text_lines(read_text(file, encoding), path)
     try:
-        layout = find_layout(lines, sep, quotechar, skiprows or 0, dropped)
+        layout = find_layout(lines, sep, quotechar, skiprows or 0, dropped, header=bool(header))
         head = find_header(layout, header, seek=skiprows is None)
         raw = _text_cells(layout, head)
         options = Options.for_columns(list(raw.columns), decimal, na_values, text)

@@ -61,7 +61,7 @@ def find_header(layout: Layout, header: bool | Literal["first"], *, seek: bool) 
         rows = (r for r in records if len(r.cells) > 1 or width == 1 or is_number(r.texts[0]))
         first = next(rows) if seek else records[0]
         return Header(first, [""] * max(width, len(first.cells)), width, first.start)
-    first = _below_titles(layout, records, width) if seek and header is True else records[0]
+    first = _below_titles(layout, records, width) if seek else records[0]
     layout.check_quotes(first)
     head = Header(first, first.texts, first.reach, first.stop)
     return _with_further_rows(layout, head) if header is True else head
@@ -175,13 +175,13 @@ def _is_title(records: list[Record], width: int) -> bool:
     set_apart, filled = following.start > record.stop, _filled(record)
     if not set_apart and _is_subheader(record, following, records[2:]):
         return False
-    if record.reach > width or _is_complete(record, width):
-        # A title in prose may hold more commas than the table has.
-        if record.reach > width or filled >= _filled(following) - 1:
-            return set_apart and record.reach > width and len(following.cells) == width
-    elif record.reach < width and (filled == 1 or 2 * filled <= width or set_apart):
+    if record.reach > width:  # a title in prose may hold more commas than the table has
+        return set_apart and len(following.cells) == width
+    if record.reach < width and (filled == 1 or 2 * filled <= width or set_apart):
         return True
-    return _is_complete(following, width) and _contrast(following, records[2:]).stands_out
+    if _is_complete(record, width) and filled >= _filled(following) - 1:
+        return False
+    return _is_complete(following, width) and _contrast(following, records[2:]).stands_out_clearly
 
 
 def _header_after_gap(layout: Layout, records: list[Record], width: int) -> Record | None:
@@ -226,10 +226,13 @@ def _is_subheader(upper: Record, lower: Record, below: list[Record]) -> bool:
     if not spanned or any(is_number(choice) for name, choice in pairs):
         return False
     for place, (name, choice) in enumerate(pairs):
-        # Below a choice stands that choice or a number, and never another label.
+        # Below a choice stands that choice, a tick or a number. A question with a scale
+        # of labels for each choice shows by the choice standing out from them.
         others = set(_column(below, place)) - {choice}
-        if choice and not name and choice in _column(below, place) and others:
-            return False
+        if choice and not name and len(others) > 1 and not fitting_marks(others):
+            column = _column(below, place)
+            if choice in column or 2 * len(others) > len(column):
+                return False
     left_empty = [place for place, (name, choice) in enumerate(pairs) if name and not choice]
     return any(len(_column(below, place)) == len(below) for place in left_empty) or (
         len(set(spanned)) < len(spanned) and _contrast(lower, below).stands_out_clearly
@@ -334,5 +337,5 @@ def check_names_are_no_data(layout: Layout, head: Header) -> None:
         raise DataError(
             f"line {head.first.start + 1} looks like data, and not like names: "
             f"{listing(head.cells)}. If the file has no header, give header=False. If these are "
-            f"the names, give header='first'{f', skiprows={head.first.start}' * bool(head.first.start)}."
+            "the names, give header='first'."
         )

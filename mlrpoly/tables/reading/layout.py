@@ -160,7 +160,13 @@ def _usual_width(records: list[Record]) -> int:
 
 
 def find_layout(
-    lines: list[str], sep: str | None, quote: str | None, skipped: int, dropped: Collection[int]
+    lines: list[str],
+    sep: str | None,
+    quote: str | None,
+    skipped: int,
+    dropped: Collection[int],
+    *,
+    header: bool,
 ) -> Layout:
     """The lines with the separator `sep`, or else with the one that gives the most even rows."""
     if not skipped and lines and (hint := re.fullmatch(r'"?sep=([^"\n])"?\n', lines[0])):
@@ -176,13 +182,15 @@ def find_layout(
         layout = next(split, single)
     if layout is single:
         _check_spaces(Layout(lines, " ", quote, skipped, dropped))
-    return single if _is_one_column_of_decimal_commas(layout) else layout
+    return single if header and _is_one_column_of_decimal_commas(layout) else layout
 
 
 def _is_one_column_of_decimal_commas(layout: Layout) -> bool:
     """Whether a single name stands above numbers such as 1,5, which look like two cells."""
     records = layout.sniffed()
     if layout.sep != "," or len(records) < 2 or len(records[0].cells) > 1:
+        return False
+    if records[1].start > records[0].stop:  # an empty row sets a title apart
         return False
     return all(_DECIMAL_COMMA.fullmatch(",".join(record.cells)) for record in records[1:])
 

@@ -43,7 +43,7 @@ def common_spellings(name: str, counts: Mapping[str, int]) -> dict[str, str]:
     groups = defaultdict(list)
     for label in counts:
         groups[_plain(label).lower()].append(label)
-    chosen = {}
+    chosen: dict[str, str] = {}
     for group in groups.values():
         if len(group) > 1 and _case_may_matter({_plain(label) for label in group}):
             raise DataError(
