@@ -154,3 +154,11 @@ def test_an_ambiguous_table_is_refused_with_advice_that_works(saved, content, ad
 def test_a_frame_is_taken_as_it_is():
     cells = ["?", "NA", "Total", "Yes", "yes"]
     assert mp.learn(pd.DataFrame({"a": cells})).variables[0].states == tuple(cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "total"), [([2, 2, 3], 7), ([33.3, 33.3, 33.3], 100), ([1.1, 1.1, 2.2], 4.5)]
+)
+def test_a_total_counts_repeated_cells_and_allows_for_rounding(saved, cells, total):
+    rows = [f"{name},{cell}\n" for name, cell in zip("NSE", cells, strict=True)]
+    assert mp.read_csv(saved(f"a,n\n{''.join(rows)}Total,{total}\n")).n.tolist() == cells

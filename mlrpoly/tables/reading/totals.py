@@ -87,7 +87,7 @@ def _is_sum(total: str, counts: dict[str, int]) -> bool:
         if values is None or not all(map(math.isfinite, values.values())):
             continue
         found = sum(values[cell] * times for cell, times in counts.items())
-        digits = len(total.partition(mark)[2])
+        digits = max(len(cell.partition(mark)[2]) for cell in values)
         # Each printed number may be off by half a unit in its last place.
         rounding = math.sqrt(sum(counts.values()) + 1) * 10.0**-digits if digits else 0
         if counts and math.isclose(found, values[total], rel_tol=1e-9, abs_tol=rounding):
