@@ -41,7 +41,11 @@ class Header(NamedTuple):
 
     def names(self, count: int) -> list[str]:
         """The first `count` names. A column without one is named by its place, as in an array."""
-        names = [name or f"x{place + 1}" for place, name in enumerate(self.cells[:count])]
+        names, taken = self.cells[:count], set(self.cells)
+        for place in (place for place, name in enumerate(names) if not name):
+            names[place] = f"x{place + 1}"
+            while names[place] in taken:
+                names[place] += "_"
         if repeated := [name for name, times in Counter(names).items() if times > 1]:
             raise DataError(
                 f"line {self.first.start + 1}: the column name {listing(repeated)} is repeated. "
