@@ -47,9 +47,10 @@ class Variable:
             with each bin closed on the right. A raw number then stands for its bin.
         representatives: a number inside each bin.
         dtype: the name of the pandas type of the column that the variable came from.
-        means: the mean training value in each bin, for `mlrpoly.value`.
-        quantiles: for each bin, a few rising `(level, value)` pairs of its training values, from
-            level 0 to 1. `within_bins="draw"` interpolates between them.
+        means: the mean training value in each bin, for `mlrpoly.value`. It is infinite for a bin
+            that held an infinite cell.
+        quantiles: for each bin, a few rising `(level, value)` pairs that follow its training
+            values, from level 0 to 1. `within_bins="draw"` interpolates between them.
 
     Raises:
         VariableError: the name, states, edges or representatives are not as above, or do not fit
@@ -287,26 +288,33 @@ def _checked_quantiles(name: str, edges: tuple[float, ...] | None, given: Any) -
 
 
 def warn_if_far(variable: Variable, values: Iterable[Any]) -> None:
-    """Of a number that lies outside the training range by more than that range's width."""
+    """Warn of a number that lies far outside the training range.
+
+    The range is known only in round numbers, so the margin is its width or the size of its ends,
+    whichever is more. That keeps the training rows themselves inside the margin.
+
+    The answer is right without the warning: the outer bins are unbounded, so the number does lie
+    in one. The warning only points at a likely slip in the input, such as cents for dollars.
+    """
     if not variable.quantiles:
         return
     low, high = variable.quantiles[0][0][1], variable.quantiles[-1][-1][1]
-    width = high - low or abs(high) or 1
+    margin = max(high - low, abs(low), abs(high)) or 1
     labels: Iterable[Any] = map(as_label, values)
     for value in labels:
-        if is_number(value) and not low - width <= value <= high + width:
+        is_far = is_number(value) and not low - margin <= value <= high + margin
+        if is_far and value not in (variable.means or ()):  # an infinite mean: training had it too
             warn(
-                f"{variable.name}={brief(value)} is far outside the training range, {low:g} to "
-                f"{high:g}, but counts like any other number in its bin. Check its unit, or make "
-                "it missing."
+                f"{variable.name}={brief(value)} is far outside the training range, about "
+                f"{low:g} to {high:g}, but counts like any other number in its bin. Check its "
+                "unit, or make it missing."
             )
             return
 
 
 def numeric_values(variable: Variable) -> tuple[Any, ...] | None:
-    """Each state's number, which for a bin is its mean. None if there are no such numbers."""
-    if variable.edges is not None:
-        return variable.means
-    if any(isinstance(state, str) or abs(state) == math.inf for state in variable.states):
+    """Each state's number, which for a bin is its mean. None unless all are finite numbers."""
+    values = variable.states if variable.edges is None else variable.means
+    if values is None or any(isinstance(v, str) or abs(v) == math.inf for v in values):
         return None
-    return tuple(int(state) if isinstance(state, bool) else state for state in variable.states)
+    return tuple(int(value) if isinstance(value, bool) else value for value in values)

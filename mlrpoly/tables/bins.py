@@ -1,10 +1,16 @@
-"""Cutting a numeric column into ordered intervals."""
+"""Cutting a numeric column into ordered intervals, by equal-frequency binning.
+
+An edge that is found here is a value that five rows share, or a round number from `rounding`.
+`bin_summaries` then describes the rows of each bin under the same rule.
+"""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from fractions import Fraction
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -12,89 +18,93 @@ from typing import Any
 import numpy as np
 
 from mlrpoly.algebra.labels import is_number
-from mlrpoly.algebra.variables import Variable
-from mlrpoly.arrays import Floats
+from mlrpoly.algebra.variables import Variable, is_single
+from mlrpoly.arrays import Floats, Integers
 from mlrpoly.errors import ArgumentError, brief
+from mlrpoly.tables.bin_summaries import BinContents, quantile_place
+from mlrpoly.tables.rounding import FEWEST_ROWS, Rounding
 
-# Checked with benchmarks/surveys.py. The outer levels follow a long tail.
-_LEVELS = (1 / 512, 1 / 64, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 7 / 8, 63 / 64, 511 / 512)
-_HEAPS, _HEAP_SHARE = 8, 0.015
+_STEPS_PER_BIN = 100  # in a long table, numbers are rounded to about this part of a bin
 
 
 def binned_variable(
-    name: str, values: list[Any], weights: Floats, bins: Any, dtype: str | None
+    name: str, values: list[Any], weights: Floats, rows: Integers, bins: Any, dtype: str | None
 ) -> Variable:
-    """A variable for distinct values in rising order, given a count of bins or their edges."""
+    """The variable of a column, given a count of bins or their edges.
+
+    `values` are the column's distinct numbers in rising order. `weights` has the total weight of
+    each, and `rows` the number of rows that hold it.
+    """
+    edges: list[Any] | None = None
     if isinstance(bins, Integral) and not isinstance(bins, bool) and int(bins) >= 1:
-        edges = _quantile_edges(values, weights, int(bins))
+        count = int(bins)
     elif isinstance(bins, Iterable) and not isinstance(bins, str):
         # The outer bins are unbounded anyway, so infinite outer edges add nothing.
         edges = [edge for edge in bins if not (is_number(edge) and abs(edge) == math.inf)]
+        count = len(edges) + 1
     else:
         raise ArgumentError(
             f"The bins of {name!r} must be a count of at least 1 or a list of edges, "
             f"not {brief(bins)}."
         )
-    plain = Variable(name, edges=edges)
-    assert plain.edges is not None
-    assert plain.representatives is not None
-    places = np.array([bisect_left(plain.edges, value) for value in values], np.intp)
-    starts = np.searchsorted(places, np.arange(len(plain.states) + 1))
-    whole = all(type(value) is int for value in values)
-    representatives = [
-        # The median is a value that occurred, so it has the column's type and lies in its range.
-        values[start + _quantile(weights[start:stop], 0.5)]
-        if start < stop
-        else _inside(plain, code, whole=whole)
-        for code, (start, stop) in enumerate(pairwise(starts))
+    finite = slice(bisect_right(values, -math.inf), bisect_left(values, math.inf))
+    crowd = max(FEWEST_ROWS, int(rows.sum()) // (count * _STEPS_PER_BIN))
+    precision = 1e-5 if is_single(Variable(name, dtype=dtype)) else 1e-13
+    rounding = Rounding(values[finite], rows[finite], crowd, precision)
+    if edges is None:
+        edges = _round_edges(values, rows, _cuts(weights, count), rounding)
+    edges = list(Variable(name, edges=edges).edges or ())  # checked, and as plain numbers
+    starts = [0, *(bisect_right(values, edge) for edge in edges), len(values)]
+    contents = [
+        BinContents(bounds, values[start:stop], weights[start:stop], rows[start:stop], rounding)
+        for bounds, (start, stop) in zip(
+            pairwise([-math.inf, *edges, math.inf]), pairwise(starts), strict=True
+        )
     ]
-    means = [
-        _mean(values[start:stop], weights[start:stop]) if start < stop else inside
-        for (start, stop), inside in zip(pairwise(starts), representatives, strict=True)
-    ]
-    quantiles = [
-        _quantiles(values[start:stop], weights[start:stop])
-        or [(level, _inside(plain, code, whole=whole)) for level in (0, 1)]
-        for code, (start, stop) in enumerate(pairwise(starts))
-    ]
-    summaries: dict[str, Any] = {"means": means, "quantiles": quantiles}
-    return Variable(name, edges=edges, representatives=representatives, dtype=dtype, **summaries)
+    return Variable(
+        name,
+        edges=edges,
+        representatives=[part.median() for part in contents],
+        dtype=dtype,
+        means=[part.mean() for part in contents],
+        quantiles=[part.quantiles() for part in contents],
+    )
 
 
-def _quantiles(values: list[Any], weights: Floats) -> list[tuple[float, Any]]:
-    """Of the finite values: at fixed levels, and at both ends of the commonest few.
+def _round_edges(
+    values: list[Any], rows: Integers, cuts: list[int], rounding: Rounding
+) -> list[Any]:
+    """Rising edges, each close to the gap after the value at one of the places in `cuts`.
 
-    People round, so wages and ages come in heaps, by which a smooth draw could be told apart.
+    Two close edges would give away the rows between them. So an edge moves up until its bin has
+    five rows, and it is left out if the rows run out. The outer bins are unbounded and need only
+    one row.
     """
-    finite = np.flatnonzero([abs(value) < math.inf for value in values])
-    if not len(finite):
-        return []
-    weights = weights[finite]
-    ends = np.append(0, weights.cumsum())
-    ends /= ends[-1]
-    knots = {(level, int(ends.searchsorted(level)) - 1) for level in _LEVELS}
-    knots |= {(0.0, 0), (1.0, len(finite) - 1)}
-    for place in np.argsort(-weights, kind="stable")[:_HEAPS].tolist():
-        if weights[place] >= max(_HEAP_SHARE * weights.sum(), 2 * min(1.0, weights.min())):
-            knots |= {(float(level), place) for level in ends[place : place + 2]}
-    return [(level, values[finite[place]]) for level, place in sorted(knots)]
+    ends = rows.cumsum()
+    shared = np.flatnonzero(rows >= FEWEST_ROWS).tolist()
+    edges: list[Any] = []
+    earliest = 0  # the first place at which the current bin may end
+    for cut in cuts:
+        place = max(cut, earliest)
+        if place >= len(values) - 1:
+            break
+        # Rounding must not carry an edge past a shared value, which may hold many rows.
+        following = bisect_right(shared, place)
+        low = values[max(earliest, shared[following - 1] if following else 0)]
+        high = values[shared[following] if following < len(shared) else -1]
+        sides = [value for value in values[place : place + 2] if abs(value) < math.inf]
+        if not sides:
+            continue
+        target = sides[0] if rows[place] >= FEWEST_ROWS else sum(map(Fraction, sides)) / len(sides)
+        edge = rounding.near(target, partial(_is_between, low, high))
+        if edge is not None:
+            edges.append(edge)
+            earliest = int(ends.searchsorted(ends[bisect_right(values, edge) - 1] + FEWEST_ROWS))
+    return edges
 
 
-def _mean(values: list[Any], weights: Floats) -> Any:
-    """Of values in rising order; never outside them, whatever the rounding."""
-    finite = np.nan_to_num(np.array(values, float))
-    return min(max(float(finite @ (weights / weights.sum())), values[0]), values[-1])
-
-
-def _quantile(weights: Floats, share: float) -> int:
-    cumulative = weights.cumsum()
-    return int(np.searchsorted(cumulative, share * cumulative[-1] * (1 - 1e-12)))
-
-
-def _quantile_edges(values: list[Any], weights: Floats, count: int) -> list[Any]:
-    """Edges at observed values, for bins of about equal weight."""
-    places = _cuts(weights, count)
-    return [values[place] for place in places if abs(values[place]) < math.inf]
+def _is_between(low: Any, high: Any, number: Any) -> bool:
+    return bool(low <= number < high)
 
 
 def _cuts(weights: Floats, count: int) -> list[int]:
@@ -108,7 +118,9 @@ def _cuts(weights: Floats, count: int) -> list[int]:
     heavy = np.flatnonzero(weights > weights.sum() / count * (1 + 1e-12))
     if not len(heavy):
         last = len(weights) - 2  # the top bin needs a value above its edge
-        return sorted({min(_quantile(weights, step / count), last) for step in range(1, count)})
+        return sorted(
+            {min(quantile_place(weights, step / count), last) for step in range(1, count)}
+        )
     bounds = sorted({0, *heavy.tolist(), *(heavy + 1).tolist(), len(weights)})
     while len(bounds) - 1 > count:  # too few bins to keep all apart: join the lightest two runs
         totals = np.add.reduceat(weights, bounds[:-1])
@@ -121,14 +133,3 @@ def _cuts(weights: Floats, count: int) -> list[int]:
     for (start, stop), share in zip(pairwise(bounds), shares.tolist(), strict=True):
         places += [*(start + place for place in _cuts(weights[start:stop], share)), stop - 1]
     return places[:-1]
-
-
-def _inside(variable: Variable, code: int, *, whole: bool) -> Any:
-    """A number in a bin that no training value fell in; an integer if wanted and possible."""
-    assert variable.edges is not None
-    assert variable.representatives is not None
-    value = variable.representatives[code]
-    for rounded in (math.floor(value), math.ceil(value)) if whole else ():
-        if bisect_left(variable.edges, rounded) == code:
-            return rounded
-    return value

@@ -11,7 +11,7 @@ import pandas as pd
 from mlrpoly.algebra.labels import Label, is_number, label_order, meaning
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable, renamed, with_declared_order
-from mlrpoly.arrays import Floats
+from mlrpoly.arrays import Floats, Integers
 from mlrpoly.checks import check_count
 from mlrpoly.errors import ArgumentError, DataError, VariableError, brief, listing, suggestion
 from mlrpoly.tables.bins import binned_variable
@@ -20,9 +20,16 @@ from mlrpoly.tables.frames import factorize
 
 
 def infer_scope(
-    columns: Mapping[str, tuple[pd.Series, Floats]], states: Mapping[str, Any] | None, bins: Any
+    columns: Mapping[str, tuple[pd.Series, Floats]],
+    states: Mapping[str, Any] | None,
+    bins: Any,
+    rows: Mapping[str, Integers] | None = None,
 ) -> Scope:
-    """The variables of columns with a weight for each cell. `states` and `bins` are `learn`'s."""
+    """The variables of columns with a weight for each cell. `states` and `bins` are `learn`'s.
+
+    A cell counts as one row, whatever its weight. For a column that only lists its distinct labels,
+    `rows` has the number of rows behind each cell.
+    """
     declared = _by_column("states", states or {}, columns)
     asked = _by_column("bins", bins, columns) if isinstance(bins, Mapping) else {}
     if both := [name for name in asked if name in declared]:
@@ -39,7 +46,8 @@ def infer_scope(
             variable = Variable(name, given, dtype=dtype_name(column))
             variables.append(variable if isinstance(given, set) else with_declared_order(variable))
         else:
-            variables.append(_observed_variable(column, weights, asked.get(name), every))
+            counts = (rows or {}).get(name)
+            variables.append(_observed_variable(column, weights, counts, asked.get(name), every))
     return Scope(variables)
 
 
@@ -57,8 +65,12 @@ def _by_column(argument: str, given: Any, columns: Collection[str]) -> dict[str,
 
 
 def _observed_variable(
-    column: pd.Series, weights: Floats, bins: Any, every: int | None
+    column: pd.Series, weights: Floats, rows: Integers | None, bins: Any, every: int | None
 ) -> Variable:
+    """The variable of a column whose states were not declared.
+
+    It is binned by `bins`, or else into `every` bins if it has more distinct numbers than that.
+    """
     name, dtype = column.name, dtype_name(column)
     places, labels = factorize(column)
     if column.dtype == object:
@@ -80,12 +92,15 @@ def _observed_variable(
         example = next(value for value in values if not is_number(value))
         raise DataError(
             f"Column {name!r} cannot be binned: it holds {brief(example)}, which is not a number. "
-            "Convert it with pandas.to_numeric, or leave it out of bins."
+            "Leave it out of bins, or turn it into numbers first: text with pandas.to_numeric("
+            "column, errors='coerce'), which makes other cells missing, and dates with "
+            "pandas.to_datetime(column).dt.year."
         )
     if bins is None and numeric and every is not None and len(values) > every:
         bins = every
     if bins is not None:
-        return binned_variable(name, values, totals[seen], bins, dtype)
+        holders = np.bincount(places.astype(np.intp) + 1, rows, len(labels) + 1)[1:].astype(int)
+        return binned_variable(name, values, totals[seen], holders[seen], bins, dtype)
     cells = max(float(totals.sum()), float(np.count_nonzero(places >= 0)))
     _check_discrete(name, values, cells, numeric=numeric)
     return Variable(name, values, dtype=dtype)
@@ -107,7 +122,7 @@ def _check_truth_values(column: pd.Series, labels: list[Label]) -> None:
             if (truth, True) in cells and (truth, False) in cells:
                 raise VariableError(
                     f"Column {column.name!r} holds both {truth} and {int(truth)}, which are equal. "
-                    "Write one as the other, or convert the column with astype(str)."
+                    "Write one as the other, or convert the column with astype('string')."
                 )
 
 

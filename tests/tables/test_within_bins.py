@@ -44,7 +44,9 @@ def test_impute_draws_only_the_gaps(table, d, method):
 def test_the_mean_of_a_variable(table, d):
     assert d.expectation("wage") == pytest.approx(table.wage.mean(), rel=0.01)
     top = {"wage": mp.Range(above=d.variables[0].edges[-1])}
-    assert d.expectation(d.variables[0], top) == pytest.approx(table.wage.nlargest(1250).mean())
+    inside = table.wage[table.wage > d.variables[0].edges[-1]]
+    assert len(inside) == pytest.approx(1250, abs=12)
+    assert d.expectation(d.variables[0], top) == pytest.approx(inside.mean())
     with pytest.raises(mp.VariableError, match="not all finite numbers"):
         mp.learn({"a": list("xy")}).expectation("a")
 
