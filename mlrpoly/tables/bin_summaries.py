@@ -119,7 +119,7 @@ class BinContents:
         return self._holds(number) and self.rounding.values[0] <= number <= self.rounding.values[-1]
 
     def _cell_near(self, value: Any) -> Any:
-        """A number of the bin to show in place of a value, within the column's range if possible."""
+        """A number of the bin to show in place of a value, in the column's range if possible."""
         rounding = self.rounding
         found = rounding.near(value, self._holds_in_range, whole=rounding.whole)
         if found is None and rounding.whole and self.rows.sum() >= FEWEST_ROWS:
