@@ -76,22 +76,22 @@ def _round_edges(
 ) -> list[Any]:
     """Rising edges, each close to the gap after the value at one of the places in `cuts`.
 
-    Two close edges would give away the rows between them. So an edge moves up until its bin has
-    five rows, and it is left out if the rows run out. The outer bins are unbounded and need only
-    one row.
+    Two close edges would give away the rows between them. So an edge moves until its bin has five
+    rows, and it is left out if the rows run out.
     """
     ends = rows.cumsum()
     shared = np.flatnonzero(rows >= FEWEST_ROWS).tolist()
     edges: list[Any] = []
-    earliest = 0  # the first place at which the current bin may end
+    earliest = _outer_reach(rows)  # the first place at which the current bin may end
+    latest = len(rows) - 1 - _outer_reach(rows[::-1])  # the last at which the top bin may start
     for cut in cuts:
-        place = max(cut, earliest)
-        if place >= len(values) - 1:
+        place = max(min(cut, latest - 1), earliest)
+        if place >= latest:
             break
         # Rounding must not carry an edge past a shared value, which may hold many rows.
         following = bisect_right(shared, place)
         low = values[max(earliest, shared[following - 1] if following else 0)]
-        high = values[shared[following] if following < len(shared) else -1]
+        high = values[min([latest, *shared[following : following + 1]])]
         sides = [value for value in values[place : place + 2] if abs(value) < math.inf]
         if not sides:
             continue
@@ -101,6 +101,18 @@ def _round_edges(
             edges.append(edge)
             earliest = int(ends.searchsorted(ends[bisect_right(values, edge) - 1] + FEWEST_ROWS))
     return edges
+
+
+def _outer_reach(rows: Integers) -> int:
+    """The place of the last value that the first bin must hold.
+
+    With five rows, the bin can keep its exact mean. But an unbounded bin gives no row away, so it
+    may be smaller where it would otherwise swallow a shared value or most of a tiny table.
+    """
+    if rows.sum() < 2 * FEWEST_ROWS:
+        return 0
+    fifth = int(rows.cumsum().searchsorted(FEWEST_ROWS))
+    return fifth if rows[fifth] < FEWEST_ROWS else 0
 
 
 def _is_between(low: Any, high: Any, number: Any) -> bool:

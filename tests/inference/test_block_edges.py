@@ -6,6 +6,7 @@ joint probabilities. The sizes are odd, so that the last block of rows or terms 
 
 import math
 from functools import cache, reduce
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -121,6 +122,20 @@ def test_log_probabilities(model, backend, missing):
     for count, threads in [(1, 1), (4, 1), (5, 1), (33, 1), (513, 1), (MANY, 1), (MANY, 2)]:
         evaluator, codes = d.compile(backend, threads=threads), random_codes(count, missing)
         assert_close(evaluator.log_prob(frame(codes)), np.log(sums[tuple(codes.T)]))
+
+
+def test_complete_rows_of_a_model_with_many_tables(backend):
+    """With more tables than states, one block of the engine holds several blocks of lookups."""
+    rng = np.random.default_rng(0)
+    bits = [mp.Variable(f"x{n}") for n in range(8)]
+    arrays = {pair: rng.lognormal(size=(2, 2)) for pair in combinations(range(8), 2)}
+    tables = [mp.from_array(array, [bits[i], bits[j]]) for (i, j), array in arrays.items()]
+    d = mp.product(tables, form="nested").normalize()
+    cases = np.indices([2] * 8).reshape(8, -1)
+    weights = math.prod(array[cases[i], cases[j]] for (i, j), array in arrays.items())
+    chosen = rng.integers(len(weights), size=MANY)
+    rows = pd.DataFrame(cases.T[chosen], columns=[bit.name for bit in bits])
+    assert_close(d.compile(backend).log_prob(rows), np.log(weights / weights.sum())[chosen])
 
 
 def test_conditional_log_probabilities(model, backend):

@@ -125,6 +125,16 @@ def test_the_means_of_the_bins_add_up_to_the_mean_of_the_table():
     assert means @ weights == pytest.approx(np.array(SALARIES) @ weights, rel=1e-12)
 
 
+@pytest.mark.parametrize("count", [10, 12, 17, 23])
+def test_a_short_table_gets_fewer_bins_and_keeps_its_mean(count):
+    cells = SALARIES[-count:]
+    y = binned(cells, 8)
+    assert 2 <= len(y.states) <= count // 5
+    assert np.array(y.means)[np.searchsorted(y.edges, cells)].mean() == pytest.approx(
+        np.mean(cells)
+    )
+
+
 def test_a_lone_row_is_rounded_coarsely_and_never_to_itself():
     assert binned(SALARIES, [100_000]).means[1] == 1_000_000
     y = binned([*SALARIES[:-1], 1e6], [100_000])
