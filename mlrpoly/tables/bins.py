@@ -91,12 +91,14 @@ def _round_edges(
         # Rounding must not carry an edge past a shared value, which may hold many rows.
         following = bisect_right(shared, place)
         low = values[max(earliest, shared[following - 1] if following else 0)]
-        high = values[min([latest, *shared[following : following + 1]])]
+        stop = shared[following] if following < len(shared) else len(values) - 1
         sides = [value for value in values[place : place + 2] if abs(value) < math.inf]
         if not sides:
             continue
         target = sides[0] if rows[place] >= FEWEST_ROWS else sum(map(Fraction, sides)) / len(sides)
-        edge = rounding.near(target, partial(_is_between, low, high))
+        edge = rounding.near(target, partial(_is_between, low, values[min(stop, latest)]))
+        if edge is None and not edges:  # a small top bin is better than no cut at all
+            edge = rounding.near(target, partial(_is_between, low, values[stop]))
         if edge is not None:
             edges.append(edge)
             earliest = int(ends.searchsorted(ends[bisect_right(values, edge) - 1] + FEWEST_ROWS))

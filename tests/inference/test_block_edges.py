@@ -15,7 +15,7 @@ from scipy import stats
 
 import mlrpoly as mp
 
-SIZES = {"a": 2, "b": 3, "c": 70, "d": 4}  # 70 states cross the 64 inputs of a matrix's chunk
+SIZES = {"a": 2, "b": 3, "c": 70, "d": 4}
 VARIABLES = [mp.Variable(name, range(size)) for name, size in SIZES.items()]
 SHAPE = tuple(SIZES.values())
 MANY = 20_011  # rows: several of the engine's blocks
@@ -138,6 +138,16 @@ def test_complete_rows_of_a_model_with_many_tables(backend):
     assert_close(d.compile(backend).log_prob(rows), np.log(weights / weights.sum())[chosen])
 
 
+def test_a_sum_over_more_states_than_one_chunk_of_a_matrix(backend):
+    rng = np.random.default_rng(0)
+    table = rng.lognormal(size=(131, 131))
+    pair = [mp.Variable(name, range(131)) for name in "uv"]
+    d = mp.product([mp.from_array(table, pair)], form="nested").normalize()
+    for name, sums in [("u", table.sum(axis=1)), ("v", table.sum(axis=0))]:
+        found = d.compile(backend).log_prob(pd.DataFrame({name: range(131)}))
+        assert_close(found, np.log(sums / table.sum()))
+
+
 def test_conditional_log_probabilities(model, backend):
     d, sums = model
     codes = random_codes(MANY, 0.2)
@@ -179,9 +189,12 @@ def test_samples_follow_the_joint_distribution(model, given):
 
 @pytest.mark.parametrize("cases", [[{"b": 1}], [{"b": 0}, {"a": 1, "d": 2}, {"c": 69}]], ids=len)
 def test_each_row_is_completed_from_its_own_conditional(model, backend, cases):
-    """Equal rows share one pass, and rows that differ do not, so both are tried."""
+    """Equal rows share one pass, and rows that differ do not, so both are tried.
+
+    The last row equals the first, so that only the rows between them show a difference.
+    """
     d, sums = model
-    rows = pd.DataFrame(cases * 10_001, columns=list(SIZES))
+    rows = pd.DataFrame(cases * 10_001 + cases[:1], columns=list(SIZES))
     drawn = d.compile(backend).impute(rows, "sample", rng=0)
     for number, case in enumerate(cases):
         assert_drawn_from(drawn[number :: len(cases)], restricted(sums, **case))
