@@ -140,12 +140,14 @@ def test_complete_rows_of_a_model_with_many_tables(backend):
 
 def test_a_sum_over_more_states_than_one_chunk_of_a_matrix(backend):
     rng = np.random.default_rng(0)
-    table = rng.lognormal(size=(131, 131))
-    pair = [mp.Variable(name, range(131)) for name in "uv"]
-    d = mp.product([mp.from_array(table, pair)], form="nested").normalize()
-    for name, sums in [("u", table.sum(axis=1)), ("v", table.sum(axis=0))]:
-        found = d.compile(backend).log_prob(pd.DataFrame({name: range(131)}))
-        assert_close(found, np.log(sums / table.sum()))
+    first, second = rng.lognormal(size=(2, 131, 131))
+    u, v, w = (mp.Variable(name, range(131)) for name in "uvw")
+    tables = [mp.from_array(first, [u, v]), mp.from_array(second, [v, w])]
+    evaluator = mp.product(tables, form="nested").normalize().compile(backend)
+    ends = first @ second
+    for name, sums in [("u", ends.sum(axis=1)), ("w", ends.sum(axis=0))]:
+        found = evaluator.log_prob(pd.DataFrame({name: range(131)}))
+        assert_close(found, np.log(sums / ends.sum()))
 
 
 def test_conditional_log_probabilities(model, backend):
