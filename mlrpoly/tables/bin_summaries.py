@@ -124,7 +124,8 @@ class BinContents:
         found = rounding.near(value, self._holds_in_range, whole=rounding.whole)
         if found is None and rounding.whole and self.rows.sum() >= FEWEST_ROWS:
             # All round integers nearby are rows' values, as in 1 to 100, so none is singled out.
-            multiples = nearest_multiples(value, max(rounding.step(value), Fraction(5)))
+            least_step = Fraction(5 if self.values[-1] - self.values[0] >= 10 else 2)
+            multiples = nearest_multiples(value, max(rounding.step(value), least_step))
             found = next(filter(self._holds_in_range, map(int, multiples)), None)
         if found is None:
             found = rounding.near(

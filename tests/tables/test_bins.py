@@ -140,6 +140,10 @@ def test_a_tiny_table_is_still_cut(count):
     assert len(binned(SALARIES[-count:], 2).states) == 2
 
 
+def test_a_short_run_of_integers_keeps_its_spread():
+    assert set(shown(binned([0, 1, 2, 3, 4], 1))) == {0, 2, 4}
+
+
 def test_a_lone_row_is_rounded_coarsely_and_never_to_itself():
     assert binned(SALARIES, [100_000]).means[1] == 1_000_000
     y = binned([*SALARIES[:-1], 1e6], [100_000])
