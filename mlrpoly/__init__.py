@@ -53,7 +53,7 @@ from mlrpoly.report import Report
 from mlrpoly.tables.encoded import EncodedRows
 from mlrpoly.tables.reading.csv import read_csv
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Approx",

@@ -134,22 +134,29 @@ def read_bytes(path: Path) -> bytes:
     return content.getvalue()
 
 
+def _likeliest_encoding(raw: bytes) -> str | None:
+    import chardet
+
+    guesses = chardet.detect_all(
+        raw,
+        ignore_threshold=True,
+        include_encodings=_ENCODINGS,
+        max_bytes=len(raw) + 1,
+        compat_names=False,
+    )
+    # Windows-1252 is far commoner than the others, so it wins a close call, as over "Genève".
+    best = max(guesses, key=lambda g: g["confidence"] * (2 if g["encoding"] == "cp1252" else 1))
+    return best["encoding"]
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     """A file's text, in `encoding` or else in the one of `_ENCODINGS` that chardet finds.
 
     Raises `NotTextError` for a file with null characters, which no text holds.
     """
-    import chardet
-
     raw = read_bytes(path)
     # chardet names no encoding for text with many control characters, such as a separator \x01.
-    codec = (
-        encoding
-        or chardet.detect(
-            raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1, compat_names=False
-        )["encoding"]
-        or "utf-8"
-    )
+    codec = encoding or _likeliest_encoding(raw) or "utf-8"
     try:
         text = raw.decode(codec)
     except LookupError as error:

@@ -115,7 +115,8 @@ def _from_object(network: Any) -> NetworkData:
         tables = [network.cpt(node) for node in sorted(network.nodes())]
         return _checked(_from_pyagrum(network, tables, is_bayesian=True))
     if "IMarkovRandomField" in kinds:
-        tables = [network.factor(factor) for factor in network.factors()]
+        list_factors = network.factors  # pyAgrum's method, which shares its name with one of ours
+        tables = [network.factor(factor) for factor in list_factors()]
         return _checked(_from_pyagrum(network, tables, is_bayesian=False))
     if "InfluenceDiagram" in kinds:
         nodes = [node for node in sorted(network.nodes()) if not network.isChanceNode(node)]

@@ -85,7 +85,7 @@ def lines(pattern, skipped):
 
 
 def test_the_keys_of_flat_terms_stay_in_the_modules_of_their_forms():
-    internals = r"(?<!algebra)(?<!self)\.coefficients\b|\.(factors|positions)\(\w|\.ordered_keys"
+    internals = r"(?<!algebra)(?<!self)\.coefficients\b|\.(factors|positions|ordered_keys)\("
     assert lines(internals, r"^(algebra|inference|formats)\.(expanded|factored|flat)\b") == []
 
 

@@ -152,3 +152,27 @@ def test_sampling_weights(table):
     assert d.report.n_rows == pytest.approx(weights.sum() ** 2 / (weights @ weights))
     with pytest.warns(mp.MLRWarning, match="expansion weights"):
         mlrpoly.dask.learn(frame, terms=QUICK, weights="w")
+
+
+def test_bins_count_the_rows_of_all_partitions_and_not_their_weights():
+    rng = np.random.default_rng(0)
+    cells = [*rng.normal(50_000, 5000, 93).round(2), 987654.32, *[41234.56] * 6]
+    rows = pd.DataFrame({"pay": cells, "w": [1] * 93 + [1000] + [1] * 6}).sample(
+        frac=1, random_state=0
+    )
+    options = {"terms": QUICK, "bins": 4, "weight_kind": "counts"}
+    [pay] = mlrpoly.dask.learn(
+        dd.from_pandas(rows, npartitions=4), weights="w", **options
+    ).variables
+    [local] = mp.learn(rows[["pay"]], weights=rows.w, **options).variables
+    assert (pay.edges, pay.quantiles) == (local.edges, local.quantiles)
+    assert pay.means == pytest.approx(local.means)
+    kept = {*pay.edges, *pay.means, *(value for pairs in pay.quantiles for _, value in pairs)}
+    assert kept & set(cells) == {41234.56}
+
+
+def test_an_infinite_cell_outside_the_sample_is_not_missed():
+    rows = dd.from_dict({"y": [*np.linspace(0, 1, 12_000), np.inf]}, npartitions=2)
+    d = mlrpoly.dask.learn(rows, terms=QUICK, bins=2, sample_rows=100)
+    with pytest.raises(mp.VariableError, match="'y' held the cell inf"):
+        d.expectation("y")

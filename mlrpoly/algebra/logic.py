@@ -190,6 +190,13 @@ def at_least(count: int, parts: Sequence[Event]) -> Event:
 
 def value_of(variable: Variable) -> Form:
     """Σ number·[variable=state]."""
+    for state, mean in zip(variable.states, variable.means or (), strict=False):
+        if abs(mean) == math.inf:
+            raise VariableError(
+                f"Column {variable.name!r} held the cell {mean}, so its bin {state} has no finite "
+                "mean. Make such cells missing, with table.replace([math.inf, -math.inf], "
+                "math.nan), and learn the model again."
+            )
     if (values := numeric_values(variable)) is None:
         raise VariableError(
             f"The means of the bins of {variable.name!r} are not known. Learn the model again, or "

@@ -102,7 +102,12 @@ def learn(
     found = survey(parts, weights, sample_rows, random.spawn(1)[0])
     check_filled(found.rows)
     columns = {name: _column(found, empty[name]) for name in found.labels}
-    scope = infer_scope(columns, by_name(states), by_name(bins))
+    rows = {
+        name: np.array([count for _, count in totals.values()], int)
+        for name, totals in found.labels.items()
+        if totals is not None
+    }
+    scope = infer_scope(columns, by_name(states), by_name(bins), rows)
     sample = coded_sample(found.rows, scope, found.weights, sampling=sampling)
     if weights is not None and weight_kind is None:
         warn_of_expansion(scope, encode(found.rows, scope, unknown_advice=None), found.weights)
@@ -120,7 +125,11 @@ def _column(found: Survey, empty: pd.Series) -> tuple[pd.Series, Floats]:
     """A column's distinct labels and their weights, which stand in for all its cells."""
     totals = found.labels[empty.name]
     if totals is None:
-        return found.rows[empty.name], found.weights
+        cells = found.rows[empty.name]
+        infinite = sorted(value for name, value in found.infinities if name == empty.name)
+        if infinite:
+            cells = pd.concat([cells, pd.Series(infinite, dtype=cells.dtype, name=empty.name)])
+        return cells, np.append(found.weights, [found.weights.min()] * len(infinite))
     shown = without_dictionary(found.rows[empty.name])  # an empty column of objects hides its kind
     empty = without_dictionary(empty)
     if isinstance(empty.dtype, pd.CategoricalDtype):
@@ -129,4 +138,4 @@ def _column(found: Survey, empty: pd.Series) -> tuple[pd.Series, Floats]:
         cells = cells.astype(pd.CategoricalDtype(cells, empty.dtype.ordered))
     else:
         cells = like_column(list(totals), shown if empty.dtype == object else empty)
-    return cells.rename(empty.name), np.array(list(totals.values()))
+    return cells.rename(empty.name), np.array([weight for weight, _ in totals.values()])

@@ -43,8 +43,10 @@ class Survey(NamedTuple):
 
     n_rows: int
     total: float
-    labels: dict[str, dict[Label, float] | None]
-    """By column, the weight of each label; None where there are too many."""
+    labels: dict[str, dict[Label, Floats] | None]
+    """By column, each label's weight and its number of rows; None where there are too many."""
+    infinities: set[tuple[str, float]]
+    """The infinite values of each column, which the sample may have missed."""
     rows: pd.DataFrame
     """An even sample: the rows with the smallest random keys, which are its index."""
     weights: Floats
@@ -74,19 +76,23 @@ def with_effective_weights(table: Any, weights: Any) -> Any:
 
 def _survey(part: pd.DataFrame, seed: int, weights: str | None, most: int) -> Survey:
     frame, counts = _weighed(part, weights)
-    labels: dict[str, dict[Label, float] | None] = {}
+    labels: dict[str, dict[Label, Floats] | None] = {}
+    infinities: set[tuple[str, float]] = set()
     for name, column in frame.items():
         places, found = factorize(column)
-        totals = np.bincount(places.astype(np.intp) + 1, counts, len(found) + 1)[1:].tolist()
-        labels[name] = dict(zip(found, totals, strict=True))
+        slots = places.astype(np.intp) + 1
+        totals = [np.bincount(slots, each, len(found) + 1)[1:] for each in (counts, None)]
+        labels[name] = dict(zip(found, np.column_stack(totals), strict=True))
+        infinities |= {(name, value) for value in (-np.inf, np.inf) if value in found}
     keyed = frame.set_axis(np.random.default_rng(seed).random(len(frame)))
-    return _merge_surveys(most, Survey(len(frame), float(counts.sum()), labels, keyed, counts))
+    alone = Survey(len(frame), float(counts.sum()), labels, infinities, keyed, counts)
+    return _merge_surveys(most, alone)
 
 
 def _merge_surveys(most: int, *parts: Survey) -> Survey:
-    labels: dict[str, dict[Label, float] | None] = {}
+    labels: dict[str, dict[Label, Floats] | None] = {}
     for name in parts[0].labels:
-        totals: dict[Label, float] = {}
+        totals: dict[Label, Floats] = {}
         for part in parts:
             for label, weight in (part.labels[name] or {}).items():
                 totals[label] = totals.get(label, 0.0) + weight
@@ -96,7 +102,8 @@ def _merge_surveys(most: int, *parts: Survey) -> Survey:
     kept = np.argsort(rows.index.to_numpy())[:most]
     weights = np.concatenate([part.weights for part in parts])[kept]
     n_rows, total = sum(part.n_rows for part in parts), sum(part.total for part in parts)
-    return Survey(n_rows, total, labels, rows.iloc[kept], weights)
+    infinities = set().union(*(part.infinities for part in parts))
+    return Survey(n_rows, total, labels, infinities, rows.iloc[kept], weights)
 
 
 def _reduce(tasks: list[Any], combine: Callable[..., Sum]) -> Sum:

@@ -101,7 +101,8 @@ def test_a_start_keeps_its_variables_and_follows_the_new_rows(terms):
 
 def test_a_start_keeps_its_bins_and_refuses_what_contradicts_it():
     d = mp.learn(table := {"x": range(100), "y": [0, 1] * 50}, bins={"x": 4})
-    assert mp.learn({"x": range(50), "y": [0] * 50}, start=d).variables[0].edges == (24, 49, 74)
+    refit = mp.learn({"x": range(50), "y": [0] * 50}, start=d)
+    assert refit.variables[0].edges == (24.5, 50.5, 74.5)
     for options, error, message in [
         ({"bins": 3}, mp.ArgumentError, "Leave those out"),
         ({"states": {"y": [0, 2]}}, mp.VariableError, "The start has 1"),

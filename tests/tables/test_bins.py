@@ -199,8 +199,10 @@ def test_an_infinite_cell_gives_no_finite_expectation(cell, tmp_path):
     d = mp.load(tmp_path / "model.mlr")
     assert cell in d.variables[0].means
     assert d.prob({"y": cell}) == pytest.approx(0.25, abs=0.03)
-    with pytest.raises(mp.VariableError, match="'y'"):
+    with pytest.raises(mp.VariableError, match=f"'y' held the cell {cell}"):
         d.expectation("y")
+    mended = pd.Series([*range(1, 100), cell]).replace([math.inf, -math.inf], math.nan)
+    assert learn(mended, 4).expectation("y") == pytest.approx(50, rel=0.01)
 
 
 def test_the_ways_out_for_a_column_that_is_not_numeric_work():

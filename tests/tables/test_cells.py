@@ -185,11 +185,14 @@ def test_a_range_on_text_that_was_only_sorted_warns(tmp_path):
 @given(st.lists(st.sampled_from([1, 1, 1, 5, 900]), min_size=1, max_size=30), st.integers(1, 8))
 def test_bins_are_as_many_as_asked(weights, count):
     d = learn({"a": list(range(len(weights)))}, bins={"a": count}, weights=weights)
+    assert len(d.variables[0].states) <= count
+    d = learn({"a": list(range(len(weights))) * 5}, bins={"a": count}, weights=weights * 5)
     assert len(d.variables[0].states) == min(count, len(weights))
 
 
 def test_a_heavy_value_gets_a_bin_of_its_own():
-    assert learn({"a": [50] * 900 + list(range(1, 101))}, bins=4).variables[0].edges == (49, 50, 75)
+    d = learn({"a": [50] * 900 + list(range(1, 101))}, bins=4)
+    assert d.variables[0].edges == (49.5, 50, 76.5)
 
 
 def test_sparse_columns_are_filled():
