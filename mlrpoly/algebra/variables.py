@@ -250,7 +250,7 @@ def _checked_representatives(
         if edges is None:
             return None
         return (*edges, math.nextafter(edges[-1], math.inf)) if edges else (0,)
-    values: tuple[Any, ...] = tuple(map(as_label, given))
+    values: tuple[Any, ...] = tuple(map(as_label, given)) if isinstance(given, Iterable) else ()
     if (
         edges is None
         or not all(map(is_number, values))

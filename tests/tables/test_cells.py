@@ -174,9 +174,9 @@ def test_a_range_goes_by_value(cells, bounds, inside):
     assert d.prob({"a": bounds}) == d.prob({"a": inside})
 
 
-def test_a_range_on_text_that_was_only_sorted_warns(tmp_path):
+def test_a_range_on_text_that_was_only_sorted_is_refused(tmp_path):
     cells, bounds = ["low", "mid", "high"], mp.Range(at_least="mid")
-    with pytest.warns(mp.MLRWarning, match="'high', 'low', 'mid'"):
+    with pytest.raises(mp.VariableError, match="'high', 'low', 'mid'"):
         learn({"a": cells}).prob({"a": bounds})
     learn({"a": cells}, states={"a": sorted(cells)}).rename({"a": "b"}).save(tmp_path / "model.mlr")
     assert mp.load(tmp_path / "model.mlr").prob({"b": bounds}) == pytest.approx(1 / 3)

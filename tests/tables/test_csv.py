@@ -231,7 +231,9 @@ def test_a_large_table_of_bits_without_a_header():
     np.testing.assert_array_equal(found, np.loadtxt(path, delimiter=","))
 
 
-@pytest.mark.parametrize("labels", [["élevé", "très bas"], ["José", "Genève"], ["£3 each", "5 € each"]])
+@pytest.mark.parametrize(
+    "labels", [["élevé", "très bas"], ["José", "Genève"], ["£3 each", "5 € each"]]
+)
 def test_a_few_western_accents_are_not_taken_for_central_european_ones(tmp_path, labels):
     (path := tmp_path / "a.csv").write_text("\n".join(["label", *labels]), encoding="cp1252")
     assert mp.read_csv(path)["label"].tolist() == labels
