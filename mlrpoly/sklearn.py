@@ -1,7 +1,8 @@
 """scikit-learn estimators. They take text columns and missing cells as they are.
 
 A label that `fit` never saw is treated as missing, and a column that it saw empty is left out of
-the model, so a fold may lack a category or a whole column.
+the model, so a fold may lack a category or a whole column. Only `MLRDensity`'s scores treat such a
+label otherwise: as rarer than any that was seen.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from mlrpoly.arrays import Array, Floats
+from mlrpoly.arrays import MISSING, Array, Floats
 from mlrpoly.checks import check_choice
 from mlrpoly.errors import DataError, missing_extra
 from mlrpoly.learning.learn import by_name, learn
@@ -158,8 +159,9 @@ class MLRDensity(base.DensityMixin, _Estimator):
         """Compute the log-likelihood of each row.
 
         Args:
-            X: a table with the training columns, in their order. Missing cells and labels that
-                `fit` never saw are summed out.
+            X: a table with the training columns, in their order. Missing cells are summed out. A
+                label that `fit` never saw counts as independent of the other cells, and as half
+                as probable as one training row or as its column's rarest state, whichever is less.
 
         Returns:
             An array with a value for each row, in nats.
@@ -174,15 +176,22 @@ class MLRDensity(base.DensityMixin, _Estimator):
         >>> model.score_samples([["a"], ["b"]]).round(2)
         array([-0.69, -0.69])
         """
-        frame = self._frame(X)
-        return np.asarray(self._evaluator.log_prob(frame))
+        frame, evaluator, model = self._frame(X), self._evaluator, self.distribution_
+        rows = evaluator.encode(frame)
+        logs = np.array(evaluator.log_prob(rows))
+        filled = np.column_stack([factorize(frame[v.name])[0] >= 0 for v in model.variables])
+        if (unseen := filled & (rows._codes == MISSING)).any():
+            one_row = 1 / (1 + model.report.n_rows) if model.report else 1.0
+            marginals = model.posteriors().values()
+            rarest = [min(one_row, *(float(p) for p in row.values() if p)) for row in marginals]
+            logs += unseen @ np.log(np.array(rarest) / 2)
+        return logs
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Compute the mean log-likelihood per row.
 
         Args:
-            X: a table with the training columns, in their order. Missing cells and labels that
-                `fit` never saw are summed out.
+            X: a table with the training columns, in their order. It is scored by `score_samples`.
             y: ignored.
             sample_weight: a weight for each row, for a weighted mean.
 

@@ -41,12 +41,14 @@ def test_from_the_same_start_it_gives_the_model_in_memory(table, terms):
     start = sample.at_most(300, np.random.default_rng(0))
 
     def fit(whole):
-        form, report = learn_family(start, whole, terms, np.random.default_rng(0), Progress(False))
+        form, report, _ = learn_family(
+            start, whole, terms, np.random.default_rng(0), Progress(False)
+        )
         return mp.Distribution._of(form).to_array(), report.log_likelihood
 
     spread = fit(Partitions(parts, sample.scope, None, sample.total))
     local, alone = fit(InMemory(sample, is_larger=True)), fit(InMemory(sample))
-    np.testing.assert_allclose(spread[0], local[0], rtol=1e-3)
+    np.testing.assert_allclose(spread[0], local[0], rtol=1e-4)
     assert spread[1] == pytest.approx(local[1], abs=1e-5)
     assert spread[1] > alone[1] + 0.01
 
@@ -150,5 +152,10 @@ def test_sampling_weights(table):
     frame = dd.from_pandas(table.assign(w=weights), npartitions=3)
     d = mlrpoly.dask.learn(frame, terms=QUICK, weights="w", weight_kind="sampling", sample_rows=500)
     assert d.report.n_rows == pytest.approx(weights.sum() ** 2 / (weights @ weights))
-    with pytest.warns(mp.MLRWarning, match="expansion weights"):
+    with pytest.raises(mp.ArgumentError, match='weight_kind="sampling"'):
         mlrpoly.dask.learn(frame, terms=QUICK, weights="w")
+    with pytest.raises(mp.ArgumentError, match="Give weights="):
+        mp.bootstrap(table, d, 2)
+    shares = dd.from_pandas(table.assign(w=weights / weights.sum()), npartitions=3)
+    scaled = mlrpoly.dask.learn(shares, terms=QUICK, weights="w", sample_rows=500)
+    assert scaled.report.n_rows == pytest.approx(d.report.n_rows)

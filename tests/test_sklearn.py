@@ -45,11 +45,27 @@ def test_the_density_is_the_model_of_learn(data):
     density = MLRDensity(QUICK).fit(table, sample_weight=weights)
     assert density.distribution_ == mp.learn(table, terms=QUICK, weights=weights)
     logs = density.distribution_.compile(unknown="sum-out").log_prob(table)
-    np.testing.assert_array_equal(density.score_samples(table), logs)
+    logs[0] += np.log(0.5 / (1 + weights.sum()))  # its label "rare" had the weight 0
+    np.testing.assert_allclose(density.score_samples(table), logs)
     assert density.score(table) == pytest.approx(logs.mean())
     assert density.sample(7, random_state=0).shape == (7, 4)
     grid = {"terms": [mp.Factored(max_terms=1), QUICK]}
     assert GridSearchCV(MLRDensity(), grid, cv=3).fit(table).best_params_ == {"terms": QUICK}
+
+
+def test_a_label_that_was_never_seen_scores_below_those_that_were(data):
+    density = MLRDensity(QUICK).fit(data[0])
+    rows = [["new"] * 4, ["no", "no", "new", "no"], ["no", "no", None, "no"], [None] * 4]
+    unseen, one, gap, empty = density.score_samples(pd.DataFrame(rows, columns=data[0].columns))
+    assert unseen < density.score_samples(data[0]).min()
+    assert one - gap == pytest.approx(np.log(0.5 / 401), abs=0.2)
+    assert empty == pytest.approx(0)
+
+
+def test_a_grid_of_numpy_integers(data):
+    grid = {"terms": [mp.Factored(max_terms=count) for count in np.array([1, 2])]}
+    search = GridSearchCV(MLRDensity(), grid, cv=2, error_score="raise").fit(data[0])
+    assert search.best_params_ == {"terms": mp.Factored(2)}
 
 
 def test_the_imputer_in_a_pipeline(data):

@@ -21,18 +21,17 @@ from mlrpoly.dask.partitions import (
 )
 from mlrpoly.errors import ArgumentError, brief, listing
 from mlrpoly.learning.auto import learn_family
-from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished
+from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished, with_recipe
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
 from mlrpoly.learning.training import check_filled, coded_sample
-from mlrpoly.learning.weights import check_weight_kind, warn_of_expansion
+from mlrpoly.learning.weights import check_weight_kind, evident_kind
 from mlrpoly.learning.whole import TUNING_ROWS, tuning_rows
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.dtypes import like_column
-from mlrpoly.tables.encoding import encode
 from mlrpoly.tables.frames import as_frame, without_dictionary
 from mlrpoly.tables.schema import infer_scope
 
@@ -71,7 +70,8 @@ def learn(
 
     Raises:
         ArgumentError: `table` is no Dask DataFrame, `terms` is another learner, `weights` names no
-            column, cvxopt is asked for more rows than the sample, or an option is invalid.
+            column, cvxopt is asked for more rows than the sample, the kind of the weights is in
+            doubt, or an option is invalid.
         DataError: the table is empty, a column cannot be a variable, or a weight is invalid.
         VariableError: a column or state is unknown, or a cell is not among the declared states.
         LimitError: the settings call for too many terms or weights.
@@ -96,24 +96,27 @@ def learn(
     weights = str(weights) if isinstance(weights, int) else weights
     if weights is not None and not (isinstance(weights, str) and weights in empty.columns):
         raise ArgumentError(f"weights must name one of {listing(empty)}, not {brief(weights)}.")
-    if sampling := weights is not None and weight_kind == "sampling":
-        table = with_effective_weights(table, weights)
-    parts = table.to_delayed()
-    found = survey(parts, weights, sample_rows, random.spawn(1)[0])
+    seed = random.spawn(1)[0]
+    found = survey(table.to_delayed(), weights, sample_rows, seed)
     check_filled(found.rows)
+    kind = "none" if found.total == found.n_rows and (found.weights == 1).all() else weight_kind
+    kind = kind or evident_kind(found.rows, found.weights)
+    if sampling := weights is not None and (weight_kind or kind) == "sampling":
+        table = with_effective_weights(table, weights)
+        found = survey(table.to_delayed(), weights, sample_rows, seed)
+    parts = table.to_delayed()
     columns = {name: _column(found, empty[name]) for name in found.labels}
     scope = infer_scope(columns, by_name(states), by_name(bins))
     sample = coded_sample(found.rows, scope, found.weights, sampling=sampling)
-    if weights is not None and weight_kind is None:
-        warn_of_expansion(scope, encode(found.rows, scope, unknown_advice=None), found.weights)
     rest = Partitions(parts, scope, weights, found.total) if found.n_rows > sample_rows else None
     with Progress(progress) as bar:
         if not isinstance(chosen, list):
             sample, whole = tuning_rows(sample, random)
-            return finished(*learn_family(sample, rest or whole, chosen, random, bar), None)
+            return finished(*learn_family(sample, rest or whole, chosen, random, bar), kind)
         family, method = given_family(as_monomials(chosen, scope)), coefficients or Exact()
         design = partial(PartitionedDesign, rest) if rest else None
-        return finished(*learn_monomials(sample, family, method, random, bar, design), method)
+        fit = learn_monomials(sample, family, method, random, bar, design)
+        return finished(*with_recipe(*fit, method), kind)
 
 
 def _column(found: Survey, empty: pd.Series) -> tuple[pd.Series, Floats]:

@@ -27,9 +27,11 @@ from mlrpoly.errors import DataError, LimitError
 from mlrpoly.files import read_bytes, write_whole
 from mlrpoly.formats import flat, nested
 from mlrpoly.formats.json_numbers import decode_number, encode_number, require
+from mlrpoly.formats.recipes import read_recipe
+from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
-VERSION = 2
+VERSION = 3
 """The newest that can be read. A file gets the lowest version that holds its model."""
 MAGIC = b"\x89MLRPOLY"
 _PREFIX = struct.Struct("<8sIQQ")  # magic, version, the bytes of the header and of the arrays
@@ -59,10 +61,35 @@ class Model(NamedTuple):
     terms: Form
     is_distribution: bool
     report: Report | None
+    recipe: Recipe | None = None
+    origin: Form | None = None
+    """The terms as they were learned, where those differ from `terms`. They have the same scope."""
 
 
 def write(path: Path, model: Model) -> None:
+    """Write the model, in the lowest version of the format that holds it."""
     terms = model.terms
+    entry, body, version = _encoded(terms)
+    header = {
+        "kind": "distribution" if model.is_distribution else "polynomial",
+        "form": entry["form"],
+        "variables": [_variable_entry(variable) for variable in terms.scope],
+        **entry,
+        "report": model.report and asdict(model.report),
+    }
+    if any(v._ordered or v.means or v.quantiles for v in terms.scope):
+        version = max(version, 2)
+    if model.recipe:
+        header["recipe"], version = vars(model.recipe), 3
+    if model.origin is not None:
+        entry, more, _ = _encoded(model.origin)
+        header["origin"], version = entry | {"offset": len(body)}, 3
+        body += more
+    write_whole(path, pack(header, body, version))
+
+
+def _encoded(terms: Form) -> tuple[dict[str, Any], bytes, int]:
+    """Return the header's entries for some terms, their arrays, and the version that they need."""
     layout, numbers = by_form(_LAYOUTS, terms), list(terms.numbers())
     degrees, entries = layout.structure(terms)
     is_float = np.array([type(number) is float for number in numbers], bool)
@@ -72,20 +99,15 @@ def write(path: Path, model: Model) -> None:
         "is_float": np.packbits(is_float),
         "floats": np.array([number for number in numbers if type(number) is float], "<f8"),
     }
-    header = {
-        "kind": "distribution" if model.is_distribution else "polynomial",
+    entry = {
         "form": terms.form,
-        "variables": [_variable_entry(variable) for variable in terms.scope],
         "arrays": {name: [array.dtype.str[1:], len(array)] for name, array in arrays.items()},
         "numbers": [encode_number(number) for number in numbers if type(number) is not float],
-        "report": model.report and asdict(model.report),
     }
     symbols = (s for number in numbers for s in getattr(number, "free_symbols", ()))
-    is_newer = any(v._ordered or v.means or v.quantiles for v in terms.scope) or (
-        terms.is_symbolic() and any(hasattr(symbol, "low") for symbol in symbols)
-    )
-    version = max(layout.version, 1 + is_newer)
-    write_whole(path, pack(header, b"".join(array.tobytes() for array in arrays.values()), version))
+    has_parameters = terms.is_symbolic() and any(hasattr(symbol, "low") for symbol in symbols)
+    body = b"".join(array.tobytes() for array in arrays.values())
+    return entry, body, max(layout.version, 1 + has_parameters)
 
 
 def pack(header: dict[str, Any], body: bytes, version: int = VERSION) -> list[bytes]:
@@ -152,16 +174,26 @@ def unpack(path: Path) -> tuple[bytes, bytes]:
 
 def _model(header: Any, body: bytes, max_size: int | None) -> Model:
     require(header["kind"] in ("polynomial", "distribution"), "the kind is unknown")
-    require(header["form"] in _LAYOUTS, "the form is unknown")
     scope = Scope(map(_variable, header["variables"]))
     require(len(scope) == len(header["variables"]), "a variable is repeated")
+    end, origin = len(body), None
+    if "origin" in header:
+        end = header["origin"]["offset"]
+        origin = _terms(header["origin"], scope, body[end:], max_size)
+    terms = _terms(header, scope, body[:end], max_size)
+    report = None if header["report"] is None else _report(header["report"])
+    recipe = read_recipe(header["recipe"], scope) if "recipe" in header else None
+    return Model(terms, header["kind"] == "distribution", report, recipe, origin)
+
+
+def _terms(header: Any, scope: Scope, body: bytes, max_size: int | None) -> Form:
+    require(header["form"] in _LAYOUTS, "the form is unknown")
     degrees, entries, is_float, floats = _arrays(header["arrays"], body)
     require(degrees.sum() == len(entries), "the degrees do not add up to the entries")
     numbers = partial(_numbers, is_float, floats, header["numbers"], len(scope))
     terms = _LAYOUTS[header["form"]].read(scope, degrees, entries, numbers, max_size)
     require(len(terms) == len(degrees), "a term is zero or repeated")
-    report = None if header["report"] is None else _report(header["report"])
-    return Model(terms, header["kind"] == "distribution", report)
+    return terms
 
 
 def _variable(entry: Any) -> Variable:

@@ -4,10 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
+from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_factored
 from mlrpoly.arrays import Codes, Floats, Integers
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.logs import scaled_exp
+
+
+class NumberedClasses(Products):
+    """Factored terms whose ids are their places, so that a refit has the ids of its start."""
+
+    __slots__ = ()
+
+
+def numbered(terms: Form) -> Form:
+    """Return the terms as factored ones that keep their places as their ids."""
+    return NumberedClasses.sum(terms.scope, [as_factored(terms)])
 
 
 def memberships(engine: Engine, codes: Codes) -> Floats:
@@ -17,6 +31,11 @@ def memberships(engine: Engine, codes: Codes) -> Floats:
 
 
 def by_size(engine: Engine) -> Integers:
-    """The terms, largest first. Ties keep their order, on any back end."""
+    """The terms in the order of their ids: largest first, unless they are `NumberedClasses`.
+
+    Ties keep their order, on any back end.
+    """
+    if isinstance(engine.terms, NumberedClasses):
+        return np.arange(len(engine.terms))
     sizes = memberships(engine, engine.rows(Evidence()))[0]
     return np.argsort(-sizes.astype(np.float32), kind="stable")

@@ -27,6 +27,7 @@ from mlrpoly.learning.trees.steps import Choices, TreeSteps
 from mlrpoly.learning.trees.structure import Shapes
 from mlrpoly.learning.tuning import HeldOut, Trial
 from mlrpoly.learning.whole import Member, Whole
+from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
 # In nats per row. Checked on rows held out of the training rows of benchmarks/accuracy.py.
@@ -42,7 +43,7 @@ def learn_family(
     terms: Factored | HiddenTrees | str,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Form, Report]:
+) -> tuple[Form, Report, Recipe]:
     """For factored terms, hidden trees, or "auto"."""
     if isinstance(terms, str):
         return _mixed(sample, whole, rng, progress)
@@ -53,7 +54,8 @@ def learn_family(
     report = learner.report(fit, trial)
     if trial and terms == Factored():
         report = replace(report, notes=_advice(held_out, trial, rng, progress))
-    return fit.terms, report
+    family = "factored" if isinstance(terms, Factored) else "trees"
+    return fit.terms, report, Recipe({family: fit.choices}, fit.runs)
 
 
 def _advice(
@@ -81,7 +83,7 @@ def _advice(
 
 def _mixed(
     sample: Sample, whole: Whole, rng: np.random.Generator, progress: Progress
-) -> tuple[Form, Report]:
+) -> tuple[Form, Report, Recipe]:
     learners: dict[str, Learner[Any]] = {
         "factored": MixtureLearner(sample, whole, Factored(), rng, progress),
         "trees": TreeLearner(sample, whole, HiddenTrees(), rng, progress),
@@ -106,7 +108,7 @@ def _mixed(
         for weight, layout, model in fit.members
     ]
     terms = as_nested(sample.scope, members) if len(fits) > 1 else next(iter(fits.values())).terms
-    return terms, Report(
+    report = Report(
         learner="factored terms and hidden trees, mixed on held-out rows",
         n_rows=whole.total,
         n_terms=len(terms),
@@ -116,6 +118,8 @@ def _mixed(
         converged=all(fit.converged for fit in fits.values()),
         notes=notes,
     )
+    runs = fits["factored"].runs if "factored" in fits else ()
+    return terms, report, Recipe({name: fit.choices for name, fit in fits.items()}, runs)
 
 
 def _suits_trees(sample: Sample) -> bool:

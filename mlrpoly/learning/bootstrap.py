@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -10,7 +11,7 @@ import numpy as np
 from mlrpoly.arrays import Floats
 from mlrpoly.backends import numba_threads, numba_works
 from mlrpoly.checks import check_amount, check_count
-from mlrpoly.errors import ArgumentError, brief, warn
+from mlrpoly.errors import ArgumentError, LimitError, brief
 from mlrpoly.learning.em import seeds
 from mlrpoly.learning.progress import Progress
 from mlrpoly.objects.arguments import Seed, generator
@@ -20,9 +21,10 @@ from mlrpoly.threads import map_threads
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mlrpoly.learning.refits.families import Refit
     from mlrpoly.learning.training import Training
-    from mlrpoly.learning.warm import Refit
 
+MOST_REFITS = 100_000
 _KEPT_SIZE = 10_000_000  # of all the refits that are kept as distributions: some hundreds of MB
 
 
@@ -38,15 +40,16 @@ def bootstrap(
 ) -> Refits:
     """Refit a model on rows with random weights (the Bayesian bootstrap), for error bars.
 
-    Each refit is `learn(table, start=model)`. The rows are taken as independent, so a survey's
-    strata and clusters are not accounted for; nor is the choice of bins and settings.
+    Each refit is `learn(table, start=model)`, so it keeps the model's class ids and calibration.
+    The rows are taken as independent, so a survey's strata and clusters are not accounted for; nor
+    is the choice of bins and settings.
 
     Args:
         table: the rows that the model was learned from, as for `learn`.
         model: what `learn` made of them.
         n: the number of refits.
-        weights: one for each row, as for `learn`.
-        weight_kind: `"counts"` or `"sampling"`, as for `learn`.
+        weights: one for each row, as for `learn`. A model that had weights needs them.
+        weight_kind: `"counts"` or `"sampling"`; by default, the kind that the model had.
         rng: a seed or a NumPy generator. The default makes it repeat.
         progress: whether to show a bar; by default, as for `learn`.
 
@@ -54,7 +57,9 @@ def bootstrap(
         `Refits`: a sequence of distributions, with `interval` and `impute`.
 
     Raises:
-        ArgumentError: `model` cannot be a start for `learn`, or an option is invalid.
+        ArgumentError: `model` cannot be a start for `learn`, its weights are left out, or an
+            option is invalid.
+        LimitError: `n` is above 100,000.
         DataError: the table is unreadable or lacks a column, or the weights are invalid.
         VariableError: the table has a column or a label that the model lacks.
 
@@ -65,19 +70,21 @@ def bootstrap(
     >>> [round(end, 1) for end in fits.interval(lambda d: d.prob({"x": 1}))]
     [0.7, 0.8]
     """
-    from mlrpoly.learning.training import read_training
-    from mlrpoly.learning.warm import warm_start
+    from mlrpoly.learning.refits.start import Start
 
     check_count("n", n, optional=False)
-    warm, chosen = warm_start(model), seeds(generator(rng), n)
-    training = read_training(table, None, None, weights, weight_kind, warm.scope)
+    if n > MOST_REFITS:
+        raise LimitError(f"n is {brief(n)}, and the limit is {MOST_REFITS:,} refits. Lower n.")
+    start, chosen = Start(model), seeds(generator(rng), n)
+    training = start.read(table, weights, weight_kind, same_rows=True)
     with Progress(progress) as bar:
+        warm = start.warm(training.sample(), np.random.default_rng([chosen[0], 2]), bar)
 
         def refit(seed: int) -> Refit:
             sample = training.sample(_random_weights(training, seed))
             found = warm.refit(sample, np.random.default_rng([seed, 1]), bar)
             bar.step()
-            return found
+            return start.inherited(found, training)
 
         bar.stage("refitting", n)
         refits = map_threads(refit, chosen, numba_threads() if numba_works() else 1, bar.cancel)
@@ -85,11 +92,39 @@ def bootstrap(
 
 
 def _random_weights(training: Training, seed: int) -> Floats:
-    """A respondent's weight is scaled as a whole, and each unit of a count on its own."""
+    """Draw the weights of one replicate of the Bayesian bootstrap.
+
+    A sampling weight stands for one respondent, so it is multiplied by an Exp(1) draw. A count w
+    stands for w observations, so it is replaced by a Gamma(w) draw. The total stays the same.
+    """
     rng, weights = np.random.default_rng(seed), training.weights
     units = 1.0 if training.sampling else np.maximum(weights, 1.0)
     drawn: Floats = weights * rng.gamma(units, size=len(weights)) / units
     return np.asarray(drawn * (weights.sum() / drawn.sum()))
+
+
+def _aligned(answer: Any, first: Any) -> Any:
+    """Return a series or frame in the order of the first one's labels; all else as it is."""
+    for axis, labels in enumerate(getattr(first, "axes", ())):
+        if not labels.equals(own := answer.axes[axis]):
+            if len(own) != len(labels) or not own.isin(labels).all():
+                raise ValueError("the labels differ")
+            answer = answer.reindex(labels, axis=axis)
+    return answer
+
+
+def _lower_end(values: Floats, tail: float) -> Floats:
+    """Return the quantile along the first axis, by Weibull's rule.
+
+    NumPy's own gives NaN beside an infinite value. Here the end is then the lower of its two
+    neighbours among the values, so that the interval errs on the wide side.
+    """
+    ordered, rank = np.sort(values, axis=0), max(0.0, (len(values) + 1) * tail - 1)
+    lower, higher = ordered[math.floor(rank)], ordered[math.ceil(rank)]
+    with np.errstate(invalid="ignore"):
+        between = lower + rank % 1 * (higher - lower)
+    end = np.where(np.isinf(lower) | np.isinf(higher), lower, between)
+    return np.where(np.isnan(ordered[-1]), np.nan, end)
 
 
 class Refits(Sequence[Distribution]):
@@ -131,9 +166,9 @@ class Refits(Sequence[Distribution]):
     def __getitem__(self, index: int | slice) -> Distribution | Refits:
         if isinstance(index, slice):
             return self._of(self._training, self._refits[index], self._room)
-        seed, (make_terms, report) = self._refits[index]
+        seed, (make_terms, *record) = self._refits[index]
         if (made := self._made.get(seed)) is None:
-            made = Distribution._learned(make_terms(), report)
+            made = Distribution._refitted(make_terms(), *record)
             self._made |= {seed: made} if len(self._made) < self._room else {}
         return made
 
@@ -152,9 +187,11 @@ class Refits(Sequence[Distribution]):
 
         Returns:
             `(low, high)`, each of the statistic's kind. Where a refit gives NaN, so do they.
+            Series and frames are matched by their labels, and an end may be infinite.
 
         Raises:
-            ArgumentError: `level` is not between 0 and 1, or the answers are not as above.
+            ArgumentError: `level` is not between 0 and 1, or the answers are not as above; or
+                the refits are too few for the level, which at 95% takes 40.
 
         Cost: one call of `statistic` for each refit.
 
@@ -171,23 +208,22 @@ class Refits(Sequence[Distribution]):
             raise ArgumentError(
                 "This needs a function of a distribution, a level above 0, and refits."
             )
+        tail = (1 - float(level)) / 2
+        if len(self) < (needed := math.ceil(1 / tail - 1e-4)):
+            raise ArgumentError(
+                f"{len(self)} refits are too few for level={level:g}. Give bootstrap an n of at "
+                f"least {needed:,}, or lower the level."
+            )
         answers = list(map(statistic, self))
-        first, tail = answers[0], (1 - level) / 2
+        first = answers[0]
         try:
-            if isinstance(first, pd.Series | pd.DataFrame):  # by label, whatever their order
-                answers = [
-                    a if a.index.equals(first.index) else a.reindex_like(first) for a in answers
-                ]
-            values = np.array([np.asarray(answer, float) for answer in answers])
+            values = np.array([np.asarray(_aligned(answer, first), float) for answer in answers])
         except (TypeError, ValueError, AttributeError) as error:
             raise ArgumentError(
-                "The statistic must give numbers, in the same shape for every refit, but gave "
-                f"{brief(first)}."
+                "The statistic must give numbers, with the same shape and labels for every refit, "
+                f"but gave {brief(first)}."
             ) from error
-        if len(self) * tail < 1 - 1e-9:
-            warn(f"{len(self)} refits are too few for this level. Give at least {1 / tail:.0f}.")
-        with np.errstate(invalid="ignore"):
-            low, high = np.quantile(values, [tail, 1 - tail], axis=0, method="weibull")
+        low, high = _lower_end(values, tail), 0.0 - _lower_end(-values, tail)
         if isinstance(first, pd.DataFrame):
             return pd.DataFrame(low, *first.axes), pd.DataFrame(high, *first.axes)
         if isinstance(first, pd.Series):
@@ -222,15 +258,15 @@ class Refits(Sequence[Distribution]):
             DataError: `rows` cannot be read as a table.
             ArgumentError: an option is invalid, or `"draw"` is asked of bins without quantiles.
 
-        Cost: for each refit, the posteriors of the training rows, and a regression for each column
-        with gaps.
+        Cost: for each refit, the posteriors of the training rows, up to 16 passes over `rows`, and
+        a regression for each column with gaps.
 
         >>> table = [{"x": 0, "y": 0}, {"x": 1, "y": 1}] * 50 + [{"x": 1, "y": None}]
         >>> completed = mp.bootstrap(table, mp.learn(table), 3).impute(table, rng=0)
         >>> [int(frame.y.iloc[-1]) for frame in completed]
         [1, 1, 1]
         """
-        from mlrpoly.learning.imputation import Imputer
+        from mlrpoly.learning.refits.imputation import Imputer
 
         imputer, random = Imputer(self._training, within_bins), generator(rng)
         return [

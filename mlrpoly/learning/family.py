@@ -14,6 +14,7 @@ from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import UNTUNED, Sample
 from mlrpoly.learning.tuning import HeldOut, Score, Trial
 from mlrpoly.learning.whole import Member, Whole
+from mlrpoly.recipe import Runs
 from mlrpoly.report import Report
 
 Settings = TypeVar("Settings")
@@ -27,6 +28,8 @@ class Fit(NamedTuple):
     objectives: list[float]
     """Of the first run."""
     converged: bool
+    runs: Runs = ()
+    """For factored terms, the runs whose average they are."""
 
 
 class Tuning(Protocol):

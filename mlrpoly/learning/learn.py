@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from mlrpoly.algebra.expanded import Monomial
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable
-from mlrpoly.errors import ArgumentError, brief, warn
+from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.learning.mixtures.model import as_products
 from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
@@ -24,11 +25,13 @@ from mlrpoly.learning.settings import (
     FixedSize,
     Grown,
     HiddenTrees,
+    check_limits,
 )
 from mlrpoly.learning.whole import tuning_rows
 from mlrpoly.objects.arguments import Seed, generator, located, variable_name
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial, as_polynomial
+from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
 Finder: TypeAlias = Factored | HiddenTrees | Classes | Grown | ClosedPatterns | FixedSize
@@ -64,9 +67,9 @@ def learn(
         weights: one for each row, by position.
         weight_kind: with `"counts"`, weight 2 counts as the row twice. With `"sampling"`, they are
             a survey's weights, of any scale, and the rows count as their effective sample size.
-            None is counts, with a warning where they look like expansion weights.
-        start: a model whose variables, bins and settings are kept, and from whose weights EM
-            starts; nothing is tuned. The result fits `table` alone, so to update a model, give
+            With None, it is the kind of `start`, or what the weights show beyond doubt.
+        start: a model whose variables, bins, settings, class ids and calibration are kept, and
+            from whose weights EM starts. The result fits `table` alone, so to update a model, give
             the old rows with the new. `states` may add to its states.
         rng: a seed or a NumPy generator. The default makes learning repeat.
         progress: whether to show a bar. By default one appears on a terminal or in a notebook,
@@ -81,8 +84,10 @@ def learn(
         VariableError: `states`, `bins` or `terms` names an unknown column or state, or a cell is
             not among the declared states.
         ArgumentError: an option is invalid, or `coefficients` comes with terms other than
-            monomials, or `start` with `terms`, `coefficients` or `bins`.
-        LimitError: the settings call for too many terms, counts or weights.
+            monomials, or `start` with `terms`, `coefficients` or `bins`; the kind of the weights
+            is in doubt; or `start` is of no learned family, or had weights that are now left out.
+        LimitError: the settings call for too many terms, counts or weights, or the solver cannot
+            reach its `tol`.
         ImportError: the file's reader, or cvxopt, is needed and not installed.
 
     Cost: by default, distinct rows times columns times terms for each EM step of each run tried.
@@ -91,29 +96,37 @@ def learn(
     >>> round(mp.learn(rows, terms=mp.Factored(max_terms=4)).prob({"rain": True}), 1)
     0.3
     """
-    from mlrpoly.learning.training import read_training  # so that `import mlrpoly` needs no pandas
+    from mlrpoly.learning.training import Training, read_rows  # these load pandas
 
     chosen, random = checked_terms(terms, coefficients if start is None else None), generator(rng)
     if start is not None:
-        from mlrpoly.learning.warm import warm_start
+        from mlrpoly.learning.refits.start import Start
 
         if any(option is not None for option in (terms, coefficients, bins)):
             raise ArgumentError("start settles terms, coefficients and bins. Leave those out.")
-        warm = warm_start(start, by_name(states))
-        sample = read_training(table, None, None, weights, weight_kind, warm.scope).sample()
+        source = Start(start, by_name(states))
+        training = source.read(table, weights, weight_kind)
+        sample = training.sample()
         with Progress(progress) as bar:
-            make_terms, report = warm.refit(sample, random, bar)
-        return Distribution._learned(make_terms(), report)
-    sample = read_training(table, by_name(states), by_name(bins), weights, weight_kind).sample()
-    method = coefficients or Exact()
+            refit = source.warm(sample, random, bar).refit(sample, random, bar)
+        make_terms, report, recipe = source.inherited(refit, training)
+        return Distribution._refitted(make_terms(), report, recipe)
+    training = Training.of(*read_rows(table, weights), weight_kind, by_name(states), by_name(bins))
     with Progress(progress) as bar:
-        return finished(*_fit(sample, chosen, method, random, bar), method)
+        found = _fit(training.sample(), chosen, coefficients or Exact(), random, bar)
+    return finished(*found, training.weight_kind)
 
 
-def finished(terms: Form, report: Report, method: Approx | Exact | None) -> Distribution:
-    if not report.converged and isinstance(method, Exact) and not method.early_stopping:
-        warn(f"The solver stopped at a gap of {report.gap:.2g}, above tol={method.tol:g}.")
-    return Distribution._learned(terms, report)
+def finished(terms: Form, report: Report, recipe: Recipe, weight_kind: str) -> Distribution:
+    return Distribution._learned(terms, report, replace(recipe, weight_kind=weight_kind))
+
+
+def with_recipe(terms: Form, report: Report, method: Approx | Exact) -> tuple[Form, Report, Recipe]:
+    """Add the recipe to a fit of monomials, once it is known to have met the solver's `tol`."""
+    from mlrpoly.learning.monomials.masses import check_gap, monomial_settings
+
+    check_gap(report.gap or 0.0, method)
+    return terms, report, Recipe({"monomials": monomial_settings(method, report)})
 
 
 def _fit(
@@ -122,7 +135,7 @@ def _fit(
     method: Approx | Exact,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Form, Report]:
+) -> tuple[Form, Report, Recipe]:
     # These load SciPy.
     from mlrpoly.learning.auto import learn_family
     from mlrpoly.learning.mixtures.classes import learn_classes
@@ -132,16 +145,16 @@ def _fit(
         return learn_family(*tuning_rows(sample, rng), terms, rng, progress)
     if isinstance(terms, Classes):
         components, report = learn_classes(sample, terms, rng, progress)
-        return as_products(sample.scope, components), report
+        return as_products(sample.scope, components), report, Recipe({"classes": {}})
     if isinstance(terms, Grown):
-        return grown.learn_grown(sample, terms, method, rng, progress)
+        return with_recipe(*grown.learn_grown(sample, terms, method, rng, progress), method)
     if isinstance(terms, ClosedPatterns):
         family = learner.closed_family(sample, terms)
     elif isinstance(terms, FixedSize):
         family = learner.fixed_size_family(sample, terms)
     else:
         family = learner.given_family(as_monomials(terms, sample.scope))
-    return learner.learn_monomials(sample, family, method, rng, progress)
+    return with_recipe(*learner.learn_monomials(sample, family, method, rng, progress), method)
 
 
 def by_name(argument: Any) -> Any:
@@ -169,6 +182,7 @@ def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomi
             "give terms=mp.Grown(), mp.ClosedPatterns(), mp.FixedSize() or a list."
         )
     if is_auto or isinstance(terms, Finder):
+        check_limits(terms)
         return cast(Finder | str, terms)
     if isinstance(terms, Polynomial):
         return [terms]

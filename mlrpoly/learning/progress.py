@@ -6,6 +6,10 @@ import sys
 from types import TracebackType
 from typing import Any, Self
 
+import numpy as np
+
+from mlrpoly.errors import ArgumentError, brief
+
 
 def _is_watched() -> bool:
     try:
@@ -18,6 +22,8 @@ class Progress:
     """By default it shows only on a terminal or in a notebook, and only after a second."""
 
     def __init__(self, show: bool | None) -> None:
+        if not isinstance(show, bool | np.bool_ | None):
+            raise ArgumentError(f"progress must be True, False or None, not {brief(show)}.")
         self._bar: Any = None
         self._cancelled = False
         if _is_watched() if show is None else show and sys.stderr is not None:

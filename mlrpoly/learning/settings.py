@@ -2,15 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from mlrpoly.checks import check_amount, check_choice, check_count
-from mlrpoly.errors import ArgumentError
+from mlrpoly.errors import ArgumentError, LimitError, brief
 
 PAPER_TERMS = 7_000
 _LEAST_SMOOTHING = 1e-100
+
+MOST = {"hidden_states": 512, "trees": 1024, "n_classes": 1000, "starts": 10_000, "restarts": 4096}
+"""The largest value of each setting that costs time or memory however small the table is."""
+
+
+def check_limits(settings: object) -> None:
+    for name, most in MOST.items():
+        if (value := getattr(settings, name, None) or 0) > most:
+            raise LimitError(f"{name} is {brief(value)}, and the limit is {most:,}. Lower {name}.")
+
+
+def _make_plain(settings: Any) -> None:
+    """Replace the NumPy scalars among some frozen settings by Python's own."""
+    for field in fields(settings):
+        if isinstance(value := getattr(settings, field.name), np.generic):
+            plain = float(value) if isinstance(value, np.floating) else value.item()
+            object.__setattr__(settings, field.name, plain)
 
 
 def _check_least(name: str, value: float | None, least: float) -> None:
@@ -50,6 +69,7 @@ class Factored:
     temperature: float | None = None
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         for name in ("max_terms", "size", "restarts"):
             check_count(name, getattr(self, name))
         _check_least("smoothing", self.smoothing, _LEAST_SMOOTHING)
@@ -91,6 +111,7 @@ class HiddenTrees:
     smoothing: float | None = None
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         for name in ("max_size", "hidden_states", "trees"):
             check_count(name, getattr(self, name))
         _check_least("smoothing", self.smoothing, _LEAST_SMOOTHING)
@@ -120,6 +141,7 @@ class Classes:
     starts: int = 20
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         check_count("n_classes", self.n_classes)
         check_count("starts", self.starts, optional=False)
 
@@ -144,6 +166,7 @@ class Grown:
     max_terms: int | None = PAPER_TERMS
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         check_count("max_terms", self.max_terms)
 
 
@@ -173,6 +196,7 @@ class ClosedPatterns:
     max_terms: int | None = PAPER_TERMS
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         check_count("max_terms", self.max_terms)
         check_amount("min_support", self.min_support, optional=True)
         support = self.min_support
@@ -209,6 +233,7 @@ class FixedSize:
     max_terms: int | None = PAPER_TERMS
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         check_count("k", self.k, optional=False)
         check_amount("prune", self.prune, below=1, optional=True)
         check_count("max_terms", self.max_terms)
@@ -239,8 +264,8 @@ class Exact:
             licensed under the GPL.
 
     Raises:
-        ArgumentError: `tol` is not a number from 0, `solver` is unknown, or `"cvxopt"` comes with
-            early stopping.
+        ArgumentError: `early_stopping` is no bool, `tol` is not a number from 0, `solver` is
+            unknown, or `"cvxopt"` comes with early stopping.
 
     >>> optimum = mp.Exact(early_stopping=False)
     >>> d = mp.learn({"x": [0, 1, 1, 1]}, terms=mp.booleans("x"), coefficients=optimum)
@@ -253,6 +278,11 @@ class Exact:
     solver: Literal["auto", "cvxopt"] = "auto"
 
     def __post_init__(self) -> None:
+        _make_plain(self)
+        if not isinstance(self.early_stopping, bool):
+            raise ArgumentError(
+                f"early_stopping must be True or False, not {brief(self.early_stopping)}."
+            )
         check_amount("tol", self.tol)
         check_choice("solver", self.solver, "auto", "cvxopt")
         if self.solver == "cvxopt" and self.early_stopping:

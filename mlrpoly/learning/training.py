@@ -15,8 +15,8 @@ from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.weights import (
     check_weight_kind,
     effective_weights,
+    evident_kind,
     row_weights,
-    warn_of_expansion,
 )
 from mlrpoly.tables.encoding import encode
 from mlrpoly.tables.files import read_table
@@ -35,44 +35,62 @@ class Training(NamedTuple):
     weights: Floats
     sampling: bool
 
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        weights: Floats,
+        weight_kind: str | None,
+        states: Any = None,
+        bins: Any = None,
+        *,
+        known: Scope | None = None,
+        advice: str | None = None,
+    ) -> Training:
+        """Code the result of `read_rows`. With `known`, those are the variables.
+
+        `advice` ends the message about an unknown label, in place of the advice to use `states`.
+        """
+        check_weight_kind(weight_kind)
+        if not weights.all():  # a row of weight 0 is as good as absent, and so are its labels
+            frame, weights = frame[weights > 0], weights[weights > 0]
+        if not len(weights):
+            raise DataError("All the weights are 0. Give at least one row a weight above 0.")
+        sampling = (weight_kind or evident_kind(frame, weights)) == "sampling"
+        if sampling:
+            weights = effective_weights(weights)
+        if not 1e-100 < weights.max() < 1e100:
+            raise DataError(
+                f"The largest of the weights is {weights.max()}, which is no count of rows. Give "
+                'weight_kind="sampling", for which only their proportions matter.'
+            )
+        columns = {name: (column, weights) for name, column in frame.items()}
+        scope = infer_scope(columns, states, bins) if known is None else known
+        codes = encode(frame, scope, unknown_advice=advice or _UNDECLARED_ADVICE)
+        return cls(frame, scope, codes, weights, sampling)
+
+    @property
+    def weight_kind(self) -> str:
+        """The kind for a recipe. Rows that all have the weight 1 are unweighted."""
+        if (self.weights == 1).all():
+            return "none"
+        return "sampling" if self.sampling else "counts"
+
     def sample(self, weights: Floats | None = None) -> Sample:
         chosen = self.weights if weights is None else weights
         return Sample.of(self.scope, self.codes, chosen, sampling=self.sampling)
 
 
-def read_training(
-    table: Any,
-    states: Any,
-    bins: Any,
-    weights: Any,
-    weight_kind: str | None = None,
-    known: Scope | None = None,
-) -> Training:
-    """The arguments are `learn`'s. With `known`, those are the variables, and none is inferred."""
-    check_weight_kind(weight_kind)
+def read_rows(table: Any, weights: Any, known: Scope | None = None) -> tuple[pd.DataFrame, Floats]:
+    """Return `learn`'s table as a frame, of the `known` columns if given, and its weights."""
     table = read_table(table) if isinstance(table, str | os.PathLike) else table
     frame = as_frame(table) if known is None else _with_columns(table, known)
     check_filled(frame)
-    counts = row_weights(weights, frame)
-    if weight_kind == "sampling" and counts.any():
-        counts = effective_weights(counts)
-    if not 1e-100 < counts.max() < 1e100:
-        raise DataError(
-            f"The largest of the weights is {counts.max()}. Give each row the number of rows that "
-            "it stands for, and at least one more than 0."
-        )
-    if not counts.all():  # a row of weight 0 is as good as absent, and so are its labels
-        frame, counts = frame[counts > 0], counts[counts > 0]
-    columns = {name: (column, counts) for name, column in frame.items()}
-    scope = infer_scope(columns, states, bins) if known is None else known
-    codes = encode(frame, scope, unknown_advice=_UNDECLARED_ADVICE)
-    if weight_kind is None:
-        warn_of_expansion(scope, codes, counts)
-    return Training(frame, scope, codes, counts, weight_kind == "sampling")
+    return frame, row_weights(weights, frame)
 
 
 def read_sample(table: Any, states: Any, bins: Any, weights: Any) -> Sample:
-    return read_training(table, states, bins, weights, "counts").sample()
+    return Training.of(*read_rows(table, weights), "counts", states, bins).sample()
 
 
 def _with_columns(table: Any, scope: Scope) -> pd.DataFrame:

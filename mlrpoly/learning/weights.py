@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Codes, Floats
+from mlrpoly.arrays import Floats
 from mlrpoly.checks import check_choice
-from mlrpoly.errors import DataError, brief, warn
-from mlrpoly.learning.sample import distinct_rows
+from mlrpoly.errors import ArgumentError, DataError, brief
+from mlrpoly.tables.frames import factorize
 
-_ENOUGH_ROWS, _LARGE = 50, 5  # to judge by; and a weight that is large for a count
+_LARGE = 5  # a weight that is large for a count
+_SCALED = 2  # weights that were scaled to the number of rows, or to 1, have a mean below this
+_FEW_ROWS, _MANY_ROWS = 10, 50
 
 
 def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
@@ -59,16 +61,30 @@ def effective_weights(weights: Floats) -> Floats:
     return np.asarray(relative * (relative.sum() / (relative @ relative)))
 
 
-def warn_of_expansion(scope: Scope, codes: Codes, weights: Floats) -> None:
-    """Counts are whole; and where most cases are unseen, or one comes twice, some are small."""
-    if len(weights) < _ENOUGH_ROWS or weights.mean() < _LARGE:
-        return
-    if not (weights % 1).any() and np.quantile(weights, 0.02) < _LARGE:
-        return
-    distinct = len(distinct_rows(codes, scope.sizes)[0])
-    if distinct < len(codes) or 2 * distinct < scope.volume():
-        warn(
-            f"The weights look like a survey's expansion weights, but are read as counts: "
-            f"{len(weights):,} rows stand for {weights.sum():,.0f}, which invites overfitting. "
-            'Give weight_kind="sampling", or "counts" if they are counts.'
-        )
+def evident_kind(frame: pd.DataFrame, weights: Floats) -> str:
+    """Return the kind of some positive weights that came with none, or ask for it.
+
+    Counts are whole. A table of counts lists each case once, and unless it shows most of the
+    possible cases, many of its counts are small. Fractions that average about 1 or less say
+    nothing of the number of rows, so only their proportions matter, as for sampling weights.
+    """
+    mean = float(weights.mean())
+    if not np.allclose(weights, weights.round(), rtol=1e-12, atol=0):
+        if mean < _SCALED:
+            return "sampling"
+    elif mean < _LARGE or len(weights) < _FEW_ROWS or _lists_counts(frame, weights):
+        return "counts"
+    raise ArgumentError(
+        f"The weights, which average {mean:,.4g}, may be a survey's weights or counts of rows. "
+        'Give weight_kind="sampling" if each row is one respondent, or weight_kind="counts" if a '
+        "weight of 2 means that the row was seen twice."
+    )
+
+
+def _lists_counts(frame: pd.DataFrame, weights: Floats) -> bool:
+    """Whether large whole weights and their rows look like a frequency table."""
+    has_small = bool(np.quantile(weights, 0.1) < _LARGE)
+    codes = pd.DataFrame({n: factorize(c)[0] for n, (_, c) in enumerate(frame.items())})
+    if codes.duplicated().any():
+        return has_small and len(frame) < _MANY_ROWS
+    return has_small or math.prod(codes.nunique().tolist()) <= 2 * len(frame)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, wraps
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
 
 from mlrpoly import limits
+from mlrpoly.algebra import substitution
 from mlrpoly.algebra.coefficients import Coefficient, is_symbolic, log_abs, public
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_table_if_smaller
@@ -48,12 +50,15 @@ from mlrpoly.objects.arguments import (
 from mlrpoly.objects.evaluator import STATES_ADVICE, Evaluator
 from mlrpoly.objects.polynomial import Polynomial, as_event, as_polynomial, is_operand
 from mlrpoly.positivity import verdicts
+from mlrpoly.recipe import Margins, Recipe
 from mlrpoly.report import Report
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Given: TypeAlias = Mapping[Any, Any] | Polynomial | None
+
+_CALIBRATED = "The model was calibrated afterwards. These figures are from before that."
 
 
 class Distribution(Polynomial):
@@ -69,16 +74,80 @@ class Distribution(Polynomial):
     """
 
     _report: Report | None = None
+    _refit_recipe: Recipe | None = None
+    _origin: Form | None = None
+    """The terms as they were learned, if they have since been calibrated or rewritten."""
 
     @classmethod
-    def _learned(cls, terms: Form, report: Report | None) -> Distribution:
-        made = cls._of(terms)
-        vars(made)["_report"] = report
+    def _learned(
+        cls,
+        terms: Form,
+        report: Report | None,
+        recipe: Recipe | None = None,
+        origin: Form | None = None,
+    ) -> Self:
+        is_numbered = recipe and recipe.keeps_ids and terms.form == "factored"
+        made = cls._of(classes.numbered(terms) if is_numbered else terms)
+        vars(made).update(_report=report, _refit_recipe=recipe, _origin=origin)
+        return made
+
+    @classmethod
+    def _refitted(cls, terms: Form, report: Report, recipe: Recipe | None = None) -> Distribution:
+        """Return a model from terms that have just been fitted, calibrated as the recipe says."""
+        made: Distribution = cls._learned(
+            terms, report, recipe and replace(recipe, calibrations=())
+        )
+        for margins in recipe.calibrations if recipe else ():
+            made = made._calibrated(margins)
         return made
 
     @classmethod
     def _from_saved(cls, model: saved.Model) -> Distribution:
-        return cls._learned(model.terms, model.report)
+        return cls._learned(model.terms, model.report, model.recipe, model.origin)
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {name: vars(self).get(name) for name in ("_refit_recipe", "_origin")}
+        return super().__getstate__() | {k: v for k, v in kept.items() if v is not None}
+
+    @property
+    def _fitted_terms(self) -> Form:
+        return self._terms if self._origin is None else self._origin
+
+    def _with(self, terms: Form) -> Self:
+        """Return the same model in other terms, with its report and what a refit needs."""
+        if terms is self._terms or not (self._report or self._refit_recipe):
+            return super()._with(terms)
+        return self._learned(terms, self._report, self._refit_recipe, self._fitted_terms)
+
+    def _rewritten(self, result: Distribution) -> Self:
+        return self if result.identical(self) else self._with(result._terms)
+
+    @wraps(Polynomial.rename)
+    def rename(self, names: Mapping[Any, str]) -> Self:
+        moves = dict(located(self._terms.scope, names))
+        terms = substitution.rename(self._terms, moves)
+        origin = None if self._origin is None else substitution.rename(self._origin, moves)
+        return self._learned(terms, self._report, self._refit_recipe, origin)
+
+    @wraps(Polynomial.simplify)
+    def simplify(self) -> Self:
+        return self._rewritten(super().simplify())
+
+    @wraps(Polynomial.normalize)
+    def normalize(
+        self, check: bool = True, tolerance: float = 0, timeout: float | None = 60
+    ) -> Distribution:
+        found = super().normalize(check, tolerance, timeout)
+        if self._terms.has_negative():
+            return self._with(found._terms)
+        # Each term has only been scaled, so the recipe still describes it.
+        return self._learned(found._terms, self._report, self._refit_recipe, self._origin)
+
+    @wraps(Polynomial.nonnegative_expansion)
+    def nonnegative_expansion(
+        self, max_terms: int | None = limits.REWRITE_TERMS, *, timeout: float | None = 60
+    ) -> Self:
+        return self._rewritten(super().nonnegative_expansion(max_terms, timeout=timeout))
 
     @property
     def report(self) -> Report | None:
@@ -89,7 +158,7 @@ class Distribution(Polynomial):
         return distribution_html(self._terms, self._report)
 
     def _saved(self) -> saved.Model:
-        return saved.Model(self._terms, True, self._report)
+        return saved.Model(self._terms, True, self._report, self._refit_recipe, self._origin)
 
     @cached_property
     def _queries(self) -> Queries:
@@ -308,7 +377,8 @@ class Distribution(Polynomial):
 
         Returns:
             The distribution with these margins that is nearest in Kullback-Leibler divergence. It
-            has float coefficients and no more terms; expanded ones may turn factored.
+            has float coefficients and no more terms; expanded ones may turn factored. It keeps the
+            report, and its refits are calibrated to the same margins.
 
         Raises:
             VariableError: a variable or state is unknown.
@@ -327,18 +397,29 @@ class Distribution(Polynomial):
         }
         if any(is_symbolic(share) for row in given.values() for share in row.values()):
             raise ArgumentError("The margins must be numbers, and some are symbolic.")
-        shares = {
-            p: {code: float(share) for code, share in row.items()} for p, row in given.items()
-        }
+        shares = (
+            (p, tuple(float(row.get(code, 0)) for code in range(scope.sizes[p])))
+            for p, row in given.items()
+        )
+        return self._calibrated(tuple(shares))
+
+    def _calibrated(self, margins: Margins) -> Distribution:
+        shares = {p: {code: s for code, s in enumerate(row) if s} for p, row in margins}
         weights = calibration.raking_weights(self._queries.engine("numpy"), shares)
-        return Distribution._of(self._queries.passes.conditioned(Evidence({}, weights)))
+        terms = self._queries.passes.conditioned(Evidence({}, weights))
+        recipe, report = self._refit_recipe or Recipe(), self._report
+        if report and _CALIBRATED not in report.notes:
+            report = replace(report, notes=(*report.notes, _CALIBRATED))
+        recipe = replace(recipe, calibrations=(*recipe.calibrations, margins))
+        return Distribution._learned(terms, report, recipe, self._fitted_terms)
 
     def profiles(self) -> pd.DataFrame:
         """Tabulate P(state | term): for latent classes, what each class is like.
 
         Returns:
             A pandas frame with a row for each `(variable, state)` and a column for each term. The
-            terms have the ids 0, 1, ..., largest first, as in `Evaluator.memberships`.
+            terms have the ids 0, 1, ..., largest first, as in `Evaluator.memberships`. The
+            classes of a refit keep the ids that they had in its start.
 
         Raises:
             ArgumentError: there are symbols or minus signs, so the terms are no classes.

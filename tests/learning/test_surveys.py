@@ -36,14 +36,22 @@ def test_sampling_weights_count_as_the_effective_sample_size_at_any_scale(expans
     assert truth.kl_divergence(d) < truth.kl_divergence(counted) / 3
 
 
-def test_only_weights_that_look_like_expansion_weights_get_a_warning(expansion):
+def test_weights_whose_kind_is_in_doubt_are_refused(expansion):
     table, w = expansion
-    for weights in (w, w.round()):
-        with pytest.warns(mp.MLRWarning, match='weight_kind="sampling"'):
-            mp.learn(table, terms=mp.Factored(1), weights=weights)
+    some_small = np.where(np.arange(400) % 5, w.round(), 1)
+    distinct = table.drop_duplicates()[:30]
+    for rows, weights in [
+        *((table, weights) for weights in (w, w.round(), w / 1000, some_small)),
+        (distinct, w[:30].round()),
+    ]:
+        with pytest.raises(mp.ArgumentError, match='weight_kind="sampling"'):
+            mp.learn(rows, terms=mp.Factored(1), weights=weights)
     counts = known_model().sample(20_000, rng=0).value_counts().reset_index()
-    mp.learn(counts.drop(columns="count"), terms=mp.Factored(1), weights=counts["count"])
-    mp.learn(table, terms=mp.Factored(1), weights=w / w.mean())
+    d = mp.learn(counts.drop(columns="count"), terms=mp.Factored(1), weights=counts["count"])
+    assert d.report.n_rows == 20_000
+    for scaled in (w / w.mean(), w / w.sum()):
+        d = mp.learn(table, terms=mp.Factored(1), weights=scaled)
+        assert d.report.n_rows == pytest.approx(w.sum() ** 2 / (w @ w))
     with pytest.raises(mp.ArgumentError, match="'counts', 'sampling'"):
         mp.learn(table, weights=w, weight_kind="survey")
 
@@ -127,8 +135,8 @@ def test_intervals_have_the_width_that_theory_gives(two_kinds):
     assert ((low < d.profiles()) & (d.profiles() < high)).all(axis=None)
     assert fits[:40].interval(lambda m: m.to_array()[0, 0])[0].shape == (2,) * 4
     assert fits[3].identical(pickle.loads(pickle.dumps(mp.bootstrap(table, d, 5)))[3])
-    with pytest.warns(mp.MLRWarning, match="at least 40"):
-        fits[:10].interval(lambda m: m.n_terms)
+    with pytest.raises(mp.ArgumentError, match="n of at least 40"):
+        fits[:39].interval(lambda m: m.n_terms)
     with pytest.raises(mp.ArgumentError, match="must give numbers"):
         fits.interval(lambda m: m.posteriors())
 

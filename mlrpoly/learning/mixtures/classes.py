@@ -11,7 +11,7 @@ from scipy.special import entr, softmax
 from mlrpoly import limits
 from mlrpoly.errors import LimitError
 from mlrpoly.inference.factored.scorer import one_hot_rows
-from mlrpoly.learning.em import Schedule, run_em, run_restarts, seeds
+from mlrpoly.learning.em import Counts, Schedule, run_em, run_restarts, seeds
 from mlrpoly.learning.mixtures.expectation import Rows
 from mlrpoly.learning.mixtures.model import Components
 from mlrpoly.learning.mixtures.steps import MixtureSteps
@@ -31,8 +31,12 @@ _PATIENCE = 2  # further classes that are tried after the lowest BIC so far
 
 
 class _Steps(MixtureSteps):
-    def __init__(self, rows: Rows, size: int) -> None:
+    def __init__(self, rows: Rows, size: int, *, keep_empty: bool = False) -> None:
         super().__init__(rows, Priors(rows.sample), size, 1.0, _SMOOTHING)
+        self.keep_empty = keep_empty
+
+    def pruned(self, counts: Counts) -> Counts:
+        return counts if self.keep_empty else super().pruned(counts)
 
     def worthwhile(self, counts: object, tolerance: float) -> float:
         return tolerance
@@ -76,10 +80,15 @@ def _best_start(
 
 
 def polished(
-    rows: Rows, start: Components, rng: np.random.Generator, progress: Progress
+    rows: Rows,
+    start: Components,
+    rng: np.random.Generator,
+    progress: Progress,
+    *,
+    keep_empty: bool = False,
 ) -> tuple[Components, Report]:
-    """EM to convergence. The classes keep their order."""
-    sample, steps = rows.sample, _Steps(rows, len(start.masses))
+    """EM to convergence. The classes keep their order; empty ones go, unless `keep_empty`."""
+    sample, steps = rows.sample, _Steps(rows, len(start.masses), keep_empty=keep_empty)
     run = run_em(steps, start, _POLISH, rng, progress.tick)
     masses, table, _ = components = steps.m_step(run.model, run.counts)
     logs = one_hot_rows(sample.codes, sample.offsets) @ np.log(table) + np.log(masses)

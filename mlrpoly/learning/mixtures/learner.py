@@ -10,7 +10,7 @@ from mlrpoly.errors import LimitError
 from mlrpoly.learning.em import run_restarts, seeds
 from mlrpoly.learning.family import Fit, Learner
 from mlrpoly.learning.mixtures.expectation import Rows
-from mlrpoly.learning.mixtures.model import as_products, average, heavier, merged
+from mlrpoly.learning.mixtures.model import as_products, as_runs, average, heavier, merged
 from mlrpoly.learning.mixtures.steps import MixtureSteps
 from mlrpoly.learning.mixtures.tuning import Choices, Tuner, room
 from mlrpoly.learning.priors import Priors
@@ -45,7 +45,10 @@ class MixtureLearner(Learner[Factored]):
         return Tuner(self.sample, held_out, self.given, self.rng, self.progress)
 
     def fit(self, trial: Trial | None) -> Fit:
-        choices = self._choices(trial)
+        return self.fit_with(self._choices(trial))
+
+    def fit_with(self, choices: Choices) -> Fit:
+        """Return the average of runs with exactly these settings, on all the rows."""
         priors, rows = Priors(self.sample), Rows(self.sample.shuffled(self.rng))
         steps = MixtureSteps(rows, priors, choices.size, choices.temperature)
         self.progress.stage("fitting", choices.restarts + _PASSES * self.whole.is_larger)
@@ -58,12 +61,16 @@ class MixtureLearner(Learner[Factored]):
             self.progress.step()
         members = [choices.components(priors, c, priors.similar(c.table)) for c in counts]
         least = _NOTHING * self.sample.unit / self.whole.total
-        components = merged(average([heavier(member, least) for member in members]))
-        terms, converged = (
+        members = [heavier(member, least) for member in members]
+        components, places = merged(average(members))
+        return Fit(
             as_products(self.sample.scope, components),
-            all(r.converged for r in runs),
+            [(1.0, Rows, components)],
+            asdict(choices),
+            runs[0].objectives,
+            all(run.converged for run in runs),
+            as_runs(members, places),
         )
-        return Fit(terms, [(1.0, Rows, components)], asdict(choices), runs[0].objectives, converged)
 
     def _choices(self, trial: Trial | None) -> Choices:
         """Those of the trial; a table far larger than the sample bears more and sharper terms."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from mlrpoly.algebra.factored import Products, reduced
 from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Floats, bulk_allocation
+from mlrpoly.arrays import Floats, Integers, bulk_allocation
+from mlrpoly.recipe import Runs
 
 FAINT = -16.0
 """A term this many nats below a row's best gets no share of it: float32 would not see one."""
@@ -39,8 +40,11 @@ def average(members: list[Components]) -> Components:
     return Components(masses / masses.sum(), np.hstack([member.table for member in members]))
 
 
-def merged(components: Components) -> Components:
-    """Heaviest first, each term having absorbed the lighter ones that nearly equal it."""
+def merged(components: Components) -> tuple[Components, Integers]:
+    """Let each term absorb the lighter ones that nearly equal it.
+
+    Returns the terms that remain, heaviest first, and the place among them of each term given.
+    """
     order = np.argsort(-components.masses, kind="stable")
     masses, table = components.masses[order], components.table[:, order]
     roots = np.sqrt(table.T)
@@ -54,9 +58,22 @@ def merged(components: Components) -> Components:
             options = np.flatnonzero(distances[:term] < _ALIKE)
             leaders[term] = next((other for other in options if leaders[other] == other), term)
     places = np.unique(leaders, return_inverse=True)[1]
+    return pooled(Components(masses, table), places), places[np.argsort(order)]
+
+
+def pooled(components: Components, places: Integers) -> Components:
+    """Return a term for each place: the weighted mean of the terms that `places` sends there."""
+    masses, table, _ = components
+    masses = np.maximum(masses, 1e-200)  # so that an empty class keeps its factors
     totals = np.bincount(places, masses).astype(float)
     sums = np.stack([np.bincount(places, masses * row) for row in table])
     return Components(totals, sums / totals)
+
+
+def as_runs(members: list[Components], places: Integers) -> Runs:
+    """Record the runs of an average, given the term that each of their classes went into."""
+    terms = iter(places.tolist())
+    return tuple(tuple((next(terms), mass) for mass in m.masses.tolist()) for m in members)
 
 
 def as_products(scope: Scope, components: Components) -> Products:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlrpoly.arrays import Floats
-from mlrpoly.errors import ArgumentError
+from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.learning.monomials.design import Design, Likelihoods
 from mlrpoly.learning.monomials.newton import solve_by_newton
 from mlrpoly.learning.monomials.quasi_newton import solve_by_gradients
 from mlrpoly.learning.settings import Approx, Exact
+from mlrpoly.report import Report
 
 MOST_STEPS = 500
 _PATIENCE = 5
@@ -79,6 +80,26 @@ def _optimum(design: Likelihoods, start: Floats, method: Exact) -> tuple[Floats,
     from mlrpoly.learning.monomials.interior_point import solve_by_cvxopt
 
     return solve_by_cvxopt(design, start, method.tol)
+
+
+def check_gap(gap: float, method: Approx | Exact, way_out: str = "Give") -> None:
+    """Refuse a fit that was to reach the optimum, and is not proven to be within `tol` of it."""
+    if isinstance(method, Exact) and not method.early_stopping and not gap <= method.tol:
+        raise LimitError(
+            f"The solver stopped at a gap of {gap:.2g}, above tol={method.tol:g}. {way_out} "
+            f"mp.Exact(early_stopping=False, tol={2 * gap:.1g}) to accept that."
+        )
+
+
+def monomial_settings(method: Approx | Exact, report: Report) -> dict[str, Any]:
+    """Return what a recipe keeps of a fit of monomials."""
+    exact = method if isinstance(method, Exact) else Exact()
+    return {
+        "exact": isinstance(method, Exact),
+        "early_stopping": exact.early_stopping,
+        "tol": exact.tol,
+        "iterations": report.choices.get("iterations", 0),
+    }
 
 
 def has_converged(fit: Fit, method: Approx | Exact) -> bool:

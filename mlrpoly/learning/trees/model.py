@@ -38,20 +38,40 @@ def of_classes(scope: Scope, masses: Floats, table: Floats) -> Tree:
     return Tree(Shape(np.array([-1]), np.zeros(len(scope), np.intp)), masses[None, None], table)
 
 
+def is_hidden_tree(network: Network) -> bool:
+    """Whether the hidden axes form a tree as in `as_term`, and each column hangs on one of them."""
+    pairs = [table.axes for table in network.tables if len(table.axes) > 1]
+    if any(len(axes) > 2 or axes[0] >= 0 for axes in pairs):
+        return False
+    children = sorted(~axes[0] for axes in pairs if axes[1] < 0)
+    columns = [axes[1] for axes in pairs if axes[1] >= 0]
+    sizes = {size for axis, size in network.sizes.items() if axis < 0}
+    is_tree = children == list(range(1, network.n_hidden))
+    return is_tree and len(columns) == len(set(columns)) and len(sizes) <= 1
+
+
 def of_term(scope: Scope, network: Network) -> Tree:
-    """The inverse of `as_term`, which leaves out the tables of one hidden state or one literal."""
+    """The inverse of `as_term`, which leaves out the tables of one hidden state or one literal.
+
+    It assumes `is_hidden_tree`. Tables that are no conditionals are scaled to be, so the tree is
+    then only near the term, which is enough for a start of EM.
+    """
     n_nodes, n_states = max(1, network.n_hidden), network.sizes.get(~0, 1)
     shape = Shape(np.full(n_nodes, -1), np.zeros(len(scope), np.intp))
     transitions = np.ones((n_nodes, n_states if n_nodes > 1 else 1, n_states))
     table = np.ones((scope.offsets[-1], n_states))
-    for axes, values in network.tables:
+    for axes, cells in network.tables:
+        values = np.maximum(cells.astype(float), FLOOR)
         if axes[-1] >= 0:
-            shape.emitters[axes[-1]] = ~axes[0] if axes[0] < 0 else 0
-            table[scope.literals(axes[-1])] = values.T.reshape(-1, n_states)
+            if axes[0] < 0:
+                shape.emitters[axes[-1]] = ~axes[0]
+            table[scope.literals(axes[-1])] *= values.T.reshape(scope.sizes[axes[-1]], -1)
         elif len(axes) == 2:
             shape.parents[~axes[0]], transitions[~axes[0]] = ~axes[1], values.T
         elif axes == (~0,):
             transitions[0] = values
+    transitions /= transitions.sum(axis=2, keepdims=True)
+    table /= np.add.reduceat(table, scope.offsets[:-1]).repeat(scope.sizes, axis=0)
     return Tree(shape, np.broadcast_to(transitions, (n_nodes, n_states, n_states)), table)
 
 

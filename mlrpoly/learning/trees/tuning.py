@@ -29,6 +29,7 @@ _SMOOTHINGS = tuple(4.0**power for power in range(-4, 4))
 _EPOCHS = (6, 12, 24, 48)
 _MOST_TREES, _TRIAL_TREES, _FEWEST_TREES = 32, 2, 4
 _MOST_TABLES = 12_000  # in a tuned model; each takes its time to compile and to save
+_MOST_SIZE = 2**26  # of all the trees together: EM holds several arrays of that many floats
 _FIT_WORK = 6e11  # rows times epochs times size, for the final fit and for all the trials:
 _TUNING_WORK = 3e11  # a core does about 1e10 in a second
 _WORTH = 0.004  # nats per row for which it is worth doubling the states or the epochs
@@ -84,6 +85,11 @@ class Tuner:
                 if self._trees(choices := Choices(count, group_size, light, plain, epochs)):
                     return choices
         size = self._size(choices) * (self.given.trees or 1)
+        if size > _MOST_SIZE:
+            raise LimitError(
+                f"Hidden trees on this table need a size of {size:,}, and the limit is "
+                f"{_MOST_SIZE:,}, whatever max_size is. Lower hidden_states or trees."
+            )
         raise LimitError(
             f"Hidden trees on this table need a size of {size:,}, but max_size is "
             f"{self.given.max_size:,}. Raise max_size, or lower hidden_states or trees."
@@ -95,9 +101,7 @@ class Tuner:
     def _trees(self, choices: Choices) -> int:
         """How many the final model would have; 0 if it cannot be made."""
         size, given = self._size(choices), self.given
-        room = (
-            _MOST_TREES * (given.trees or 1) if given.max_size is None else given.max_size // size
-        )
+        room = min(given.max_size or _MOST_SIZE, _MOST_SIZE) // size
         if given.trees:
             return given.trees * (given.trees <= room)
         tables = self.shapes.n_nodes(choices.group_size) + len(self.sample.sizes)

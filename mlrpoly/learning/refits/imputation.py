@@ -3,6 +3,10 @@
 The model's conditional of a cell is tilted by exp(score·θ·features), with θ fitted on the rows that
 show the cell. That is a generalized linear model with the model's answer as its offset: the least
 change to it under which the cell's covariance with each feature is the observed one.
+
+Columns are redrawn in a fixed number of rounds, with one pass of the model for each round, so the
+time grows with the width of the table and not with its square. Columns share a round only in a wide
+table, and then those that are least correlated.
 """
 
 from __future__ import annotations
@@ -15,7 +19,8 @@ from scipy.special import softmax
 
 from mlrpoly.algebra.scope import Scope
 from mlrpoly.algebra.variables import Variable, numeric_values
-from mlrpoly.arrays import MISSING, Codes, Floats
+from mlrpoly.arrays import MISSING, Codes, Floats, Integers
+from mlrpoly.inference.engine import Engine
 from mlrpoly.learning.training import Training
 from mlrpoly.logs import log_sum_exp, pick, quiet_log
 from mlrpoly.objects.distribution import Distribution
@@ -23,7 +28,8 @@ from mlrpoly.tables.decoding import bin_generator, fill
 
 # Checked with benchmarks/surveys.py.
 _RIDGE = 2.0  # on features and scores of unit variance, in rows
-_MOST_ROWS, _MOST_FEATURES = 20_000, 200
+_MOST_ROWS, _MOST_FEATURES = 20_000, 64
+_ROUNDS = 16
 _NEWTON_STEPS = 25
 
 
@@ -74,33 +80,69 @@ class Imputer:
         exact = numbers.get(position, np.nan)
         return np.where(np.isnan(exact), scores[codes[:, position]], exact)[:, None]
 
+    def _all_features(self, codes: Codes, numbers: dict[int, Floats]) -> tuple[Floats, Integers]:
+        """Return the (rows, features) of complete rows, and each feature's variable."""
+        parts = [self._features(codes, numbers, p) for p in range(len(self.scope))]
+        owners = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
+        return np.asfortranarray(np.hstack(parts)), owners
+
+    def _can_tilt(self, position: int) -> bool:
+        scores, shown = self.scores[position], self.codes[:, position] != MISSING
+        return bool(scores is not None and len(self.scope) > 1 and shown.any() and np.ptp(scores))
+
+    def _conditionals(self, engine: Engine, codes: Codes, positions: list[int]) -> list[Floats]:
+        """For each of these variables, the (rows, states) of P(state | the row's other cells)."""
+        ends = np.cumsum([self.scope.sizes[position] for position in positions])
+        return np.split(engine.conditionals(codes, positions), ends[:-1], axis=1)
+
     def completed(
         self, rows: Any, model: Distribution, weights: Floats, rng: np.random.Generator
     ) -> pd.DataFrame:
+        """Return the rows with their gaps drawn. `weights` are the training rows' in this refit."""
         evaluator, draws = model.compile(), bin_generator(self.scope, self.within_bins, rng)
         engine, table = evaluator._engine, evaluator.encode(rows)
         gaps, numbers = table._codes == MISSING, _numbers(table._frame, self.scope)
         codes, known = (engine.conditional_sample(c, rng) for c in (table._codes, self.codes))
-        others = [self._features(known, self.numbers, p) for p in range(len(self.scope))]
-        for position in np.flatnonzero(gaps.any(axis=0)).tolist():
-            shown, scores = self.codes[:, position] != MISSING, self.scores[position]
-            if scores is None or len(self.scope) < 2 or not shown.any() or not np.ptp(scores):
-                continue
-            rest = [p for p in range(len(self.scope)) if p != position]
-            tilt = _Tilt(
-                engine.conditionals(known[shown], [position]),
-                scores,
-                np.hstack([others[p][shown] for p in rest]),
-                others[position][shown, 0],
-                weights[self.rows][shown],
-            )
-            missing = gaps[:, position]
-            part = {p: values[missing] for p, values in numbers.items()}
-            features = np.hstack([self._features(codes[missing], part, p) for p in rest])
-            chances = tilt.applied(engine.conditionals(codes[missing], [position]), features)
-            codes[missing, position] = pick(chances, rng.random(len(chances)))
+        training, owners = self._all_features(known, self.numbers)
+        features = self._all_features(codes, numbers)[0]
+        tilted = list(filter(self._can_tilt, np.flatnonzero(gaps.any(axis=0)).tolist()))
+        own = np.searchsorted(owners, tilted)  # a column with scores has just one feature
+        links = _correlations(training, own)
+        for members in _rounds(links[:, own]):
+            positions = [tilted[member] for member in members]
+            open_rows = np.flatnonzero(gaps[:, positions].any(axis=1))
+            fitted = self._conditionals(engine, known, positions)
+            wanted = self._conditionals(engine, codes[open_rows], positions)
+            for member, position, offsets, chances in zip(
+                members, positions, fitted, wanted, strict=True
+            ):
+                shown, scores = self.codes[:, position] != MISSING, self.scores[position]
+                assert scores is not None
+                strongest = np.argsort(-links[member], kind="stable")
+                kept = strongest[strongest != own[member]][: min(_MOST_FEATURES, shown.sum() // 10)]
+                seen, others = training[shown, own[member]], training[:, kept][shown]
+                tilt = _Tilt(offsets[shown], scores, others, seen, weights[self.rows][shown])
+                missing = gaps[:, position]
+                shares = tilt.applied(chances[missing[open_rows]], features[:, kept][missing])
+                codes[missing, position] = pick(shares, rng.random(len(shares)))
+                features[missing, own[member]] = scores[codes[missing, position]]
         everywhere = np.ones(len(codes), bool)
         return fill(table._frame, self.scope, codes, everywhere, draws)
+
+
+def _correlations(features: Floats, chosen: Integers) -> Floats:
+    """(chosen, features): the absolute correlations, with 0 for a constant feature."""
+    spreads = features.std(axis=0)
+    standard = (features - features.mean(axis=0)) / np.where(spreads > 0, spreads, np.inf)
+    return np.asarray(np.abs(standard[:, chosen].T @ standard) / len(features))
+
+
+def _rounds(links: Floats) -> list[list[int]]:
+    """Deal columns into rounds. Each joins the round whose strongest link to it is the weakest."""
+    rounds: list[list[int]] = [[column] for column in range(min(_ROUNDS, len(links)))]
+    for column in range(_ROUNDS, len(links)):
+        min(rounds, key=lambda members: links[column, members].max()).append(column)
+    return rounds
 
 
 class _Tilt:
@@ -112,8 +154,6 @@ class _Tilt:
         self.scores, seen = (scores - center) / spread, (seen - center) / spread
         self.centers, self.spreads = features.mean(axis=0), features.std(axis=0)
         self.spreads[self.spreads == 0] = np.inf
-        links = np.abs(seen @ ((features - self.centers) / self.spreads))
-        self.kept = np.argsort(-links, kind="stable")[: min(_MOST_FEATURES, len(seen) // 10)]
         design, offsets = self._design(features), quiet_log(chances)
 
         def loss(theta: Floats) -> float:
@@ -136,7 +176,7 @@ class _Tilt:
             self.theta -= step
 
     def _design(self, features: Floats) -> Floats:
-        standard = ((features - self.centers) / self.spreads)[:, self.kept]
+        standard = (features - self.centers) / self.spreads
         return np.column_stack([np.ones(len(features)), standard])
 
     def applied(self, chances: Floats, features: Floats) -> Floats:

@@ -1,0 +1,180 @@
+"""Warm starts: for each family of models, EM on new rows from the weights that a model has.
+
+A `WarmStart` holds a model as its family's arrays, with every setting known. `start.py` makes one
+from a distribution. An average of runs is refitted run by run: EM on all its terms at once would
+let each term take a few rows for itself, and so memorise the table.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlrpoly.algebra.expanded import Monomial
+from mlrpoly.algebra.form import Form
+from mlrpoly.arrays import Floats
+from mlrpoly.learning.auto import as_nested
+from mlrpoly.learning.em import Counts, Schedule, run_restarts, seeds
+from mlrpoly.learning.mixtures import classes, expectation, tuning
+from mlrpoly.learning.mixtures.model import Components, as_products, as_runs, average, pooled
+from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.monomials.design import Design, as_terms
+from mlrpoly.learning.monomials.masses import check_gap, fit_masses, has_converged
+from mlrpoly.learning.priors import Priors
+from mlrpoly.learning.progress import Progress
+from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.settings import Approx, Exact
+from mlrpoly.learning.trees import expectation as tree_expectation
+from mlrpoly.learning.trees.model import Tree
+from mlrpoly.learning.trees.steps import Choices, TreeSteps
+from mlrpoly.learning.whole import InMemory, Layout
+from mlrpoly.recipe import Recipe, Runs
+from mlrpoly.report import Report
+
+# Checked with benchmarks/surveys.py.
+_MIXTURE = Schedule(least_steps=3, most_steps=20, tolerance=1e-3)
+_LEAST_MONOMIAL_STEPS = 20
+
+
+class Refit(NamedTuple):
+    """A fitted model. Its terms are made on demand, since they take far more room than arrays."""
+
+    make_terms: Callable[[], Form]
+    report: Report
+    recipe: Recipe = Recipe()
+
+
+@dataclass
+class WarmStart(ABC):
+    """A model that is ready to be refitted, on any number of samples and from any thread."""
+
+    report: Report
+    families: dict[str, dict[str, Any]]
+
+    @abstractmethod
+    def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        """Fit the sample, whose scope must be that of the arrays. Nothing is tuned."""
+
+    def _reported(self, sample: Sample, n_terms: int, score: float) -> Report:
+        return replace(
+            self.report,
+            n_rows=sample.total,
+            n_terms=n_terms,
+            log_likelihood=score,
+            choices={k: v for k, v in self.report.choices.items() if not k.endswith("_score")},
+            curves={},
+            notes=("The settings are those of the model that it started from.",),
+        )
+
+
+class _KeepingSteps(MixtureSteps):
+    """These drop no empty class, since that would change the ids of the others."""
+
+    def pruned(self, counts: Counts) -> Counts:
+        return counts
+
+
+class Average(NamedTuple):
+    """Factored terms, with the runs whose average they are."""
+
+    components: Components
+    runs: Runs
+    choices: tuning.Choices
+
+    def refitted(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Average:
+        """Continue each run, and return their average, with every term in its old place."""
+        choices, priors = self.choices, Priors(sample)
+        places = [np.array([term for term, _ in run]) for run in self.runs]
+        starts = [
+            Components(
+                np.array([mass for _, mass in run]),
+                self.components.table[:, own],
+                choices.temperature,
+            )
+            for run, own in zip(self.runs, places, strict=True)
+        ]
+        rows = expectation.Rows(sample)
+        steps = _KeepingSteps(rows, priors, max(map(len, places)), choices.temperature)
+        tasks = [(steps, seed) for seed in seeds(rng, len(starts))]
+        members = [
+            choices.components(priors, run.counts, priors.similar(run.counts.table))
+            for run in run_restarts(tasks, _MIXTURE, progress, starts=starts)
+        ]
+        together = np.concatenate(places)
+        return Average(pooled(average(members), together), as_runs(members, together), choices)
+
+
+@dataclass
+class FactoredStart(WarmStart):
+    start: Average
+
+    def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        found, runs, _ = self.start.refitted(sample, rng, progress)
+        score = InMemory(sample).mean_log([(1.0, expectation.Rows, found)])
+        report = self._reported(sample, len(found.masses), score)
+        recipe = Recipe(self.families, runs, keeps_ids=True)
+        return Refit(partial(as_products, sample.scope, found), report, recipe)
+
+
+@dataclass
+class ClassesStart(WarmStart):
+    start: Components
+
+    def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        rows = expectation.Rows(sample)
+        found, report = classes.polished(rows, self.start, rng, progress, keep_empty=True)
+        recipe = Recipe(self.families, keeps_ids=True)
+        return Refit(partial(as_products, sample.scope, found), report, recipe)
+
+
+@dataclass
+class TreesStart(WarmStart):
+    """Hidden trees, perhaps after one term that holds factored ones. Terms keep their weights."""
+
+    weights: list[float]
+    factored: Average | None
+    trees: list[Tree]
+
+    def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        choices = Choices(**self.families["trees"])
+        rows = tree_expectation.Rows(sample.shuffled(rng))
+        steps = TreeSteps(rows, Priors(sample), None, choices)
+        tasks = [(steps, seed) for seed in seeds(rng, len(self.trees))]
+        schedule = steps.schedule()._replace(epochs=max(1, choices.epochs // 2))
+        models: list[tuple[Layout, Any]] = []
+        runs: Runs = ()
+        if self.factored:
+            components, runs, _ = self.factored.refitted(sample, rng, progress)
+            models.append((expectation.Rows, components))
+        for run in run_restarts(tasks, schedule, progress, starts=self.trees):
+            models.append((tree_expectation.Rows, run.model))
+        members = [(weight, *model) for weight, model in zip(self.weights, models, strict=True)]
+        report = self._reported(sample, len(members), InMemory(sample).mean_log(members))
+        return Refit(partial(as_nested, sample.scope, members), report, Recipe(self.families, runs))
+
+
+@dataclass
+class MonomialsStart(WarmStart):
+    monomials: list[Monomial]
+    masses: Floats
+
+    def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        progress.tick()
+        design, settings = Design(sample, self.monomials), self.families["monomials"]
+        method: Approx | Exact = Approx()
+        if settings["exact"]:
+            method = Exact(bool(settings["early_stopping"]), settings["tol"])
+            steps = max(settings["iterations"], _LEAST_MONOMIAL_STEPS)
+            fit = fit_masses(design, method, steps, self.masses.copy())
+        else:
+            fit = fit_masses(design, method, 0)
+        check_gap(fit.gap, method, "Learn the start again with")
+        report = self._reported(sample, int(np.count_nonzero(fit.masses)), fit.log_likelihood)
+        report = replace(report, gap=fit.gap, converged=has_converged(fit, method))
+        make_terms = partial(as_terms, sample.scope, self.monomials, fit.masses)
+        return Refit(make_terms, report, Recipe(self.families))
