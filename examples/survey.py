@@ -36,15 +36,16 @@ answers["income"] = answers.income.mask(rng.random(2000) < 0.3)
 # The model, under the survey's weights, and then under the census's shares of ages.
 design = {"weights": weights, "weight_kind": "sampling"}
 d = mp.learn(answers, states={"age": ["young", "middle", "old"]}, bins={"income": 8}, **design)
-census = {"age": {"young": 0.35, "middle": 0.35, "old": 0.3}}
+d = d.calibrate({"age": {"young": 0.35, "middle": 0.35, "old": 0.3}})
 print(f"{len(answers):,} respondents count as {d.report.n_rows:,.0f}.\n")
 
 
 def drivers(model: mp.Distribution) -> float:
-    return model.calibrate(census).prob({"drives": True})
+    return model.prob({"drives": True})
 
 
-fits = mp.bootstrap(answers, d, 40, **design)  # take 200 or more for publication
+# Each refit inherits the margins and the kind of the weights. Take 200 or more for publication.
+fits = mp.bootstrap(answers, d, 40, weights=weights)
 print(f"Drivers in truth:         {population.drives.mean():.1%}")
 print(f"Among those who answered: {answers.drives.dropna().mean():.1%}")
 print(
@@ -76,4 +77,4 @@ error = np.sqrt(np.mean(variances) + (1 + 1 / len(slopes)) * np.var(slopes, ddof
 print(f"\nLog income per year of schooling: {np.mean(slopes):.3f} ± {error:.3f} (in truth 0.1)")
 
 print("\nSynthetic respondents")
-print(d.calibrate(census).sample(3, rng=0, within_bins="draw"))
+print(d.sample(3, rng=0, within_bins="draw"))

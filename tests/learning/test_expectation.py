@@ -73,7 +73,8 @@ def test_the_counts_of_a_mixture(sample, backend, rows, count, is_dense):
     np.testing.assert_allclose(laid_out.log_likelihoods(model)[rows], logs, atol=1e-4)
     assert found.log_likelihood == pytest.approx(sample.weights[rows] @ logs, rel=1e-6)
     np.testing.assert_allclose(found.masses, posteriors.sum(axis=0), rtol=1e-4)
-    np.testing.assert_allclose(found.table, counts, rtol=1e-4)
+    # A share below e^-16 of a row's largest is dropped, which shows in the smallest counts.
+    np.testing.assert_allclose(found.table, counts, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("rows", PARTS, ids=["all", "batch"])

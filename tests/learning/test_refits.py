@@ -4,6 +4,7 @@ import json
 import math
 import pickle
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,14 @@ def test_a_refit_of_an_average_scores_as_well_on_new_rows(ratings, average, star
     assert score(again, test) > score(average, test) - 0.1
     assert score(mp.learn(train, start=again), test) > score(average, test) - 0.1
     assert score(mp.bootstrap(train, start(average), 1)[0], test) > score(average, test) - 0.4
+
+
+def test_averages_that_earlier_releases_wrote_refit_well(ratings):
+    """Both are of the training rows of `ratings`, with 8 runs. They are never rewritten."""
+    (train, test), folder = ratings, Path(__file__).parent / "released"
+    pickled = pickle.loads((folder / "average.pickle").read_bytes())
+    for old in (mp.load(folder / "average.mlr"), pickled):
+        assert score(mp.learn(train, start=old), test) > score(old, test) - 0.1
 
 
 @pytest.mark.parametrize(
