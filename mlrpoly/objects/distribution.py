@@ -86,8 +86,7 @@ class Distribution(Polynomial):
         recipe: Recipe | None = None,
         origin: Form | None = None,
     ) -> Self:
-        is_numbered = recipe and recipe.keeps_ids and terms.form == "factored"
-        made = cls._of(classes.numbered(terms) if is_numbered else terms)
+        made = cls._of(classes.numbered(terms) if recipe and recipe.keeps_ids else terms)
         vars(made).update(_report=report, _refit_recipe=recipe, _origin=origin)
         return made
 
@@ -117,7 +116,8 @@ class Distribution(Polynomial):
         """Return the same model in other terms, with its report and what a refit needs."""
         if terms is self._terms or not (self._report or self._refit_recipe):
             return super()._with(terms)
-        return self._learned(terms, self._report, self._refit_recipe, self._fitted_terms)
+        recipe = self._refit_recipe and replace(self._refit_recipe, keeps_ids=False)
+        return self._learned(terms, self._report, recipe, self._fitted_terms)
 
     def _rewritten(self, result: Distribution) -> Self:
         return self if result.identical(self) else self._with(result._terms)
