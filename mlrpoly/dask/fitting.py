@@ -99,8 +99,8 @@ def learn(
     seed = random.spawn(1)[0]
     found = survey(table.to_delayed(), weights, sample_rows, seed)
     check_filled(found.rows)
-    kind = "none" if found.total == found.n_rows and (found.weights == 1).all() else weight_kind
-    kind = kind or evident_kind(found.rows, found.weights)
+    is_unweighted = found.total == found.n_rows and (found.weights == 1).all()
+    kind: str = "none" if is_unweighted else weight_kind or evident_kind(found.rows, found.weights)
     if sampling := weights is not None and (weight_kind or kind) == "sampling":
         table = with_effective_weights(table, weights)
         found = survey(table.to_delayed(), weights, sample_rows, seed)

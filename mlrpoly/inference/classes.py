@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from mlrpoly.algebra.factored import Products
@@ -21,7 +23,7 @@ class NumberedClasses(Products):
 
 def numbered(terms: Form) -> Form:
     """Return the terms as factored ones that keep their places as their ids."""
-    return NumberedClasses.sum(terms.scope, [as_factored(terms)])
+    return NumberedClasses.sum(terms.scope, [cast(NumberedClasses, as_factored(terms))])
 
 
 def memberships(engine: Engine, codes: Codes) -> Floats:

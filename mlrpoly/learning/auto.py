@@ -13,6 +13,7 @@ from mlrpoly import limits
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scope import Scope
+from mlrpoly.errors import LimitError
 from mlrpoly.learning.em import run_em
 from mlrpoly.learning.family import Learner, Tuning
 from mlrpoly.learning.mixtures.learner import MixtureLearner
@@ -36,6 +37,8 @@ _WORTH = 0.004  # what a family must add, and as much again for each time that i
 _MATTERS, _CLEARLY = 0.4, 0.02  # a weight, and the gain for which a second turn counts
 _PROBE_ROWS, _PROBE_COLUMNS = 1500, range(8, 1501)
 
+_STATES_FOR_ANY_TABLE = 128  # more hidden states than this need a distinct row each
+
 
 def learn_family(
     sample: Sample,
@@ -47,6 +50,12 @@ def learn_family(
     """For factored terms, hidden trees, or "auto"."""
     if isinstance(terms, str):
         return _mixed(sample, whole, rng, progress)
+    most = max(_STATES_FOR_ANY_TABLE, len(sample))
+    if isinstance(terms, HiddenTrees) and (terms.hidden_states or 0) > most:
+        raise LimitError(
+            f"A table of {len(sample):,} distinct rows allows at most {most:,} hidden states, not "
+            f"{terms.hidden_states:,}. Lower hidden_states."
+        )
     kind: Any = MixtureLearner if isinstance(terms, Factored) else TreeLearner
     learner: Learner[Any] = kind(sample, whole, terms, rng, progress)
     held_out, trial = learner.tuned()

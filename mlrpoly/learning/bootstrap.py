@@ -166,9 +166,10 @@ class Refits(Sequence[Distribution]):
     def __getitem__(self, index: int | slice) -> Distribution | Refits:
         if isinstance(index, slice):
             return self._of(self._training, self._refits[index], self._room)
-        seed, (make_terms, *record) = self._refits[index]
+        seed, refit = self._refits[index]
         if (made := self._made.get(seed)) is None:
-            made = Distribution._refitted(make_terms(), *record)
+            # By position, since version 0.1 pickled a refit as a pair, with no recipe.
+            made = Distribution._refitted(refit[0](), *refit[1:])
             self._made |= {seed: made} if len(self._made) < self._room else {}
         return made
 

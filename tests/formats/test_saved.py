@@ -131,7 +131,7 @@ def test_truncated_damaged_and_newer_files_are_told_apart(path):
     whole, (text, body) = path.read_bytes(), saved.unpack(path)
     cases = [(whole[:size], "truncated") for size in (0, 5, 20, 100, len(whole) - 1)]
     cases += [(whole[:-40] + b"?" + whole[-39:], "damaged"), (whole + b"\n", "damaged")]
-    cases += [(b"".join(saved.pack(json.loads(text), body, 3)), "is from a newer")]
+    cases += [(b"".join(saved.pack(json.loads(text), body, saved.VERSION + 1)), "is from a newer")]
     for content, message in [*cases, (b"a,b\n1,2\n", "not an mlrpoly model")]:
         path.write_bytes(content)
         with pytest.raises(mp.DataError, match=message):

@@ -239,7 +239,8 @@ def test_a_switch_must_be_a_bool():
     [
         (mp.HiddenTrees(hidden_states=20_000), "hidden_states"),
         (mp.HiddenTrees(None, trees=10**9), "trees"),
-        (mp.HiddenTrees(None, hidden_states=512, trees=1000), "hidden_states or trees"),
+        (mp.HiddenTrees(hidden_states=500), "hidden_states"),
+        (mp.HiddenTrees(None, hidden_states=128, trees=1000), "hidden_states or trees"),
         (mp.Factored(None, size=1, restarts=10**6), "restarts"),
         (mp.Classes(starts=10**9), "starts"),
         (mp.Classes(10**5), "n_classes"),

@@ -187,7 +187,7 @@ rows = np.random.default_rng(0).integers(8, size=(20_000, 20))
 mp.learn(rows[:1000], terms=mp.HiddenTrees(hidden_states=2, trees=1, smoothing=1))
 threading.Timer(1, os.kill, (os.getpid(), {int(signal.SIGINT)})).start()
 try:
-    mp.learn(rows, terms=mp.HiddenTrees(None, hidden_states=256, trees=500))
+    mp.learn(rows, terms=mp.HiddenTrees(None, hidden_states=256, trees=50))
 except KeyboardInterrupt:
     print("stopped", threading.active_count())
 """
