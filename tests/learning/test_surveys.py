@@ -33,7 +33,7 @@ def test_sampling_weights_count_as_the_effective_sample_size_at_any_scale(expans
         assert d.identical(mp.learn(table, weights=w * scale, weight_kind="sampling"))
     counted = mp.learn(table, weights=w, weight_kind="counts")
     truth = known_model().map_coefficients(float).normalize()
-    assert truth.kl_divergence(d) < truth.kl_divergence(counted) / 3
+    assert truth.kl_divergence(d) < truth.kl_divergence(counted) / 10
 
 
 def test_weights_whose_kind_is_in_doubt_are_refused(expansion):
