@@ -45,7 +45,7 @@ def test_closed_patterns_match_brute_force(rows, least, max_terms, data):
     support = supports(rows, weights)
     expected = closed(support, least)
     terms = mp.ClosedPatterns(least, max_terms=max_terms)
-    found, report = patterns_of(rows, terms, states=STATES, weights=weights)
+    found, report = patterns_of(rows, terms, states=STATES, weights=weights, weight_kind="counts")
     assert found <= expected
     best = sorted((support[pattern] for pattern in expected), reverse=True)[:max_terms]
     assert sorted((support[pattern] for pattern in found), reverse=True) == best
@@ -57,7 +57,10 @@ def test_closed_patterns_with_a_weight_of_its_own_for_every_row():
     table = pd.DataFrame(rng.integers(3, size=(60, 4)), columns=NAMES)
     weights = rng.permutation(60) / 16 + 1
     expected = closed(supports(table.to_dict("records"), weights), 9)
-    assert patterns_of(table, mp.ClosedPatterns(9), weights=weights)[0] == expected
+    assert (
+        patterns_of(table, mp.ClosedPatterns(9), weights=weights, weight_kind="counts")[0]
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
