@@ -13,6 +13,7 @@ from mlrpoly import limits
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scope import Scope
+from mlrpoly.errors import LimitError
 from mlrpoly.learning.em import run_em
 from mlrpoly.learning.family import Learner, Tuning
 from mlrpoly.learning.mixtures.learner import MixtureLearner
@@ -27,6 +28,7 @@ from mlrpoly.learning.trees.steps import Choices, TreeSteps
 from mlrpoly.learning.trees.structure import Shapes
 from mlrpoly.learning.tuning import HeldOut, Trial
 from mlrpoly.learning.whole import Member, Whole
+from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
 # In nats per row. Checked on rows held out of the training rows of benchmarks/accuracy.py.
@@ -35,6 +37,8 @@ _WORTH = 0.004  # what a family must add, and as much again for each time that i
 _MATTERS, _CLEARLY = 0.4, 0.02  # a weight, and the gain for which a second turn counts
 _PROBE_ROWS, _PROBE_COLUMNS = 1500, range(8, 1501)
 
+_STATES_FOR_ANY_TABLE = 128  # more hidden states than this need a distinct row each
+
 
 def learn_family(
     sample: Sample,
@@ -42,10 +46,16 @@ def learn_family(
     terms: Factored | HiddenTrees | str,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Form, Report]:
+) -> tuple[Form, Report, Recipe]:
     """For factored terms, hidden trees, or "auto"."""
     if isinstance(terms, str):
         return _mixed(sample, whole, rng, progress)
+    most = max(_STATES_FOR_ANY_TABLE, len(sample))
+    if isinstance(terms, HiddenTrees) and (terms.hidden_states or 0) > most:
+        raise LimitError(
+            f"A table of {len(sample):,} distinct rows allows at most {most:,} hidden states, not "
+            f"{terms.hidden_states:,}. Lower hidden_states."
+        )
     kind: Any = MixtureLearner if isinstance(terms, Factored) else TreeLearner
     learner: Learner[Any] = kind(sample, whole, terms, rng, progress)
     held_out, trial = learner.tuned()
@@ -53,7 +63,8 @@ def learn_family(
     report = learner.report(fit, trial)
     if trial and terms == Factored():
         report = replace(report, notes=_advice(held_out, trial, rng, progress))
-    return fit.terms, report
+    family = "factored" if isinstance(terms, Factored) else "trees"
+    return fit.terms, report, Recipe({family: fit.choices}, fit.runs)
 
 
 def _advice(
@@ -81,7 +92,7 @@ def _advice(
 
 def _mixed(
     sample: Sample, whole: Whole, rng: np.random.Generator, progress: Progress
-) -> tuple[Form, Report]:
+) -> tuple[Form, Report, Recipe]:
     learners: dict[str, Learner[Any]] = {
         "factored": MixtureLearner(sample, whole, Factored(), rng, progress),
         "trees": TreeLearner(sample, whole, HiddenTrees(), rng, progress),
@@ -106,7 +117,7 @@ def _mixed(
         for weight, layout, model in fit.members
     ]
     terms = as_nested(sample.scope, members) if len(fits) > 1 else next(iter(fits.values())).terms
-    return terms, Report(
+    report = Report(
         learner="factored terms and hidden trees, mixed on held-out rows",
         n_rows=whole.total,
         n_terms=len(terms),
@@ -116,6 +127,8 @@ def _mixed(
         converged=all(fit.converged for fit in fits.values()),
         notes=notes,
     )
+    runs = fits["factored"].runs if "factored" in fits else ()
+    return terms, report, Recipe({name: fit.choices for name, fit in fits.items()}, runs)
 
 
 def _suits_trees(sample: Sample) -> bool:
