@@ -13,7 +13,7 @@ import pyagrum as gum
 import mlrpoly as mp
 from benchmarks import common, network_peers, scaling
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.learning.trees.model import Shape, Tree, as_term
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "hailfinder", "insurance", "pathfinder", "andes")

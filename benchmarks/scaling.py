@@ -8,9 +8,9 @@ import pandas as pd
 
 import mlrpoly as mp
 from benchmarks import common
-from mlrpoly.inference.jit import aligned_empty
-from mlrpoly.inference.lanes import WIDTH, load, spread, total
-from mlrpoly.threads import map_threads
+from mlrpoly.base.jit import aligned_empty
+from mlrpoly.base.lanes import WIDTH, load, spread, total
+from mlrpoly.base.threads import map_threads
 
 VARIABLES = [mp.Variable(f"x{number + 1}", range(4)) for number in range(30)]
 

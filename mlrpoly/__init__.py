@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
-from mlrpoly.algebra.variables import Variable
+from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.errors import (
     ArgumentError,
     DataError,
@@ -28,7 +28,6 @@ from mlrpoly.learning.settings import (
     Grown,
     HiddenTrees,
 )
-from mlrpoly.networks import from_bayes_net
 from mlrpoly.objects.constructors import (
     booleans,
     conditional,
@@ -46,6 +45,7 @@ from mlrpoly.objects.constructors import (
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.events import all_of, any_of, at_least, same, value
+from mlrpoly.objects.networks import from_bayes_net
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.positivity.export import Encoding
 from mlrpoly.positivity.results import Optimum, Positivity

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.arrays import Array, Floats
-from mlrpoly.checks import check_choice, check_count
+from mlrpoly.base.arrays import Array, Floats
+from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, positions, require_numbers
 from mlrpoly.objects.distribution import Distribution, Given

@@ -13,8 +13,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from mlrpoly.arrays import MISSING, Array, Floats
-from mlrpoly.checks import check_choice
+from mlrpoly.base.arrays import MISSING, Array, Floats
+from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import DataError, missing_extra
 from mlrpoly.learning.learn import by_name, learn
 from mlrpoly.objects.distribution import Distribution

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from mlrpoly.algebra.forms import FORMS
-from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.nested.tables import table_of
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable
-from mlrpoly.checks import check_choice, check_count
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, declared_scope
 from mlrpoly.objects.constructors import indicator, parameter, parse, product

@@ -10,11 +10,12 @@ from mlrpoly.algebra.forms import by_form
 from tests.support import PACKAGE, bits
 
 LAYERS = [
+    {"circuits"},
     {"algebra"},
     {"inference", "positivity", "tables", "formats"},
     {"objects"},
     {"learning"},
-    {"sklearn", "strategies", "plot", "dask", "networks"},
+    {"sklearn", "strategies", "plot", "dask"},
     {"__init__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS, 1) for name in names}  # the base is 0

@@ -10,9 +10,9 @@ from distributed import Client, LocalCluster
 
 import mlrpoly as mp
 import mlrpoly.dask
+from mlrpoly.base.progress import Progress
 from mlrpoly.dask.partitions import Partitions
 from mlrpoly.learning.auto import learn_family
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.training import read_sample
 from mlrpoly.learning.whole import InMemory
 from tests.support import known_model, with_gaps

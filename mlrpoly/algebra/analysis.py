@@ -9,7 +9,14 @@ from typing import Any, TypeAlias
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.bases import Expansion, in_basis
-from mlrpoly.algebra.coefficients import (
+from mlrpoly.algebra.fingerprint import fingerprint
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_form, labelled_tables, simplify
+from mlrpoly.algebra.nested.events import is_plain_event
+from mlrpoly.algebra.nested.gates import is_monotone
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.numbers.coefficients import (
     Coefficient,
     add_all,
     as_coefficient,
@@ -19,17 +26,10 @@ from mlrpoly.algebra.coefficients import (
     rounded,
     times,
 )
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.fingerprint import fingerprint
-from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import as_form, labelled_tables, simplify
-from mlrpoly.algebra.formulas import simplified
-from mlrpoly.algebra.nested.events import is_plain_event
-from mlrpoly.algebra.nested.gates import is_monotone
-from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import code_of, is_boolean
 from mlrpoly.algebra.semirings import Contraction, Weights
-from mlrpoly.algebra.variables import code_of, is_boolean
 from mlrpoly.errors import LimitError, VariableError, listing
 
 

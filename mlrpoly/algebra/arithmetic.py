@@ -7,18 +7,18 @@ from functools import reduce
 from itertools import chain
 from typing import Any
 
-from mlrpoly import limits
-from mlrpoly.algebra.coefficients import Coefficient, bit_size, exact, times
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import FORMS, as_factored, as_form, common_form, expanded_if_free, raised
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.numbers.coefficients import Coefficient, bit_size, exact, times
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.algebra.semirings import Factor, Likelihood, Weights
-from mlrpoly.algebra.variables import Variable
+from mlrpoly.base import limits
 from mlrpoly.errors import LimitError, brief
 
 _NO_VARIABLES = Scope()

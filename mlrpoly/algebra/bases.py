@@ -16,11 +16,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import Coefficient, add_all, times
-from mlrpoly.algebra.expanded import Monomial
+from mlrpoly.algebra.flat.expanded import Monomial
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, times
 from mlrpoly.algebra.semirings import Semiring, Value, Weights, one_hot
-from mlrpoly.arrays import Array
+from mlrpoly.base.arrays import Array
 from mlrpoly.errors import LimitError
 
 Expansion: TypeAlias = dict[Monomial, Coefficient]

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
-from mlrpoly.algebra.coefficients import Coefficient, add_all, as_coefficient, is_negative
 from mlrpoly.algebra.dense import check_cells
-from mlrpoly.algebra.formulas import simplified
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import code_of
+from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, as_coefficient, is_negative
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import code_of
 from mlrpoly.errors import DataError, NotADistributionError, brief, listing
 
 _ROUNDING = 1e-9

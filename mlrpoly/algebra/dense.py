@@ -10,13 +10,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.algebra.coefficients import ROUNDED, Coefficient
-from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.numbers.coefficients import ROUNDED, Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Semiring, Weights
-from mlrpoly.arrays import Array
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array
 from mlrpoly.errors import LimitError, listing
 
 _MOST_AXES = 64  # NumPy's own limit

@@ -5,11 +5,11 @@ from __future__ import annotations
 from fractions import Fraction
 
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.coefficients import exact
 from mlrpoly.algebra.flat.distance import MeanSquare
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, by_form
 from mlrpoly.algebra.nested.operations import NestedSquare
+from mlrpoly.algebra.numbers.coefficients import exact
 from mlrpoly.errors import LimitError
 
 _EXACT_WORK = 2_000_000  # terms times size: a few seconds of exact arithmetic

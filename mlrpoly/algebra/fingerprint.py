@@ -13,18 +13,18 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.coefficients import as_coefficient, is_symbolic
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
-from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.residues import Residue, draw, inverse, prime, residue
+from mlrpoly.algebra.numbers.coefficients import as_coefficient, is_symbolic
+from mlrpoly.algebra.numbers.residues import Residue, draw, inverse, prime, residue
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.algebra.semirings import Semiring, Weights, one_hot
-from mlrpoly.algebra.variables import Variable
-from mlrpoly.arrays import Array, blocks
-from mlrpoly.deadline import NEVER, Deadline
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array, blocks
+from mlrpoly.base.deadline import NEVER, Deadline
 
 _FEW_PAIRS = 100
 

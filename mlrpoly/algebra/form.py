@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar, Self, TypeVar
 
-from mlrpoly.algebra import coefficients as numbers
-from mlrpoly.algebra.coefficients import Coefficient
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.numbers import coefficients as numbers
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Contraction, Likelihood, Semiring, Total, Weights
 
 Value = TypeVar("Value")

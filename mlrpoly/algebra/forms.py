@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mlrpoly import limits
 from mlrpoly.algebra import dense
-from mlrpoly.algebra.coefficients import Coefficient, public
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.labelled import to_labels
 from mlrpoly.algebra.flat.merging import merge_terms
 from mlrpoly.algebra.flat.terms import FlatSum, Term
@@ -18,8 +16,10 @@ from mlrpoly.algebra.nested import flattening
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.arrays import Array
-from mlrpoly.deadline import NEVER, Deadline
+from mlrpoly.algebra.numbers.coefficients import Coefficient, public
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array
+from mlrpoly.base.deadline import NEVER, Deadline
 from mlrpoly.errors import ArgumentError, LimitError
 
 FORMS: dict[str, type[Form]] = {"expanded": Monomials, "factored": Products, "nested": Nested}

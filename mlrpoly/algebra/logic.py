@@ -8,21 +8,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products
 from mlrpoly.algebra.fingerprint import fingerprint, product_fingerprint
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, expanded_if_free, simplify
 from mlrpoly.algebra.nested import events
 from mlrpoly.algebra.nested.events import gate, is_plain_event
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, numeric_values
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.algebra.variables import Variable, numeric_values
-from mlrpoly.deadline import NEVER, Deadline
+from mlrpoly.base import limits
+from mlrpoly.base.deadline import NEVER, Deadline
 from mlrpoly.errors import ArgumentError, VariableError, listing
 
 _BOXED_WEIGHTS = 2**21  # terms times states, up to which an event's monomials are merged

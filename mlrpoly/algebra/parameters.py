@@ -8,7 +8,8 @@ from typing import Any
 
 import sympy
 
-from mlrpoly.algebra.coefficients import (
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.numbers.coefficients import (
     Coefficient,
     as_coefficient,
     exact,
@@ -16,7 +17,6 @@ from mlrpoly.algebra.coefficients import (
     is_symbolic,
     rounded,
 )
-from mlrpoly.algebra.form import Form
 from mlrpoly.errors import ArgumentError, VariableError, brief
 
 MOST_CORNERS = 10

@@ -12,10 +12,10 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Generic, TypeAlias, TypeVar
 
-from mlrpoly.algebra import coefficients as numbers
-from mlrpoly.algebra.coefficients import Coefficient
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.deadline import Deadline
+from mlrpoly.algebra.numbers import coefficients as numbers
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.deadline import Deadline
 
 Value = TypeVar("Value")
 

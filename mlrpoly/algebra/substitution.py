@@ -10,8 +10,8 @@ from mlrpoly.algebra.flat.substitution import substitute_flat
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form, common_form, raised
 from mlrpoly.algebra.nested.operations import substitute_nested
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import renamed
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import renamed
 from mlrpoly.errors import VariableError
 
 _CASES = {"expanded": substitute_flat, "factored": substitute_flat, "nested": substitute_nested}

@@ -9,8 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from mlrpoly.arrays import Floats
-from mlrpoly.checks import check_count
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.checks import check_count
+from mlrpoly.base.progress import Progress
 from mlrpoly.dask.partitions import (
     PartitionedDesign,
     Partitions,
@@ -23,7 +24,6 @@ from mlrpoly.errors import ArgumentError, brief, listing
 from mlrpoly.learning.auto import learn_family
 from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished, with_recipe
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
 from mlrpoly.learning.training import check_filled, coded_sample
 from mlrpoly.learning.weights import check_weight_kind, evident_kind

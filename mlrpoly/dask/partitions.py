@@ -11,10 +11,10 @@ import dask.dataframe
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.expanded import Monomial
-from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Floats
+from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.learning.em import Counts
 from mlrpoly.learning.monomials.design import Design

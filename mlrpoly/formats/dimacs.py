@@ -9,12 +9,12 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from mlrpoly import limits
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base import limits
+from mlrpoly.base.files import read_text
 from mlrpoly.errors import DataError, LimitError, brief
-from mlrpoly.files import read_text
 
 _HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,30})\s+([0-9]{1,30})(?:\s+0)?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}")

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.coefficients import divide, times
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.variables import Variable, is_boolean, numeric_values
+from mlrpoly.algebra.numbers.coefficients import divide, times
+from mlrpoly.algebra.scopes.variables import Variable, is_boolean, numeric_values
+from mlrpoly.base import limits
 from mlrpoly.formats.text import NAME, Writer
 
 _LONGEST = 50_000  # characters; formulas that share their parts can double at each step

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import Coefficient
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products, reduced
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Array
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.factored import Products, reduced
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Array
 from mlrpoly.formats.json_numbers import require
 
 Numbers: TypeAlias = Callable[[int], Iterator[Coefficient]]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from mlrpoly import limits
-from mlrpoly.algebra.coefficients import Coefficient, as_coefficient, bit_size, public
+from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, bit_size, public
+from mlrpoly.base import limits
 from mlrpoly.errors import ArgumentError, DataError, LimitError, brief
 
 ELEMENTARY = (

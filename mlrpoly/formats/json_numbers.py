@@ -6,9 +6,9 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from mlrpoly import limits
-from mlrpoly.algebra import wide
-from mlrpoly.algebra.coefficients import Coefficient, as_coefficient
+from mlrpoly.algebra.numbers import wide
+from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient
+from mlrpoly.base import limits
 from mlrpoly.errors import ArgumentError, LimitError, brief, listing
 from mlrpoly.formats.functions import ELEMENTARY
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.variables import Variable, is_boolean
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.variables import Variable, is_boolean
 from mlrpoly.formats.text import Writer
 
 # Each in math mode, between pieces of \text: MathJax and KaTeX differ on escapes inside one.

@@ -9,11 +9,11 @@ from itertools import islice, pairwise
 import numpy as np
 
 from mlrpoly.algebra.nested.network import build
-from mlrpoly.algebra.nested.plan import checked, plan_with
+from mlrpoly.algebra.nested.plans.junction import checked, plan_with
 from mlrpoly.algebra.nested.tables import table_of
 from mlrpoly.algebra.nested.terms import Nested, naming_the_clique
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Array
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Array
 from mlrpoly.formats.flat import Numbers, Structure
 from mlrpoly.formats.json_numbers import require
 

@@ -19,17 +19,17 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, logic
-from mlrpoly.algebra.coefficients import Coefficient, bit_size, rounded
-from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.nested.events import same
 from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, find_code, is_boolean, unknown_state
+from mlrpoly.algebra.numbers.coefficients import Coefficient, bit_size, rounded
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, find_code, is_boolean, unknown_state
+from mlrpoly.base import limits
 from mlrpoly.errors import (
     DataError,
     LimitError,

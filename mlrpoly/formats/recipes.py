@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.formats.json_numbers import require
 from mlrpoly.recipe import SETTINGS, Margins, Recipe
 

@@ -17,14 +17,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import Coefficient
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, with_declared_order
-from mlrpoly.arrays import Array
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, with_declared_order
+from mlrpoly.base.arrays import Array
+from mlrpoly.base.files import read_bytes, write_whole
 from mlrpoly.errors import DataError, LimitError
-from mlrpoly.files import read_bytes, write_whole
 from mlrpoly.formats import flat, nested
 from mlrpoly.formats.json_numbers import decode_number, encode_number, require
 from mlrpoly.formats.recipes import read_recipe

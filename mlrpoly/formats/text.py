@@ -8,7 +8,13 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from mlrpoly.algebra.coefficients import (
+from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import by_form
+from mlrpoly.algebra.nested.network import Network
+from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.numbers.coefficients import (
     Coefficient,
     bit_size,
     is_negative,
@@ -16,15 +22,9 @@ from mlrpoly.algebra.coefficients import (
     log_abs,
     public,
 )
-from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import by_form
-from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.nested.network import Network
-from mlrpoly.algebra.nested.tables import Table
-from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.variables import Variable, is_boolean
 from mlrpoly.algebra.semirings import Factor, Weights
-from mlrpoly.algebra.variables import Variable, is_boolean
 
 NAME = r"[^\W\d]\w*"
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"

@@ -6,13 +6,13 @@ from typing import cast
 
 import numpy as np
 
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
-from mlrpoly.arrays import Codes, Floats, Integers
+from mlrpoly.base.arrays import Codes, Floats, Integers
+from mlrpoly.base.logarithms import scaled_exp
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence
-from mlrpoly.logs import scaled_exp
 
 
 class NumberedClasses(Products):

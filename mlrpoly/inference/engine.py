@@ -12,13 +12,13 @@ import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
-from mlrpoly.arrays import MISSING, Codes, Floats, blocks
-from mlrpoly.backends import numba_threads
+from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
+from mlrpoly.base.backends import numba_threads
+from mlrpoly.base.logarithms import TINY, quiet_log
+from mlrpoly.base.threads import map_threads
 from mlrpoly.inference.evidence import Evidence, impossible
 from mlrpoly.inference.scorer import BLOCK_CELLS, Scorer
 from mlrpoly.inference.signed import Difference
-from mlrpoly.logs import TINY, quiet_log
-from mlrpoly.threads import map_threads
 
 _BLOCK_WORK = 2**26  # rows times multiplications in one task: some milliseconds
 

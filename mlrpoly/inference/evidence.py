@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from mlrpoly.algebra.coefficients import (
+from mlrpoly.algebra.numbers.coefficients import (
     Coefficient,
     as_coefficient,
     exact,
@@ -18,10 +18,9 @@ from mlrpoly.algebra.coefficients import (
     is_symbolic,
     times,
 )
-from mlrpoly.algebra.labels import Label, as_label, is_missing, is_number, ordinal
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.algebra.variables import (
+from mlrpoly.algebra.scopes.labels import Label, as_label, is_missing, is_number, ordinal
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import (
     Variable,
     code_of,
     find_code,
@@ -30,6 +29,7 @@ from mlrpoly.algebra.variables import (
     unreadable_cell,
     warn_if_far,
 )
+from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.errors import ArgumentError, VariableError, ZeroProbabilityError, brief, listing
 
 

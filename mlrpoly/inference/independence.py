@@ -14,16 +14,16 @@ from itertools import product
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.algebra.coefficients import exact
 from mlrpoly.algebra.fingerprint import product_fingerprint
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
-from mlrpoly.algebra.formulas import simplified
 from mlrpoly.algebra.nested.operations import are_separated
-from mlrpoly.arrays import Array, Floats
-from mlrpoly.deadline import Deadline
+from mlrpoly.algebra.numbers.coefficients import exact
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array, Floats
+from mlrpoly.base.deadline import Deadline
 from mlrpoly.errors import LimitError
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import Coefficient, add_all, divide
 from mlrpoly.algebra.nested import entropy as structure
-from mlrpoly.arrays import Floats
+from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, divide
+from mlrpoly.base.arrays import Floats
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
 

@@ -6,7 +6,10 @@ import math
 from functools import cached_property, reduce
 
 from mlrpoly.algebra import arithmetic, logic
-from mlrpoly.algebra.coefficients import (
+from mlrpoly.algebra.flat.terms import Term
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import flat_terms
+from mlrpoly.algebra.numbers.coefficients import (
     NUMERIC,
     ROUNDED,
     Coefficient,
@@ -19,15 +22,12 @@ from mlrpoly.algebra.coefficients import (
     rounded,
     times,
 )
-from mlrpoly.algebra.flat.terms import Term
-from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import flat_terms
-from mlrpoly.backends import numba_repays, numba_works
+from mlrpoly.base.backends import numba_repays, numba_works
+from mlrpoly.base.logarithms import TINY
 from mlrpoly.errors import ArgumentError
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.routes import Compiled, Passes, Route, restricted
-from mlrpoly.logs import TINY
 
 _SMALL = 100  # steps for which a plain pass is not worth a compilation
 _CELL_MICROS = 3e-4  # for NumPy to read one number for one row

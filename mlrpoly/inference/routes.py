@@ -10,9 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.algebra import arithmetic, dense, wide
-from mlrpoly.algebra.coefficients import (
+from mlrpoly.algebra import arithmetic, dense
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.numbers import wide
+from mlrpoly.algebra.numbers.coefficients import (
     EXACT,
     Coefficient,
     divide,
@@ -21,13 +22,13 @@ from mlrpoly.algebra.coefficients import (
     public,
     rounded,
 )
-from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.formulas import simplified
-from mlrpoly.arrays import MISSING, Array, Codes, Floats, blocks, code_type
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks, code_type
+from mlrpoly.base.logarithms import scaled_exp
 from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence, impossible
-from mlrpoly.logs import scaled_exp
 
 _MARGINAL_FIRST = 2**25  # cells times size, from which summing the others out first pays
 

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import log_abs
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.numbers.coefficients import log_abs
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
-from mlrpoly.logs import log_sum_exp, pick, scaled_exp
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.base.logarithms import log_sum_exp, pick, scaled_exp
 
 CANCELLATION = 1e-5
 """A difference below this share of its operands may be off by more than 1e-9 of itself."""

@@ -7,14 +7,14 @@ from typing import Protocol
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import divide, log_abs
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.numbers.coefficients import divide, log_abs
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.arrays import MISSING, Codes, Floats, blocks
+from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
+from mlrpoly.base.logarithms import TINY, pick, scaled_exp
 from mlrpoly.errors import ArgumentError
 from mlrpoly.inference.evidence import exact_weights
 from mlrpoly.inference.scorer import BLOCK_CELLS, CANCELLATION, LeaveOneOut, Scorer
-from mlrpoly.logs import TINY, pick, scaled_exp
 
 
 class TwoSided(Protocol):

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly import limits
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base import limits
+from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.em import run_em
 from mlrpoly.learning.family import Learner, Tuning
 from mlrpoly.learning.mixtures.learner import MixtureLearner
 from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Factored, HiddenTrees
 from mlrpoly.learning.trees import expectation

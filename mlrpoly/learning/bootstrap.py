@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
-from mlrpoly.backends import numba_threads, numba_works
-from mlrpoly.checks import check_amount, check_count
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.backends import numba_threads, numba_works
+from mlrpoly.base.checks import check_amount, check_count
+from mlrpoly.base.progress import Progress
+from mlrpoly.base.threads import map_threads
 from mlrpoly.errors import ArgumentError, LimitError, brief
 from mlrpoly.learning.em import seeds
-from mlrpoly.learning.progress import Progress
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
-from mlrpoly.threads import map_threads
 
 if TYPE_CHECKING:
     import pandas as pd

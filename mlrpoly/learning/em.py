@@ -9,10 +9,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
-from mlrpoly.learning.progress import Progress
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.progress import Progress
+from mlrpoly.base.threads import map_threads
 from mlrpoly.learning.sample import Sample
-from mlrpoly.threads import map_threads
 
 Model = TypeVar("Model")
 

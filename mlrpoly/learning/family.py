@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.learning.progress import Progress
+from mlrpoly.base.progress import Progress
 from mlrpoly.learning.sample import UNTUNED, Sample
 from mlrpoly.learning.tuning import HeldOut, Score, Trial
 from mlrpoly.learning.whole import Member, Whole

@@ -8,13 +8,13 @@ from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
-from mlrpoly.algebra.expanded import Monomial
+from mlrpoly.algebra.flat.expanded import Monomial
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.learning.mixtures.model import as_products
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import (
     Approx,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.arrays import MISSING, Floats
+from mlrpoly.base.arrays import MISSING, Floats
 from mlrpoly.learning.sample import Sample
 
 # Checked on rows held out of the training rows of benchmarks/accuracy.py.

@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers
 
 HELD_OUT = 1500  # rows that make a choice steady; a smaller table is split several times
 UNTUNED = "There were too few rows to hold any out, so nothing was tuned."

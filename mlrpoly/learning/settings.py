@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mlrpoly.checks import check_amount, check_choice, check_count
+from mlrpoly.base.checks import check_amount, check_choice, check_count
 from mlrpoly.errors import ArgumentError, LimitError, brief
 
 PAPER_TERMS = 7_000

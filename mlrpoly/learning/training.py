@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Codes, Floats
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Codes, Floats
 from mlrpoly.errors import DataError, listing
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.weights import (

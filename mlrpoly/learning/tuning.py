@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.learning.sample import HELD_OUT, Sample
 from mlrpoly.report import Curve
 

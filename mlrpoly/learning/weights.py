@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlrpoly.arrays import Floats
-from mlrpoly.checks import check_choice
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import ArgumentError, DataError, brief
 from mlrpoly.tables.frames import factorize
 

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.threads import map_threads
 from mlrpoly.learning.em import Counts
 from mlrpoly.learning.sample import Sample
-from mlrpoly.threads import map_threads
 
 TUNING_ROWS = 30_000
 """Distinct rows on which settings are chosen and runs start. More only add some passes."""

@@ -6,13 +6,19 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from mlrpoly import limits
 from mlrpoly.algebra import analysis
-from mlrpoly.algebra.coefficients import Coefficient, as_coefficient, has_floats, plus, public
 from mlrpoly.algebra.conditionals import check_probabilities
-from mlrpoly.algebra.variables import Variable, code_of, is_boolean
-from mlrpoly.checks import check_count
-from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.algebra.numbers.coefficients import (
+    Coefficient,
+    as_coefficient,
+    has_floats,
+    plus,
+    public,
+)
+from mlrpoly.algebra.scopes.variables import Variable, code_of, is_boolean
+from mlrpoly.base import limits
+from mlrpoly.base.checks import check_count
+from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError, VariableError, brief, listing
 from mlrpoly.objects.arguments import HasTerms, is_symbol, located, own_part
 from mlrpoly.positivity.results import OUT_OF_TIME
@@ -45,7 +51,7 @@ class Analysis(HasTerms):
         if not is_symbol(symbol):
             raise ArgumentError(f"Give a symbol, such as mp.parameter makes, not {brief(symbol)}.")
         from mlrpoly.algebra.parameters import check_known
-        from mlrpoly.positivity.regions import nonnegative_when
+        from mlrpoly.positivity.symbols.regions import nonnegative_when
 
         check_known(self._terms, symbol)
         deadline = Deadline(timeout)

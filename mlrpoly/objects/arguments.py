@@ -12,8 +12,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, is_boolean
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, is_boolean
 from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 
 

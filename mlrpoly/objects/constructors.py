@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic, dense
-from mlrpoly.algebra.coefficients import Coefficient, add_all, as_coefficient, divide, exact
 from mlrpoly.algebra.conditionals import check_probabilities, conditional_cells
-from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.forms import FORMS
-from mlrpoly.algebra.formulas import simplified
-from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable
-from mlrpoly.checks import as_list, check_choice, check_count
+from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, as_coefficient, divide, exact
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base import limits
+from mlrpoly.base.checks import as_list, check_choice, check_count
+from mlrpoly.base.files import as_path
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
-from mlrpoly.files import as_path
 from mlrpoly.formats import dimacs, parser, saved
 from mlrpoly.objects.arguments import (
     VariableLike,

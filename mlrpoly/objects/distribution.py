@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
 
-from mlrpoly import limits
 from mlrpoly.algebra import substitution
-from mlrpoly.algebra.coefficients import Coefficient, is_symbolic, log_abs, public
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_table_if_smaller
-from mlrpoly.algebra.labels import Label
 from mlrpoly.algebra.logic import as_sets, value_of
-from mlrpoly.algebra.variables import Variable
-from mlrpoly.checks import check_amount, check_count
-from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic, log_abs, public
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base import limits
+from mlrpoly.base.checks import check_amount, check_count
+from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import (
     ArgumentError,
     LimitError,

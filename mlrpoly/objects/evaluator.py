@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.variables import Variable
-from mlrpoly.arrays import MISSING, Array, Codes, blocks
-from mlrpoly.backends import numba_has_failed, require_numba
-from mlrpoly.checks import check_choice, check_count
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base.arrays import MISSING, Array, Codes, blocks
+from mlrpoly.base.backends import numba_has_failed, require_numba
+from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import (
     ArgumentError,
     DataError,

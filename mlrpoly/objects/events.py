@@ -8,7 +8,7 @@ from numbers import Integral
 
 from mlrpoly.algebra import logic
 from mlrpoly.algebra.nested import events as gates
-from mlrpoly.checks import as_list
+from mlrpoly.base.checks import as_list
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.formats import events as notation
 from mlrpoly.objects.arguments import VariableLike, one_variable

@@ -10,19 +10,20 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, cast
 
 import numpy as np
 
-from mlrpoly import limits
 from mlrpoly.algebra import analysis, arithmetic, dense, distance, forms, logic, substitution
-from mlrpoly.algebra.coefficients import Coefficient, as_coefficient, is_coefficient, public
 from mlrpoly.algebra.fingerprint import fingerprint, function_hash
 from mlrpoly.algebra.flat import labelled
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.formulas import simplified
-from mlrpoly.algebra.labels import Label
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, code_of, is_boolean
-from mlrpoly.arrays import Array, bulk_allocation
-from mlrpoly.checks import as_list, check_amount, check_choice, check_count
-from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, is_coefficient, public
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, code_of, is_boolean
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array, bulk_allocation
+from mlrpoly.base.checks import as_list, check_amount, check_choice, check_count
+from mlrpoly.base.deadline import Deadline, OutOfTime
+from mlrpoly.base.files import as_path
 from mlrpoly.errors import (
     ArgumentError,
     LimitError,
@@ -31,7 +32,6 @@ from mlrpoly.errors import (
     brief,
     listing,
 )
-from mlrpoly.files import as_path
 from mlrpoly.formats import events as notation
 from mlrpoly.formats import saved, suffixes, text
 from mlrpoly.formats.latex import LatexWriter

@@ -7,18 +7,18 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.logic import times_event
-from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.base import limits
+from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError
-from mlrpoly.positivity.nested.steps import NestedSteps
-from mlrpoly.positivity.objective import Assignment, Found, Goal
+from mlrpoly.positivity.optimization.objective import Assignment, Found, Goal
+from mlrpoly.positivity.optimization.search import Search
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
-from mlrpoly.positivity.search import Search
-from mlrpoly.positivity.steps import Decision, FactoredSteps, Steps
+from mlrpoly.positivity.terms.nested_steps import NestedSteps
+from mlrpoly.positivity.terms.steps import Decision, FactoredSteps, Steps
 
 _STEPS = {"expanded": Steps, "factored": FactoredSteps, "nested": NestedSteps}
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.labels import Label
-from mlrpoly.deadline import NEVER
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.base.deadline import NEVER
 from mlrpoly.errors import ArgumentError, brief
-from mlrpoly.positivity.encoding import bound_soft_clauses, encode_terms
+from mlrpoly.positivity.cnf.encoding import bound_soft_clauses, encode_terms
 
 if TYPE_CHECKING:
     from pysat.formula import CNF

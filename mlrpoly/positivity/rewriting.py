@@ -18,16 +18,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.algebra.flat.expanded import Monomial, Monomials
 from mlrpoly.algebra.flat.merging import merge_terms
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Array
-from mlrpoly.deadline import Deadline
-from mlrpoly.positivity import elimination
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Array
+from mlrpoly.base.deadline import Deadline
 from mlrpoly.positivity.checker import steps_of
-from mlrpoly.positivity.objective import Assignment, Goal, Objective
-from mlrpoly.positivity.search import Search
+from mlrpoly.positivity.optimization import elimination
+from mlrpoly.positivity.optimization.objective import Assignment, Goal, Objective
+from mlrpoly.positivity.optimization.search import Search
 
 Sum: TypeAlias = dict[Monomial, int]
 

@@ -14,14 +14,14 @@ from contextlib import suppress
 from fractions import Fraction
 
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.coefficients import Coefficient, log_abs, times
-from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.algebra.flat.expanded import Monomial, Monomials
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.labels import Label
-from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.algebra.numbers.coefficients import Coefficient, log_abs, times
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.positivity.checker import most_probable
-from mlrpoly.positivity.mixture_search import TIE
-from mlrpoly.positivity.objective import Assignment
+from mlrpoly.positivity.optimization.objective import Assignment
+from mlrpoly.positivity.terms.mixture_search import TIE
 
 # The bonus, as a share of the mode's probability. It must be well above what rounding hides.
 _BONUS = Fraction(1, 2**26)

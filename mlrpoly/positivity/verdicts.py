@@ -7,7 +7,9 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from mlrpoly.algebra.coefficients import (
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import simplify
+from mlrpoly.algebra.numbers.coefficients import (
     as_coefficient,
     exact,
     is_negative,
@@ -16,12 +18,10 @@ from mlrpoly.algebra.coefficients import (
     plus,
     public,
 )
-from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import simplify
-from mlrpoly.algebra.formulas import simplified
-from mlrpoly.algebra.labels import Label
-from mlrpoly.checks import check_amount
-from mlrpoly.deadline import Deadline, OutOfTime
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.base.checks import check_amount
+from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, NotADistributionError, brief
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 
@@ -35,7 +35,7 @@ def verdict(
     check_amount("tolerance", tolerance)
     deadline, allowed = Deadline(timeout), Fraction(as_coefficient(tolerance))
     if terms.is_symbolic():
-        from mlrpoly.positivity import symbolic
+        from mlrpoly.positivity.symbols import symbolic
 
         try:
             return deadline.enforce(partial(symbolic.check, terms, deadline, allowed))

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.arrays import Floats, Integers
+from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.tables.rounding import FEWEST_ROWS, Rounding, nearest_multiples
 
 # Checked with benchmarks/surveys.py. The outer levels follow a long tail.

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.algebra.labels import is_number
-from mlrpoly.algebra.variables import Variable, is_single
-from mlrpoly.arrays import Floats, Integers
+from mlrpoly.algebra.scopes.labels import is_number
+from mlrpoly.algebra.scopes.variables import Variable, is_single
+from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.tables.bin_summaries import BinContents, quantile_place
 from mlrpoly.tables.rounding import FEWEST_ROWS, Rounding

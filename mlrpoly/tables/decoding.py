@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.labels import Label, single_precision
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, find_code, is_single
-from mlrpoly.arrays import Array, Codes, Integers
-from mlrpoly.checks import check_choice
+from mlrpoly.algebra.scopes.labels import Label, single_precision
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, find_code, is_single
+from mlrpoly.base.arrays import Array, Codes, Integers
+from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import ArgumentError, listing
 from mlrpoly.tables.dtypes import as_column, is_categorical, like_column
 from mlrpoly.tables.frames import factorize, with_dictionary, without_dictionary

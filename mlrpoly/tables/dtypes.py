@@ -15,7 +15,7 @@ from typing import Any
 
 import pandas as pd
 
-from mlrpoly.algebra.labels import Label, meaning, ordinal
+from mlrpoly.algebra.scopes.labels import Label, meaning, ordinal
 from mlrpoly.errors import DataError
 from mlrpoly.tables.frames import factorize, without_dictionary
 

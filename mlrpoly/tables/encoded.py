@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Codes
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Codes
 from mlrpoly.errors import ArgumentError, brief
 
 if TYPE_CHECKING:

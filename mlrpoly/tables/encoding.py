@@ -7,9 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, find_code, is_single, unknown_state, warn_if_far
-from mlrpoly.arrays import MISSING, Codes, Integers, code_type
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import (
+    Variable,
+    find_code,
+    is_single,
+    unknown_state,
+    warn_if_far,
+)
+from mlrpoly.base.arrays import MISSING, Codes, Integers, code_type
 from mlrpoly.errors import brief
 from mlrpoly.tables.frames import factorize
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
+from mlrpoly.base.files import as_path
 from mlrpoly.errors import DataError
-from mlrpoly.files import as_path
 from mlrpoly.tables.reading.arff import read_arff
 from mlrpoly.tables.reading.csv import read_csv
 from mlrpoly.tables.reading.workbooks import reading_as

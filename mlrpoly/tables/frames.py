@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.labels import Label, as_label, is_missing
-from mlrpoly.arrays import Integers
+from mlrpoly.algebra.scopes.labels import Label, as_label, is_missing
+from mlrpoly.base.arrays import Integers
 from mlrpoly.errors import DataError, brief, listing
 
 # Types that pandas would otherwise turn into floats or objects beside a gap.

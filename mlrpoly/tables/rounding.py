@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
-from mlrpoly.arrays import Integers
+from mlrpoly.base.arrays import Integers
 
 FEWEST_ROWS = 5
 """The number of rows that must share a value, or enter an average, for a model to keep it."""

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.labels import Label, is_number, label_order, meaning
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, renamed, with_declared_order
-from mlrpoly.arrays import Floats, Integers
-from mlrpoly.checks import check_count
+from mlrpoly.algebra.scopes.labels import Label, is_number, label_order, meaning
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, renamed, with_declared_order
+from mlrpoly.base.arrays import Floats, Integers
+from mlrpoly.base.checks import check_count
 from mlrpoly.errors import ArgumentError, DataError, VariableError, brief, listing, suggestion
 from mlrpoly.tables.bins import binned_variable
 from mlrpoly.tables.dtypes import dtype_name, is_categorical

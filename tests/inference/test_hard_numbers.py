@@ -195,7 +195,9 @@ def test_an_indicator_of_many_states_is_read_as_a_set():
 def test_the_mode_within_an_event_keeps_to_its_timeout(monkeypatch):
     # The clock moves by a second each time that it is read, whatever the machine's speed.
     ticks = itertools.count()
-    monkeypatch.setattr("mlrpoly.deadline.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr(
+        "mlrpoly.base.deadline.time", SimpleNamespace(monotonic=lambda: next(ticks))
+    )
     rng, xs = np.random.default_rng(0), bits(120)
     terms = [(1, {v: {0: 1.0, 1: rng.uniform(0.7, 1.4)} for v in xs}) for _ in range(200)]
     event = math.prod(~(a & b) for a, b in zip(xs[:8], xs[8:16], strict=True))

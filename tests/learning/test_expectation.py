@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import mlrpoly as mp
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.backends import numba_works
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.backends import numba_works
 from mlrpoly.learning.mixtures import expectation as mixtures
 from mlrpoly.learning.mixtures.model import Components
 from mlrpoly.learning.sample import Sample

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from pysat.solvers import Solver
 
 import mlrpoly as mp
-from mlrpoly import limits, strategies
-from mlrpoly.positivity.nested import steps
+from mlrpoly import strategies
+from mlrpoly.base import limits
+from mlrpoly.positivity.terms import nested_steps as steps
 from tests import oracle
 from tests.support import bits, events, scopes
 

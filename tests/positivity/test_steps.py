@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 from mlrpoly import strategies
 from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.semirings import Bounds
-from mlrpoly.deadline import NEVER
-from mlrpoly.positivity import elimination, minibuckets, search
-from mlrpoly.positivity.annealing import anneal
-from mlrpoly.positivity.cases import holds_by_cases
-from mlrpoly.positivity.halves import Halves
-from mlrpoly.positivity.intervals import Intervals
-from mlrpoly.positivity.objective import Found, Goal
-from mlrpoly.positivity.relaxation import from_duals, relax
-from mlrpoly.positivity.steps import integer_objective
-from mlrpoly.positivity.symmetry import minimize_by_counts
+from mlrpoly.base.deadline import NEVER
+from mlrpoly.positivity.optimization import elimination, minibuckets, search
+from mlrpoly.positivity.optimization.annealing import anneal
+from mlrpoly.positivity.optimization.halves import Halves
+from mlrpoly.positivity.optimization.objective import Found, Goal
+from mlrpoly.positivity.optimization.relaxation import from_duals, relax
+from mlrpoly.positivity.optimization.symmetry import minimize_by_counts
+from mlrpoly.positivity.terms.cases import holds_by_cases
+from mlrpoly.positivity.terms.intervals import Intervals
+from mlrpoly.positivity.terms.steps import integer_objective
 from tests import oracle
 from tests.support import bits, events, random_polynomial, scopes
 

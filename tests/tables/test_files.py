@@ -13,7 +13,7 @@ import pyreadstat
 import pytest
 
 import mlrpoly as mp
-from mlrpoly.files import write_whole
+from mlrpoly.base.files import write_whole
 from mlrpoly.tables.files import read_table
 from tests.support import ROOT
 
@@ -170,7 +170,7 @@ def test_faults_in_arff_are_named(written, row, cause):
 def test_the_next_write_removes_what_a_killed_one_left(written, tmp_path):
     path = written("old")
     code = """import os, pathlib, sys
-from mlrpoly.files import write_whole
+from mlrpoly.base.files import write_whole
 write_whole(pathlib.Path(sys.argv[1]), map(os._exit, [9]))"""
     assert subprocess.run([sys.executable, "-c", code, path], cwd=ROOT).returncode == 9
     assert (path.read_bytes(), len(list(tmp_path.iterdir()))) == (b"old", 2)

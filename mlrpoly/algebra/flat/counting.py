@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.arrays import Array, blocks
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array, blocks
 
 Keys = Collection[tuple[Any, ...]]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import is_negative, log_abs
 from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.numbers.coefficients import is_negative, log_abs
 from mlrpoly.algebra.semirings import Weights
-from mlrpoly.arrays import Floats, blocks
+from mlrpoly.base.arrays import Floats, blocks
 
 
 class MeanSquare:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from mlrpoly.algebra.coefficients import Coefficient, as_coefficient, plus, public
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products, reduced
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.factored import Products, reduced
 from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, plus, public
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, code_of
 from mlrpoly.algebra.semirings import Weights, one_hot
-from mlrpoly.algebra.variables import Variable, code_of
 
 Entries: TypeAlias = Sequence[tuple[int, Any]]
 """A term's factors by position: each a state, or `{state: weight}`."""

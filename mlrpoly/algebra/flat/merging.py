@@ -6,12 +6,12 @@ import random
 from collections import Counter, defaultdict
 from typing import Any, TypeVar
 
-from mlrpoly.algebra.coefficients import Coefficient, add_all, is_negative, plus, times
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.algebra.factored import Products, reduced
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.factored import Products, reduced
 from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.formulas import simplified
-from mlrpoly.deadline import NEVER, Deadline
+from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, is_negative, plus, times
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.base.deadline import NEVER, Deadline
 
 Flat = TypeVar("Flat", bound=FlatSum[Any])
 

@@ -6,11 +6,11 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import log_abs
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.algebra.numbers.coefficients import log_abs
 from mlrpoly.algebra.semirings import Weights
-from mlrpoly.arrays import Floats
-from mlrpoly.logs import log_sum_exp, quiet_log
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.logarithms import log_sum_exp, quiet_log
 
 
 def log_mixture(terms: Products) -> tuple[Floats, Floats]:

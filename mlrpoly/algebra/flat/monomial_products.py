@@ -10,11 +10,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.algebra.coefficients import EXACT, Coefficient, common_denominator, plus, times
 from mlrpoly.algebra.flat.counting import check_distinct_products
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Array, blocks, bulk_allocation
+from mlrpoly.algebra.numbers.coefficients import EXACT, Coefficient, common_denominator, plus, times
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array, blocks, bulk_allocation
 
 Sum: TypeAlias = dict[tuple[int, ...], Coefficient]
 

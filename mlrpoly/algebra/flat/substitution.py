@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.coefficients import Coefficient
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Factor
+from mlrpoly.base import limits
 
 
 def substitute_flat(

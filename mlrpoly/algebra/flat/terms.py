@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-from mlrpoly.algebra import coefficients as numbers
-from mlrpoly.algebra.coefficients import Coefficient
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.numbers import coefficients as numbers
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Absent, Factor, Weights
 
 Key = TypeVar("Key", bound=tuple[Any, ...])

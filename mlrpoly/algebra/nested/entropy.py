@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import log_abs
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import separate
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.network import Axes, Term
 from mlrpoly.algebra.nested.tables import computed
-from mlrpoly.arrays import Floats
+from mlrpoly.algebra.numbers.coefficients import log_abs
+from mlrpoly.base.arrays import Floats
 
 
 def _one_term(terms: Form) -> Term | None:

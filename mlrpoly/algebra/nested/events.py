@@ -13,9 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.coefficients import Coefficient
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
@@ -23,9 +21,11 @@ from mlrpoly.algebra.nested.gates import Circuit, TooManyValues, separate
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.tables import Table, mask_table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable
-from mlrpoly.arrays import Array
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array
 from mlrpoly.errors import LimitError
 
 

@@ -13,18 +13,18 @@ from functools import partial
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.algebra.coefficients import Coefficient, times
-from mlrpoly.algebra.factored import Product, Products, reduced
+from mlrpoly.algebra.flat.factored import Product, Products, reduced
 from mlrpoly.algebra.nested.gates import separate
 from mlrpoly.algebra.nested.network import Network, Term
 from mlrpoly.algebra.nested.summing import without_hidden
 from mlrpoly.algebra.nested.tables import Table, joined
 from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.numbers.coefficients import Coefficient, times
 from mlrpoly.algebra.semirings import Factor, one_hot
-from mlrpoly.arrays import Array, Integers
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array, Integers
+from mlrpoly.base.threads import in_new_thread
 from mlrpoly.errors import LimitError, rough
-from mlrpoly.threads import in_new_thread
 
 _SECONDS = 2.0  # for the search for a light cover
 _FEW = 4096  # cases that are always enumerated, so that a mixture gets its classes back

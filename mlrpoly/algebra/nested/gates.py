@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlrpoly.algebra.nested.network import Network
-from mlrpoly.algebra.nested.plan import TooWide, plan_with
+from mlrpoly.algebra.nested.plans.junction import TooWide, plan_with
 from mlrpoly.algebra.nested.tables import Table, mask_table, sizes_of
-from mlrpoly.arrays import Array, Integers
+from mlrpoly.base.arrays import Array, Integers
 
 _SMALL = 4  # cells, up to which two tables are joined with no gate
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from mlrpoly.algebra import dense
-from mlrpoly.algebra.coefficients import EXACT
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum, Term
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.network import build
 from mlrpoly.algebra.nested.tables import Table, mask_table, table_of
 from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.numbers.coefficients import EXACT
 
 _SMALL_TABLE, _LARGEST_TABLE = 256, 2**20
 _SPARSE = 32  # times the flat size, beyond which a table of terms by states is mostly ones

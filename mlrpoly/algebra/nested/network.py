@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import EXACT, NUMERIC, Coefficient, as_coefficient, times
-from mlrpoly.algebra.nested.plan import Plan, best_plan, plan_with
+from mlrpoly.algebra.nested.plans.junction import Plan, best_plan, plan_with
 from mlrpoly.algebra.nested.tables import (
     Arithmetic,
     Careful,
@@ -24,6 +23,7 @@ from mlrpoly.algebra.nested.tables import (
     joined,
     sizes_of,
 )
+from mlrpoly.algebra.numbers.coefficients import EXACT, NUMERIC, Coefficient, as_coefficient, times
 from mlrpoly.algebra.semirings import Semiring, Value
 
 Axes: TypeAlias = tuple[int, ...]

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from mlrpoly import limits
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.coefficients import is_negative, log_abs, rounded
-from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.events import gate
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable
-from mlrpoly.ordering import interaction_graph
+from mlrpoly.algebra.numbers.coefficients import is_negative, log_abs, rounded
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base import limits
+from mlrpoly.base.ordering import interaction_graph
 
 
 def substitute_nested(terms: Nested, images: Mapping[int, Sequence[Form]], scope: Scope) -> Form:

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.algebra.coefficients import times
 from mlrpoly.algebra.nested.network import Term, build
-from mlrpoly.algebra.nested.plan import TooWide, plan_with
+from mlrpoly.algebra.nested.plans.junction import TooWide, plan_with
 from mlrpoly.algebra.nested.tables import Table, joined
+from mlrpoly.algebra.numbers.coefficients import times
+from mlrpoly.base import limits
 
 _SMALL_TABLE = 2**16
 _PASSES = 64  # the work, in passes, that a small marginal as one table is worth

@@ -9,12 +9,19 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mlrpoly.algebra import wide
-from mlrpoly.algebra.coefficients import EXACT, NUMERIC, Coefficient, add_all, log_abs, times
-from mlrpoly.algebra.formulas import common_ring, compact
-from mlrpoly.algebra.residues import prime, residue
-from mlrpoly.arrays import Array, Floats, Integers
-from mlrpoly.logs import quiet_log
+from mlrpoly.algebra.numbers import wide
+from mlrpoly.algebra.numbers.coefficients import (
+    EXACT,
+    NUMERIC,
+    Coefficient,
+    add_all,
+    log_abs,
+    times,
+)
+from mlrpoly.algebra.numbers.formulas import common_ring, compact
+from mlrpoly.algebra.numbers.residues import prime, residue
+from mlrpoly.base.arrays import Array, Floats, Integers
+from mlrpoly.base.logarithms import quiet_log
 
 Result = TypeVar("Result")
 

@@ -10,8 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.algebra.coefficients import (
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.gates import Circuit, inputs_first, separate
+from mlrpoly.algebra.nested.network import Network, Term, build
+from mlrpoly.algebra.nested.plans.junction import TooWide, checked
+from mlrpoly.algebra.nested.summing import settled
+from mlrpoly.algebra.nested.tables import Table, mask_table, table_of
+from mlrpoly.algebra.numbers.coefficients import (
     NUMERIC,
     Coefficient,
     add_all,
@@ -20,16 +25,11 @@ from mlrpoly.algebra.coefficients import (
     multiply_all,
     times,
 )
-from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.formulas import simplified
-from mlrpoly.algebra.nested.gates import Circuit, inputs_first, separate
-from mlrpoly.algebra.nested.network import Network, Term, build
-from mlrpoly.algebra.nested.plan import TooWide, checked
-from mlrpoly.algebra.nested.summing import settled
-from mlrpoly.algebra.nested.tables import Table, mask_table, table_of
-from mlrpoly.algebra.scope import Scope
+from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Absent, Contraction, Likelihood, Semiring, Value
-from mlrpoly.deadline import NEVER, Deadline
+from mlrpoly.base import limits
+from mlrpoly.base.deadline import NEVER, Deadline
 from mlrpoly.errors import LimitError, listing, rough
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import LimitError, NotADistributionError, brief, listing, rough, suggestion
 from mlrpoly.formats.networks.data import NamedTable, NetworkData, improper_row
 from mlrpoly.formats.networks.scanner import NetworkFile

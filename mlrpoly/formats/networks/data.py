@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mlrpoly.algebra.labels import Label
-from mlrpoly.arrays import Floats
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.base.arrays import Floats
 
 ROUNDING = 0.02
 """How far from 1 a row of a published conditional table may sum."""

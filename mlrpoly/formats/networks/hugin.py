@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import brief, listing
 from mlrpoly.formats.networks.builder import NetworkBuilder
 from mlrpoly.formats.networks.data import NetworkData

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from mlrpoly.base.files import read_text
 from mlrpoly.errors import ArgumentError
-from mlrpoly.files import read_text
 from mlrpoly.formats.networks import bif, hugin, uai, xdsl
 from mlrpoly.formats.networks.data import NetworkData
 from mlrpoly.formats.networks.scanner import NetworkFile

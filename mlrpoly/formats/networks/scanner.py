@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import DataError, MLRError, brief
 
 _WORD = re.compile(r"\S{1,80}")

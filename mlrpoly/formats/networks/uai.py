@@ -20,7 +20,7 @@ import re
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import LimitError, NotADistributionError, listing, rough
 from mlrpoly.formats.networks.builder import check_acyclic, check_axes
 from mlrpoly.formats.networks.data import NamedTable, NetworkData, improper_row

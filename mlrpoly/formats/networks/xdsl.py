@@ -13,7 +13,7 @@ from xml.parsers import expat
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import brief
 from mlrpoly.formats.networks.builder import NetworkBuilder
 from mlrpoly.formats.networks.data import NamedTable, NetworkData

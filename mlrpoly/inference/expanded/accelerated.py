@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.algebra.expanded import Monomials
-from mlrpoly.arrays import Codes, Floats
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.base.arrays import Codes, Floats
+from mlrpoly.base.jit import aligned_empty, or_numpy, plain_codes
+from mlrpoly.base.lanes import WIDTH
 from mlrpoly.inference.expanded import kernels
 from mlrpoly.inference.expanded.scorer import MonomialMixture
 from mlrpoly.inference.expanded.trie import Trie
-from mlrpoly.inference.jit import aligned_empty, or_numpy, plain_codes
-from mlrpoly.inference.lanes import WIDTH
 
 
 def _room(rows: int) -> Floats:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly.arrays import Array, Codes, Floats, Integers
-from mlrpoly.inference.jit import kernel
-from mlrpoly.inference.lanes import WIDTH, load, spread, store
+from mlrpoly.base.arrays import Array, Codes, Floats, Integers
+from mlrpoly.base.jit import kernel
+from mlrpoly.base.lanes import WIDTH, load, spread, store
 
 
 class FlatTrie(NamedTuple):

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mlrpoly.algebra.coefficients import log_abs
-from mlrpoly.algebra.expanded import Monomials
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.numbers.coefficients import log_abs
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.arrays import MISSING, Codes, Floats, Integers, blocks
+from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers, blocks
+from mlrpoly.base.logarithms import TINY, quiet_log, scaled_exp
 from mlrpoly.inference.expanded.trie import Trie, build_trie
 from mlrpoly.inference.scorer import CANCELLATION, LeaveOneOut, Mixture, log_likelihoods
-from mlrpoly.logs import TINY, quiet_log, scaled_exp
 
 _LOG_RANGE = 600  # what float64 holds, less room for sums
 _TRIE_CELLS = 2**17  # nodes times rows in a block; tuned with benchmarks/queries.py

@@ -11,8 +11,8 @@ from itertools import chain, pairwise
 import numpy as np
 from scipy import sparse
 
-from mlrpoly.algebra.expanded import Monomial
-from mlrpoly.arrays import Floats, Integers
+from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.base.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mlrpoly.algebra.factored import Products
-from mlrpoly.arrays import Codes, Floats
+from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.base.arrays import Codes, Floats
+from mlrpoly.base.jit import aligned_empty, or_numpy, plain_codes
+from mlrpoly.base.lanes import WIDTH
+from mlrpoly.base.logarithms import TINY
 from mlrpoly.inference.factored import kernels
 from mlrpoly.inference.factored.scorer import ProductMixture
-from mlrpoly.inference.jit import aligned_empty, or_numpy, plain_codes
-from mlrpoly.inference.lanes import WIDTH
 from mlrpoly.inference.scorer import LeaveOneOut
-from mlrpoly.logs import TINY
 
 _BLOCK_ROWS = 8  # whose posteriors share a visit to each tile; tuned with benchmarks/queries.py
 

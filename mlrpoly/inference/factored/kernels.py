@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.arrays import Codes, Floats, Integers
-from mlrpoly.inference.jit import kernel
-from mlrpoly.inference.lanes import add_dot, load, spread, store, total
+from mlrpoly.base.arrays import Codes, Floats, Integers
+from mlrpoly.base.jit import kernel
+from mlrpoly.base.lanes import add_dot, load, spread, store, total
 
 _ROWS = 256  # rows that share one visit to a tile of terms; tuned with benchmarks/queries.py
 

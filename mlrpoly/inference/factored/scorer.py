@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlrpoly.algebra.factored import Products
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.base.logarithms import TINY, log_sum_exp, pick, scaled_exp
 from mlrpoly.inference.scorer import LeaveOneOut, Mixture, log_likelihoods
-from mlrpoly.logs import TINY, log_sum_exp, pick, scaled_exp
 
 if TYPE_CHECKING:
     from scipy import sparse

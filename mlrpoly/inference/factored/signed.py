@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import Coefficient, add_all, is_negative, log_abs
-from mlrpoly.algebra.factored import Products
-from mlrpoly.arrays import Array, Codes, Floats, blocks
+from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, is_negative, log_abs
+from mlrpoly.base.arrays import Array, Codes, Floats, blocks
+from mlrpoly.base.logarithms import TINY, log_sum_exp, scaled_exp
 from mlrpoly.inference.scorer import LeaveOneOut
-from mlrpoly.logs import TINY, log_sum_exp, scaled_exp
 
 
 class MixedSigns:

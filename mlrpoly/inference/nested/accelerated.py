@@ -9,15 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
-from mlrpoly.arrays import Array, Codes, Floats, Integers
-from mlrpoly.inference.jit import aligned_empty, or_numpy, plain_codes
-from mlrpoly.inference.lanes import WIDTH
-from mlrpoly.inference.nested import kernels
-from mlrpoly.inference.nested.circuit import Circuit
+from mlrpoly.base.arrays import Array, Codes, Floats, Integers
+from mlrpoly.base.jit import aligned_empty, or_numpy, plain_codes
+from mlrpoly.base.lanes import WIDTH
+from mlrpoly.base.logarithms import TINY
+from mlrpoly.circuits import kernels
+from mlrpoly.circuits.circuit import Circuit
+from mlrpoly.circuits.sampling import salts
 from mlrpoly.inference.nested.lookup import Lookup
-from mlrpoly.inference.nested.sampling import salts
 from mlrpoly.inference.nested.scorer import FAINT, CircuitScorer
-from mlrpoly.logs import TINY
 
 _FEW_ROWS = 4  # that are quicker one at a time than in a block
 _MOST_SLOTS = 2**20  # of 256 bytes, for each thread; a larger circuit takes one row at a time

@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import log_abs
 from mlrpoly.algebra.nested.network import Network
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Floats, Integers
-from mlrpoly.inference.nested.circuit import Circuit
-from mlrpoly.logs import log_sum_exp
+from mlrpoly.algebra.numbers.coefficients import log_abs
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Floats, Integers
+from mlrpoly.base.logarithms import log_sum_exp
+from mlrpoly.circuits.circuit import Circuit
 
 _RESOLUTION = 2.0**46  # logs that agree to its inverse differ only by their rounding
 _FEW_OPERANDS = 8  # among which the best pair is searched for

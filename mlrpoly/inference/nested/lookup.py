@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from mlrpoly.algebra.coefficients import log_abs
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.arrays import Codes, Floats, blocks
+from mlrpoly.algebra.numbers.coefficients import log_abs
+from mlrpoly.base.arrays import Codes, Floats, blocks
 
 
 class Lookup:

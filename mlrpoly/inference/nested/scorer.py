@@ -11,15 +11,15 @@ import numpy as np
 
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.arrays import MISSING, Array, Codes, Floats, Integers, blocks
-from mlrpoly.inference.nested.circuit import Circuit
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.base.logarithms import TINY, quiet_log, scaled_exp
+from mlrpoly.circuits.circuit import Circuit
+from mlrpoly.circuits.gradient import differentiated
+from mlrpoly.circuits.program import Program
+from mlrpoly.circuits.sampling import descend, units
 from mlrpoly.inference.nested.compiling import compiled
-from mlrpoly.inference.nested.gradient import differentiated
 from mlrpoly.inference.nested.lookup import Lookup
-from mlrpoly.inference.nested.program import Program
-from mlrpoly.inference.nested.sampling import descend, units
 from mlrpoly.inference.scorer import LeaveOneOut, Scorer, log_likelihoods
-from mlrpoly.logs import TINY, quiet_log, scaled_exp
 
 FAINT = 1e-200
 """A total below which a row's posteriors and draws are redone in logs."""

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import entr, softmax
 
-from mlrpoly import limits
+from mlrpoly.base import limits
+from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError
 from mlrpoly.inference.factored.scorer import one_hot_rows
 from mlrpoly.learning.em import Counts, Schedule, run_em, run_restarts, seeds
@@ -16,7 +17,6 @@ from mlrpoly.learning.mixtures.expectation import Rows
 from mlrpoly.learning.mixtures.model import Components
 from mlrpoly.learning.mixtures.steps import MixtureSteps
 from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Classes
 from mlrpoly.report import Report

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mlrpoly.arrays import MISSING, Array, Floats, blocks, padded_float32
-from mlrpoly.backends import note_failure, numba_threads, numba_works
+from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
+from mlrpoly.base.backends import note_failure, numba_threads, numba_works
 from mlrpoly.inference.factored.scorer import one_hot_rows
 from mlrpoly.learning.em import ALL, Counts
 from mlrpoly.learning.mixtures.model import FAINT, Components

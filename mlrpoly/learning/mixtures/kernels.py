@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.arrays import FLOAT32_WIDTH, Array, Floats
-from mlrpoly.inference.jit import kernel
-from mlrpoly.inference.lanes import highest, like, load, maximum, store, total
+from mlrpoly.base.arrays import FLOAT32_WIDTH, Array, Floats
+from mlrpoly.base.jit import kernel
+from mlrpoly.base.lanes import highest, like, load, maximum, store, total
 from mlrpoly.learning.mixtures.model import FAINT
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import asdict, replace
 
-from mlrpoly import limits
+from mlrpoly.base import limits
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.em import run_restarts, seeds
 from mlrpoly.learning.family import Fit, Learner

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.factored import Products, reduced
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Floats, Integers, bulk_allocation
+from mlrpoly.algebra.flat.factored import Products, reduced
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Floats, Integers, bulk_allocation
 from mlrpoly.recipe import Runs
 
 FAINT = -16.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.learning.em import Counts, Schedule, Steps
 from mlrpoly.learning.mixtures.expectation import Rows
 from mlrpoly.learning.mixtures.model import Components

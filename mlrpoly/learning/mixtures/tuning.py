@@ -10,13 +10,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.progress import Progress
 from mlrpoly.learning.em import Counts, run_restarts, seeds
 from mlrpoly.learning.mixtures.expectation import Rows
 from mlrpoly.learning.mixtures.model import Components
 from mlrpoly.learning.mixtures.steps import MixtureSteps, maximized
 from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Factored
 from mlrpoly.learning.tuning import CONFIRMING_RUNS, HeldOut, Score, Trial, climb, nearest

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from mlrpoly.arrays import Array, Floats, Integers
+from mlrpoly.base.arrays import Array, Floats, Integers
 from mlrpoly.learning.sample import Sample
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.algebra.expanded import Monomial
-from mlrpoly.arrays import Array, Floats, Integers, blocks
+from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array, Floats, Integers, blocks
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.monomials.bitsets import RowSets
 from mlrpoly.learning.sample import Sample

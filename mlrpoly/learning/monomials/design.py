@@ -12,10 +12,10 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from mlrpoly.algebra.coefficients import divide
-from mlrpoly.algebra.expanded import Monomial, Monomials
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import MISSING, Floats, Integers, blocks
+from mlrpoly.algebra.flat.expanded import Monomial, Monomials
+from mlrpoly.algebra.numbers.coefficients import divide
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import MISSING, Floats, Integers, blocks
 from mlrpoly.inference.expanded.scorer import incidence_matrix
 from mlrpoly.learning.sample import Sample
 

@@ -7,8 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.arrays import MISSING, Array
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import MISSING, Array
 from mlrpoly.errors import LimitError, brief
 from mlrpoly.learning.monomials.closed import Patterns
 from mlrpoly.learning.sample import Sample, distinct_rows

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.algebra.expanded import Monomial, Monomials
-from mlrpoly.arrays import Floats, code_type
+from mlrpoly.algebra.flat.expanded import Monomial, Monomials
+from mlrpoly.base.arrays import Floats, code_type
+from mlrpoly.base.progress import Progress
 from mlrpoly.inference.factored.scorer import draw_states
 from mlrpoly.learning.mixtures.learner import MixtureLearner
 from mlrpoly.learning.mixtures.model import Components, average
@@ -22,7 +23,6 @@ from mlrpoly.learning.monomials.masses import (
     has_converged,
     held_out_curve,
 )
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import UNTUNED, Sample
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, Exact, Factored, Grown
 from mlrpoly.learning.whole import tuning_rows

@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr
 
-from mlrpoly.algebra.expanded import Monomial
-from mlrpoly.arrays import Array, Floats, Integers
+from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.base.arrays import Array, Floats, Integers
 from mlrpoly.learning.mixtures.expectation import Rows
 from mlrpoly.learning.sample import Sample
 

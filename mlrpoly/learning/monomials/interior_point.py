@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly import limits
-from mlrpoly.arrays import Floats
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import LimitError, missing_extra
 from mlrpoly.learning.monomials.design import Design
 

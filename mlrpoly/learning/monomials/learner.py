@@ -10,13 +10,13 @@ from numbers import Integral
 
 import numpy as np
 
-from mlrpoly.algebra.expanded import Monomial, Monomials
+from mlrpoly.algebra.flat.expanded import Monomial, Monomials
+from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError
 from mlrpoly.learning.monomials.closed import Patterns, closed_patterns
 from mlrpoly.learning.monomials.design import Design, Likelihoods, as_terms
 from mlrpoly.learning.monomials.fixed_size import count_monomials, fixed_size_patterns
 from mlrpoly.learning.monomials.masses import em_path, fit_masses, has_converged, held_out_curve
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import HELD_OUT, UNTUNED, Sample
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, ClosedPatterns, Exact, FixedSize
 from mlrpoly.report import Curve, Report

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.learning.monomials.design import Design, Likelihoods
 from mlrpoly.learning.monomials.newton import solve_by_newton

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from mlrpoly.arrays import Floats, blocks
+from mlrpoly.base.arrays import Floats, blocks
 from mlrpoly.learning.monomials.design import Design
 
 _WARM_STEPS = 10  # of EM, which brings every row's likelihood near enough for a quadratic model

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy import optimize
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.learning.monomials.design import Likelihoods
 
 _MOST_PASSES = 1000

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.expanded import Monomial
+from mlrpoly.algebra.flat.expanded import Monomial
 from mlrpoly.algebra.form import Form
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.progress import Progress
 from mlrpoly.learning.auto import as_nested
 from mlrpoly.learning.em import Counts, Schedule, run_restarts, seeds
 from mlrpoly.learning.mixtures import classes, expectation, tuning
@@ -26,7 +27,6 @@ from mlrpoly.learning.mixtures.steps import MixtureSteps
 from mlrpoly.learning.monomials.design import Design, as_terms
 from mlrpoly.learning.monomials.masses import check_gap, fit_masses, has_converged
 from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Approx, Exact
 from mlrpoly.learning.trees import expectation as tree_expectation

@@ -17,12 +17,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, numeric_values
-from mlrpoly.arrays import MISSING, Codes, Floats, Integers
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, numeric_values
+from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers
+from mlrpoly.base.logarithms import log_sum_exp, pick, quiet_log
 from mlrpoly.inference.engine import Engine
 from mlrpoly.learning.training import Training
-from mlrpoly.logs import log_sum_exp, pick, quiet_log
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.tables.decoding import bin_generator, fill
 

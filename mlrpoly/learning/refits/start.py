@@ -14,9 +14,10 @@ import numpy as np
 
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.forms import as_factored
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.algebra.variables import Variable, with_declared_order
-from mlrpoly.arrays import Floats
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, with_declared_order
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 from mlrpoly.inference.classes import by_size
 from mlrpoly.inference.expanded.scorer import MonomialMixture
@@ -25,7 +26,6 @@ from mlrpoly.learning.mixtures.model import Components, as_runs
 from mlrpoly.learning.mixtures.tuning import Choices
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.monomials.masses import monomial_settings
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.refits import unrecorded
 from mlrpoly.learning.refits.families import (
     Average,

@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 from mlrpoly.algebra.forms import by_form
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError
 from mlrpoly.learning.mixtures import classes
 from mlrpoly.learning.monomials.masses import monomial_settings

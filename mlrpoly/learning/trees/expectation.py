@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.arrays import MISSING, Array, Floats, blocks, padded_float32
-from mlrpoly.backends import note_failure, numba_threads, numba_works
+from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
+from mlrpoly.base.backends import note_failure, numba_threads, numba_works
 from mlrpoly.learning.em import ALL, Counts
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.trees.model import FLOOR, Tree

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from mlrpoly.arrays import FLOAT32_WIDTH, Array, Floats
-from mlrpoly.inference.jit import kernel
-from mlrpoly.inference.lanes import like, load, spread, store, total
+from mlrpoly.base.arrays import FLOAT32_WIDTH, Array, Floats
+from mlrpoly.base.jit import kernel
+from mlrpoly.base.lanes import like, load, spread, store, total
 from mlrpoly.learning.trees.model import FLOOR
 
 

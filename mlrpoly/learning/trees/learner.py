@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from functools import cached_property
 
-from mlrpoly import limits
 from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.base import limits
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.em import run_restarts, seeds
 from mlrpoly.learning.family import Fit, Learner

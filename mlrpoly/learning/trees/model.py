@@ -9,8 +9,8 @@ import numpy as np
 
 from mlrpoly.algebra.nested.network import Network, Term, build
 from mlrpoly.algebra.nested.tables import Table
-from mlrpoly.algebra.scope import Scope
-from mlrpoly.arrays import Floats, Integers
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import Floats, Integers
 
 FLOOR = 1e-25
 """Added to beliefs in float32, where much smaller numbers are slow and then lost."""

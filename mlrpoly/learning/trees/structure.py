@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csgraph
 
-from mlrpoly.arrays import MISSING, Floats, Integers, blocks
+from mlrpoly.base.arrays import MISSING, Floats, Integers, blocks
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.trees.model import Shape
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.arrays import Floats
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.em import run_restarts, seeds
 from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.progress import Progress
 from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import HiddenTrees
 from mlrpoly.learning.trees.expectation import Rows

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from mlrpoly.base.files import read_text
 from mlrpoly.errors import DataError, brief, listing
-from mlrpoly.files import read_text
 
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{}'"]|[^\0- ,{}%'"]+""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}

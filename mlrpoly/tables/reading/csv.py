@@ -9,9 +9,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from mlrpoly.checks import check_choice, check_count
+from mlrpoly.base.checks import check_choice, check_count
+from mlrpoly.base.files import as_path, read_text
 from mlrpoly.errors import ArgumentError, DataError, brief
-from mlrpoly.files import as_path, read_text
 from mlrpoly.tables.reading.columns import Options, typed_table
 from mlrpoly.tables.reading.headers import Header, check_names_are_no_data, find_header
 from mlrpoly.tables.reading.layout import Layout, find_layout

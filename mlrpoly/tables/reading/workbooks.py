@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mlrpoly.base.files import read_bytes
 from mlrpoly.errors import DataError, MissingFileError, MLRError, brief, listing
-from mlrpoly.files import read_bytes
 
 if TYPE_CHECKING:
     import pandas as pd

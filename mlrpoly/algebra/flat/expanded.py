@@ -1,0 +1,115 @@
+"""The expanded form: a coefficient times indicators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any, TypeAlias
+
+from mlrpoly.algebra.flat.monomial_products import multiply_monomials
+from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, times
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import is_boolean
+from mlrpoly.algebra.semirings import Absent, Contraction, Factor, Semiring, Value, one_hot
+
+Monomial: TypeAlias = tuple[int, ...]
+"""Literals in rising order, at most one per variable. Its size does not grow with the scope."""
+
+
+class Monomials(FlatSum[Monomial]):
+    """A polynomial in expanded form."""
+
+    __slots__ = ()
+    form = "expanded"
+
+    def factors(self, key: Monomial) -> Iterable[Factor]:
+        sizes = self.scope.sizes
+        return ((place, one_hot(sizes[place], code)) for place, code in map(self.scope.locate, key))
+
+    def positions(self, key: Monomial) -> Iterable[int]:
+        return map(self.scope.owners.__getitem__, key)
+
+    def _entries(self, entry: int) -> Iterable[tuple[int, Coefficient]]:
+        return [(self.scope.locate(entry)[1], 1)]
+
+    def _print_order(self) -> Callable[[Monomial], Any]:
+        flipped = {p for p, v in enumerate(self.scope) if is_boolean(v) and v.states[0] == 0}
+
+        def order(key: Monomial) -> tuple[Any, ...]:
+            positions = list(self.positions(key))
+            signed = (-k if p in flipped else k for k, p in zip(key, positions, strict=True))
+            return len(key), positions, list(signed)
+
+        return order
+
+    def monomials(self) -> dict[Monomial, Coefficient]:
+        """A copy of the terms, for the solvers and learners that work on literals."""
+        return self.coefficients.copy()
+
+    def fold(self, semiring: Semiring[Value]) -> Value:
+        literals = set().union(*self.coefficients)
+        leaf = {k: semiring.indicator(*self.scope.locate(k)) for k in literals}.__getitem__
+        owner = self.scope.owners.__getitem__
+        return semiring.sum(
+            semiring.term(chain((semiring.number(value),), map(leaf, key)), map(owner, key))
+            for key, value in self.coefficients.items()
+        )
+
+    def total(self, weights: Contraction | None = None) -> Coefficient:
+        if weights:
+            return super().total(weights)
+        # The same as `fold` gives, three times sooner; `normalize` starts with it.
+        volume, size = self.scope.volume(), [self.scope.sizes[p] for p in self.scope.owners]
+        terms = self.coefficients.items()
+        parts = [times(c, volume // math.prod(map(size.__getitem__, key))) for key, c in terms]
+        return add_all(parts) or 0
+
+    def moved(self, scope: Scope) -> Monomials:
+        if scope is self.scope:
+            return self
+        images = {}
+        for literal in set().union(*self.coefficients):
+            position, code = self.scope.locate(literal)
+            variable = self.scope.variables[position]
+            images[literal] = scope.literal(scope.positions[variable.name], variable.states[code])
+        if all(literal == image for literal, image in images.items()):
+            return Monomials(scope, self.coefficients)
+        image = images.__getitem__
+        return Monomials(
+            scope,
+            {tuple(sorted(map(image, key))): value for key, value in self.coefficients.items()},
+        )
+
+    def contract(self, weights: Contraction) -> Monomials:
+        scope, rest = self.scope, self.scope.without(weights)
+        owners, offsets = scope.owners, scope.offsets
+        shifts = {
+            position: offsets[position] - rest.offsets[rest.positions[variable.name]]
+            for position, variable in enumerate(scope)
+            if position not in weights
+        }
+        absent = Absent(scope, weights)
+
+        def contracted() -> Iterator[tuple[Monomial, Coefficient]]:
+            for key, value in self.coefficients.items():
+                kept, summed = [], []
+                for literal in key:
+                    position = owners[literal]
+                    if position in shifts:
+                        kept.append(literal - shifts[position])
+                        continue
+                    summed.append(position)
+                    if (likelihood := weights[position]) is not None:
+                        if not (weight := likelihood.get(literal - offsets[position])):
+                            break
+                        value = times(value, weight)
+                else:
+                    yield tuple(kept), times(value, absent.factor(summed))
+
+        return Monomials.collect(rest, contracted())
+
+    def multiply(self, other: Monomials, max_terms: int | None) -> Monomials:
+        product = multiply_monomials(self.scope, self.coefficients, other.coefficients, max_terms)
+        return Monomials(self.scope, product)

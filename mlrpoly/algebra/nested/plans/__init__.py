@@ -1,0 +1,1 @@
+"""How a nested term is summed: its junction tree, and variable elimination along that tree."""

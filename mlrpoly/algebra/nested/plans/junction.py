@@ -1,0 +1,134 @@
+"""Junction trees: the order in which a term's variables are eliminated, and what that costs."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from mlrpoly.base.deadline import NEVER
+from mlrpoly.base.ordering import breadth_first_order, greedy_order, interaction_graph
+
+_MOST_AXES = 64  # NumPy's own limit
+_HOPELESS = 2**14  # times the limit: a better order than min-degree's has not gained so much
+_CELLS_PER_TRY, _MOST_TRIES = 20, 24  # for each variable; tuned with benchmarks/nested.py
+
+
+class Clique(NamedTuple):
+    """One step: multiply some tables and the children's messages, and sum some axes out."""
+
+    separator: tuple[int, ...]
+    """The axes of its message."""
+    eliminated: tuple[int, ...]
+    tables: tuple[int, ...]
+    children: tuple[int, ...]
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return self.separator + self.eliminated
+
+
+class Plan(NamedTuple):
+    order: tuple[int, ...]
+    cliques: list[Clique]
+    """Children first. The last has no axes, and joins the connected parts."""
+    size: int
+    """The cells of the cliques."""
+
+    def tree_order(self) -> Iterator[int]:
+        """The tables depth first, so that a chain through them adds little width."""
+        stack = [self.cliques[-1]]
+        while stack:
+            clique = stack.pop()
+            yield from clique.tables
+            stack += (self.cliques[child] for child in clique.children)
+
+
+class TooWide(Exception):
+    """No order was found within the limit. `size` is a lower bound unless `whole`."""
+
+    def __init__(self, size: int, widest: tuple[int, ...], whole: bool) -> None:
+        self.size, self.widest, self.whole = size, widest, whole
+
+
+def plan_with(
+    order: Sequence[int], scopes: Sequence[tuple[int, ...]], sizes: Mapping[int, int]
+) -> Plan:
+    """The junction tree of an order that holds every axis. It allocates no table."""
+    order = tuple(axis for axis in order if axis in sizes)
+    rank = {axis: place for place, axis in enumerate(order)}
+    tables: dict[int, list[int]] = defaultdict(list)
+    waiting: dict[int, list[int]] = defaultdict(list)
+    for number, scope in enumerate(scopes):
+        tables[min(scope, key=rank.__getitem__)].append(number)
+    cliques: dict[int, Clique] = {}  # by the last axis that each eliminates
+    roots: list[int] = []
+    size = 0
+    for axis in order:
+        own, children = tables.pop(axis, []), waiting.pop(axis, [])
+        held = set().union(*(scopes[n] for n in own), *(cliques[c].separator for c in children))
+        eliminated: tuple[int, ...] = (axis,)
+        # A clique that lies within its child is no step of its own.
+        inner = next((c for c in children[::-1] if len(cliques[c].separator) == len(held)), None)
+        if inner is None:
+            size += math.prod(sizes[other] for other in held)
+            if len(held) > _MOST_AXES:
+                raise TooWide(size, tuple(sorted(held)), False)
+        else:
+            children.remove(inner)
+            taken = cliques.pop(inner)
+            eliminated = (*taken.eliminated, axis)
+            own, children = [*taken.tables, *own], [*taken.children, *children]
+        separator = tuple(sorted(held - {axis}))
+        cliques[axis] = Clique(separator, eliminated, tuple(own), tuple(children))
+        (waiting[min(separator, key=rank.__getitem__)] if separator else roots).append(axis)
+    place = {axis: number for number, axis in enumerate(cliques)}
+    listed = [*cliques.values(), Clique((), (), (), tuple(roots))]
+    numbered = [c._replace(children=tuple(place[child] for child in c.children)) for c in listed]
+    return Plan(order, numbered, size)
+
+
+def checked(plan: Plan, sizes: Mapping[int, int], max_size: int | None) -> Plan:
+    if max_size is not None and plan.size > max_size:
+        widest = max(plan.cliques, key=lambda c: math.prod(sizes[axis] for axis in c.axes))
+        raise TooWide(plan.size, tuple(sorted(widest.axes)), True)
+    return plan
+
+
+def best_plan(
+    scopes: Sequence[tuple[int, ...]], sizes: Mapping[int, int], max_size: int | None
+) -> Plan:
+    """The best of several greedy orders. The more there is to gain, the more are tried."""
+    if len(scopes) < 2:
+        return checked(plan_with(list(sizes), scopes, sizes), sizes, max_size)
+    graph, rng = interaction_graph(scopes), random.Random(0)
+    least = sum(math.prod(sizes[axis] for axis in scope) for scope in scopes)
+    plans: list[Plan] = []
+    faults: list[TooWide] = []
+
+    def attempt(order: list[int]) -> float:
+        """The best size so far."""
+        try:
+            rest = sorted(sizes.keys() - set(order))
+            plans.append(plan_with([*order, *rest], scopes, sizes))
+            plans[:] = [min(plans, key=lambda plan: plan.size)]
+        except TooWide as fault:
+            faults.append(fault)
+        return plans[0].size if plans else math.inf
+
+    size = attempt(greedy_order(graph, sizes, NEVER, _MOST_AXES, by_fill=False).variables)
+    if size > least:
+        size = attempt(breadth_first_order(graph))  # which suits grids
+    tries = 0
+    while (
+        size - least > _CELLS_PER_TRY * len(sizes) * (tries + 1)
+        and size <= (max_size or 2**40) * max(1, _HOPELESS >> 2 * tries)
+        and tries < _MOST_TRIES
+    ):
+        size = attempt(greedy_order(graph, sizes, NEVER, 40, by_fill=True, rng=rng).variables)
+        tries += 1
+    if not plans:
+        raise faults[0]
+    return checked(plans[0], sizes, max_size)

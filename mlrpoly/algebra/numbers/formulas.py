@@ -1,0 +1,108 @@
+"""Keeping symbolic coefficients short, and seeing the numbers that they hide."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Set
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from mlrpoly.algebra.numbers.coefficients import (
+    Coefficient,
+    as_coefficient,
+    exact,
+    has_floats,
+    is_symbolic,
+)
+from mlrpoly.algebra.numbers.residues import prime, residue
+from mlrpoly.errors import ArgumentError
+
+_FEW_SYMBOLS = 2  # in which even a long formula multiplies out to a short one
+_SHORT, _FACTORABLE = 64, 600  # monomials
+
+
+@lru_cache(maxsize=4096)
+def _monomial_count(value: Any) -> int:
+    """At most how many monomials multiplying out gives, above and below the line."""
+    if value.is_Add or value.is_Mul:
+        counts = map(_monomial_count, value.args)
+        return min(sum(counts) if value.is_Add else math.prod(counts), 10**9)
+    if value.is_Pow and value.exp.is_Integer:
+        return int(_monomial_count(value.base) ** min(abs(int(value.exp)), 30))
+    return 1
+
+
+def _length(value: Any) -> int:
+    return 1 + sum(map(_length, value.args))
+
+
+def compact(value: Coefficient) -> Coefficient:
+    """For the middle of a long pass: a formula in few symbols multiplied out, lest it double."""
+    if (
+        is_symbolic(value)
+        and _monomial_count(value) > 1
+        and len(value.free_symbols) <= _FEW_SYMBOLS
+    ):
+        return as_coefficient(value.expand() if value.is_polynomial() else value)
+    return value
+
+
+def common_ring(values: Set[Coefficient]) -> Any:
+    """SymPy's ring of rational polynomials that holds all these, if it needs only few symbols."""
+    sympy, formulas = sys.modules["sympy"], set(filter(is_symbolic, values))
+    symbols = sorted(set().union(*(value.free_symbols for value in formulas)), key=str)
+    if not 0 < len(symbols) <= _FEW_SYMBOLS or any(map(has_floats, values)):
+        return None
+    ring = sympy.ring(symbols, sympy.QQ)[0]
+    try:
+        plain = all(value.is_polynomial() and ring(value) is not None for value in formulas)
+    except ValueError:  # an irrational constant
+        return None
+    return ring if plain else None
+
+
+def simplified(value: Coefficient) -> Coefficient:
+    """With common factors cancelled, unless its product shape is far shorter.
+
+    A formula that is constant always comes back as its number.
+    """
+    if not is_symbolic(value):
+        return value
+    count = _monomial_count(value)
+    if count <= _SHORT or len(value.free_symbols) <= _FEW_SYMBOLS:
+        best = value.cancel().factor()
+    elif (number := _hidden_number(value)) is not None:
+        return number
+    elif count <= min(_FACTORABLE, 4 * len(value.args)):  # it is multiplied out already
+        best = value
+    else:
+        return value
+    if _length(best) > 24 and not best.has(sys.modules["sympy"].Float):
+        other = min(value, 1 - _upright((1 - best).factor()), key=_length)
+        best = other if 3 * _length(other) < 2 * _length(best) else best
+    return as_coefficient(best)
+
+
+def _upright(product: Any) -> Any:
+    """With each factor such as p·q - 1 written 1 - p·q."""
+    sympy = sys.modules["sympy"]
+    sign, factors = 1, []
+    for base, power in (factor.as_base_exp() for factor in sympy.Mul.make_args(product)):
+        if base.is_Add and power.is_Integer and base.as_coeff_Add()[0] < 0:
+            base, sign = -base, sign * (-1) ** power
+        factors.append(base**power)
+    return sympy.Mul(sign, *factors)
+
+
+def _hidden_number(value: Any) -> Coefficient | None:
+    """The number that a formula always equals, if there is one."""
+    sympy = sys.modules["sympy"]
+    symbols = sorted(value.free_symbols, key=str)
+    point = {symbol: sympy.Rational(1, 3 + number % 5) for number, symbol in enumerate(symbols)}
+    with suppress(ArgumentError):  # that point may be a pole
+        number = as_coefficient(sympy.S(exact(value)).xreplace(point))
+        if not is_symbolic(number) and residue(number) % prime() == residue(value):
+            return number
+    return None

@@ -1,0 +1,1 @@
+"""Variables, their labels, and the numbering by which the rest of the package knows them."""

@@ -1,0 +1,141 @@
+"""The ordered variables of a polynomial, and the numbering of their indicators."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Any
+
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.variables import Variable, code_of
+from mlrpoly.errors import VariableError, brief, listing, suggestion
+
+
+class Scope:
+    """Variables in order of first mention. Never changed once built.
+
+    Labels stay outside. Inside, a variable is its *position*, a state is its *code* (its place in
+    `states`), and an indicator is the *literal* `offsets[position] + code`. `owners[literal]` gives
+    the position back.
+    """
+
+    __slots__ = ("offsets", "owners", "positions", "sizes", "variables")
+
+    def __init__(self, variables: Iterable[Variable] = (), *, after: Scope | None = None) -> None:
+        self.variables: list[Variable] = after.variables.copy() if after else []
+        self.positions: dict[str, int] = after.positions.copy() if after else {}
+        self.sizes: list[int] = after.sizes.copy() if after else []
+        self.offsets: list[int] = after.offsets.copy() if after else [0]
+        self.owners: list[int] = after.owners.copy() if after else []
+        for variable in variables:
+            if not self.holds(variable):
+                position = self.positions[variable.name] = len(self.variables)
+                self.variables.append(variable)
+                self.sizes.append(len(variable.states))
+                self.owners += [position] * len(variable.states)
+                self.offsets.append(len(self.owners))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scope, (self.variables,)
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    def __iter__(self) -> Iterator[Variable]:
+        return iter(self.variables)
+
+    def holds(self, variable: Variable) -> bool:
+        """Whether the variable is here. Another one of the same name is an error."""
+        position = self.positions.get(variable.name)
+        if position is None:
+            return False
+        known = self.variables[position]
+        if known is not variable and known != variable:
+            raise VariableError(
+                f"{variable.name!r} names two different variables: one has the states "
+                f"{listing(known.states)}, and the other {listing(variable.states)}. "
+                "Rename one, or declare both with the same states."
+            )
+        return True
+
+    def union(self, variables: Iterable[Variable]) -> Scope:
+        """These variables in their places, then the new ones; so literals keep their meaning."""
+        if variables is self:
+            return self
+        new = [variable for variable in variables if not self.holds(variable)]
+        return Scope(new, after=self) if new else self
+
+    def without(self, positions: Container[int]) -> Scope:
+        return Scope(v for position, v in enumerate(self.variables) if position not in positions)
+
+    def only(self, positions: Iterable[int]) -> Scope:
+        """These variables, in this order."""
+        return Scope(self.variables[position] for position in positions)
+
+    def position(self, variable: str | Variable) -> int:
+        """Where a variable stands, given its name or itself."""
+        name = variable
+        if isinstance(variable, Variable):
+            self.holds(variable)
+            name = variable.name
+        if isinstance(name, str) and name in self.positions:
+            return self.positions[name]
+        raise self.unknown(name)
+
+    def unknown(self, name: object, advice: str = "") -> VariableError:
+        known = f"the variables are {listing(self.positions)}" if self else "this is a constant"
+        return VariableError(
+            f"There is no variable {brief(name)}; {known}."
+            f"{suggestion(name, self.positions)}{advice}"
+        )
+
+    def literal(self, position: int, state: object) -> int:
+        return self.offsets[position] + code_of(self.variables[position], state)
+
+    def literals(self, position: int) -> range:
+        return range(self.offsets[position], self.offsets[position + 1])
+
+    def locate(self, literal: int) -> tuple[int, int]:
+        """The position and the code of a literal."""
+        position = self.owners[literal]
+        return position, literal - self.offsets[position]
+
+    def relocation(
+        self, positions: Iterable[int], other: Scope
+    ) -> tuple[dict[int, int], dict[int, list[int]]] | None:
+        """Where these variables stand in another scope; None if nothing changes for them.
+
+        First their positions there, and then, where the order of the states differs, each new
+        code's old one.
+        """
+        places, orders = {}, {}
+        for position in positions:
+            old = self.variables[position]
+            places[position] = other.positions[old.name]
+            if (states := other.variables[places[position]].states) != old.states:
+                orders[position] = [code_of(old, state) for state in states]
+        if not orders and all(position == place for position, place in places.items()):
+            return None
+        return places, orders
+
+    def coded(self, assignment: Mapping[str, Label]) -> dict[int, int]:
+        """The inverse of `labelled`, for every variable. Other keys are ignored."""
+        return {p: code_of(v, assignment[v.name]) for p, v in enumerate(self.variables)}
+
+    def labelled(self, codes: Mapping[int, int]) -> dict[str, Label]:
+        """`{position: code}` as `{name: state}`, in the order of the scope."""
+        pairs = ((self.variables[position], code) for position, code in sorted(codes.items()))
+        return {variable.name: variable.states[code] for variable, code in pairs}
+
+    def volume(self, positions: Iterable[int] | None = None) -> int:
+        """The number of assignments to these variables, by default to all."""
+        sizes = self.sizes if positions is None else map(self.sizes.__getitem__, positions)
+        return math.prod(size**count for size, count in Counter(sizes).items())
+
+    def same_codes(self, other: Scope) -> bool:
+        """Whether positions and codes mean the same in both."""
+        return self is other or (
+            self.variables == other.variables
+            and all(mine.states == its.states for mine, its in zip(self, other, strict=True))
+        )

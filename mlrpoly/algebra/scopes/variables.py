@@ -1,0 +1,320 @@
+"""Variables and their states."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise, starmap
+from typing import Any, TypeAlias, cast
+
+from mlrpoly.algebra.scopes.labels import (
+    Label,
+    as_label,
+    is_number,
+    label_order,
+    meaning,
+    single_precision,
+)
+from mlrpoly.errors import VariableError, brief, listing, suggestion, warn
+
+Quantiles: TypeAlias = tuple[tuple[tuple[float, float], ...], ...]
+"""For each bin, rising `(level, value)` pairs from level 0 to level 1."""
+
+
+def interval_labels(edges: Iterable[float]) -> tuple[str, ...]:
+    """The states of a variable that is cut at these edges."""
+    bounds = ["-inf", *(str(edge).removesuffix(".0") for edge in edges), "inf"]
+    return tuple(f"({low}, {high}{')' if high == 'inf' else ']'}" for low, high in pairwise(bounds))
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Variable:
+    """A name with finitely many states.
+
+    Variables are equal when their names, their sets of states and their edges are. Each argument is
+    kept as an attribute. `representatives` and `dtype` chiefly shape the tables that `sample` and
+    `impute` return.
+
+    Args:
+        name: any text that is not empty.
+        states: distinct labels, each a str, int, float or bool. By default they are 0 and 1, or
+            the bins of `edges`.
+        edges: for a binned variable, the rising cuts between its states: one fewer than the states,
+            with each bin closed on the right. A raw number then stands for its bin.
+        representatives: a number inside each bin.
+        dtype: the name of the pandas type of the column that the variable came from.
+        means: the mean training value in each bin, for `mlrpoly.value`. It is infinite for a bin
+            that held an infinite cell.
+        quantiles: for each bin, a few rising `(level, value)` pairs that follow its training
+            values, from level 0 to 1. `within_bins="draw"` interpolates between them.
+
+    Raises:
+        VariableError: the name, states, edges or representatives are not as above, or do not fit
+            each other.
+
+    >>> Variable("color", ["red", "green"]) == Variable("color", ["green", "red"])
+    True
+    >>> Variable("age", edges=[40, 53]).states
+    ('(-inf, 40]', '(40, 53]', '(53, inf)')
+    """
+
+    name: str
+    states: tuple[Label, ...]
+    edges: tuple[float, ...] | None
+    representatives: tuple[float, ...] | None
+    dtype: str | None
+    means: tuple[float, ...] | None = None
+    quantiles: Quantiles | None = None
+    _codes: dict[Any, int] = field(init=False)
+    _ordered = False  # whether the order of the states was declared, although it is also sorted
+
+    def __init__(
+        self,
+        name: str,
+        states: Iterable[Label] | None = None,
+        edges: Iterable[float] | None = None,
+        *,
+        representatives: Iterable[float] | None = None,
+        dtype: str | None = None,
+        means: Iterable[float] | None = None,
+        quantiles: Iterable[Iterable[tuple[float, float]]] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise VariableError(f"A variable's name must be non-empty text, not {brief(name)}.")
+        cuts = None if edges is None else _checked_edges(name, edges)
+        if states is None:
+            states = (0, 1) if cuts is None else interval_labels(cuts)
+        codes = _checked_states(name, states)
+        if cuts is not None and tuple(codes) != interval_labels(cuts):
+            raise VariableError(
+                f"The states of {name!r} do not match its edges. Leave the states out: "
+                "they follow from the edges."
+            )
+        # Frozen, so the fields are set behind the dataclass's guard.
+        vars(self).update(
+            name=str.__str__(name),
+            states=tuple(codes),
+            edges=cuts,
+            representatives=_checked_representatives(name, cuts, representatives),
+            dtype=dtype,
+            means=None if means is None else _checked_representatives(name, cuts, means),
+            quantiles=None if quantiles is None else _checked_quantiles(name, cuts, quantiles),
+            _codes=codes,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Variable):
+            return NotImplemented
+        return (self.name, self.edges) == (other.name, other.edges) and (
+            self._codes.keys() == other._codes.keys()
+        )
+
+    @cached_property
+    def _meanings(self) -> dict[Any, int]:
+        """The codes of the states that spell times or intervals, by their values."""
+        return {key: code for state, code in self._codes.items() if (key := meaning(state))}
+
+    def __hash__(self) -> int:
+        return hash((self.name, len(self.states)))
+
+    def __repr__(self) -> str:
+        if self.edges is not None:
+            return f"Variable({self.name!r}, edges={list(self.edges)})"
+        return f"Variable({self.name!r}, {list(self.states)})"
+
+
+def is_boolean(variable: Variable) -> bool:
+    """Whether the states are 0 and 1, or False and True."""
+    return variable._codes.keys() == {0, 1}
+
+
+def is_only_sorted(variable: Variable) -> bool:
+    """Whether the states came from a column, in an order that only sorting gave them."""
+    declared = variable._ordered or variable.dtype is None or variable.dtype.startswith("ordered")
+    return not declared and list(variable.states) == sorted(variable.states, key=label_order)
+
+
+def with_declared_order(variable: Variable) -> Variable:
+    """For a variable that has just been made: its order is meant, even if it looks sorted."""
+    if is_only_sorted(variable) and any(isinstance(state, str) for state in variable.states):
+        vars(variable)["_ordered"] = True
+    return variable
+
+
+def renamed(variable: Variable, name: str) -> Variable:
+    made = Variable(
+        name,
+        variable.states,
+        variable.edges,
+        representatives=variable.representatives,
+        dtype=variable.dtype,
+        means=variable.means,
+        quantiles=variable.quantiles,
+    )
+    return with_declared_order(made) if variable._ordered else made
+
+
+def find_code(variable: Variable, value: Any) -> int | None:
+    """The position of the state that a label or a raw number stands for, if there is one."""
+    try:
+        code = variable._codes.get(value)
+    except TypeError:  # unhashable
+        return None
+    if code is not None:
+        return code
+    value = value if (label := as_label(value)) is None else label
+    if variable.edges is not None and is_number(value):
+        return bisect_left(
+            variable.edges, single_precision(value) if is_single(variable) else value
+        )
+    if (code := variable._codes.get(value)) is not None:
+        return code
+    if isinstance(value, str):
+        return variable._meanings.get(meaning(value))
+    return variable._codes.get(single_precision(value))
+
+
+def is_single(variable: Variable) -> bool:
+    """Whether the variable came from a column of float32."""
+    return variable.dtype in ("float32", "Float32")
+
+
+def code_of(variable: Variable, value: object) -> int:
+    """As `find_code`, but an unknown state is an error."""
+    code = find_code(variable, value)
+    if code is None:
+        raise unknown_state(variable, value)
+    return code
+
+
+def unknown_state(variable: Variable, value: object, advice: str = "") -> VariableError:
+    label = as_label(value)
+    shown = brief(value if label is None else label)
+    return VariableError(
+        f"{variable.name!r} has no state {shown}; its states are "
+        f"{listing(variable.states)}.{suggestion(value, variable.states)}{advice}"
+    )
+
+
+def unreadable_cell(variable: Variable, value: object) -> VariableError:
+    return VariableError(
+        f"{brief(value)} cannot be a state of {variable.name!r}: it is no text, number, truth "
+        f"value or time. The states are {listing(variable.states)}."
+    )
+
+
+def _checked_states(name: str, states: Iterable[Label]) -> dict[Label, int]:
+    if isinstance(states, str | bytes) or not isinstance(states, Iterable):
+        raise VariableError(f"The states of {name!r} must be a list, not {brief(states)}.")
+    labels = []
+    for state in states:
+        if (label := as_label(state)) is None:
+            raise VariableError(
+                f"A state of {name!r} must be a str, int, float or bool, not {brief(state)}."
+            )
+        labels.append(label)
+    if isinstance(states, Set) and not isinstance(states, type({}.keys())):
+        labels.sort(key=label_order)  # the order of a set changes from run to run
+    codes: dict[Label, int] = {}
+    for position, label in enumerate(labels):
+        if (first := codes.setdefault(label, position)) != position:
+            raise VariableError(
+                f"{name!r} has the states {brief(labels[first])} and {brief(label)}, which are "
+                "equal. Keep one, or write them as different texts."
+            )
+    if not codes:
+        raise VariableError(f"{name!r} needs at least one state.")
+    return codes
+
+
+def _checked_edges(name: str, edges: Iterable[float]) -> tuple[float, ...]:
+    is_list = isinstance(edges, Iterable) and not isinstance(edges, str | Mapping)
+    cuts: list[Any] = [as_label(edge) for edge in edges] if is_list else [None]
+    if not all(is_number(cut) and abs(cut) < math.inf for cut in cuts) or any(
+        low >= high for low, high in pairwise(cuts)
+    ):
+        raise VariableError(
+            f"The edges of {name!r} must be finite numbers in rising order, not {brief(edges)}."
+        )
+    return tuple(cut + 0 for cut in cuts)  # adding 0 turns -0.0 into 0.0
+
+
+def _checked_representatives(
+    name: str, edges: tuple[float, ...] | None, given: Iterable[float] | None
+) -> tuple[float, ...] | None:
+    if given is None:
+        if edges is None:
+            return None
+        return (*edges, math.nextafter(edges[-1], math.inf)) if edges else (0,)
+    values: tuple[Any, ...] = tuple(map(as_label, given)) if isinstance(given, Iterable) else ()
+    if (
+        edges is None
+        or not all(map(is_number, values))
+        or [bisect_left(edges, value) for value in values] != list(range(len(edges) + 1))
+    ):
+        raise VariableError(
+            f"The representatives and the means of {name!r} must each be one number in each bin."
+        )
+    return values
+
+
+def _checked_quantiles(name: str, edges: tuple[float, ...] | None, given: Any) -> Quantiles:
+    found: Any = ()
+    with suppress(TypeError, ValueError):
+        found = tuple(tuple((float(p), as_label(value)) for p, value in row) for row in given)
+
+    def is_valid(code: int, row: Any) -> bool:
+        levels, values = zip(*row or [(1, 0)], strict=True)
+        if not all(is_number(value) and abs(value) < math.inf for value in values):
+            return False
+        inside = {bisect_left(edges or (), value) for value in values} == {code}
+        rising = all(low <= high for part in (levels, values) for low, high in pairwise(part))
+        return inside and rising and (levels[0], levels[-1]) == (0, 1)
+
+    if (
+        edges is None
+        or len(found) != len(edges) + 1
+        or not all(starmap(is_valid, enumerate(found)))
+    ):
+        raise VariableError(
+            f"The quantiles of {name!r} must be, for each bin, rising (level, value) pairs inside "
+            "it, from level 0 to level 1."
+        )
+    return cast(Quantiles, found)
+
+
+def warn_if_far(variable: Variable, values: Iterable[Any]) -> None:
+    """Warn of a number that lies far outside the training range.
+
+    The range is known only in round numbers, so the margin is its width or the size of its ends,
+    whichever is more. That keeps the training rows themselves inside the margin.
+
+    The answer is right without the warning: the outer bins are unbounded, so the number does lie
+    in one. The warning only points at a likely slip in the input, such as cents for dollars.
+    """
+    if not variable.quantiles:
+        return
+    low, high = variable.quantiles[0][0][1], variable.quantiles[-1][-1][1]
+    margin = max(high - low, abs(low), abs(high)) or 1
+    labels: Iterable[Any] = map(as_label, values)
+    for value in labels:
+        is_far = is_number(value) and not low - margin <= value <= high + margin
+        if is_far and value not in (variable.means or ()):  # an infinite mean: training had it too
+            warn(
+                f"{variable.name}={brief(value)} is far outside the training range, about "
+                f"{low:g} to {high:g}, but counts like any other number in its bin. Check its "
+                "unit, or make it missing."
+            )
+            return
+
+
+def numeric_values(variable: Variable) -> tuple[Any, ...] | None:
+    """Each state's number, which for a bin is its mean. None unless all are finite numbers."""
+    values = variable.states if variable.edges is None else variable.means
+    if values is None or any(isinstance(v, str) or abs(v) == math.inf for v in values):
+        return None
+    return tuple(int(value) if isinstance(value, bool) else value for value in values)

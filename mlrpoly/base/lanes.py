@@ -1,0 +1,190 @@
+"""Numba types for several numbers that are computed on together.
+
+Numba vectorises a loop only through memory, one store per operation. Lanes live in vector
+registers, so a running product or sum costs no stores at all. LLVM lowers them to whatever the
+processor has. There are 32 lanes of float64, and 16 of float32. `+`, `-`, `*` and `/` work lane by
+lane. On a 1-D array, `load`, `store` and `like` work on plain numbers, so one kernel serves both a
+block of rows and a single one.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+from mlrpoly.base.arrays import FLOAT32_WIDTH
+
+WIDTH = 32
+
+_INDEX = ir.IntType(32)
+_VECTORS = {
+    types.float64: ir.VectorType(ir.DoubleType(), WIDTH),
+    types.float32: ir.VectorType(ir.FloatType(), FLOAT32_WIDTH),
+}
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.number = dtype
+        super().__init__(name=f"mlrpoly.Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, front_type: Any) -> None:
+        super().__init__(manager, front_type, _VECTORS[front_type.number])
+
+
+def _item(array: Any) -> Any:
+    """The type of what `load` takes from this array."""
+    assert array.layout == "C"
+    return array.dtype if array.ndim == 1 else _Lanes(array.dtype)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, place: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    item = context.get_value_type(_item(array_type))
+    return builder.gep(builder.bitcast(data, item.as_pointer()), [place])
+
+
+def _shuffle(builder: Any, vector: Any, places: range | list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_INDEX, len(places)), list(places))
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _broadcast(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector, ir.Undefined), value, _INDEX(0))
+    return _shuffle(builder, first, [0] * vector.count)
+
+
+@intrinsic
+def load(_: Any, array: Any, place: Any) -> Any:
+    """From a C-ordered array, counted in lanes: a row, if its shape is (rows, WIDTH)."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature.args[0], *values), align=4)
+
+    return _item(array)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, place: Any, lanes: Any) -> Any:
+    """Overwrite what `load` would read."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature.args[0], *values[:2])
+        builder.store(values[2], address, align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, _item(array)), emit
+
+
+@intrinsic
+def spread(_: Any, value: Any) -> Any:
+    """One float in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _broadcast(builder, values[0], _VECTORS[signature.args[0]])
+
+    return _Lanes(value)(value), emit
+
+
+@intrinsic
+def like(_: Any, array: Any, value: Any) -> Any:
+    """One number, in the type that `load` takes from this array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if signature.args[0].ndim == 1:
+            return values[1]
+        return _broadcast(builder, values[1], _VECTORS[signature.args[1]])
+
+    return _item(array)(array, array.dtype), emit
+
+
+@intrinsic
+def add_dot(_: Any, array: Any, row: Any, left: Any, right: Any) -> Any:
+    """Add the dot product of two lanes, in four parts, to a row of a (rows, 4) array of float64.
+
+    Summing those parts can wait, and would take as long as all the rest.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        pointer = ir.VectorType(ir.DoubleType(), 4).as_pointer()
+        address = builder.gep(builder.bitcast(data, pointer), [values[1]])
+
+        def add(first: Any, second: Any) -> Any:
+            return builder.fadd(first, second, flags=("contract",))
+
+        parts = []
+        for start in range(0, WIDTH, 4):
+            sides = (_shuffle(builder, lanes, range(start, start + 4)) for lanes in values[2:])
+            parts.append(builder.fmul(*sides, flags=("contract",)))
+        while len(parts) > 1:  # as a tree, since a chain would wait for each sum
+            parts = list(map(add, parts[::2], parts[1::2]))
+        builder.store(add(builder.load(address, align=8), parts[0]), address, align=8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, left, right), emit
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _reduction(combine: Any) -> Any:
+    @intrinsic
+    def reduce(_: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector, width = values[0], values[0].type.count
+            while width > 1:
+                halves = range(width // 2), range(width // 2, width)
+                vector = combine(builder, *(_shuffle(builder, vector, half) for half in halves))
+                width //= 2
+            return builder.extract_element(vector, _INDEX(0))
+
+        return lanes.number(lanes), emit
+
+    return reduce
+
+
+total = _reduction(ir.IRBuilder.fadd)
+"""The sum of the lanes."""
+
+highest = _reduction(_larger)
+"""The largest of the lanes."""
+
+
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    """The larger in each lane."""
+    return left(left, left), lambda context, builder, signature, values: _larger(builder, *values)
+
+
+def _define(python_operator: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            # "contract" lets a multiplication and an addition fuse; nothing is reordered.
+            return getattr(builder, instruction)(*values, flags=("contract",))
+
+        return left(left, left), emit
+
+    # Numba compares the two signatures, annotations included, so neither has any.
+    overload(python_operator)(
+        lambda left, right: (
+            (lambda left, right: apply(left, right))
+            if isinstance(left, _Lanes) and left == right
+            else None
+        )
+    )
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

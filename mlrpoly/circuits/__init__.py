@@ -1,0 +1,1 @@
+"""Arithmetic circuits: one class, its passes and its kernels. Nothing here knows a polynomial."""

@@ -1,0 +1,178 @@
+"""Arithmetic circuits, built a layer at a time, in which equal products are shared.
+
+Nodes are numbered: a leaf for each literal, the constants 1 and 0, and then those of each layer.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mlrpoly.base.arrays import Array, Floats, Integers
+
+PRODUCTS, SUMS, SUMS_OF_PRODUCTS, MATRIX = range(4)
+
+
+class Layer(NamedTuple):
+    """Nodes that read only earlier layers.
+
+    | Kind | Node o is |
+    |---|---|
+    | PRODUCTS | left[o]·right[o] |
+    | SUMS | Σ weights[c]·left[c], for c from ends[o] to ends[o + 1] |
+    | SUMS_OF_PRODUCTS | the same, times right[c] |
+    | MATRIX | Σ weights[o, c]·left[c] |
+    """
+
+    kind: int
+    size: int
+    left: Integers
+    right: Integers = np.empty(0, np.int32)
+    log_weights: Floats = np.empty(0)
+    ends: Integers = np.empty(0, np.int32)
+
+    def renumbered(self, numbers: Integers) -> Layer:
+        return self._replace(left=numbers[self.left], right=numbers[self.right])
+
+    def only(self, kept: Array) -> Layer:
+        """With the marked nodes."""
+        if (size := int(np.count_nonzero(kept))) == self.size:
+            return self
+        if self.kind == PRODUCTS:
+            return Layer(PRODUCTS, size, self.left[kept], self.right[kept])
+        if self.kind == MATRIX:
+            return self._replace(size=size, log_weights=self.log_weights[kept])
+        counts = np.diff(self.ends)
+        cells = kept.repeat(counts)
+        right = self.right[cells] if len(self.right) else self.right
+        weights = self.log_weights[cells]
+        return Layer(self.kind, size, self.left[cells], right, weights, _ends(counts[kept]))
+
+
+def _ends(counts: Integers) -> Integers:
+    return np.concatenate([[0], counts.cumsum()]).astype(np.int32)
+
+
+class Circuit:
+    """The methods that add nodes take and give arrays of their numbers."""
+
+    def __init__(self, n_leaves: int) -> None:
+        self.one, self.zero = n_leaves, n_leaves + 1
+        self.layers: list[Layer] = []
+        self.starts = [n_leaves + 2]
+        """The first node of each layer, and then the count of nodes."""
+        self.outputs: Integers = np.empty(0, np.int32)
+
+    def copy(self) -> Circuit:
+        made = Circuit(self.one)
+        made.layers, made.starts, made.outputs = self.layers[:], self.starts[:], self.outputs
+        return made
+
+    def spans(self) -> Iterator[tuple[slice, Layer]]:
+        return zip(map(slice, self.starts, self.starts[1:]), self.layers, strict=True)
+
+    def _add(self, layer: Layer) -> Integers:
+        self.layers.append(layer)
+        self.starts.append(self.starts[-1] + layer.size)
+        return np.arange(*self.starts[-2:], dtype=np.int32)
+
+    def pair_keys(self, left: Integers, right: Integers) -> Integers:
+        """Equal for the same two nodes."""
+        return np.asarray(np.maximum(left, right).astype(np.int64) << 32 | np.minimum(left, right))
+
+    def products(self, left: Integers, right: Integers) -> Integers:
+        """Of arrays that broadcast together."""
+        nodes = np.where(left == self.one, right, left)
+        nodes[(left == self.zero) | (right == self.zero)] = self.zero
+        if (needed := (left != self.one) & (right != self.one) & (nodes != self.zero)).any():
+            keys, places = np.unique(self.pair_keys(left, right)[needed], return_inverse=True)
+            sides = (keys >> 32).astype(np.int32), (keys & 2**32 - 1).astype(np.int32)
+            nodes[needed] = self._add(Layer(PRODUCTS, len(keys), *sides))[places]
+        return nodes
+
+    def matrix(self, log_weights: Floats, inputs: Integers) -> Integers:
+        return self._add(Layer(MATRIX, len(log_weights), inputs, log_weights=log_weights))
+
+    def sums(
+        self, counts: Integers, log_weights: Floats, left: Integers, right: Integers
+    ) -> Integers:
+        """A node for each count, which adds up so many of the cells, in their order."""
+        nodes, ends = np.full(len(counts), self.zero, np.int32), _ends(counts)
+        lone = np.flatnonzero(counts == 1)
+        if len(lone := lone[log_weights[ends[lone]] == 0]):
+            nodes[lone] = self.products(left[ends[lone]], right[ends[lone]])
+        needed = counts > 0
+        needed[lone] = False
+        if needed.any():
+            layer = Layer(SUMS_OF_PRODUCTS, len(counts), left, right, log_weights, ends).only(
+                needed
+            )
+            if (layer.right == self.one).all():
+                layer = layer._replace(kind=SUMS, right=layer.right[:0].copy())
+            nodes[needed] = self._add(layer)
+        return nodes
+
+    def log_least(self) -> float:
+        """Return a bound below the log of every value but 0, when each leaf is 0 or 1."""
+        least = np.zeros(self.starts[-1])
+        for span, layer in self.spans():
+            cells = least[layer.left] + (least[layer.right] if len(layer.right) else 0)
+            if layer.kind == PRODUCTS:
+                least[span] = cells
+            elif layer.kind == MATRIX:
+                least[span] = (cells + layer.log_weights).min(axis=1)
+            else:
+                least[span] = np.minimum.reduceat(cells + layer.log_weights, layer.ends[:-1])
+        return float(least.min())
+
+    def tempered(self, power: float) -> Circuit:
+        """Return the same circuit with each weight raised to a power."""
+        made = self.copy()
+        made.layers = [la._replace(log_weights=la.log_weights * power) for la in self.layers]
+        return made
+
+    def pruned(self, outputs: Integers) -> Circuit:
+        """With these outputs, and only the nodes that they need."""
+        used = np.zeros(self.starts[-1], bool)
+        used[: self.starts[0]] = used[outputs] = True
+        kept = []
+        for span, layer in reversed(list(self.spans())):
+            if used[span].any():
+                kept.append(layer := layer.only(used[span]))
+                used[layer.left] = used[layer.right] = True
+        made, numbers = Circuit(self.one), (used.cumsum() - 1).astype(np.int32)
+        while kept:
+            made._add(
+                kept.pop() if numbers[-1] == len(used) - 1 else kept.pop().renumbered(numbers)
+            )
+        made.outputs = numbers[outputs]
+        return made
+
+    def slots(self, *, reuse: bool) -> tuple[Integers, int]:
+        """Where each node's value is kept, and the number of such slots.
+
+        With reuse, a layer takes the place of one that is no longer read, and so stays in cache.
+        """
+        slots = np.arange(self.starts[-1], dtype=np.int32)
+        if not reuse or not self.layers:
+            return slots, len(slots)
+        last = np.zeros(len(slots), np.int32)
+        for number, layer in enumerate(self.layers):
+            last[layer.left] = last[layer.right] = number
+        last[self.outputs] = len(self.layers)
+        last_reads = np.maximum.reduceat(last, self.starts[:-1]).tolist()
+        free: dict[int, list[int]] = defaultdict(list)
+        ending: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        count = self.starts[0]
+        for number, (span, layer) in enumerate(self.spans()):
+            room = 1 << (layer.size - 1).bit_length()
+            start = free[room].pop() if free[room] else count
+            count = max(count, start + room)
+            slots[span] += start - span.start
+            ending[last_reads[number]].append((room, start))
+            for room, start in ending.pop(number, ()):
+                free[room].append(start)
+        return slots, count

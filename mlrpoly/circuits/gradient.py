@@ -1,0 +1,71 @@
+"""The backward pass of a circuit, as more layers of it. So one forward kernel serves both."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from mlrpoly.base.arrays import Floats, Integers
+from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, Circuit
+
+
+class _Uses(NamedTuple):
+    """Each adds exp(log_weight)·above·other to the derivative in its target."""
+
+    targets: Integers
+    log_weights: Floats
+    above: Integers
+    others: Integers
+
+
+def differentiated(forward: Circuit) -> Circuit:
+    """A circuit whose outputs are the derivatives of the first output in each leaf."""
+    circuit, starts = forward.copy(), np.array(forward.starts)
+    waiting: dict[int, list[_Uses]] = defaultdict(list)  # by the targets' layer; -1 for leaves
+
+    def plain(targets: Integers, above: Integers) -> _Uses:
+        return _Uses(targets, np.zeros(len(targets)), above, np.full_like(targets, circuit.one))
+
+    def summed(parts: list[_Uses], start: int, stop: int) -> Integers:
+        uses = (
+            parts[0] if len(parts) == 1 else _Uses(*map(np.concatenate, zip(*parts, strict=True)))
+        )
+        order = uses.targets.argsort(kind="stable")
+        counts = np.bincount(uses.targets - start, minlength=stop - start)
+        return circuit.sums(counts, uses.log_weights[order], uses.above[order], uses.others[order])
+
+    def send(uses: _Uses) -> None:
+        owners = starts.searchsorted(uses.targets, "right") - 1
+        owners[(uses.targets == circuit.one) | (uses.targets == circuit.zero)] = -2
+        owners[uses.above == circuit.zero] = -2
+        distinct = np.unique(owners).tolist()
+        for owner in (owner for owner in distinct if owner != -2):
+            part = uses if len(distinct) == 1 else _Uses(*(c[owners == owner] for c in uses))
+            if owner < 0:  # added up now, or all that they read would be kept to the end
+                low, high = int(part.targets.min()), int(part.targets.max()) + 1
+                above = summed([part], low, high)
+                used = np.flatnonzero(above != circuit.zero).astype(np.int32)
+                part = plain(used + low, above[used])
+            waiting[owner].append(part)
+
+    send(plain(forward.outputs[:1], np.array([circuit.one], np.int32)))
+    for number, (span, layer) in reversed(list(enumerate(forward.spans()))):
+        if number not in waiting:
+            continue
+        above, weights = summed(waiting.pop(number), span.start, span.stop), layer.log_weights
+        if layer.kind == MATRIX:
+            send(plain(layer.left, circuit.matrix(weights.T, above)))
+            continue
+        if layer.kind == PRODUCTS:
+            weights = np.zeros(layer.size)
+        else:
+            above = above.repeat(np.diff(layer.ends))
+        if len(layer.right):
+            send(_Uses(layer.left, weights, above, layer.right))
+            send(_Uses(layer.right, weights, above, layer.left))
+        else:
+            send(_Uses(layer.left, weights, above, np.full_like(above, circuit.one)))
+    nothing = np.full(circuit.one, circuit.zero, np.int32)
+    return circuit.pruned(summed(waiting[-1], 0, circuit.one) if waiting[-1] else nothing)

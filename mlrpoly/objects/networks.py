@@ -1,0 +1,213 @@
+"""Turns a Bayesian or Markov network into its joint distribution.
+
+A network comes from a file, which `formats.networks` reads, or from an object of pyAgrum or pgmpy.
+Either way it becomes a `NetworkData` first, and then one nested term with the same tables.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import FORMS, as_form
+from mlrpoly.algebra.nested.flattening import factored_if_small
+from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable, code_of
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Floats
+from mlrpoly.base.checks import check_choice, check_count
+from mlrpoly.base.files import as_path
+from mlrpoly.errors import (
+    ArgumentError,
+    DataError,
+    NotADistributionError,
+    VariableError,
+    brief,
+    listing,
+)
+from mlrpoly.formats.networks.data import NamedTable, NetworkData, improper_row
+from mlrpoly.formats.networks.reading import read_network
+from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.polynomial import FormName
+from mlrpoly.positivity.verdicts import normalized
+
+# These classes of pgmpy have the methods of a discrete network, but their nodes or tables differ.
+_OTHER_MODELS = {
+    "ClusterGraph",
+    "FactorGraph",
+    "FunctionalBayesianNetwork",
+    "LinearGaussianBayesianNetwork",
+}
+
+
+def from_bayes_net(
+    network: Any,
+    *,
+    form: FormName | None = None,
+    max_terms: int | None = 100_000,
+    max_size: int | None = limits.SIZE,
+) -> Distribution:
+    """Convert a Bayesian or a Markov network to its joint distribution.
+
+    States keep their labels, and rounded conditional tables are renormalized.
+
+    Args:
+        network: the path of a .bif, .xdsl, .net or .uai file, which may be compressed; or a
+            discrete Bayesian or Markov network of pyAgrum or pgmpy.
+        form: that of the result. By default it is factored if that takes at most `max_terms`
+            terms, and otherwise nested.
+        max_terms: the most terms in a flat result. None lifts the limit.
+        max_size: the most cells in the cliques of a nested result. None lifts the limit.
+
+    Returns:
+        A `Distribution` with float coefficients.
+
+    Raises:
+        ArgumentError: `network` is of another kind, there is no such form, or a limit is no count.
+        DataError: the file is damaged, a node is not a discrete chance node, or a node has no
+            table of the right shape.
+        VariableError: two tables give one variable different states.
+        NotADistributionError: a table has a negative entry, or a row's sum is over 0.02 from 1.
+        LimitError: the result, or a table of the file, would pass its limit.
+
+    Cost: nested, exponential in the treewidth; flat, in a vertex cover of the moral graph.
+
+    >>> import pyagrum
+    >>> network = pyagrum.fastBN("rain->wet")
+    >>> network.cpt("rain")[:] = [0.8, 0.2]
+    >>> round(mp.from_bayes_net(network).prob({"rain": "1"}), 3)
+    0.2
+    """
+    if form is not None:
+        check_choice("form", form, *FORMS)
+    check_count("max_terms", max_terms)
+    check_count("max_size", max_size)
+    is_path = isinstance(network, str | os.PathLike)
+    data = read_network(as_path(network)) if is_path else _from_object(network)
+    scope = Scope(Variable(name, states) for name, states in data.states.items())
+    tables = []
+    for names, values in data.tables:
+        cells = values / values.sum(axis=-1, keepdims=True) if data.is_bayesian else values
+        # The last axis moves to the front, so that a child comes first, as in `conditional`.
+        order = np.roll(np.arange(len(names)), 1).tolist()
+        axes = tuple(scope.positions[names[axis]] for axis in order)
+        tables.append(Table(axes, cells.transpose(order).copy()))
+    nested = Nested.of_tables(scope, tables, max_size=None)
+    terms: Form
+    if form is None:
+        terms = factored_if_small(nested, max_terms) or nested.within(max_size)
+    else:
+        terms = as_form(nested.within(max_size), form, max_terms, None)
+    if not data.is_bayesian:
+        terms = normalized(terms, check=False, tolerance=0, timeout=None)
+    return Distribution._of(terms)
+
+
+def _from_object(network: Any) -> NetworkData:
+    """Read a network of pyAgrum or pgmpy. It is known by its classes, so neither is imported."""
+    kinds = {kind.__name__ for kind in type(network).__mro__}
+    if "IBayesNet" in kinds:
+        tables = [network.cpt(node) for node in sorted(network.nodes())]
+        return _checked(_from_pyagrum(network, tables, is_bayesian=True))
+    if "IMarkovRandomField" in kinds:
+        list_factors = network.factors  # pyAgrum's method, which shares its name with one of ours
+        tables = [network.factor(factor) for factor in list_factors()]
+        return _checked(_from_pyagrum(network, tables, is_bayesian=False))
+    if "InfluenceDiagram" in kinds:
+        nodes = [node for node in sorted(network.nodes()) if not network.isChanceNode(node)]
+        names = listing(network.variable(node).name() for node in nodes)
+        raise ArgumentError(
+            "An influence diagram has no joint distribution. Give a pyagrum.BayesNet of its chance "
+            "nodes" + (f", without the decision and utility nodes {names}." if nodes else ".")
+        )
+    if hasattr(network, "get_cpds") and not kinds & _OTHER_MODELS:
+        return _checked(_from_pgmpy_bayesian(network))
+    if hasattr(network, "get_factors") and not kinds & _OTHER_MODELS:
+        return _checked(_from_pgmpy_markov(network))
+    raise ArgumentError(
+        "Give the path of a network's file, or a discrete Bayesian or Markov network of pyAgrum or "
+        f"pgmpy, not the {type(network).__name__} {brief(network)}."
+    )
+
+
+def _from_pyagrum(network: Any, tables: list[Any], is_bayesian: bool) -> NetworkData:
+    variables = map(network.variable, sorted(network.nodes()))
+    states = {variable.name(): tuple(variable.labels()) for variable in variables}
+    named = []
+    for table in tables:
+        # Not toarray, which leaves the tables of noisy-OR and other gates uninitialised.
+        values = np.array(table.tolist(), float).T
+        named.append(_first_axis_last([v.name() for v in table.variablesSequence()], values))
+    return NetworkData(states, named, is_bayesian)
+
+
+def _from_pgmpy_bayesian(network: Any) -> NetworkData:
+    cpds = {cpd.variable: cpd for cpd in network.get_cpds()}
+    for node in network.nodes():
+        cpd = cpds.get(node)
+        if cpd is None or set(cpd.variables[1:]) != set(network.predecessors(node)):
+            raise DataError(f"{node!r} has no table given its parents. Add it with add_cpds.")
+    return _from_pgmpy({cpds[node].variable: cpds[node] for node in network.nodes()}, None)
+
+
+def _from_pgmpy_markov(network: Any) -> NetworkData:
+    factors, owners = network.get_factors(), dict[Any, Any]()
+    for factor in factors:
+        owners |= dict.fromkeys(factor.variables, factor)
+    if lacking := [node for node in network.nodes() if node not in owners]:
+        raise DataError(f"{listing(lacking)} is in no factor, so it has no states. Add one.")
+    return _from_pgmpy({node: owners[node] for node in network.nodes()}, factors)
+
+
+def _from_pgmpy(owners: dict[Any, Any], factors: list[Any] | None) -> NetworkData:
+    """Bring pgmpy's tables to one order of states, since each may list them in its own.
+
+    `owners` maps each node to the table that gives its states. Without `factors`, those are the
+    conditional tables of a Bayesian network.
+    """
+    variables = {
+        node: Variable(str(node), t.state_names.get(node, range(t.get_cardinality([node])[node])))
+        for node, t in owners.items()
+    }
+    states = {variable.name: variable.states for variable in variables.values()}
+    if len(states) < len(variables):
+        raise VariableError("Two nodes have the same name when it is written as text. Rename one.")
+    tables = []
+    for table in owners.values() if factors is None else factors:
+        values = np.asarray(table.values, float)
+        if values.shape != tuple(len(variables[node].states) for node in table.variables):
+            raise DataError(
+                f"A table has the shape {values.shape}, which does not fit the states of "
+                f"{listing(table.variables)}. Mend it, and run check_model."
+            )
+        for axis, node in enumerate(table.variables):
+            variable = variables[node]
+            listed = Variable(variable.name, table.state_names.get(node, variable.states))
+            if listed != variable:
+                raise VariableError(f"Two tables differ: {listed!r} and {variable!r}. Mend one.")
+            values = values.take([code_of(listed, state) for state in variable.states], axis)
+        tables.append(_first_axis_last([variables[n].name for n in table.variables], values))
+    return NetworkData(states, tables, factors is None)
+
+
+def _first_axis_last(names: list[str], values: Floats) -> NamedTable:
+    """Both libraries list a child before its parents, where `NetworkData` has it after them."""
+    return NamedTable((*names[1:], names[0]), np.moveaxis(values, 0, -1))
+
+
+def _checked(data: NetworkData) -> NetworkData:
+    for names, values in data.tables:
+        if not (np.isfinite(values).all() and values.min() >= 0):
+            raise NotADistributionError(
+                f"The table of {listing(names)} must be finite and not negative."
+            )
+        if data.is_bayesian and (fault := improper_row(values)):
+            raise NotADistributionError(
+                f"The table of {names[-1]!r} {fault}. Make each row a distribution."
+            )
+    return data

@@ -1,1 +1,0 @@
-"""Optima and proofs for the nested form."""

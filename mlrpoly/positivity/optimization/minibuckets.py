@@ -1,0 +1,155 @@
+"""Branch and bound under mini-bucket bounds (Dechter and Rish), on many nodes at once.
+
+A bucket that is too wide to eliminate is cut into parts, each of which is minimised apart. That
+gives a lower bound, and leaves the objective as that bound plus tables that are never negative.
+The search sets the variables in reverse, and adds each table once its variables are all set.
+All numbers are integers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.base.arrays import Array
+from mlrpoly.base.ordering import greedy_order, interaction_graph
+from mlrpoly.positivity.optimization.objective import Assignment, Goal, Objective
+from mlrpoly.positivity.optimization.relaxation import Relaxation
+
+# Tuned with benchmarks/optima.py.
+_MOST_VARIABLES = 200
+_BATCH = 2048
+
+_Table = tuple[tuple[int, ...], Array]
+"""Its axes, as rising places in the order of elimination, and its values."""
+
+
+def applies(objective: Objective) -> bool:
+    """Whether it is small enough, and its sums fit 64 bits at the relaxation's scale."""
+    small = len(objective.used) <= _MOST_VARIABLES and objective.number_type is np.int64
+    volumes = (
+        objective.scope.volume(map(objective.scope.owners.__getitem__, k)) for k in objective.terms
+    )
+    return small and sum(map(abs, objective.terms.values())) < 2**34 and max(volumes) <= 2**10
+
+
+class MiniBuckets:
+    def __init__(self, objective: Objective, relaxation: Relaxation, cells: int) -> None:
+        self.objective, scope = objective, objective.scope
+        graph = interaction_graph([scope.owners[k] for k in key] for key, _ in objective.items())
+        self.order = greedy_order(
+            graph, scope.sizes, objective.deadline, len(graph) + 1, by_fill=True
+        ).variables
+        self.sizes = [scope.sizes[position] for position in self.order]
+        self.floor, self.scale = relaxation.floor, relaxation.scale
+        self.rests: list[list[_Table]] = []
+        """For each variable, the nonnegative tables in which it comes first."""
+        waiting = self._terms(relaxation)
+        for place in objective.deadline.watch(range(len(self.order))):
+            parts = _matched(self._partition(waiting.pop(place, []), cells))
+            self.rests.append([])
+            for axes, values in parts:
+                least = values.min(axis=0)
+                self.rests[-1].append((axes, values - least))
+                if len(axes) > 1:
+                    waiting[axes[1]].append((axes[1:], least))
+                else:
+                    self.floor += int(least)
+
+    def _terms(self, relaxation: Relaxation) -> dict[int, list[_Table]]:
+        """The nonnegative parts that the relaxation leaves, so the bound starts from its floor."""
+        scope = self.objective.scope
+        waiting: dict[int, list[_Table]] = defaultdict(list)
+        rank = {position: place for place, position in enumerate(self.order)}
+        for position, place in rank.items():
+            excess = [relaxation.excess[literal] for literal in scope.literals(position)]
+            waiting[place].append(((place,), np.array(excess, np.int64)))
+        for key, weight in self.objective.items():
+            if len(key) == 1:
+                continue
+            shifts = relaxation.shifts[key]
+            start = (len(key) - 1) * shifts[0] if weight > 0 else 0
+            shifts = [-shifts[0]] * len(key) if weight > 0 else shifts
+            located = zip(map(scope.locate, key), shifts, strict=True)
+            parts = sorted((rank[position], code, shift) for (position, code), shift in located)
+            axes, codes, _ = zip(*parts, strict=True)
+            values = np.full([self.sizes[axis] for axis in axes], start, np.int64)
+            values[codes] += weight * self.scale
+            for number, (_, code, shift) in enumerate(parts):
+                values.swapaxes(0, number)[code] += shift
+            waiting[axes[0]].append((axes, values))
+        return waiting
+
+    def _partition(self, tables: list[_Table], cells: int) -> list[_Table]:
+        """Sums of the tables, each within so many cells. A table joins the one it widens least."""
+        groups: list[tuple[set[int], list[_Table]]] = []
+
+        def volume(axes: set[int]) -> int:
+            return math.prod(self.sizes[axis] for axis in axes)
+
+        for table in sorted(tables, key=lambda table: -table[1].size):
+            own = set(table[0])
+            fitting = [group for group in groups if volume(group[0] | own) <= cells]
+            if not fitting:
+                groups.append((own, [table]))
+                continue
+            axes, members = min(fitting, key=lambda group: len(own - group[0]))
+            axes |= own
+            members.append(table)
+        return [_sum(tuple(sorted(axes)), members[::-1]) for axes, members in groups]
+
+    def search(self, goal: Goal, offer: Callable[[Assignment], None], nodes: int) -> bool:
+        """Offer ever better assignments. Whether the search ended within so many nodes."""
+        count = len(self.order)
+        strides = [np.zeros((count, len(rests)), np.float32) for rests in self.rests]
+        for steps, rests in zip(strides, self.rests, strict=True):
+            for column, (axes, values) in enumerate(rests):
+                steps[list(axes[1:]), column] = [
+                    math.prod(values.shape[n + 1 :]) for n in range(1, len(axes))
+                ]
+        stack = [(count - 1, np.zeros((1, count), np.float32), np.zeros(1, np.int64))]
+        while stack and nodes > 0:
+            self.objective.deadline.check()
+            place, codes, excess = stack.pop()
+            nodes -= len(excess) + _BATCH // 8
+            cells = (codes @ strides[place]).T.astype(np.intp)
+            children = np.repeat(excess[None], self.sizes[place], axis=0)
+            for (_, values), where in zip(self.rests[place], cells, strict=True):
+                children += values.reshape(len(values), -1).take(where, axis=1)
+            states, parents = np.nonzero(children <= (goal.cutoff - 1) * self.scale - self.floor)
+            excess = children[states, parents]
+            ranked = np.argsort(excess, kind="stable")[: None if place else 1]
+            for start in reversed(range(0, len(ranked), _BATCH)):
+                chosen = ranked[start : start + _BATCH]
+                rows = codes[parents[chosen]]
+                rows[:, place] = states[chosen]
+                if place:
+                    stack.append((place - 1, rows, excess[chosen]))
+                else:
+                    offer(dict(zip(self.order, map(int, rows[0]), strict=True)))
+        return not stack
+
+
+def _sum(axes: tuple[int, ...], tables: list[_Table]) -> _Table:
+    return axes, reduce(np.add, (Table(*table).spread(axes) for table in tables))
+
+
+def _matched(parts: list[_Table]) -> list[_Table]:
+    """The same sum, shifted so that the parts agree on the minima of the axes that all share."""
+    if len(parts) < 2:
+        return parts
+    shared = tuple(sorted(set.intersection(*(set(axes) for axes, _ in parts))))
+    minima = [
+        values.min(axis=tuple(n for n, axis in enumerate(axes) if axis not in shared))
+        for axes, values in parts
+    ]
+    total = reduce(np.add, minima)
+    return [
+        (axes, values + Table(shared, (total + number) // len(parts) - own).spread(axes))
+        for number, ((axes, values), own) in enumerate(zip(parts, minima, strict=True))
+    ]

@@ -1,0 +1,135 @@
+"""A lower bound from the linear relaxation, exact although the solver is not.
+
+For a monomial m of d literals, and any weights:
+
+    -w·m = -Σ λ_l·l + Σ λ_l·(l and not m),                     where λ >= 0 sums to w
+    +w·m = μ·(Σ l - d + 1) + μ·max(0, false ones - 1) + (w - μ)·m,   where 0 <= μ <= w
+
+Only the first part of each can be negative, and it is linear, so its minimum is a bound. The LP's
+duals are good choices of λ and μ. They are rounded to integers, and any rounding is sound.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import optimize, sparse
+
+from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.base.threads import in_new_thread
+from mlrpoly.positivity.optimization.objective import Assignment, Objective
+
+_SCALE = 2**10 * 3**3 * 5 * 7  # so that duals with small denominators round exactly
+_SECONDS = 2.0  # the solver does not see Ctrl-C
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    """`scale·objective = floor + Σ excess[literal]·literal + each term's rest`, all >= 0."""
+
+    scale: int
+    floor: int
+    excess: dict[int, int]
+    shifts: dict[Monomial, list[int]]
+    """For each term of two literals or more, its λ or its one μ."""
+    beliefs: dict[int, float]
+    """The LP's value for each literal."""
+
+    def slack(self, cutoff: int) -> int:
+        """The most that the nonnegative parts may add up to at a cost below `cutoff`."""
+        return (cutoff - 1) * self.scale - self.floor
+
+    def rounded(self, objective: Objective) -> Assignment:
+        likeliest = (
+            max(objective.scope.literals(p), key=self.beliefs.__getitem__) for p in objective.used
+        )
+        return dict(map(objective.scope.locate, likeliest))
+
+    def forced(self, objective: Objective, cutoff: int) -> Assignment:
+        """The variables that have only one state left at a cost below `cutoff`."""
+        slack = self.slack(cutoff)
+        left = (
+            [k for k in objective.scope.literals(p) if self.excess[k] <= slack]
+            for p in objective.used
+        )
+        return dict(objective.scope.locate(states[0]) for states in left if len(states) == 1)
+
+
+def relax(objective: Objective) -> Relaxation | None:
+    """None if the solver fails or takes too long."""
+    scope = objective.scope
+    literals = [literal for position in objective.used for literal in scope.literals(position)]
+    column = {literal: place for place, literal in enumerate(literals)}
+    products = [(key, weight) for key, weight in objective.items() if len(key) > 1]
+    largest = max(map(abs, objective.terms.values()))
+    weights = [objective.terms.get((literal,), 0) for literal in literals] + [
+        w for _, w in products
+    ]
+
+    # One row for each μ and each λ, over a column for each literal and each product.
+    rows: list[dict[int, int]] = []
+    for number, (key, weight) in enumerate(objective.deadline.watch(products), len(literals)):
+        if weight > 0:
+            rows.append({column[literal]: 1 for literal in key} | {number: -1})
+        else:
+            rows += ({number: 1, column[literal]: -1} for literal in key)
+    states = [{column[literal]: 1 for literal in scope.literals(p)} for p in objective.used]
+    solve = partial(
+        optimize.linprog,
+        [weight / largest for weight in weights],
+        A_ub=_matrix(rows, len(weights)),
+        b_ub=[len(row) - 2 for row in rows],
+        A_eq=_matrix(states, len(weights)),
+        b_eq=np.ones(len(states)),
+        method="highs-ds",
+        options={"time_limit": min(_SECONDS, objective.deadline.remaining())},
+    )
+    solution = in_new_thread(solve)
+    if not solution.success:
+        return None
+    duals = [_scaled(-dual, largest) for dual in solution.ineqlin.marginals.tolist()]
+    beliefs = dict(zip(literals, solution.x.tolist(), strict=False))
+    return from_duals(objective, duals, beliefs)
+
+
+def _matrix(rows: list[dict[int, int]], width: int) -> sparse.csr_array:
+    entries = np.array([entry for row in rows for entry in row.values()], float)
+    columns = np.array([place for row in rows for place in row], np.int32)
+    starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    return sparse.csr_array((entries, columns, starts), shape=(len(rows), width))
+
+
+def _scaled(dual: float, largest: int) -> int:
+    above, below = dual.as_integer_ratio()
+    return (2 * above * largest * _SCALE + below) // (2 * below)
+
+
+def from_duals(objective: Objective, duals: list[int], beliefs: dict[int, float]) -> Relaxation:
+    """The bound from any integers, one for each μ and λ. They are first forced into range."""
+    linear = {literal: _SCALE * objective.terms.get((literal,), 0) for literal in beliefs}
+    floor, shifts, supply = _SCALE * objective.constant, {}, iter(duals)
+    for key, weight in objective.items():
+        if len(key) == 1:
+            continue
+        if weight > 0:
+            shifts[key] = [shift := min(max(0, next(supply)), weight * _SCALE)]
+            floor -= shift * (len(key) - 1)
+            for literal in key:
+                linear[literal] += shift
+        else:
+            shares, left = [], -weight * _SCALE
+            for _ in key:
+                shares.append(min(max(0, next(supply)), left))
+                left -= shares[-1]
+            shares[shares.index(max(shares))] += left
+            shifts[key] = shares
+            for literal, share in zip(key, shares, strict=True):
+                linear[literal] -= share
+    for position in objective.used:
+        least = min(linear[literal] for literal in objective.scope.literals(position))
+        floor += least
+        for literal in objective.scope.literals(position):
+            linear[literal] -= least
+    return Relaxation(_SCALE, floor, linear, shifts, beliefs)

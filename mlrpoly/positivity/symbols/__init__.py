@@ -1,0 +1,1 @@
+"""Positivity where the coefficients hold symbols."""

@@ -1,0 +1,79 @@
+"""The values of one symbol at which a polynomial is nonnegative."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+from mlrpoly.algebra import dense
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.parameters import Parameter, differentiated, symbols_of, with_values
+from mlrpoly.base.deadline import Deadline, OutOfTime
+from mlrpoly.errors import ArgumentError, LimitError, brief, listing
+from mlrpoly.positivity import checker
+from mlrpoly.positivity.symbols.corners import Degrees
+
+_FEW_CELLS, _MOST_CELLS = 256, 2**14
+
+
+def nonnegative_when(terms: Form, symbol: Any, deadline: Deadline) -> Any:
+    terms, real = terms.exact(), sympy.Dummy(real=True)
+    if others := symbols_of(terms) - {symbol}:
+        raise ArgumentError(
+            f"The polynomial also holds {listing(sorted(others, key=str))}. Give those values with "
+            "substitute first."
+        )
+    region, own = _domain(symbol), terms.moved(terms.scope.only(terms.used()))
+
+    def solved(value: Any) -> Any:
+        deadline.check()
+        value = sympy.S(value).xreplace({symbol: real})
+        if value.is_nonnegative or value.is_negative:
+            return sympy.Interval(-sympy.oo, sympy.oo) if value.is_nonnegative else sympy.EmptySet
+        try:
+            return sympy.solve_univariate_inequality(value >= 0, real, relational=False)
+        except (NotImplementedError, TypeError) as error:
+            raise ArgumentError(f"SymPy cannot solve {brief(value)} >= 0. Simplify it.") from error
+
+    try:
+        linear = own.scope.volume() > _FEW_CELLS and own.fold(Degrees()).get(symbol, 0) <= 1
+        if linear and not with_values(own, {symbol: 2}).is_symbolic():
+            slope = differentiated(own, symbol)
+            while (cut := _violated(own, slope, symbol, region, deadline)) is not None:
+                region &= solved(cut)
+            return region
+        if own.scope.volume() > _MOST_CELLS:
+            raise LimitError(
+                f"The polynomial is not linear in {symbol}, and has more than {_MOST_CELLS:,} "
+                "assignments. Fix or marginalize some variables first."
+            )
+        return region.intersect(sympy.Intersection(*map(solved, set(dense.to_array(own).flat))))
+    except OutOfTime:
+        raise LimitError("The time ran out. Raise timeout, or lift it with timeout=None.") from None
+
+
+def _domain(symbol: Any) -> Any:
+    if isinstance(symbol, Parameter):
+        return sympy.Interval(symbol.low, symbol.high)
+    low = 0 if symbol.is_nonnegative else -sympy.oo
+    high = 0 if symbol.is_nonpositive else sympy.oo
+    return sympy.Interval(low, high, bool(symbol.is_positive), bool(symbol.is_negative))
+
+
+def _violated(terms: Form, slope: Form, symbol: Any, region: Any, deadline: Deadline) -> Any:
+    """For terms linear in the symbol: a value that is negative at an end of the interval."""
+    ends = [] if region.is_empty else [region.inf, region.sup]
+    for end in ends if any(end.is_finite for end in ends) or not ends else [*ends, sympy.S.Zero]:
+        there = (
+            with_values(terms, {symbol: end})
+            if end.is_finite
+            else slope.scale(int(sympy.sign(end)))
+        )
+        found = checker.check(there, deadline, Fraction(0))
+        if found.status == "unknown":
+            raise OutOfTime
+        if found.witness is not None:
+            return terms.value_at(terms.scope.coded(found.witness))
+    return None

@@ -1,0 +1,110 @@
+"""The most probable assignment of nonnegative float terms, by branch and bound."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.algebra.flat.mixture import log_mixture
+from mlrpoly.algebra.form import Form
+from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers
+from mlrpoly.base.deadline import Deadline
+from mlrpoly.base.logarithms import log_sum_exp
+
+TIE = 1e-12  # in the log; what rounding cannot tell apart
+_STARTS, _TRIED_GUESSES = 256, 8
+_FAINT = 1e-9  # of the best so far: terms below this are carried as one sum, and not by row
+
+
+class _Node(NamedTuple):
+    bound: float
+    codes: Codes
+    terms: Integers
+    logs: Floats
+    """The most that each of these terms can reach, with the free variables at its own best."""
+
+
+class _Allowed:
+    """Whether a row's cells can be completed within an event."""
+
+    def __init__(self, event: Form | None) -> None:
+        self.positions = event.used() if event is not None else []
+        if event is not None:
+            event = event.moved(event.scope.only(self.positions))
+        self._event = event
+
+    def __call__(self, codes: Codes) -> bool:
+        cells = enumerate(codes[self.positions].tolist())
+        fixed = {place: {code: 1} for place, code in cells if code != MISSING}
+        return self._event is None or bool(self._event.total(fixed))
+
+
+def improving_modes(
+    terms: Products, event: Form | None, deadline: Deadline
+) -> Iterator[dict[int, int]]:
+    """Ever more probable assignments within an event, the last of them a mode.
+
+    The event only prunes the search, so it multiplies no terms. None comes if it is impossible.
+    """
+    allowed = _Allowed(event)
+    log_masses, log_table = log_mixture(terms)
+    np.maximum(log_table, -1e200, out=log_table)  # so that differences are never NaN
+    spans = [slice(low, high) for low, high in pairwise(terms.scope.offsets)]
+    starts = np.array(terms.scope.offsets[:-1])
+    peaks = np.maximum.reduceat(log_table, starts)  # (variables, terms)
+    shortfalls = (log_table - peaks[terms.scope.owners]).T.copy()  # (terms, literals), at most 0
+    ratios, logs = np.exp(shortfalls), log_masses + peaks.sum(axis=0)
+
+    def log_prob(codes: Codes) -> float:
+        found = float(log_sum_exp((log_masses + log_table[starts + codes].sum(axis=0))[None])[0])
+        return found if found > -1e100 else -np.inf
+
+    tallest = shortfalls[np.argsort(-logs, kind="stable")[:_STARTS]]
+    guesses = np.stack([tallest[:, span].argmax(1) for span in spans], 1)
+    scores = np.array([log_prob(guess) for guess in guesses])
+    best = -np.inf
+    for place in np.argsort(-scores, kind="stable")[: 1 + _TRIED_GUESSES]:
+        if scores[place] > best and allowed(guesses[place]):
+            best = float(scores[place])
+            yield dict(enumerate(guesses[place].tolist()))
+
+    # A variable in no term ties in all its states, so it keeps the first.
+    root = np.zeros(len(starts), np.int32)
+    root[[*terms.used(), *allowed.positions]] = MISSING
+    stack = [_Node(np.inf, root, np.arange(len(logs)), logs)] * allowed(root)
+    while stack:
+        deadline.check()
+        node = stack.pop()
+        if node.bound <= best + TIE:
+            continue
+        free = node.codes == MISSING
+        if not free.any():
+            if (score := log_prob(node.codes)) > best + TIE:
+                best = score
+                yield dict(enumerate(node.codes.tolist()))
+            continue
+        bounds = _bounds(node, ratios, best)
+        # Branch where the fewest states are left, and among those where the bound is lowest.
+        alive = np.add.reduceat(bounds > best + TIE, starts, dtype=np.intp)
+        order = np.lexsort((np.maximum.reduceat(bounds, starts), alive, ~free))
+        states = spans[position := order[0]]
+        for code in np.argsort(-bounds[states], kind="stable")[: alive[position]][::-1]:
+            codes, literal = node.codes.copy(), states.start + code
+            codes[position], logs = code, node.logs + shortfalls[node.terms, literal]
+            kept = logs > -1e100  # the others hold a weight of 0
+            if kept.any() and (position not in allowed.positions or allowed(codes)):
+                stack.append(_Node(bounds[literal], codes, node.terms[kept], logs[kept]))
+
+
+def _bounds(node: _Node, ratios: Floats, best: float) -> Floats:
+    """(literals,): the log of the sum of the terms' own maxima, with that literal fixed too."""
+    top = node.logs.max()
+    scaled = np.exp(node.logs - top)
+    large = node.logs > best + np.log(_FAINT)
+    sums = scaled[large] @ ratios[node.terms[large]] + scaled[~large].sum()
+    bounds: Floats = np.log(sums + 1e-300) + top  # the addend stands for whatever underflowed
+    return bounds
