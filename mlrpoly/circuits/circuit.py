@@ -1,6 +1,18 @@
-"""Arithmetic circuits, built a layer at a time, in which equal products are shared.
+"""The circuit class: a graph of sums and products, stored and built a layer at a time.
 
-Nodes are numbered: a leaf for each literal, the constants 1 and 0, and then those of each layer.
+Nodes are numbered. The leaves come first, then the constants 1 and 0, and then the nodes of each
+layer. A leaf is usually the indicator of one state of a variable, and a node's *variables* are
+those of the leaves below it. A circuit that stands for a polynomial has these invariants, which
+`Circuit.check` verifies:
+
+1. **Ordered.** A layer reads only the leaves, the constants and earlier layers. So a pass can
+   compute a whole layer with a few operations on arrays.
+2. **Decomposable.** The two sides of a product have no variable in common. So setting all the
+   leaves of a variable to 1 sums that variable out, and the derivative by a leaf is a marginal.
+3. **Smooth.** All the edges of a sum have the same variables. So a walk from the output that
+   takes one edge of each sum, and both sides of each product, meets each variable exactly once.
+
+The circuits that `gradient.py` makes are only ordered, since they are only evaluated.
 """
 
 from __future__ import annotations
@@ -17,7 +29,9 @@ PRODUCTS, SUMS, SUMS_OF_PRODUCTS, MATRIX = range(4)
 
 
 class Layer(NamedTuple):
-    """Nodes that read only earlier layers.
+    """Nodes of one kind, which are computed together. A term of a sum is called an edge.
+
+    `left` and `right` hold the numbers of nodes, and the weights are stored as their logs.
 
     | Kind | Node o is |
     |---|---|
@@ -37,8 +51,14 @@ class Layer(NamedTuple):
     def renumbered(self, numbers: Integers) -> Layer:
         return self._replace(left=numbers[self.left], right=numbers[self.right])
 
+    def first_edges(self) -> Integers:
+        """Return for each node the place of its first edge in `left` and `right`."""
+        if self.kind == MATRIX:
+            return np.zeros(self.size, np.intp)
+        return np.arange(self.size) if self.kind == PRODUCTS else self.ends[:-1]
+
     def only(self, kept: Array) -> Layer:
-        """With the marked nodes."""
+        """Return the layer with only the nodes that a Boolean array marks."""
         if (size := int(np.count_nonzero(kept))) == self.size:
             return self
         if self.kind == PRODUCTS:
@@ -57,7 +77,11 @@ def _ends(counts: Integers) -> Integers:
 
 
 class Circuit:
-    """The methods that add nodes take and give arrays of their numbers."""
+    """A circuit, which grows as `products`, `sums` and `matrix` add layers to it.
+
+    Those methods take and return arrays of the numbers of nodes. They add no node where an existing
+    one will do, as for a product with 1. `pruned` ends the building, and sets the outputs.
+    """
 
     def __init__(self, n_leaves: int) -> None:
         self.one, self.zero = n_leaves, n_leaves + 1
@@ -72,34 +96,40 @@ class Circuit:
         return made
 
     def spans(self) -> Iterator[tuple[slice, Layer]]:
+        """Yield each layer, after the slice of the numbers of its nodes."""
         return zip(map(slice, self.starts, self.starts[1:]), self.layers, strict=True)
 
-    def _add(self, layer: Layer) -> Integers:
+    def add(self, layer: Layer) -> Integers:
+        """Append a layer as it is, and return its nodes."""
         self.layers.append(layer)
         self.starts.append(self.starts[-1] + layer.size)
         return np.arange(*self.starts[-2:], dtype=np.int32)
 
     def pair_keys(self, left: Integers, right: Integers) -> Integers:
-        """Equal for the same two nodes."""
+        """Return a number for each pair of nodes, which is the same in either order."""
         return np.asarray(np.maximum(left, right).astype(np.int64) << 32 | np.minimum(left, right))
 
     def products(self, left: Integers, right: Integers) -> Integers:
-        """Of arrays that broadcast together."""
+        """Return the products of two arrays of nodes that broadcast. Equal pairs share a node."""
         nodes = np.where(left == self.one, right, left)
         nodes[(left == self.zero) | (right == self.zero)] = self.zero
         if (needed := (left != self.one) & (right != self.one) & (nodes != self.zero)).any():
             keys, places = np.unique(self.pair_keys(left, right)[needed], return_inverse=True)
             sides = (keys >> 32).astype(np.int32), (keys & 2**32 - 1).astype(np.int32)
-            nodes[needed] = self._add(Layer(PRODUCTS, len(keys), *sides))[places]
+            nodes[needed] = self.add(Layer(PRODUCTS, len(keys), *sides))[places]
         return nodes
 
     def matrix(self, log_weights: Floats, inputs: Integers) -> Integers:
-        return self._add(Layer(MATRIX, len(log_weights), inputs, log_weights=log_weights))
+        """Return a weighted sum of the same inputs for each row of (sums, inputs) log weights."""
+        return self.add(Layer(MATRIX, len(log_weights), inputs, log_weights=log_weights))
 
     def sums(
         self, counts: Integers, log_weights: Floats, left: Integers, right: Integers
     ) -> Integers:
-        """A node for each count, which adds up so many of the cells, in their order."""
+        """Return a node for each count, which adds up that many of the edges, in their order.
+
+        Edge e is exp(log_weights[e])·left[e]·right[e]. A sum of no edges is the constant 0.
+        """
         nodes, ends = np.full(len(counts), self.zero, np.int32), _ends(counts)
         lone = np.flatnonzero(counts == 1)
         if len(lone := lone[log_weights[ends[lone]] == 0]):
@@ -107,13 +137,34 @@ class Circuit:
         needed = counts > 0
         needed[lone] = False
         if needed.any():
-            layer = Layer(SUMS_OF_PRODUCTS, len(counts), left, right, log_weights, ends).only(
-                needed
-            )
+            layer = Layer(SUMS_OF_PRODUCTS, len(counts), left, right, log_weights, ends)
+            layer = layer.only(needed)
             if (layer.right == self.one).all():
                 layer = layer._replace(kind=SUMS, right=layer.right[:0].copy())
-            nodes[needed] = self._add(layer)
+            nodes[needed] = self.add(layer)
         return nodes
+
+    def check(self, owners: Integers) -> None:
+        """Raise an AssertionError that names the first invariant that is broken.
+
+        `owners` gives the variable of each of the first leaves. Any further leaves have none.
+        """
+        variables = np.zeros(self.starts[-1], object)  # for each node, a bit for each variable
+        variables[: len(owners)] = [1 << owner for owner in owners.tolist()]
+        for span, layer in self.spans():
+            if max(layer.left.max(), layer.right.max(initial=0)) >= span.start:
+                raise AssertionError("The circuit is not ordered.")
+            edges = variables[layer.left]
+            if len(layer.right):
+                if (edges & variables[layer.right]).any():
+                    raise AssertionError("The circuit is not decomposable.")
+                edges = edges | variables[layer.right]
+            variables[span] = edges[layer.first_edges()]
+            expected = variables[span][:1] if layer.kind == MATRIX else variables[span]
+            if (
+                edges != (expected.repeat(np.diff(layer.ends)) if len(layer.ends) else expected)
+            ).any():
+                raise AssertionError("The circuit is not smooth.")
 
     def log_least(self) -> float:
         """Return a bound below the log of every value but 0, when each leaf is 0 or 1."""
@@ -135,7 +186,7 @@ class Circuit:
         return made
 
     def pruned(self, outputs: Integers) -> Circuit:
-        """With these outputs, and only the nodes that they need."""
+        """Return a new circuit with these outputs, and with only the nodes that they need."""
         used = np.zeros(self.starts[-1], bool)
         used[: self.starts[0]] = used[outputs] = True
         kept = []
@@ -144,17 +195,18 @@ class Circuit:
                 kept.append(layer := layer.only(used[span]))
                 used[layer.left] = used[layer.right] = True
         made, numbers = Circuit(self.one), (used.cumsum() - 1).astype(np.int32)
+        nothing_moved = numbers[-1] == len(used) - 1
         while kept:
-            made._add(
-                kept.pop() if numbers[-1] == len(used) - 1 else kept.pop().renumbered(numbers)
-            )
+            layer = kept.pop()
+            made.add(layer if nothing_moved else layer.renumbered(numbers))
         made.outputs = numbers[outputs]
         return made
 
     def slots(self, *, reuse: bool) -> tuple[Integers, int]:
-        """Where each node's value is kept, and the number of such slots.
+        """Return the slot in which a pass keeps each node's value, and the number of slots.
 
-        With reuse, a layer takes the place of one that is no longer read, and so stays in cache.
+        With `reuse`, a layer takes the slots of one that is no longer read, so that the values stay
+        in the processor's cache. Blocks of slots are handed out in sizes that are powers of 2.
         """
         slots = np.arange(self.starts[-1], dtype=np.int32)
         if not reuse or not self.layers:

@@ -1,4 +1,8 @@
-"""The backward pass of a circuit, as more layers of it. So one forward kernel serves both."""
+"""The backward pass of a circuit, built as more layers of it (reverse-mode differentiation).
+
+The result is an ordinary circuit whose outputs are derivatives. So the kernels that evaluate a
+circuit also give its gradient, and no back end needs a backward pass of its own.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,10 @@ from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, Circuit
 
 
 class _Uses(NamedTuple):
-    """Each adds exp(log_weight)·above·other to the derivative in its target."""
+    """Edges that read the nodes `targets`. Each adds exp(log_weight)·above·other to a derivative.
+
+    `above` is the node of the derivative by the edge's own sum, and `others` the edge's other side.
+    """
 
     targets: Integers
     log_weights: Floats
@@ -21,7 +28,11 @@ class _Uses(NamedTuple):
 
 
 def differentiated(forward: Circuit) -> Circuit:
-    """A circuit whose outputs are the derivatives of the first output in each leaf."""
+    """Return a circuit whose outputs are the derivatives of the first output by each leaf.
+
+    The layers are visited from the last to the first. When a layer's turn comes, all the uses of
+    its nodes are known. They are added up, and passed on to the layers that it reads.
+    """
     circuit, starts = forward.copy(), np.array(forward.starts)
     waiting: dict[int, list[_Uses]] = defaultdict(list)  # by the targets' layer; -1 for leaves
 
@@ -29,6 +40,7 @@ def differentiated(forward: Circuit) -> Circuit:
         return _Uses(targets, np.zeros(len(targets)), above, np.full_like(targets, circuit.one))
 
     def summed(parts: list[_Uses], start: int, stop: int) -> Integers:
+        """Add the nodes of the derivatives by the nodes from `start` to `stop`."""
         uses = (
             parts[0] if len(parts) == 1 else _Uses(*map(np.concatenate, zip(*parts, strict=True)))
         )
@@ -37,6 +49,7 @@ def differentiated(forward: Circuit) -> Circuit:
         return circuit.sums(counts, uses.log_weights[order], uses.above[order], uses.others[order])
 
     def send(uses: _Uses) -> None:
+        """File each use under the layer of its target. Uses of the constants are dropped."""
         owners = starts.searchsorted(uses.targets, "right") - 1
         owners[(uses.targets == circuit.one) | (uses.targets == circuit.zero)] = -2
         owners[uses.above == circuit.zero] = -2

@@ -1,7 +1,9 @@
-"""The Numba kernels of the nested form.
+"""The Numba kernels that evaluate a circuit, and draw from it.
 
-`slots` is (slots, WIDTH) for a block of rows, or (slots,) for one row at a time. `layers`,
-`indices` and `weights` are those of a `Tape`, and `columns` holds codes as (variables, rows).
+They interpret a `Tape`, whose arrays are the arguments `layers`, `indices` and `weights`. `slots`
+holds the values of the nodes. It is (slots, WIDTH) for a block of rows, which are computed together
+in vector registers, or (slots,) for one row at a time. Its last slot is spare. `columns` holds the
+rows' codes as (variables, rows), and `offsets` gives the first leaf of each variable.
 """
 
 from __future__ import annotations
@@ -15,7 +17,7 @@ from mlrpoly.circuits import sampling
 from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, SUMS
 
 _CHUNK = 64  # inputs of a matrix at a time, so that they stay in the first cache
-_SHARED_ROWS, _LOOKUP_ROWS = 32, 512
+_SHARED_ROWS = 32  # draws that go down together when all have the same evidence
 _JUST_BELOW = 1 - 2.0**-30  # so that no rounding carries a draw past the last possible cell
 
 _uniform = kernel(sampling.uniform)
@@ -23,7 +25,11 @@ _uniform = kernel(sampling.uniform)
 
 @kernel
 def _set_leaves(offsets: Integers, columns: Integers, first: int, slots: Floats) -> None:
-    """For the rows from `first` on."""
+    """Set the leaves and the constants for the block of rows that starts at `first`.
+
+    A leaf is 1 if the row has its state or a missing cell. That is computed by arithmetic, because
+    lanes have no comparisons: max(1 - (cell - code)², -cell, 0), where a missing cell is -1.
+    """
     width, flat, zero = slots.size // len(slots), slots.reshape(-1), like(slots, 0.0)
     count, cells_at = min(width, columns.shape[1] - first), len(flat) - width
     store(slots, len(slots) - 1, zero)
@@ -41,6 +47,7 @@ def _set_leaves(offsets: Integers, columns: Integers, first: int, slots: Floats)
 
 @kernel
 def _run(layers: Integers, indices: Array, weights: Floats, slots: Floats) -> None:
+    """Compute every layer in turn, from the leaves that are in `slots`."""
     for number in range(len(layers)):
         kind, start, size = layers[number, 0], layers[number, 1], layers[number, 2]
         ends, left, right = layers[number, 3], layers[number, 4], layers[number, 5]
@@ -106,7 +113,7 @@ def pair(
     codes: Codes,
     root: int,
 ) -> tuple[float, float]:
-    """The values of the first row and the last, with 1-D slots."""
+    """Return the output for the first row of `codes` and for the last. `slots` must be 1-D."""
     values = 0.0, 0.0
     for row in range(len(codes)):
         _set_leaves(offsets, codes.T, row, slots)
@@ -128,7 +135,10 @@ def shares(
     out: Floats,
     least: Floats,
 ) -> None:
-    """As `outputs`, with each run between `ends` scaled to sum to 1, and each row's least total."""
+    """Fill `out` as `outputs` does, but scale each run of columns between `ends` to sum to 1.
+
+    `least` (rows,) gets the smallest total by which a run of the row was divided.
+    """
     width, flat, zero = slots.size // len(slots), slots.reshape(-1), like(slots, 0.0)
     for first in range(0, columns.shape[1], width):
         _set_leaves(offsets, columns, first, slots)
@@ -158,21 +168,24 @@ def draws(
     slots: Floats,
     columns: Integers,
     root: int,
-    unit_of: Integers,
-    keys: Array,
+    lead_of: Integers,
+    step_layers: Integers,
+    step_leads: Integers,
     salts: Array,
+    keys: Array,
     out: Codes,
     totals: Floats,
 ) -> None:
-    """As `sampling.descend`, on a tape without reuse. One row of codes may serve for all keys.
+    """Do as `sampling.descend` does, on a tape without reuse, with the arrays of a `Schedule`.
 
-    `out` is (variables, rows). The rows of a block go down together, a layer at a time, which the
-    processor predicts and overlaps far better than one row after another.
+    `out` (variables, rows) gets a draw for each key, and `totals` the value of the output. One row
+    of codes may serve for all keys. The rows of a block go down together, a layer at a time, which
+    the processor predicts and overlaps far better than one row after another.
     """
     width, flat, n_variables = slots.size // len(slots), slots.reshape(-1), len(out)
     shared = columns.shape[1] == 1
     step, stride = (_SHARED_ROWS, 0) if shared else (width, 1)
-    reached = np.empty((n_variables + 1 + len(layers)) * step, np.int32)
+    reached = np.empty((n_variables + 1) * step, np.int32)
     for first in range(0, len(keys), step):
         if not (shared and first):
             _set_leaves(offsets, columns, first, slots)
@@ -180,14 +193,15 @@ def draws(
         count, reached[:] = min(step, len(keys) - first), -1
         for lane in range(count):
             totals[first + lane] = flat[root * width + lane * stride]
-            reached[unit_of[root] * step + lane] = root
-        for number in range(len(layers) - 1, -1, -1):
+            reached[lead_of[root] * step + lane] = root
+        for place in range(len(step_layers)):
+            number, lead = step_layers[place], step_leads[place]
             kind, start, ends = layers[number, 0], layers[number, 1], layers[number, 3]
             left, right, at = layers[number, 4], layers[number, 5], layers[number, 6]
             paired = kind != MATRIX and kind != SUMS
             for lane in range(count):
-                node = np.intp(load(reached, (n_variables + 1 + number) * step + lane))
-                if node < 0:
+                node = np.intp(load(reached, lead * step + lane))
+                if node < start:
                     continue
                 chosen, column, shift = node - start, lane * stride, at
                 if kind != PRODUCTS:
@@ -196,7 +210,7 @@ def draws(
                     else:
                         low = np.intp(load(indices, ends + chosen))
                         high = np.intp(load(indices, ends + chosen + 1))
-                    rest = _uniform(load(keys, first + lane), load(salts, number))
+                    rest = _uniform(load(keys, first + lane), load(salts, place))
                     rest *= load(flat, node * width + column) * _JUST_BELOW
                     chosen = low
                     for cell in range(low, high):
@@ -208,32 +222,11 @@ def draws(
                         chosen += rest >= 0
                     chosen = min(chosen, high - 1)
                 below = np.int32(load(indices, left + chosen))
-                store(reached, load(unit_of, below) * step + lane, below)
+                store(reached, load(lead_of, below) * step + lane, below)
                 if paired:
                     below = np.int32(load(indices, right + chosen))
-                    store(reached, load(unit_of, below) * step + lane, below)
+                    store(reached, load(lead_of, below) * step + lane, below)
         for position in range(n_variables):
             for lane in range(count):
                 code = load(reached, position * step + lane) - offsets[position]
                 out[position, np.uintp(first + lane)] = code
-
-
-@kernel
-def look_up(
-    positions: Integers, strides: Integers, firsts: Integers, logs: Floats, columns: Integers
-) -> Floats:
-    """For complete rows, the sum of their cells in the tables of a `Lookup`."""
-    found, cells = np.zeros(columns.shape[1]), np.empty(_LOOKUP_ROWS, np.int32)
-    for start in range(0, len(found), _LOOKUP_ROWS):
-        sums = found[start : start + _LOOKUP_ROWS]
-        for table in range(len(firsts)):
-            cells[:] = 0
-            for axis in range(len(strides)):
-                stride = strides[axis, table]
-                if stride:
-                    codes = columns[positions[axis, table], start:]
-                    for row in range(len(sums)):
-                        cells[row] += stride * codes[row]
-            for row in range(len(sums)):
-                sums[row] += load(logs, firsts[table] + cells[row])
-    return found

@@ -1,4 +1,9 @@
-"""A circuit run by NumPy, a layer at a time, with the rows along the last axis."""
+"""Evaluating a circuit with NumPy, on many rows at once.
+
+The values are held in an array of (slots, rows). Each layer is one or two calls of NumPy: a product
+of two gathered blocks, a dense matrix product, or a sparse one. `logs` does the same in logarithms,
+which is slower, for the rows whose values underflow.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +17,18 @@ from mlrpoly.base.arrays import Array, Floats, blocks
 from mlrpoly.base.logarithms import quiet_log
 from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, Circuit, Layer
 
-# Rows times slots, or times one layer's cells. Tuned with benchmarks/circuits.py.
-_BLOCK_CELLS, _MOST_CELLS, _FEW_ROWS, _MOST_ROWS = 2**19, 2**24, 64, 2048
+# A block of rows aims at _BLOCK_CELLS values. A wide circuit may take up to _LARGEST_BLOCK values
+# so that it still gets _FEW_ROWS rows. Tuned with benchmarks/circuits.py.
+_BLOCK_CELLS, _LARGEST_BLOCK, _FEW_ROWS, _MOST_ROWS = 2**19, 2**24, 64, 2048
 _SAFE_LOG = -200  # under such weights, an input that underflows beside the largest is negligible
 
 
 class Program:
+    """A circuit whose nodes have been given slots. Without `reuse`, each node keeps its own."""
+
     def __init__(self, circuit: Circuit, *, reuse: bool) -> None:
         slots, self.n_slots = circuit.slots(reuse=reuse)
-        self.circuit, self.outputs = circuit, slots[circuit.outputs]
+        self.outputs = slots[circuit.outputs]
         self.steps = [
             (slice(first := int(slots[span.start]), first + layer.size), layer.renumbered(slots))
             if reuse
@@ -30,7 +38,8 @@ class Program:
         self._width = max([self.n_slots, *(len(layer.left) for layer in circuit.layers)])
 
     def blocks(self, n_rows: int) -> Iterator[slice]:
-        cells = max(_BLOCK_CELLS, min(_MOST_CELLS, _FEW_ROWS * self._width))
+        """Cut the rows into blocks of a size that suits this circuit."""
+        cells = max(_BLOCK_CELLS, min(_LARGEST_BLOCK, _FEW_ROWS * self._width))
         return blocks(n_rows, self._width, min(cells, _MOST_ROWS * self._width))
 
     @cached_property
@@ -43,7 +52,7 @@ class Program:
 
     @cached_property
     def _matrices(self) -> list[Any]:
-        """For a layer of sums: from the slots, or from the products of its cells."""
+        """For each layer of sums, a sparse matrix for the slots or for the edges' products."""
         from scipy import sparse
 
         def matrix(layer: Layer, weights: Floats) -> Any:
@@ -63,7 +72,7 @@ class Program:
         return slots
 
     def values(self, leaves: Array) -> Floats:
-        """(slots, rows), from (literals, rows)."""
+        """Return the (slots, rows) values, given the (leaves, rows) values of the leaves."""
         slots = self._filled(leaves, 1, 0)
         matrices = self._matrices if leaves.shape[1] > 1 else [None] * len(self.steps)
         parts = zip(self.steps, self._inputs, self._weights, matrices, strict=True)
@@ -83,7 +92,7 @@ class Program:
         return slots
 
     def logs(self, log_leaves: Floats) -> Floats:
-        """The same in logs, where nothing underflows."""
+        """Do as `values` does, but with the logs of all values, so that nothing underflows."""
         slots = self._filled(log_leaves, 0, -np.inf)
         for span, layer in self.steps:
             cells = slots.take(layer.left, axis=0)
@@ -105,7 +114,7 @@ class Program:
 
 
 def _as_slice(places: Array) -> Array | slice:
-    """If they follow each other, since a slice is read with no copy."""
+    """Return a slice if the places follow each other, since a slice is read with no copy."""
     if len(places) and places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all():
         return slice(int(places[0]), int(places[-1]) + 1)
     return places

@@ -1,8 +1,16 @@
-"""Drawing from a circuit, top down: one cell of each sum reached, and both sides of a product."""
+"""Drawing from a circuit by ancestral sampling, with NumPy.
+
+A draw walks down from the output. At a sum it takes one edge, with a chance in proportion to the
+edge's value, and at a product it takes both sides. The circuit is decomposable and smooth, so the
+nodes that a walk has reached but not yet left have no variable in common. Each of them can
+therefore be filed under its *lead*, which is the first of its variables. When all layers are done,
+each variable holds the leaf that was drawn for it.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +20,10 @@ from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, Circuit, Layer
 
 
 def uniform(keys: Any, salt: Any) -> Any:
-    """A draw from [0, 1) for a row's key and a layer's salt, by the mixing function of SplitMix64.
+    """Return a draw from [0, 1) for a row's key and a step's salt, by SplitMix64's mixing function.
 
-    So only the layers that a row reaches cost a draw, and both back ends draw alike.
+    With no state to advance, a row costs a draw only at the sums that it reaches, and both back
+    ends draw alike.
     """
     bits = keys + salt
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -22,49 +31,75 @@ def uniform(keys: Any, salt: Any) -> Any:
     return ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53
 
 
-def salts(count: int) -> Array:
-    return np.arange(count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+class Schedule(NamedTuple):
+    """The steps of a walk. There is one for each layer and each lead that its nodes have."""
+
+    n_variables: int
+    lead_of: Integers
+    """(nodes,). It is `n_variables` for a node that has no variable, and so is never visited."""
+    layers: Integers
+    """(steps,): the layer of each step, from the last layer to the first."""
+    leads: Integers
+    salts: Array
 
 
-def units(circuit: Circuit, owners: Integers, n_variables: int) -> Integers:
-    """For each node, its variable; or after those a unit for the constants, and then its layer."""
-    later = n_variables + np.arange(len(circuit.starts)).repeat(
-        np.diff([circuit.one, *circuit.starts])
-    )
-    return np.concatenate([owners, later]).astype(np.int32)
+def schedule(circuit: Circuit, owners: Integers, n_variables: int) -> Schedule:
+    """Return the steps for a circuit, given the variable of each leaf."""
+    lead_of = np.full(circuit.starts[-1], n_variables, np.int32)
+    lead_of[: len(owners)] = owners
+    steps = []
+    for number, (span, layer) in enumerate(circuit.spans()):
+        sides = (side[layer.first_edges()] for side in (layer.left, layer.right) if len(side))
+        lead_of[span] = np.min([lead_of[side] for side in sides], axis=0)
+        leads = (lead for lead in np.unique(lead_of[span]).tolist() if lead < n_variables)
+        steps += [(number, lead, number + (place << 32)) for place, lead in enumerate(leads)]
+    layers, leads_in_order, labels = np.array(steps[::-1], np.intp).reshape(-1, 3).T.copy()
+    salts = labels.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return Schedule(n_variables, lead_of, layers, leads_in_order, salts)
 
 
 def descend(
-    circuit: Circuit, unit_of: Integers, values: Floats, keys: Array, power: float | None
+    circuit: Circuit, steps: Schedule, values: Floats, keys: Array, power: float | None
 ) -> Integers:
-    """(variables, rows): the leaves reached, from the (nodes, rows) values, or one column for all.
+    """Return the (variables, rows) leaves that a walk for each key reaches.
 
-    With a `power`, the values are logs, and each cell's chance is raised to it.
+    `values` holds the value of every node, as (nodes, rows) or as one column for all rows. With a
+    `power`, the values are logs, and each edge's chance is raised to that power.
     """
-    first, salt = unit_of[circuit.one] + 1, salts(len(circuit.layers))
-    reached = np.full((first + len(circuit.layers), len(keys)), -1, np.int32)
-    reached[unit_of[circuit.outputs[0]]] = circuit.outputs[0]
-    for number, (span, layer) in reversed(list(enumerate(circuit.spans()))):
-        if not len(rows := np.flatnonzero(reached[first + number] >= 0)):
+    reached = np.full((steps.n_variables + 1, len(keys)), -1, np.int32)
+    reached[steps.lead_of[circuit.outputs[0]]] = circuit.outputs[0]
+    firsts = np.flatnonzero(np.diff(steps.layers, prepend=-1)).tolist()
+    for first, stop in pairwise([*firsts, len(steps.layers)]):
+        layer, start = circuit.layers[steps.layers[first]], circuit.starts[steps.layers[first]]
+        waiting = reached[steps.leads[first:stop]]
+        places, rows = np.nonzero(waiting >= start)
+        if not len(rows):
             continue
-        chosen, sides = reached[first + number, rows] - span.start, [layer.left, layer.right]
-        sides = [side for side in sides if len(side)]
+        chosen = waiting[places, rows] - start
         if layer.kind != PRODUCTS:
-            nodes, places, columns = chosen, np.arange(len(rows)), rows[:, None]
-            if values.shape[1] == 1:
-                (nodes, places), columns = np.unique(chosen, return_inverse=True), rows[:1] * 0
-            cells, logs = _cells(layer, nodes)
-            for inputs in (values[side[cells], columns] for side in sides):
-                logs += quiet_log(inputs) if power is None else inputs
-            weights = scaled_exp(logs if power is None else power * logs)[0][places]
-            chosen = cells[places, pick(weights, uniform(keys[rows], salt[number]))]
-        for nodes in (side[chosen] for side in sides):
-            reached[unit_of[nodes], rows] = nodes
-    return reached[: first - 1]
+            draws = uniform(keys[rows], steps.salts[first:stop][places])
+            chosen = _drawn_edges(layer, chosen, rows, values, draws, power)
+        for nodes in (side[chosen] for side in (layer.left, layer.right) if len(side)):
+            reached[steps.lead_of[nodes], rows] = nodes
+    return reached[:-1]
 
 
-def _cells(layer: Layer, nodes: Integers) -> tuple[Integers, Floats]:
-    """(nodes, cells): those of some sums and their log weights. A short sum repeats its last."""
+def _drawn_edges(
+    layer: Layer, sums: Integers, rows: Integers, values: Floats, draws: Floats, power: float | None
+) -> Integers:
+    """Return an edge of each of these sums, which count from the layer's first node."""
+    places, columns = np.arange(len(rows)), rows[:, None]
+    if values.shape[1] == 1:  # the rows share their values, so each sum is weighed only once
+        (sums, places), columns = np.unique(sums, return_inverse=True), rows[:1] * 0
+    edges, logs = _edges(layer, sums)
+    for inputs in (values[side[edges], columns] for side in (layer.left, layer.right) if len(side)):
+        logs += quiet_log(inputs) if power is None else inputs
+    weights = scaled_exp(logs if power is None else power * logs)[0][places]
+    return np.asarray(edges[places, pick(weights, draws)])
+
+
+def _edges(layer: Layer, nodes: Integers) -> tuple[Integers, Floats]:
+    """Return the (nodes, edges) of some sums, and their log weights. -inf pads a short sum."""
     if layer.kind == MATRIX:
         logs = layer.log_weights[nodes]
         return np.broadcast_to(np.arange(len(layer.left)), logs.shape), logs

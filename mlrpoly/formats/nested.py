@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from mlrpoly.algebra.nested.network import build
-from mlrpoly.algebra.nested.plans.junction import checked, plan_with
+from mlrpoly.algebra.nested.plans.junction import checked, tree_of_order
 from mlrpoly.algebra.nested.tables import table_of
 from mlrpoly.algebra.nested.terms import Nested, naming_the_clique
 from mlrpoly.algebra.scopes.scope import Scope
@@ -52,7 +52,7 @@ def read_nested(
         require(min(sizes.values(), default=2) > 1, "an axis has fewer than two states")
         require(all(0 < len(axes) == len(set(axes)) for axes in scopes), "a table's axes are wrong")
         with naming_the_clique(scope, max_size):
-            size = checked(plan_with(order, scopes, sizes), sizes, room).size
+            size = checked(tree_of_order(order, scopes, sizes), sizes, room).size
         room = None if room is None else room - size
         layouts.append((order, [(axes, [sizes[axis] for axis in axes]) for axes in scopes]))
     cells = sum(math.prod(shape) for _, tables in layouts for _, shape in tables)

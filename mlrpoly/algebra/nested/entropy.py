@@ -12,8 +12,9 @@ from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import separate
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.network import Axes, Term
-from mlrpoly.algebra.nested.tables import computed
+from mlrpoly.algebra.nested.network import Term
+from mlrpoly.algebra.nested.number_kinds import computed
+from mlrpoly.algebra.nested.tables import Axes
 from mlrpoly.algebra.numbers.coefficients import log_abs
 from mlrpoly.base.arrays import Floats
 

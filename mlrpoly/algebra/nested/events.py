@@ -17,7 +17,7 @@ from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
-from mlrpoly.algebra.nested.gates import Circuit, TooManyValues, separate
+from mlrpoly.algebra.nested.gates import GateBuilder, TooManyValues, separate
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.tables import Table, mask_table
 from mlrpoly.algebra.nested.terms import Nested
@@ -38,9 +38,9 @@ def is_plain_event(terms: Nested) -> bool:
 
 
 @contextmanager
-def _circuit() -> Iterator[Circuit]:
+def _circuit() -> Iterator[GateBuilder]:
     try:
-        yield Circuit(most_cells=limits.SIZE)
+        yield GateBuilder(most_cells=limits.SIZE)
     except TooManyValues:
         raise LimitError(
             f"The event's counters would have more than {limits.SIZE:,} cells, since too many "
@@ -49,7 +49,7 @@ def _circuit() -> Iterator[Circuit]:
         ) from None
 
 
-def _summands(circuit: Circuit, terms: Form) -> Iterator[Table]:
+def _summands(circuit: GateBuilder, terms: Form) -> Iterator[Table]:
     """Small tables that add up to exact terms, over their variables and the circuit's gates."""
     parts: list[Form] = [terms]
     if isinstance(terms, FlatSum):  # the terms in the same variables make one table
@@ -67,7 +67,7 @@ def _summands(circuit: Circuit, terms: Form) -> Iterator[Table]:
             yield table if value == 1 else table.map(partial(operator.mul, value))
 
 
-def _truth(circuit: Circuit, event: Form) -> Table:
+def _truth(circuit: GateBuilder, event: Form) -> Table:
     nested = as_nested(event)
     if len(nested) == 1 and (tables := circuit.include(nested.terms[0][1])) is not None:
         return circuit.combine(np.multiply, (mask_table(t.axes, t.values != 0) for t in tables))
@@ -111,7 +111,10 @@ def same(first: Variable, second: Variable) -> Nested:
 
 
 def _sign_test(
-    circuit: Circuit, tables: list[Table], start: Coefficient, relation: Callable[[Any, int], Any]
+    circuit: GateBuilder,
+    tables: list[Table],
+    start: Coefficient,
+    relation: Callable[[Any, int], Any],
 ) -> Table:
     """A table of whether `start` plus the tables stands in this relation to 0.
 

@@ -16,8 +16,9 @@ import numpy as np
 from mlrpoly.algebra.flat.factored import Product, Products, reduced
 from mlrpoly.algebra.nested.gates import separate
 from mlrpoly.algebra.nested.network import Network, Term
+from mlrpoly.algebra.nested.number_kinds import joined
 from mlrpoly.algebra.nested.summing import without_hidden
-from mlrpoly.algebra.nested.tables import Table, joined
+from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import Coefficient, times
 from mlrpoly.algebra.semirings import Factor, one_hot

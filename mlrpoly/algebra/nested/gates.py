@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlrpoly.algebra.nested.network import Network
-from mlrpoly.algebra.nested.plans.junction import TooWide, plan_with
+from mlrpoly.algebra.nested.plans.junction import TooWide, tree_of_order
 from mlrpoly.algebra.nested.tables import Table, mask_table, sizes_of
 from mlrpoly.base.arrays import Array, Integers
 
@@ -79,7 +79,7 @@ def inputs_first(network: Network) -> Network:
     last = {axis: place for place, axes in enumerate(reads) for axis in axes}
     order = sorted(network.plan.order, key=lambda axis: (last.get(axis, -1), axis < 0, -axis))
     with suppress(TooWide):
-        plan = plan_with(order, [table.axes for table in network.tables], network.sizes)
+        plan = tree_of_order(order, [table.axes for table in network.tables], network.sizes)
         if plan.size <= 4 * network.plan.size:
             return Network(network.tables, plan)
     return network
@@ -101,7 +101,7 @@ class TooManyValues(Exception):
     pass
 
 
-class Circuit:
+class GateBuilder:
     """Gates under construction, and tables that read them."""
 
     def __init__(self, n_hidden: int = 0, most_cells: float = math.inf) -> None:

@@ -3,36 +3,26 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from itertools import repeat
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.nested.plans.junction import Plan, best_plan, plan_with
-from mlrpoly.algebra.nested.tables import (
-    Arithmetic,
-    Careful,
-    Table,
-    cell_places,
-    computed,
-    in_ring,
-    joined,
-    sizes_of,
-)
+from mlrpoly.algebra.nested.number_kinds import Arithmetic, Careful, computed, in_ring, joined
+from mlrpoly.algebra.nested.plans import dense
+from mlrpoly.algebra.nested.plans.elimination import eliminate
+from mlrpoly.algebra.nested.plans.junction import JunctionTree, best_tree, tree_of_order
+from mlrpoly.algebra.nested.tables import Axes, Table, sizes_of
 from mlrpoly.algebra.numbers.coefficients import EXACT, NUMERIC, Coefficient, as_coefficient, times
 from mlrpoly.algebra.semirings import Semiring, Value
-
-Axes: TypeAlias = tuple[int, ...]
 
 
 class Network:
     """Σ_hidden Π tables, as `build` leaves them: hidden axes -1, -2, ..., and axes in order."""
 
-    def __init__(self, tables: tuple[Table, ...], plan: Plan) -> None:
+    def __init__(self, tables: tuple[Table, ...], plan: JunctionTree) -> None:
         self.tables, self.plan, self.sizes = tables, plan, sizes_of(tables)
         self.visible = sorted(axis for axis in self.sizes if axis >= 0)
         self.n_hidden = len(self.sizes) - len(self.visible)
@@ -53,24 +43,16 @@ class Network:
         """The tables, with their hidden axes numbered after `offset` others."""
         return [table.renamed(lambda axis: axis - offset * (axis < 0)) for table in self.tables]
 
-    def _messages(self, arithmetic: Arithmetic, leaves: Mapping[int, Table]) -> list[Table]:
-        messages: list[Table] = []
-        for clique in self.plan.cliques:
-            operands = [self.tables[number] for number in clique.tables]
-            operands += (messages[child] for child in clique.children)
-            operands += (leaves[axis] for axis in clique.eliminated if axis in leaves)
-            messages.append(arithmetic.join(operands, clique.separator, clique.eliminated))
-        return messages
-
     def total(self, leaves: Mapping[int, Table]) -> Coefficient:
         """The sum over all its variables, with weights on some.
 
         `fold` gives the same, but in Python cell by cell, where this takes whole arrays.
         """
         types = self.types.union(*(leaf.types() for leaf in leaves.values()))
-        if not types <= NUMERIC and (ring := in_ring([*self.tables, *leaves.values()])):
-            return as_coefficient(ring.result(self._messages(ring, leaves)[-1]))
-        root, scale = computed(lambda arithmetic: self._messages(arithmetic, leaves)[-1], types)
+        tables = [*self.tables, *leaves.values()]
+        if not types <= NUMERIC and (ring := in_ring(tables)):
+            return as_coefficient(ring.result(eliminate(self.plan, tables, ring)))
+        root, scale = computed(partial(eliminate, self.plan, tables), types)
         return times(root.values.item(), scale)
 
     def marginals(self) -> dict[int, list[Coefficient]]:
@@ -81,60 +63,10 @@ class Network:
 
     def beliefs(self, scopes: Iterable[Axes], arithmetic: Arithmetic) -> dict[Axes, Table]:
         """The total for each cell of these sets of axes, where one lies in a clique. Two passes."""
-        cliques, up, found = self.plan.cliques, self._messages(arithmetic, {}), {}
-        rank = {axis: number for number, clique in enumerate(cliques) for axis in clique.eliminated}
-        wanted = defaultdict(list)
-        for axes in scopes:
-            wanted[min(rank.get(axis, len(cliques)) for axis in axes)].append(axes)
-        down: dict[int, list[Table]] = {len(cliques) - 1: []}
-
-        def onto(tables: list[Table], axes: Iterable[int] | None = None) -> Table:
-            held = sizes_of(tables)
-            kept = list(held) if axes is None else [axis for axis in axes if axis in held]
-            return arithmetic.join(tables, kept, [axis for axis in held if axis not in kept])
-
-        def hand_down(context: list[Table], children: tuple[int, ...]) -> None:
-            """Each child gets the product of the others by halves, so nothing is divided."""
-            if len(children) == 1:
-                down[children[0]] = [onto(context, cliques[children[0]].separator)]
-            elif children:
-                halves = children[: len(children) // 2], children[len(children) // 2 :]
-                for own, other in (halves, halves[::-1]):
-                    hand_down([*context, onto([up[child] for child in other])], own)
-
-        for number, clique in reversed(list(enumerate(cliques))):
-            context = [*down.pop(number), *(self.tables[n] for n in clique.tables)]
-            hand_down(context, clique.children)
-            for axes in wanted[number]:
-                if set(axes) <= set(clique.axes):
-                    found[axes] = onto([*context, *(up[c] for c in clique.children)], axes)
-        return found
+        return dense.beliefs(self.plan, self.tables, scopes, arithmetic)
 
     def fold(self, semiring: Semiring[Value]) -> Value:
-        """Each variable's indicators join the clique that eliminates it. Zeros are skipped."""
-        messages: dict[int, list[Value]] = {}
-        for number, clique in enumerate(self.plan.cliques):
-            axes = clique.axes
-            alive = np.ones([self.sizes[axis] for axis in axes], bool)
-            operands: list[tuple[Sequence[int], list[Value]]] = []
-            for table in (self.tables[n] for n in clique.tables):
-                alive &= table.spread(axes) != 0
-                if not table.is_mask:
-                    operands.append((table.axes, list(map(semiring.number, table.cells()))))
-            operands += ((self.plan.cliques[c].separator, messages.pop(c)) for c in clique.children)
-            for axis in (axis for axis in clique.eliminated if axis >= 0):
-                codes = range(self.sizes[axis])
-                operands.append(((axis,), [semiring.indicator(axis, code) for code in codes]))
-            cells = np.flatnonzero(alive)
-            columns = [
-                map(values.__getitem__, cell_places(own, axes, self.sizes)[cells].tolist())
-                for own, values in operands
-            ]
-            products = map(semiring.product, zip(*columns, strict=True) if columns else repeat(()))
-            width = math.prod(self.sizes[axis] for axis in clique.eliminated)
-            counts = alive.reshape(-1, width).sum(axis=1).tolist()
-            messages[number] = [semiring.sum([next(products) for _ in range(n)]) for n in counts]
-        return messages.popitem()[1][0]
+        return dense.fold(self.plan, self.tables, semiring)
 
 
 def _contents(table: Table) -> Any:
@@ -184,9 +116,11 @@ def build(
         kept = [table.renamed(lambda axis: names.get(axis, axis)) for table in kept]
     scopes, sizes = [table.axes for table in kept], sizes_of(kept)
     if order is None:
-        plan = best_plan(scopes, sizes, max_size)
+        plan = best_tree(scopes, sizes, max_size)
     else:
-        plan = plan_with([names.get(a, a) for a in order if a >= 0 or a in names], scopes, sizes)
+        plan = tree_of_order(
+            [names.get(a, a) for a in order if a >= 0 or a in names], scopes, sizes
+        )
     return coefficient, Network(tuple(kept), plan)
 
 

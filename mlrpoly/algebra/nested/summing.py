@@ -10,8 +10,9 @@ from contextlib import suppress
 import numpy as np
 
 from mlrpoly.algebra.nested.network import Term, build
-from mlrpoly.algebra.nested.plans.junction import TooWide, plan_with
-from mlrpoly.algebra.nested.tables import Table, joined
+from mlrpoly.algebra.nested.number_kinds import joined
+from mlrpoly.algebra.nested.plans.junction import TooWide, tree_of_order
+from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.numbers.coefficients import times
 from mlrpoly.base import limits
 
@@ -49,7 +50,7 @@ def without_hidden(term: Term, budget: int) -> Term | None:
     network = term[1]
     order = sorted(network.plan.order, key=lambda axis: axis >= 0)
     with suppress(TooWide):
-        if plan_with(order, [t.axes for t in network.tables], network.sizes).size <= budget:
+        if tree_of_order(order, [t.axes for t in network.tables], network.sizes).size <= budget:
             return _summed(term, lambda *_: True)
     return None
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, product
 from typing import Any
 
 import numpy as np
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.gates import Circuit, inputs_first, separate
+from mlrpoly.algebra.nested.gates import GateBuilder, inputs_first, separate
 from mlrpoly.algebra.nested.network import Network, Term, build
 from mlrpoly.algebra.nested.plans.junction import TooWide, checked
 from mlrpoly.algebra.nested.summing import settled
@@ -105,7 +106,7 @@ class Nested(Form):
         if max_size is not None and self.size() > max_size:
             network = max((network for _, network in self.terms), key=lambda n: n.plan.size)
             with naming_the_clique(self.scope, max_size):
-                checked(network.plan._replace(size=self.size()), network.sizes, max_size)
+                checked(replace(network.plan, size=self.size()), network.sizes, max_size)
         return self
 
     def __len__(self) -> int:
@@ -147,7 +148,7 @@ class Nested(Form):
             if not (signed := list(filter(_signed, tables))):
                 sides[value > 0].append((abs(value), network))
                 continue
-            circuit = Circuit(network.n_hidden)
+            circuit = GateBuilder(network.n_hidden)
             sign = circuit.combine(
                 np.multiply, (t.map(lambda c: -1 if c < 0 else 1) for t in signed)
             )

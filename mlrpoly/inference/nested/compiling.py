@@ -15,6 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrpoly.algebra.nested.network import Network
+from mlrpoly.algebra.nested.plans.elimination import ArraySemiring, eliminate
+from mlrpoly.algebra.nested.plans.junction import Clique
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import log_abs
@@ -28,7 +30,7 @@ _FEW_OPERANDS = 8  # among which the best pair is searched for
 _MATRIX_CELLS = 12  # from which a full table on shared inputs is kept as a matrix
 
 
-class Compiled(NamedTuple):
+class WeightedCircuit(NamedTuple):
     circuit: Circuit
     """Its outputs are the polynomial over exp(log_unit), and then each term over its total."""
     log_unit: float
@@ -36,7 +38,7 @@ class Compiled(NamedTuple):
     """(terms,): of each in the total."""
 
 
-def compiled(terms: Nested) -> Compiled:
+def compiled(terms: Nested) -> WeightedCircuit:
     scope = terms.scope
     circuit = Circuit(scope.offsets[-1])
     nodes, log_masses = np.empty(len(terms), np.int32), np.empty(len(terms))
@@ -55,7 +57,7 @@ def compiled(terms: Nested) -> Compiled:
     shares, alive = log_masses - log_unit, np.flatnonzero(log_masses > -np.inf)
     ones = np.full(len(alive), circuit.one, np.int32)
     root = circuit.sums(np.array([len(alive)]), shares[alive], nodes[alive], ones)
-    return Compiled(circuit.pruned(np.concatenate([root, nodes])), log_unit, shares)
+    return WeightedCircuit(circuit.pruned(np.concatenate([root, nodes])), log_unit, shares)
 
 
 def _leaves(scope: Scope, position: int) -> Integers:
@@ -63,29 +65,54 @@ def _leaves(scope: Scope, position: int) -> Integers:
 
 
 def _add_network(circuit: Circuit, scope: Scope, network: Network) -> tuple[int, float]:
-    """The node of the network over its total, and the log of that total."""
-    sizes, shifts = network.sizes, []
-    messages: dict[int, tuple[Table, Table]] = {}  # the log totals, and the nodes
-    for number, clique in enumerate(network.plan.cliques):
-        axes = clique.axes
-        logs = np.zeros([sizes[axis] for axis in axes])
-        for table in (network.tables[place].logs() for place in clique.tables):
-            logs += table.spread(axes)
-        operands = [Table((axis,), _leaves(scope, axis)) for axis in clique.eliminated if axis >= 0]
-        for totals, nodes in map(messages.pop, clique.children):
-            logs += totals.spread(axes)
-            operands.append(nodes)
+    """Add the node of the network divided by its total. Return it, and the log of that total."""
+    semiring = _Compiling(circuit, scope, network.sizes)
+    operands = (_Operand(table.logs(), None) for table in network.tables)
+    root = eliminate(network.plan, operands, semiring)
+    assert root.nodes is not None
+    return int(root.nodes.values.item()), math.fsum(semiring.shifts)
+
+
+class _Operand(NamedTuple):
+    """For each cell, a number as its log and, in a message, a node that is 1 with no evidence."""
+
+    logs: Table
+    nodes: Table | None
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return self.logs.axes
+
+
+class _Compiling(ArraySemiring[_Operand]):
+    """Elimination that adds each clique's sums and products to a circuit."""
+
+    def __init__(self, circuit: Circuit, scope: Scope, sizes: Mapping[int, int]) -> None:
+        self._circuit, self._scope, self._sizes = circuit, scope, sizes
+        self.shifts: list[float] = []
+        """The logs of what was divided out of the messages, so that rounding does not build up."""
+
+    def message(self, clique: Clique, operands: list[_Operand]) -> _Operand:
+        """Scale the clique's weights to sum to 1 in each cell of its separator, and add it."""
+        logs = np.zeros([self._sizes[axis] for axis in clique.axes])
+        for operand in operands:
+            logs += operand.logs.spread(clique.axes)
         shape = logs.shape[: len(clique.separator)]
         rows = logs.reshape(math.prod(shape), -1)
-        sums = log_sum_exp(rows.copy())
-        rows -= np.where(sums > -np.inf, sums, 0)[:, None]
-        found = _add_clique(circuit, Table(axes, logs), len(shape), operands, sizes)
-        # Kept near 0, so that rounding does not grow along a chain.
-        shifts.append(float(sums.max()))
-        sums -= shifts[-1] if shifts[-1] > -math.inf else 0
-        tables = (Table(clique.separator, values.reshape(shape)) for values in (sums, found))
-        messages[number] = next(tables), next(tables)
-    return int(found[0]), math.fsum(shifts)
+        totals = log_sum_exp(rows.copy())
+        rows -= np.where(totals > -np.inf, totals, 0)[:, None]
+
+        inputs = [Table((a,), _leaves(self._scope, a)) for a in clique.eliminated if a >= 0]
+        inputs += [operand.nodes for operand in operands if operand.nodes is not None]
+        nodes = _add_clique(
+            self._circuit, Table(clique.axes, logs), len(shape), inputs, self._sizes
+        )
+        self.shifts.append(float(totals.max()))
+        totals -= self.shifts[-1] if self.shifts[-1] > -math.inf else 0
+        return _Operand(
+            Table(clique.separator, totals.reshape(shape)),
+            Table(clique.separator, nodes.reshape(shape)),
+        )
 
 
 def _add_clique(

@@ -13,10 +13,10 @@ from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks
 from mlrpoly.base.logarithms import TINY, quiet_log, scaled_exp
+from mlrpoly.circuits import sampling
 from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.circuits.gradient import differentiated
 from mlrpoly.circuits.program import Program
-from mlrpoly.circuits.sampling import descend, units
 from mlrpoly.inference.nested.compiling import compiled
 from mlrpoly.inference.nested.lookup import Lookup
 from mlrpoly.inference.scorer import LeaveOneOut, Scorer, log_likelihoods
@@ -24,7 +24,7 @@ from mlrpoly.inference.scorer import LeaveOneOut, Scorer, log_likelihoods
 FAINT = 1e-200
 """A total below which a row's posteriors and draws are redone in logs."""
 
-_DRAWN_CELLS = 2**22  # rows times layers, or times the cells of one sum
+_DRAWN_CELLS = 2**22  # rows times variables, or times the edges that one layer weighs for a row
 
 
 class CircuitScorer(Scorer):
@@ -201,8 +201,8 @@ class CircuitScorer(Scorer):
     # Sampling
 
     @cached_property
-    def units(self) -> Integers:
-        return units(self.circuit, self.owners, len(self.sizes))
+    def schedule(self) -> sampling.Schedule:
+        return sampling.schedule(self.circuit, self.owners, len(self.sizes))
 
     def _descend(self, codes: Codes, keys: Array, out: Codes, power: float | None) -> Array:
         """Fill `out`, from one row of codes for all or one for each. It marks the faint rows."""
@@ -212,7 +212,7 @@ class CircuitScorer(Scorer):
             alike = len(codes) < len(keys)
             for rows in blocks(len(keys), self._draw_width, _DRAWN_CELLS) if alike else [part]:
                 faint[rows] = (power is None) & (values[root] < FAINT)
-                leaves = descend(self.circuit, self.units, values, keys[rows], power)
+                leaves = sampling.descend(self.circuit, self.schedule, values, keys[rows], power)
                 out[rows] = leaves.T - self.offsets[:-1]
         return faint
 
@@ -222,7 +222,8 @@ class CircuitScorer(Scorer):
             np.diff(layer.ends).max() if len(layer.ends) else layer.log_weights.shape[-1]
             for layer in self.circuit.layers
         )
-        return int(max([1 + len(self.circuit.layers) + len(self.sizes), *widths]))
+        leads = np.bincount(self.schedule.layers).max(initial=1)
+        return int(max(1 + len(self.sizes), leads * max(widths, default=1)))
 
     def draws(self, codes: Codes, keys: Array, out: Codes) -> Array:
         return self._descend(codes, keys, out, None)

@@ -1,13 +1,21 @@
-"""Exact minimisation by eliminating one variable at a time, where the tables stay small."""
+"""Exact minimization of an objective by bucket elimination, where the tables stay small.
+
+This is variable elimination in the semiring of sums and minima, on integers.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlrpoly.algebra.nested.plans.elimination import (
+    TraceableSemiring,
+    eliminate_and_trace,
+    elimination_steps,
+)
+from mlrpoly.algebra.nested.plans.junction import Clique, tree_of_order
 from mlrpoly.base.arrays import Array, code_type
 from mlrpoly.base.ordering import greedy_order, interaction_graph
 from mlrpoly.positivity.optimization.objective import Assignment, Objective
@@ -44,40 +52,72 @@ def find_order(objective: Objective, budget: int) -> list[int] | None:
     return order if cells * unit <= budget and largest * unit <= _TABLE_CELLS else None
 
 
+class _Weight(NamedTuple):
+    """A monomial of the objective: a weight in the cells where these axes have these codes."""
+
+    axes: tuple[int, ...]
+    codes: Assignment
+    weight: int
+
+
+class _Message(NamedTuple):
+    axes: tuple[int, ...]
+    least: Array
+    bucket: Bucket
+
+
+class _MinSum(TraceableSemiring[Any]):
+    """Adds monomials and messages into one table, and minimizes over the clique's one variable."""
+
+    def __init__(self, objective: Objective, order: list[int]) -> None:
+        self._objective, scope = objective, objective.scope
+        self._rank = {position: place for place, position in enumerate(order)}
+        self.weights = []
+        for key, weight in objective.items():
+            codes = dict(map(scope.locate, key))
+            self.weights.append(_Weight(tuple(codes), codes, weight))
+        sizes = {position: scope.sizes[position] for position in order}
+        self.tree = tree_of_order(order, [w.axes for w in self.weights], sizes, merge=False)
+
+    def message(self, clique: Clique, operands: list[_Weight | _Message]) -> _Message:
+        """Return the minimum over the first axis of the clique's bucket, and the bucket."""
+        objective, axes = self._objective, sorted(clique.axes, key=self._rank.__getitem__)
+        table: Array = np.zeros([objective.scope.sizes[a] for a in axes], objective.number_type)
+        for operand in operands if axes else ():
+            objective.deadline.check()
+            if isinstance(operand, _Weight):
+                index: tuple[Any, ...] = tuple(operand.codes.get(a, slice(None)) for a in axes)
+                table[index] += operand.weight
+            else:
+                table += operand.least[
+                    tuple(slice(None) if a in operand.axes else None for a in axes)
+                ]
+        return _Message(tuple(axes[1:]), table.min(axis=0) if axes else table, Bucket(axes, table))
+
+    def record(self, operands: list[Any], message: _Message) -> Bucket | None:
+        axes, table = message.bucket
+        return Bucket(axes, _best_codes(table)) if axes else None
+
+    def choose(
+        self, clique: Clique, record: Bucket | None, codes: Assignment, goal: None
+    ) -> list[None]:
+        if record is not None:
+            position, *neighbours = record.positions
+            codes[position] = int(record.table[tuple(codes[other] for other in neighbours)])
+        return []
+
+
 def buckets(objective: Objective, order: list[int]) -> Iterator[Bucket]:
-    """The objective is a constant plus, for each bucket, its table less its minimum on axis 0."""
-    scope, rank = objective.scope, {position: place for place, position in enumerate(order)}
-    terms: dict[int, list[tuple[dict[int, int], int]]] = defaultdict(list)
-    messages: dict[int, list[Bucket]] = defaultdict(list)
-    for key, weight in objective.items():
-        codes = dict(map(scope.locate, key))
-        terms[min(codes, key=rank.__getitem__)].append((codes, weight))
-    for position in order:
-        own, received = terms.pop(position, []), messages.pop(position, [])
-        held = {position}.union(*(codes for codes, _ in own), *(m.positions for m in received))
-        axes = sorted(held, key=rank.__getitem__)
-        table: Array = np.zeros([scope.sizes[axis] for axis in axes], objective.number_type)
-        for codes, weight in own:
-            objective.deadline.check()
-            index: tuple[Any, ...] = tuple(codes.get(axis, slice(None)) for axis in axes)
-            table[index] += weight
-        for message in received:
-            objective.deadline.check()
-            table += message.table[
-                tuple(slice(None) if a in message.positions else None for a in axes)
-            ]
-        yield Bucket(axes, table)
-        if len(axes) > 1:
-            messages[axes[1]].append(Bucket(axes[1:], table.min(axis=0)))
+    """Yield the buckets. The objective is a constant plus each table less its minimum on axis 0."""
+    semiring = _MinSum(objective, order)
+    steps = elimination_steps(semiring.tree, semiring.weights, semiring)
+    return (step.message.bucket for step in steps if step.clique.axes)
 
 
 def eliminate(objective: Objective, order: list[int]) -> Assignment:
-    """An assignment of least cost."""
-    choices = [(axes, _best_codes(table)) for axes, table in buckets(objective, order)]
-    codes: Assignment = {}
-    for (position, *neighbours), best in reversed(choices):
-        codes[position] = int(best[tuple(codes[neighbour] for neighbour in neighbours)])
-    return codes
+    """Return an assignment of least cost."""
+    semiring = _MinSum(objective, order)
+    return eliminate_and_trace(semiring.tree, semiring.weights, semiring, {})[1]
 
 
 def _best_codes(table: Array) -> Array:

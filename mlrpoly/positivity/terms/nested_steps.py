@@ -16,7 +16,7 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
 from mlrpoly.algebra.logic import times_event
-from mlrpoly.algebra.nested.gates import Circuit, TooManyValues, separate
+from mlrpoly.algebra.nested.gates import GateBuilder, TooManyValues, separate
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.tables import Table, sizes_of
 from mlrpoly.algebra.numbers.coefficients import exact, times
@@ -121,7 +121,7 @@ class NestedSteps(Steps):
         Further gates multiply each term's tables, so that its value is one small table. No gain
         makes up for a penalty, so the SAT solver gets the gates as hard clauses.
         """
-        circuit, values = Circuit(most_cells=100 * limits.PROOF_TERMS), []
+        circuit, values = GateBuilder(most_cells=100 * limits.PROOF_TERMS), []
         for value, network in self.deadline.watch(as_nested(self.terms).terms):
             if (rest := circuit.include(network)) is None:
                 return None

@@ -1,19 +1,31 @@
-"""Junction trees: the order in which a term's variables are eliminated, and what that costs."""
+"""Junction trees: the order in which a term's variables are eliminated, and what that costs.
+
+Eliminating a variable joins all the tables that hold it into one *clique*, and leaves a message
+over the clique's other variables. The work of a pass is the number of cells in all cliques, and
+depends greatly on the order. Finding the best order is NP-hard, so several greedy ones are tried.
+Nothing here allocates a table.
+"""
 
 from __future__ import annotations
 
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from mlrpoly.base.deadline import NEVER
 from mlrpoly.base.ordering import breadth_first_order, greedy_order, interaction_graph
 
 _MOST_AXES = 64  # NumPy's own limit
-_HOPELESS = 2**14  # times the limit: a better order than min-degree's has not gained so much
-_CELLS_PER_TRY, _MOST_TRIES = 20, 24  # for each variable; tuned with benchmarks/nested.py
+# Skip min-fill if the best tree so far exceeds max_size by more than this factor. Reordering has
+# never recovered that much.
+_HOPELESS = 2**14
+# One more try of min-fill takes about as long as a pass over this many cells for each variable.
+# Tuned with benchmarks/nested.py.
+_CELLS_PER_TRY, _MOST_TRIES = 20, 24
 
 
 class Clique(NamedTuple):
@@ -30,15 +42,26 @@ class Clique(NamedTuple):
         return self.separator + self.eliminated
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class JunctionTree:
     order: tuple[int, ...]
+    """The axes, in the order in which they are eliminated."""
     cliques: list[Clique]
     """Children first. The last has no axes, and joins the connected parts."""
     size: int
     """The cells of the cliques."""
 
+    @cached_property
+    def _eliminators(self) -> dict[int, int]:
+        return {axis: n for n, clique in enumerate(self.cliques) for axis in clique.eliminated}
+
+    def home(self, axes: Iterable[int]) -> int:
+        """Return the first clique that eliminates one of these axes, or else the root."""
+        root = len(self.cliques) - 1
+        return min((self._eliminators.get(axis, root) for axis in axes), default=root)
+
     def tree_order(self) -> Iterator[int]:
-        """The tables depth first, so that a chain through them adds little width."""
+        """Yield the tables depth first, so that a chain of gates through them adds little width."""
         stack = [self.cliques[-1]]
         while stack:
             clique = stack.pop()
@@ -53,10 +76,18 @@ class TooWide(Exception):
         self.size, self.widest, self.whole = size, widest, whole
 
 
-def plan_with(
-    order: Sequence[int], scopes: Sequence[tuple[int, ...]], sizes: Mapping[int, int]
-) -> Plan:
-    """The junction tree of an order that holds every axis. It allocates no table."""
+def tree_of_order(
+    order: Sequence[int],
+    scopes: Sequence[tuple[int, ...]],
+    sizes: Mapping[int, int],
+    *,
+    merge: bool = True,
+) -> JunctionTree:
+    """Return the junction tree of an order that holds every axis of the tables `scopes`.
+
+    A clique that lies within its child is merged with it, so that one step eliminates several axes.
+    Without `merge`, each axis has a clique of its own.
+    """
     order = tuple(axis for axis in order if axis in sizes)
     rank = {axis: place for place, axis in enumerate(order)}
     tables: dict[int, list[int]] = defaultdict(list)
@@ -70,9 +101,8 @@ def plan_with(
         own, children = tables.pop(axis, []), waiting.pop(axis, [])
         held = set().union(*(scopes[n] for n in own), *(cliques[c].separator for c in children))
         eliminated: tuple[int, ...] = (axis,)
-        # A clique that lies within its child is no step of its own.
         inner = next((c for c in children[::-1] if len(cliques[c].separator) == len(held)), None)
-        if inner is None:
+        if inner is None or not merge:
             size += math.prod(sizes[other] for other in held)
             if len(held) > _MOST_AXES:
                 raise TooWide(size, tuple(sorted(held)), False)
@@ -87,32 +117,36 @@ def plan_with(
     place = {axis: number for number, axis in enumerate(cliques)}
     listed = [*cliques.values(), Clique((), (), (), tuple(roots))]
     numbered = [c._replace(children=tuple(place[child] for child in c.children)) for c in listed]
-    return Plan(order, numbered, size)
+    return JunctionTree(order, numbered, size)
 
 
-def checked(plan: Plan, sizes: Mapping[int, int], max_size: int | None) -> Plan:
+def checked(plan: JunctionTree, sizes: Mapping[int, int], max_size: int | None) -> JunctionTree:
     if max_size is not None and plan.size > max_size:
         widest = max(plan.cliques, key=lambda c: math.prod(sizes[axis] for axis in c.axes))
         raise TooWide(plan.size, tuple(sorted(widest.axes)), True)
     return plan
 
 
-def best_plan(
+def best_tree(
     scopes: Sequence[tuple[int, ...]], sizes: Mapping[int, int], max_size: int | None
-) -> Plan:
-    """The best of several greedy orders. The more there is to gain, the more are tried."""
+) -> JunctionTree:
+    """Return the tree of the best of several greedy orders, or raise `TooWide`.
+
+    It tries min-degree, breadth first and then randomized min-fill, for as long as another try
+    costs less than it might save.
+    """
     if len(scopes) < 2:
-        return checked(plan_with(list(sizes), scopes, sizes), sizes, max_size)
+        return checked(tree_of_order(list(sizes), scopes, sizes), sizes, max_size)
     graph, rng = interaction_graph(scopes), random.Random(0)
     least = sum(math.prod(sizes[axis] for axis in scope) for scope in scopes)
-    plans: list[Plan] = []
+    plans: list[JunctionTree] = []
     faults: list[TooWide] = []
 
     def attempt(order: list[int]) -> float:
-        """The best size so far."""
+        """Keep this order's tree if it is the smallest, and return the least size so far."""
         try:
             rest = sorted(sizes.keys() - set(order))
-            plans.append(plan_with([*order, *rest], scopes, sizes))
+            plans.append(tree_of_order([*order, *rest], scopes, sizes))
             plans[:] = [min(plans, key=lambda plan: plan.size)]
         except TooWide as fault:
             faults.append(fault)

@@ -1,0 +1,101 @@
+"""The passes over a junction tree that need more than one sweep of plain sums and products."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlrpoly.algebra.nested.number_kinds import Arithmetic
+from mlrpoly.algebra.nested.plans.elimination import ArraySemiring, eliminate, elimination_steps
+from mlrpoly.algebra.nested.plans.junction import Clique, JunctionTree
+from mlrpoly.algebra.nested.tables import Axes, Table, cell_places, sizes_of
+from mlrpoly.algebra.semirings import Semiring, Value
+
+
+def beliefs(
+    tree: JunctionTree, tables: Sequence[Table], scopes: Iterable[Axes], arithmetic: Arithmetic
+) -> dict[Axes, Table]:
+    """Return the total for each cell of each of `scopes` that lies within a clique.
+
+    This is the algorithm of Shenoy and Shafer: one pass up the tree and one down, with no division.
+    """
+    steps, found = list(elimination_steps(tree, tables, arithmetic)), {}
+    wanted = defaultdict(list)
+    for axes in scopes:
+        wanted[tree.home(axes)].append(axes)
+    from_parent: dict[int, list[Table]] = {len(steps) - 1: []}
+
+    def onto(operands: list[Table], axes: Iterable[int] | None = None) -> Table:
+        held = sizes_of(operands)
+        kept = list(held) if axes is None else [axis for axis in axes if axis in held]
+        return arithmetic.join(operands, kept, [axis for axis in held if axis not in kept])
+
+    def hand_down(context: list[Table], children: tuple[int, ...]) -> None:
+        """Give each child the product of the others' messages. Halving shares most of the work."""
+        if len(children) == 1:
+            from_parent[children[0]] = [onto(context, steps[children[0]].clique.separator)]
+        elif children:
+            halves = children[: len(children) // 2], children[len(children) // 2 :]
+            for own, other in (halves, halves[::-1]):
+                hand_down([*context, onto([steps[child].message for child in other])], own)
+
+    for number, (clique, operands, _) in reversed(list(enumerate(steps))):
+        above = from_parent.pop(number)
+        hand_down([*above, *operands[: len(operands) - len(clique.children)]], clique.children)
+        for axes in wanted[number]:
+            if set(axes) <= set(clique.axes):
+                found[axes] = onto([*above, *operands], axes)
+    return found
+
+
+def fold(tree: JunctionTree, tables: Sequence[Table], semiring: Semiring[Value]) -> Value:
+    """Return the tables' product, summed over the hidden axes, in a semiring of single values."""
+    root = eliminate(tree, tables, _CellByCell(semiring, sizes_of(tables)))
+    value: Value = root.values[0]
+    return value
+
+
+class _Values(NamedTuple):
+    axes: Axes
+    values: list[Any]
+    """A value of the semiring for each cell, with the last axis changing fastest."""
+
+
+class _CellByCell(ArraySemiring[Any]):
+    """Calls a semiring of single values for each cell of a clique at which no table is 0.
+
+    A visible variable's indicators join the clique that eliminates it.
+    """
+
+    def __init__(self, semiring: Semiring[Any], sizes: Mapping[int, int]) -> None:
+        self._semiring, self._sizes = semiring, sizes
+
+    def message(self, clique: Clique, operands: list[Table | _Values]) -> _Values:
+        """Return the semiring's sum for each cell of the separator."""
+        semiring, sizes, axes = self._semiring, self._sizes, clique.axes
+        alive, factors = np.ones([sizes[axis] for axis in axes], bool), []
+        for operand in operands:
+            if isinstance(operand, _Values):
+                factors.append(operand)
+                continue
+            alive &= operand.spread(axes) != 0
+            if not operand.is_mask:
+                factors.append(_Values(operand.axes, list(map(semiring.number, operand.cells()))))
+        for axis in (axis for axis in clique.eliminated if axis >= 0):
+            indicators = [semiring.indicator(axis, code) for code in range(sizes[axis])]
+            factors.append(_Values((axis,), indicators))
+        cells = np.flatnonzero(alive)
+        columns = [
+            map(values.__getitem__, cell_places(own, axes, sizes)[cells].tolist())
+            for own, values in factors
+        ]
+        products = map(semiring.product, zip(*columns, strict=True) if columns else repeat(()))
+        width = math.prod(sizes[axis] for axis in clique.eliminated)
+        counts = alive.reshape(-1, width).sum(axis=1).tolist()
+        sums = [semiring.sum([next(products) for _ in range(count)]) for count in counts]
+        return _Values(clique.separator, sums)
