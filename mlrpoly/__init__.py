@@ -47,6 +47,8 @@ from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.events import all_of, any_of, at_least, same, value
 from mlrpoly.objects.networks import from_bayes_net
 from mlrpoly.objects.polynomial import Polynomial
+from mlrpoly.pickles import current as _current
+from mlrpoly.pickles import released as _released
 from mlrpoly.positivity.export import Encoding
 from mlrpoly.positivity.results import Optimum, Positivity
 from mlrpoly.report import Report
@@ -104,12 +106,42 @@ __all__ = [
     "product",
     "read_csv",
     "same",
+    "unpickle",
     "value",
 ]
 
 
+def unpickle(kind: str, *parts: _Any) -> _Any:
+    """Rebuild a pickled object. `pickle.loads` calls this, and a program need not.
+
+    It is the only name of this package that a pickle of a model holds. What it is given is trusted,
+    so a distribution is not proven again. To open a file from elsewhere, use `load`.
+
+    Args:
+        kind: the public name of the object's class.
+        *parts: the object's contents. Those of a model begin with the bytes that `save` writes.
+
+    Returns:
+        The object.
+
+    Raises:
+        DataError: the pickle is damaged, or comes from a newer release.
+
+    Cost: linear in the size of the object.
+
+    >>> import pickle
+    >>> pickle.loads(pickle.dumps(mp.parse("1 + x")))
+    1 + x
+    """
+    return _current.rebuilt(kind, parts)
+
+
+_current.register(unpickle, {name: globals()[name] for name in __all__})
+_released.install()
+
+
 def __getattr__(name: str) -> _Any:
-    """The modules that need an extra load on first use, so `mp.plot` needs no import of its own."""
+    """Import a module that needs an extra on its first use, so that `mp.plot` just works."""
     if name in ("dask", "plot", "sklearn", "strategies"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

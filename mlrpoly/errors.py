@@ -1,4 +1,4 @@
-"""The errors and the warning that the library raises."""
+"""The errors and the warning that the library raises, and the helpers that word their messages."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ class LimitError(MLRError, RuntimeError):
 
 
 def warn(message: str) -> None:
-    """An `MLRWarning` that points at the caller's line, however deep in the package it arises."""
+    """Issue an `MLRWarning` that points at the user's line, however deep the call is."""
     depth, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "mlrpoly":
         depth, frame = depth + 1, frame.f_back
@@ -98,7 +98,7 @@ def warn(message: str) -> None:
 
 
 def warn_of_impossible(rows: Any, outcome: str) -> None:
-    """One warning for a batch, given an array that is true for each row that is impossible."""
+    """Warn once for a whole batch. `rows` is an array that is true for each impossible row."""
     if count := int(rows.sum()):
         warn(
             f"{count:,} of {len(rows):,} rows condition on evidence of probability 0, and "
@@ -113,7 +113,7 @@ def missing_extra(feature: str, package: str, extra: str) -> ImportError:
 
 
 def brief(value: object, width: int = 60) -> str:
-    """The `repr` of a value, cut to fit in a message."""
+    """Return the `repr` of a value, cut to fit in a message."""
     if isinstance(value, int) and value.bit_length() > 4 * width:
         return f"an integer of {value.bit_length():,} bits"
     text = repr(value)
@@ -121,18 +121,18 @@ def brief(value: object, width: int = 60) -> str:
 
 
 def rough(count: int) -> str:
-    """A count for a message, however large."""
+    """Write a count for a message. A huge one becomes a power of ten."""
     return f"{count:,}" if count < 10**12 else f"about 10^{round(math.log10(count))}"
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:
-    """The first few values, for a message."""
+    """Write the first few values for a message."""
     shown = [brief(value) for value in islice(values, most + 1)]
     return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."]) or "none"
 
 
 def suggestion(wrong: object, known: Iterable[object]) -> str:
-    """A sentence that proposes the nearest known value, or nothing if none is near."""
+    """Return a sentence that proposes the nearest known value, or "" if none is near."""
     by_text = {str(value).casefold(): value for value in islice(known, 10_000)}
     text = str(wrong).casefold()[:200]
     is_word = any(map(str.isalpha, text))  # 19 is no misspelling of 9, but "9" is one

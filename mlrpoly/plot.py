@@ -11,8 +11,9 @@ from mlrpoly.base.arrays import Array, Floats
 from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, positions, require_numbers
-from mlrpoly.objects.distribution import Distribution, Given
+from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
+from mlrpoly.objects.methods.queries import Given
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.report import Report
 

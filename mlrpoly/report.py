@@ -47,6 +47,7 @@ class Report:
     notes: tuple[str, ...] = ()
 
     def _lines(self) -> list[tuple[str, str]]:
+        """Return the (name, text) pairs that both the text and the HTML show."""
         facts = {
             "rows": self.n_rows,
             "terms": self.n_terms,
@@ -72,7 +73,7 @@ class Report:
 
 
 def html_table(title: str, lines: list[tuple[str, str]]) -> str:
-    """Two columns of plain text. The classes keep MathJax from reading a dollar sign."""
+    """Return a table of names and plain text. Its classes keep MathJax away from dollar signs."""
     left = 'style="text-align: left"'
     rows = (f"<tr><th {left}>{escape(a)}</th><td {left}>{escape(b)}</td></tr>" for a, b in lines)
     return (

@@ -37,8 +37,9 @@ def _seed(random_state: Any) -> Any:
 
 
 class _Estimator(base.BaseEstimator):
+    """What the three estimators share: their settings, reading `X`, and the call of `learn`."""
+
     distribution_: Distribution
-    weight_kind: Literal["counts", "sampling"] | None = None  # which older pickles lack
 
     def __init__(
         self,
@@ -63,7 +64,7 @@ class _Estimator(base.BaseEstimator):
         return tags
 
     def _frame(self, X: Any, *, fitting: bool = False) -> pd.DataFrame:
-        """The table with the training names for its columns, which go by position."""
+        """Return `X` as a frame. Its columns go by position, and get the names that `fit` saw."""
         if not fitting:
             validation.check_is_fitted(self, "distribution_")
         if not hasattr(X, "columns"):
@@ -74,14 +75,10 @@ class _Estimator(base.BaseEstimator):
         if fitting:
             self._columns = list(frame.columns)
             return frame
-        return frame.set_axis(self._names(), axis=1)
-
-    def _names(self) -> list[str]:
-        """Of the training columns. An estimator that version 0.1.0 pickled left none out."""
-        variables = self.distribution_.variables[: self.n_features_in_]
-        return getattr(self, "_columns", [variable.name for variable in variables])
+        return frame.set_axis(self._columns, axis=1)
 
     def _learn(self, frame: pd.DataFrame, weights: Any, target_states: Any = None) -> Self:
+        """Fit `distribution_`, leaving out the empty columns that have no declared states."""
         weights = None if weights is None else np.asarray(weights)  # by position, as is usual here
         if weights is not None and not weights.any():
             raise DataError("Every sample weight is zero. Give at least one row a weight above 0.")
@@ -236,7 +233,7 @@ class MLRDensity(base.DensityMixin, _Estimator):
         """
         validation.check_is_fitted(self, "distribution_")
         drawn = self.distribution_.sample(n_samples, rng=_seed(random_state))
-        return drawn.reindex(columns=self._names())
+        return drawn.reindex(columns=self._columns)
 
 
 class MLRClassifier(base.ClassifierMixin, _Estimator):

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
 import pytest
@@ -15,6 +16,7 @@ LAYERS = [
     {"inference", "positivity", "tables", "formats"},
     {"objects"},
     {"learning"},
+    {"pickles"},
     {"sklearn", "strategies", "plot", "dask"},
     {"__init__"},
 ]
@@ -38,6 +40,8 @@ def imports(node, deferred=False):
             yield f"mlrpoly.{own}" if package == "mlrpoly" else package, deferred
     for child in ast.iter_child_nodes(node):
         lazy = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+        if lazy and ast.unparse(child) == "from mlrpoly.objects.polynomial import Polynomial":
+            continue  # The bases of Polynomial name it in their annotations.
         yield from imports(child, deferred or lazy or isinstance(node, ast.FunctionDef))
 
 
@@ -87,7 +91,10 @@ def lines(pattern, skipped):
 
 def test_the_keys_of_flat_terms_stay_in_the_modules_of_their_forms():
     internals = r"(?<!algebra)(?<!self)\.coefficients\b|\.(factors|positions|ordered_keys)\("
-    assert lines(internals, r"^(algebra|inference|formats)\.(expanded|factored|flat)\b") == []
+    assert (
+        lines(internals, r"^(algebra|inference|formats\.saved_parts)\.(expanded|factored|flat)\b")
+        == []
+    )
 
 
 def test_few_lines_outside_the_algebra_ask_for_the_form():
@@ -100,3 +107,25 @@ def test_few_lines_outside_the_algebra_ask_for_the_form():
 def test_a_form_without_a_case_fails_loudly():
     with pytest.raises(NotImplementedError, match="expanded"):
         by_form({"factored": None}, bits(1)[0]._terms)
+
+
+def test_no_folder_is_crowded():
+    modules = Counter(name.rpartition(".")[0] for name in SOURCES)
+    assert modules[""] <= 7
+    assert {folder: count for folder, count in modules.items() if count > 14} == {}
+
+
+def definitions(kind):
+    for module, text in SOURCES.items():
+        yield from ((module, node) for node in ast.walk(ast.parse(text)) if isinstance(node, kind))
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name for _, node in definitions(ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and name[0] != "_"] == []
+
+
+def test_long_functions_have_docstrings():
+    long = [(m, f) for m, f in definitions(ast.FunctionDef) if f.end_lineno - f.lineno + 1 >= 15]
+    bare = [f"{module}.{node.name}" for module, node in long if not ast.get_docstring(node)]
+    assert len(bare) <= 0.05 * len(long), bare

@@ -1,1 +1,3 @@
-"""Polynomials as text and as files."""
+"""Polynomials as text, LaTeX and SymPy expressions, and the files that the library reads and
+writes.
+"""

@@ -23,7 +23,7 @@ _COUNTING_LINE = re.compile(r"c\s+(?:p\s+(?:weight|show)\s|ind(?:\s+[0-9]+)+$)",
 
 
 def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
-    """The clauses of a file, and the number of variables that it declares."""
+    """Return the clauses of a file, and the number of variables that it declares."""
     clauses: list[list[int]] = [[]]
     declared = None
     if ".wcnf" in path.name.lower():
@@ -88,6 +88,7 @@ def _weighted(path: Path) -> DataError:
 def _against_header(
     path: Path, clauses: list[list[int]], n_variables: int, n_clauses: int
 ) -> tuple[list[list[int]], int]:
+    """Return the clauses and the declared variables, unless the file has too few clauses."""
     if clauses[n_clauses:] == [[]]:  # a 0 that only marks the end
         clauses.pop()
     highest = _highest(clauses)
@@ -103,7 +104,7 @@ def _against_header(
 
 
 def listed_clauses(source: Any) -> tuple[list[list[int]], int]:
-    """The clauses of a PySAT formula or of a list, and the number of variables that it declares."""
+    """Return the clauses of a PySAT formula or a list, and how many variables it declares."""
     # A Formula's `clauses` are those of its top connective only. Iterating gives them all.
     clauses = source if hasattr(source, "clausify") else getattr(source, "clauses", source)
     if not isinstance(clauses, Iterable) or getattr(source, "atmosts", None):
@@ -133,7 +134,7 @@ def _check_variables(count: int) -> None:
 
 
 def reduction(clauses: list[list[int]], n_variables: int) -> Monomials:
-    """The number of false clauses less 1/2: negative exactly where the formula is true."""
+    """Return the number of false clauses less 1/2, which is negative where the formula holds."""
     count = max(n_variables, _highest(clauses))
     _check_variables(count)
     scope = Scope(Variable(f"x{number}") for number in range(1, count + 1))

@@ -27,6 +27,8 @@ def _text(label: Label) -> str:
 
 
 class LatexWriter(Writer):
+    """A `Writer` whose notation is LaTeX."""
+
     times = r"\,"
     ellipsis = r"\cdots"
 

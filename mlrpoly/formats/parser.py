@@ -114,7 +114,7 @@ def _number(text: str, *, exact: bool) -> Coefficient:
 
 
 class _Parser:
-    """Recursive descent, with one method per level of precedence."""
+    """A recursive descent parser, with one method for each level of precedence."""
 
     def __init__(
         self,
@@ -186,6 +186,7 @@ class _Parser:
         return parts[0] if len(parts) == 1 else arithmetic.sum_of(parts, self.scope)
 
     def _product(self) -> Form:
+        """Read factors joined by `*` and `/`. A divisor must be a nonzero coefficient."""
         parts = [self._unary()]
         while operator := self._take("*", "·", "/"):
             start, part = self.place, self._unary()
@@ -298,7 +299,9 @@ class _Parser:
         return table._replace(values=table.values[np.ix_(*order)])
 
     def _axis(self, hidden: dict[str, int]) -> tuple[int, list[int]]:
-        """An axis and, unless it is hidden, its codes in the order written."""
+        """Read a table's axis. Return it and, unless it is hidden, its codes in the order
+        written.
+        """
         start = self.place
         if self.tokens[start].kind == "hidden":
             if (name := self._hidden()) not in hidden:
@@ -325,7 +328,7 @@ class _Parser:
         return (len(rows), *rows[0][0]), [cell for _, cells in rows for cell in cells]
 
     def _indicator(self) -> tuple[int, int]:
-        """The position and the code of `x`, `~x` or `[name=state]`."""
+        """Read `x`, `~x` or `[name=state]`, and return the variable's position and the code."""
         negated, token = self._take("~"), self.tokens[self.place]
         if token.kind != "name" and (negated or token.kind != "indicator"):
             raise self._error("a name or [name=state]")
@@ -353,6 +356,7 @@ class _Parser:
         return logic.at_least(count, events).inside.moved(self.scope)
 
     def _atom(self) -> Form:
+        """Read a number, a symbol, an indicator, a call, or an expression in parentheses."""
         if self._take("sum("):
             return self._summed()
         if self._take("table("):
@@ -386,6 +390,10 @@ class _Parser:
         return Monomials(self.scope, {(self.scope.offsets[position] + code,): 1})
 
     def _code(self, variable: Variable, state: str | None) -> int:
+        """Return the code of a state as it is written. A bare name means the state 1.
+
+        Text that spells a number or a truth value is tried as that first, and then as text.
+        """
         if state is None and not is_boolean(variable):
             raise VariableError(
                 f"{variable.name!r} has the states {listing(variable.states)}, so it cannot stand "

@@ -1,6 +1,8 @@
-"""The file format of `save` and `load`. docs/files.md describes it.
+"""The file format of `save` and `load`, which pickles hold too. docs/files.md describes it.
 
-Every count comes from the length of what the file really holds, so no declared size allocates.
+A file is a fixed prefix, a JSON header, four arrays and a SHA-256 checksum. The modules in
+`saved_parts` lay out each form as arrays. Every count comes from the length of what the file really
+holds, so a size that is only declared never allocates memory.
 """
 
 from __future__ import annotations
@@ -8,26 +10,27 @@ from __future__ import annotations
 import hashlib
 import json
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
-from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, with_declared_order
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.files import read_bytes, write_whole
-from mlrpoly.errors import DataError, LimitError
-from mlrpoly.formats import flat, nested
-from mlrpoly.formats.json_numbers import decode_number, encode_number, require
-from mlrpoly.formats.recipes import read_recipe
+from mlrpoly.errors import ArgumentError, DataError, LimitError
+from mlrpoly.formats.saved_parts import flat, nested
+from mlrpoly.formats.saved_parts.json_numbers import decode_number, encode_number, require
+from mlrpoly.formats.saved_parts.recipes import read_recipe
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
@@ -35,7 +38,8 @@ VERSION = 3
 """The newest that can be read. A file gets the lowest version that holds its model."""
 MAGIC = b"\x89MLRPOLY"
 _PREFIX = struct.Struct("<8sIQQ")  # magic, version, the bytes of the header and of the arrays
-_DIGEST = 32
+_DIGEST = 32  # The bytes of the SHA-256 checksum that ends a file.
+_Decoder: TypeAlias = Callable[[Any], Coefficient]
 _ARRAYS = {
     "degrees": ("u1", "u2", "u4"),
     "entries": ("u1", "u2", "u4"),
@@ -45,6 +49,8 @@ _ARRAYS = {
 
 
 class _Layout(NamedTuple):
+    """How one form is written and read, and the first version of the format that has it."""
+
     version: int
     structure: Callable[[Any], flat.Structure]
     read: Callable[[Scope, Array, Array, flat.Numbers, int | None], Form]
@@ -58,6 +64,8 @@ _LAYOUTS = {
 
 
 class Model(NamedTuple):
+    """Everything that a file holds."""
+
     terms: Form
     is_distribution: bool
     report: Report | None
@@ -68,29 +76,70 @@ class Model(NamedTuple):
 
 def write(path: Path, model: Model) -> None:
     """Write the model, in the lowest version of the format that holds it."""
+    write_whole(path, _packed(model, encode_number))
+
+
+def to_bytes(model: Model) -> tuple[bytes, list[Coefficient]]:
+    """Return the saved bytes for a pickle, and the symbolic coefficients that no file can hold.
+
+    In the bytes, each of those coefficients is `["beside", its index in the list]`.
+    """
+    beside: list[Coefficient] = []
+
+    def encode(number: Coefficient) -> Any:
+        if not is_symbolic(number):
+            return encode_number(number)
+        with suppress(ArgumentError, LimitError):
+            entry = encode_number(number)
+            if decode_number(entry, None) == number:
+                return entry
+        beside.append(number)
+        return ["beside", len(beside) - 1]
+
+    return b"".join(_packed(model, encode)), beside
+
+
+def from_bytes(raw: bytes, beside: Sequence[Coefficient]) -> Model:
+    """Undo `to_bytes`. A pickle is trusted, so the limits on a file's size do not apply."""
+
+    def decode(entry: Any) -> Coefficient:
+        is_beside = isinstance(entry, list) and entry[0] == "beside"
+        return beside[entry[1]] if is_beside else decode_number(entry, None)
+
+    text, body = _split(raw, "The pickled model")
+    return _model(json.loads(text), body, None, decode)
+
+
+def _packed(model: Model, encode: Callable[[Coefficient], Any]) -> list[bytes]:
+    """Return the pieces of the model's file. `encode` turns a number that is no float into JSON."""
     terms = model.terms
-    entry, body, version = _encoded(terms)
+    entry, body, version = _encoded(terms, encode)
     header = {
         "kind": "distribution" if model.is_distribution else "polynomial",
         "form": entry["form"],
-        "variables": [_variable_entry(variable) for variable in terms.scope],
+        "variables": [variable_entry(variable) for variable in terms.scope],
         **entry,
         "report": model.report and asdict(model.report),
     }
     if any(v._ordered or v.means or v.quantiles for v in terms.scope):
         version = max(version, 2)
     if model.recipe:
-        header["recipe"], version = vars(model.recipe), 3
+        header["recipe"] = vars(model.recipe)
+        version = 3
     if model.origin is not None:
-        entry, more, _ = _encoded(model.origin)
-        header["origin"], version = entry | {"offset": len(body)}, 3
+        entry, more, _ = _encoded(model.origin, encode)
+        header["origin"] = entry | {"offset": len(body)}
+        version = 3
         body += more
-    write_whole(path, pack(header, body, version))
+    return pack(header, body, version)
 
 
-def _encoded(terms: Form) -> tuple[dict[str, Any], bytes, int]:
+def _encoded(
+    terms: Form, encode: Callable[[Coefficient], Any]
+) -> tuple[dict[str, Any], bytes, int]:
     """Return the header's entries for some terms, their arrays, and the version that they need."""
-    layout, numbers = by_form(_LAYOUTS, terms), list(terms.numbers())
+    layout = by_form(_LAYOUTS, terms)
+    numbers = list(terms.numbers())
     degrees, entries = layout.structure(terms)
     is_float = np.array([type(number) is float for number in numbers], bool)
     arrays = {
@@ -102,15 +151,16 @@ def _encoded(terms: Form) -> tuple[dict[str, Any], bytes, int]:
     entry = {
         "form": terms.form,
         "arrays": {name: [array.dtype.str[1:], len(array)] for name, array in arrays.items()},
-        "numbers": [encode_number(number) for number in numbers if type(number) is not float],
+        "numbers": [encode(number) for number in numbers if type(number) is not float],
     }
     symbols = (s for number in numbers for s in getattr(number, "free_symbols", ()))
     has_parameters = terms.is_symbolic() and any(hasattr(symbol, "low") for symbol in symbols)
     body = b"".join(array.tobytes() for array in arrays.values())
-    return entry, body, max(layout.version, 1 + has_parameters)
+    return entry, body, max(layout.version, 2 if has_parameters else 1)
 
 
 def pack(header: dict[str, Any], body: bytes, version: int = VERSION) -> list[bytes]:
+    """Return the pieces of a file with this header and these arrays. The last is the checksum."""
     text = json.dumps(header, separators=(",", ":"), default=np.generic.item).encode()
     content = _PREFIX.pack(MAGIC, version, len(text), len(body)) + text + body
     return [content, hashlib.sha256(content).digest()]
@@ -120,7 +170,8 @@ def _smallest(values: list[int]) -> Array:
     return np.array(values, np.min_scalar_type(max(values, default=0)).newbyteorder("<"))
 
 
-def _variable_entry(variable: Variable) -> dict[str, Any]:
+def variable_entry(variable: Variable) -> dict[str, Any]:
+    """Return a variable as the header holds it, without the attributes that it lacks."""
     entry: dict[str, Any] = {"name": variable.name, "states": variable.states}
     if variable.edges is not None:
         entry |= {"edges": variable.edges, "representatives": variable.representatives}
@@ -131,9 +182,12 @@ def _variable_entry(variable: Variable) -> dict[str, Any]:
 
 
 def read(path: Path, max_size: int | None) -> Model:
+    """Return the model in a file. Whatever is wrong with its contents becomes a `DataError`."""
     text, body = unpack(path)
     try:
-        return _model(json.loads(text), body, max_size)
+        header = json.loads(text)
+        decode = partial(decode_number, n_variables=len(header["variables"]))
+        return _model(header, body, max_size, decode)
     except LimitError:
         raise
     except (
@@ -148,8 +202,12 @@ def read(path: Path, max_size: int | None) -> Model:
 
 
 def unpack(path: Path) -> tuple[bytes, bytes]:
-    """The header and the arrays of a file that is whole, and of a known version."""
-    raw = read_bytes(path)
+    """Return the header and the arrays of a file that is whole, and of a known version."""
+    return _split(read_bytes(path), path)
+
+
+def _split(raw: bytes, path: Path | str) -> tuple[bytes, bytes]:
+    """Return the header and the arrays, once the magic, version, sizes and checksum are right."""
     if not MAGIC.startswith(raw[: len(MAGIC)]):
         raise DataError(f"{path} is not an mlrpoly model, or is damaged. Give a file from save.")
     if len(raw) < _PREFIX.size:
@@ -172,38 +230,41 @@ def unpack(path: Path) -> tuple[bytes, bytes]:
     return raw[_PREFIX.size : middle], raw[middle:end]
 
 
-def _model(header: Any, body: bytes, max_size: int | None) -> Model:
+def _model(header: Any, body: bytes, max_size: int | None, decode: _Decoder) -> Model:
     require(header["kind"] in ("polynomial", "distribution"), "the kind is unknown")
-    scope = Scope(map(_variable, header["variables"]))
+    scope = Scope(map(read_variable, header["variables"]))
     require(len(scope) == len(header["variables"]), "a variable is repeated")
     end, origin = len(body), None
     if "origin" in header:
         end = header["origin"]["offset"]
-        origin = _terms(header["origin"], scope, body[end:], max_size)
-    terms = _terms(header, scope, body[:end], max_size)
+        origin = _terms(header["origin"], scope, body[end:], max_size, decode)
+    terms = _terms(header, scope, body[:end], max_size, decode)
     report = None if header["report"] is None else _report(header["report"])
     recipe = read_recipe(header["recipe"], scope) if "recipe" in header else None
     return Model(terms, header["kind"] == "distribution", report, recipe, origin)
 
 
-def _terms(header: Any, scope: Scope, body: bytes, max_size: int | None) -> Form:
+def _terms(header: Any, scope: Scope, body: bytes, max_size: int | None, decode: _Decoder) -> Form:
+    """Return the terms that an entry of the header and its arrays describe."""
     require(header["form"] in _LAYOUTS, "the form is unknown")
     degrees, entries, is_float, floats = _arrays(header["arrays"], body)
     require(degrees.sum() == len(entries), "the degrees do not add up to the entries")
-    numbers = partial(_numbers, is_float, floats, header["numbers"], len(scope))
+    numbers = partial(_numbers, is_float, floats, header["numbers"], decode)
     terms = _LAYOUTS[header["form"]].read(scope, degrees, entries, numbers, max_size)
     require(len(terms) == len(degrees), "a term is zero or repeated")
     return terms
 
 
-def _variable(entry: Any) -> Variable:
+def read_variable(entry: Any) -> Variable:
+    """Undo `variable_entry`."""
     require(isinstance(entry.get("dtype", ""), str), "a dtype is not text")
     require(isinstance(entry["states"], list), "the states are not a list")
-    ordered = entry.pop("ordered", False)
-    return with_declared_order(Variable(**entry)) if ordered else Variable(**entry)
+    variable = Variable(**{key: value for key, value in entry.items() if key != "ordered"})
+    return with_declared_order(variable) if entry.get("ordered") else variable
 
 
 def _arrays(layout: Any, body: bytes) -> list[Array]:
+    """Cut the body into the four arrays, whose types and lengths the header declares."""
     arrays, offset = [], 0
     for name, types in _ARRAYS.items():
         kind, count = layout[name]
@@ -217,9 +278,13 @@ def _arrays(layout: Any, body: bytes) -> list[Array]:
 
 
 def _numbers(
-    is_float: Array, floats: Array, others: Any, n_variables: int, count: int
+    is_float: Array, floats: Array, others: Any, decode: _Decoder, count: int
 ) -> Iterator[Coefficient]:
-    """The coefficients, and then the weights."""
+    """Return the coefficients and then the weights, of which there must be `count`.
+
+    `is_float` has a bit for each number. It says whether the number is the next of `floats`, or the
+    next of `others`, which are JSON.
+    """
     require(count == len(floats) + len(others), "the count of numbers is wrong")
     marks = np.unpackbits(is_float)[:count]
     require(len(marks) == count and marks.sum() == len(floats), "the floats are marked wrongly")
@@ -227,11 +292,13 @@ def _numbers(
     plain: list[float] = floats.tolist()
     if not others:
         return iter(plain)
-    sources = iter([decode_number(other, n_variables) for other in others]), iter(plain)
-    return (next(sources[mark]) for mark in marks.tolist())
+    decoded = iter([decode(other) for other in others])
+    remaining_floats = iter(plain)
+    return (next(remaining_floats if mark else decoded) for mark in marks.tolist())
 
 
 def _report(entry: Any) -> Report:
+    """Return the report in the header, after checking the type of each of its fields."""
     number = int | float
     kinds: dict[str, Any] = {"learner": str, "converged": bool, "truncated": bool, "notes": list}
     kinds |= {"choices": dict, "curves": dict, "gap": number | None}

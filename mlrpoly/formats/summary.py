@@ -1,4 +1,4 @@
-"""A distribution in a few lines of HTML. Nothing is computed, and names stay text."""
+"""The summary of a distribution that a notebook shows. It computes nothing, and escapes names."""
 
 from __future__ import annotations
 

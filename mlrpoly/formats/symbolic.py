@@ -31,7 +31,7 @@ _READABLE = 256  # monomials up to which a product is multiplied out
 
 
 def _symbol_names(scope: Scope) -> dict[int, str]:
-    """By literal. The state 0 of a Boolean has no symbol of its own."""
+    """Map each literal to its symbol's name. The state 0 of a Boolean has no symbol."""
     return {
         literal: variable.name if is_boolean(variable) else bracketed(variable, code)
         for position, variable in enumerate(scope)
@@ -73,7 +73,11 @@ class _Expressions(Semiring[Any]):
 
 
 def from_sympy(expression: Any, scope: Scope | None) -> Form:
-    """Symbols outside the scope are parameters. Without a scope, so is only a `Parameter`."""
+    """Return the terms of an expression.
+
+    A symbol outside the scope becomes part of a coefficient. Without a scope, every symbol but a
+    `Parameter` is a Boolean variable.
+    """
     expression = expression.as_expr() if isinstance(expression, sympy.Poly) else expression
     if not isinstance(expression, sympy.Expr | Boolean):
         return arithmetic.constant(as_coefficient(expression), scope or Scope())
@@ -112,7 +116,7 @@ def _implied_scope(expression: Any) -> Scope:
 
 
 def _indicator(name: str, scope: Scope) -> int:
-    """The literal that a symbol's name spells."""
+    """Return the literal that a symbol's name spells."""
     terms = parser.parse(name, scope, exact=True)
     if len(terms.scope) > len(scope) or (len(terms), terms.degree()) != (1, 1):
         raise VariableError(f"The symbol {brief(name)} is no indicator of the declared variables.")
@@ -165,6 +169,9 @@ def _truth(expression: Any, scope: Scope, literals: dict[str, int]) -> Event:
 
 
 def _convert(expression: Any, scope: Scope, literals: dict[str, int]) -> Form:
+    """Return the terms of an expression, by recursion. `literals` maps symbols' names to
+    literals.
+    """
     if isinstance(expression, Boolean) and not expression.is_Symbol:
         return _truth(expression, scope, literals).inside
     if not any(symbol.name in literals for symbol in expression.free_symbols):

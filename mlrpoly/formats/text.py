@@ -94,7 +94,7 @@ class Writer:
         return self.table(axes, self.ellipsis if brief else cells(table.values.tolist()))
 
     def _axis(self, variable: Variable, brief: bool) -> str:
-        """A name where the states are 0 and 1; otherwise the indicators, which give their order."""
+        """Write a table's axis: its name if its states are 0 and 1, or else its indicators."""
         if variable.states == (0, 1) and re.fullmatch(NAME, variable.name):
             return self.indicator(variable, 1)
         if brief:
@@ -199,5 +199,5 @@ def _label(label: Label) -> str:
 
 
 def _escaped(character: str) -> str:
-    """A character as it stands in a Python string between double quotes."""
+    """Return a character as it stands in a Python string between double quotes."""
     return '\\"' if character == '"' else repr(character)[1:-1]

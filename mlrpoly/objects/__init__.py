@@ -1,1 +1,1 @@
-"""The public classes and their constructors. They coerce, delegate and document."""
+"""The public classes and functions. They coerce their arguments, and call the layers below."""

@@ -1,4 +1,6 @@
-"""Reading the arguments that name variables, and others that many functions share."""
+"""Reading the arguments that many public functions share: variables, dicts by variable and
+seeds.
+"""
 
 from __future__ import annotations
 
@@ -18,16 +20,17 @@ from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 
 
 class HasTerms:
-    """A `Polynomial`, as far as the readers of arguments need to know it."""
+    """The base of `Polynomial` by which modules below it can recognize one."""
 
     _terms: Form
     _polynomial: ClassVar[Callable[[Form], Any]]
-    """Makes a `Polynomial`, for the modules that `polynomial` itself reaches."""
+    """This makes a `Polynomial`, for modules that cannot import it without a cycle."""
 
     @cached_property
     def _boolean(self) -> Variable | None:
-        """The Boolean variable whose indicator this is."""
-        if (len(terms := self._terms), terms.degree()) != (1, 1):
+        """The Boolean variable whose indicator this polynomial is, or None."""
+        terms = self._terms
+        if len(terms) != 1 or terms.degree() != 1:
             return None
         [position] = terms.used()
         variable = terms.scope.variables[position]
@@ -44,6 +47,7 @@ Seed: TypeAlias = int | np.random.Generator | None
 
 
 def variable_key(value: object) -> str | Variable:
+    """Return the name or the `Variable` that an argument stands for."""
     if isinstance(value, str | Variable):
         return value
     if isinstance(value, HasTerms) and value._boolean is not None:
@@ -62,7 +66,7 @@ def variable_name(value: object) -> str:
 
 
 def flattened(values: Any) -> Iterator[Any]:
-    """The variables in one value, in a list of them, or in several lists."""
+    """Yield the variables in one value, in a list of them, or in nested lists."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         yield values
     elif isinstance(values, Set) and not isinstance(values, type({}.keys())):
@@ -77,7 +81,7 @@ def positions(scope: Scope, variables: Any) -> list[int]:
 
 
 def declared_scope(variables: Any, known: Scope | None = None) -> Scope:
-    """The scope of these variables. A bare name that is declared nowhere is a Boolean."""
+    """Return the scope of these variables. A bare name that is declared nowhere is a Boolean."""
     keys = [variable_key(variable) for variable in flattened(variables)]
     by_name = {v.name: v for v in (*(known or ()), *keys) if isinstance(v, Variable)}
     return Scope(by_name.get(key) or Variable(key) if isinstance(key, str) else key for key in keys)
@@ -88,7 +92,7 @@ def one_variable(variable: VariableLike) -> Scope:
 
 
 def distinct_scope(variables: Any) -> Scope:
-    """As `declared_scope`, where each variable is an axis and so must come once."""
+    """Do as `declared_scope`, but refuse a variable that is named twice."""
     listed = list(flattened(variables))
     check_once(map(variable_name, listed))
     return declared_scope(listed)
@@ -108,7 +112,7 @@ def as_mapping(value: Any, what: str) -> Mapping[Any, Any]:
 
 
 def own_part(scope: Scope, values: Any, what: str) -> Mapping[Any, Any]:
-    """A dict by variable. Once it covers the scope, its other keys are dropped."""
+    """Return a dict by variable. If it covers the scope, keys outside the scope are dropped."""
     given = as_mapping(values, what)
     names = {key: variable_name(key) for key in given}
     if scope.positions.keys() <= set(names.values()):
@@ -117,23 +121,26 @@ def own_part(scope: Scope, values: Any, what: str) -> Mapping[Any, Any]:
 
 
 def is_symbol(value: object) -> bool:
-    """Whether it is a SymPy symbol, without importing SymPy."""
+    """Test for a SymPy symbol, without importing SymPy."""
     return getattr(value, "is_Symbol", False) is True
 
 
 def is_named_number(value: object) -> bool:
-    """Whether it is a SymPy symbol, or one of SymPy's constants such as pi."""
+    """Test for a SymPy symbol, or one of SymPy's constants such as pi."""
     return is_symbol(value) or getattr(value, "is_NumberSymbol", False) is True
 
 
 def without_symbols(values: Any, what: str) -> tuple[dict[Any, Any], dict[Any, Any]]:
-    """A dict's items by variable, and those by symbol."""
+    """Split a dict in two: the items whose keys are variables, and those whose keys are symbols."""
     items = as_mapping(values, what).items()
     return {k: v for k, v in items if not is_symbol(k)}, {k: v for k, v in items if is_symbol(k)}
 
 
 def located(scope: Scope, values: Any, advice: str = "") -> list[tuple[int, Any]]:
-    """The items of a dict by variable, with positions for keys."""
+    """Return the (position, value) pairs of a dict by variable.
+
+    `advice` ends the message that an unknown name gets.
+    """
     values = as_mapping(values, "The argument")
     try:
         if all(type(key) is str for key in values):

@@ -1,67 +1,51 @@
-"""The public distribution."""
+"""The public distribution, and the operations that turn one distribution into another.
+
+A learned distribution also keeps its report and what a refit needs, and this module carries those
+through each rewrite. The queries come from `methods.queries` and `methods.dependence`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, wraps
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-import numpy as np
-
-from mlrpoly.algebra import substitution
+from mlrpoly.algebra import arithmetic, substitution
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_table_if_smaller
-from mlrpoly.algebra.logic import as_sets, value_of
-from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic, log_abs, public
-from mlrpoly.algebra.scopes.labels import Label
-from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.base import limits
-from mlrpoly.base.checks import check_amount, check_count
-from mlrpoly.base.deadline import Deadline, OutOfTime
+from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic, public
 from mlrpoly.errors import (
     ArgumentError,
-    LimitError,
     VariableError,
     brief,
     listing,
-    warn_of_impossible,
 )
 from mlrpoly.formats import saved
 from mlrpoly.formats.summary import distribution_html
-from mlrpoly.inference import calibration, classes, independence, information
-from mlrpoly.inference.evidence import Evidence, impossible, resolve
+from mlrpoly.inference import calibration, classes, information
+from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
-from mlrpoly.inference.routes import at_least_zero
-from mlrpoly.objects.analysis import state_probabilities
 from mlrpoly.objects.arguments import (
-    Seed,
-    VariableLike,
     Variables,
-    check_once,
-    generator,
     located,
-    positions,
     require_numbers,
-    variable_key,
 )
-from mlrpoly.objects.evaluator import STATES_ADVICE, Evaluator
-from mlrpoly.objects.polynomial import Polynomial, as_event, as_polynomial, is_operand
-from mlrpoly.positivity import verdicts
+from mlrpoly.objects.evaluator import Evaluator
+from mlrpoly.objects.methods.analysis import state_probabilities
+from mlrpoly.objects.methods.dependence import DependenceMethods
+from mlrpoly.objects.methods.queries import Given
+from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.recipe import Margins, Recipe
 from mlrpoly.report import Report
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Given: TypeAlias = Mapping[Any, Any] | Polynomial | None
 
 _CALIBRATED = "The model was calibrated afterwards. These figures are from before that."
 
 
-class Distribution(Polynomial):
+class Distribution(DependenceMethods):
     """A polynomial known to be nonnegative and to sum to 1. `normalize` and `learn` make one.
 
     A query, and its `given`, is an event or a dict of evidence. In evidence a value is a state, a
@@ -73,7 +57,6 @@ class Distribution(Polynomial):
     Fraction(2, 3)
     """
 
-    _report: Report | None = None
     _refit_recipe: Recipe | None = None
     _origin: Form | None = None
     """The terms as they were learned, if they have since been calibrated or rewritten."""
@@ -86,6 +69,7 @@ class Distribution(Polynomial):
         recipe: Recipe | None = None,
         origin: Form | None = None,
     ) -> Self:
+        """Return a distribution that keeps how it was learned. The terms must already sum to 1."""
         made = cls._of(classes.numbered(terms) if recipe and recipe.keeps_ids else terms)
         vars(made).update(_report=report, _refit_recipe=recipe, _origin=origin)
         return made
@@ -104,10 +88,6 @@ class Distribution(Polynomial):
     def _from_saved(cls, model: saved.Model) -> Distribution:
         return cls._learned(model.terms, model.report, model.recipe, model.origin)
 
-    def __getstate__(self) -> dict[str, Any]:
-        kept = {name: vars(self).get(name) for name in ("_refit_recipe", "_origin")}
-        return super().__getstate__() | {k: v for k, v in kept.items() if v is not None}
-
     @property
     def _fitted_terms(self) -> Form:
         return self._terms if self._origin is None else self._origin
@@ -119,35 +99,19 @@ class Distribution(Polynomial):
         recipe = self._refit_recipe and replace(self._refit_recipe, keeps_ids=False)
         return self._learned(terms, self._report, recipe, self._fitted_terms)
 
-    def _rewritten(self, result: Distribution) -> Self:
-        return self if result.identical(self) else self._with(result._terms)
+    def _rewritten(self, terms: Form) -> Self:
+        return self if arithmetic.identical(terms, self._terms) else self._with(terms)
 
-    @wraps(Polynomial.rename)
-    def rename(self, names: Mapping[Any, str]) -> Self:
-        moves = dict(located(self._terms.scope, names))
-        terms = substitution.rename(self._terms, moves)
-        origin = None if self._origin is None else substitution.rename(self._origin, moves)
+    def _renamed(self, names: dict[int, str]) -> Self:
+        terms = substitution.rename(self._terms, names)
+        origin = None if self._origin is None else substitution.rename(self._origin, names)
         return self._learned(terms, self._report, self._refit_recipe, origin)
 
-    @wraps(Polynomial.simplify)
-    def simplify(self) -> Self:
-        return self._rewritten(super().simplify())
-
-    @wraps(Polynomial.normalize)
-    def normalize(
-        self, check: bool = True, tolerance: float = 0, timeout: float | None = 60
-    ) -> Distribution:
-        found = super().normalize(check, tolerance, timeout)
+    def _normalized(self, terms: Form) -> Distribution:
         if self._terms.has_negative():
-            return self._with(found._terms)
+            return self._with(terms)
         # Each term has only been scaled, so the recipe still describes it.
-        return self._learned(found._terms, self._report, self._refit_recipe, self._origin)
-
-    @wraps(Polynomial.nonnegative_expansion)
-    def nonnegative_expansion(
-        self, max_terms: int | None = limits.REWRITE_TERMS, *, timeout: float | None = 60
-    ) -> Self:
-        return self._rewritten(super().nonnegative_expansion(max_terms, timeout=timeout))
+        return self._learned(terms, self._report, self._refit_recipe, self._origin)
 
     @property
     def report(self) -> Report | None:
@@ -160,102 +124,12 @@ class Distribution(Polynomial):
     def _saved(self) -> saved.Model:
         return saved.Model(self._terms, True, self._report, self._refit_recipe, self._origin)
 
-    @cached_property
-    def _queries(self) -> Queries:
-        return Queries(self._terms)
-
     def _with_values(self, symbols: Mapping[Any, Any]) -> Polynomial:
         from mlrpoly.algebra import parameters
 
         if not all(parameters.is_allowed(symbol, value) for symbol, value in symbols.items()):
             return super()._with_values(symbols)
         return Distribution._of(parameters.substituted(self._terms, symbols, keep_signs=True))
-
-    def _read(self, known: Given) -> tuple[Evidence, Form | None]:
-        """A query or a condition, as evidence or else as an event on this scope."""
-        if known is None:
-            return Evidence(), None
-        if not isinstance(known, Mapping) and is_operand(known):
-            return Evidence(), self._on_scope(as_event(known).inside)
-        scope = self._terms.scope
-        return resolve(
-            scope, located(scope, known), advice=STATES_ADVICE * bool(self._report)
-        ), None
-
-    def _on_scope(self, terms: Form) -> Form:
-        for position in terms.used():
-            self._terms.scope.position(terms.scope.variables[position])
-        return terms.moved(self._terms.scope)
-
-    def _simplest(self, given: Given) -> tuple[Evidence, Form | None]:
-        """As `_read`, with an event that is a set of states for each variable as evidence."""
-        evidence, event = self._read(given)
-        if event is not None and (sets := as_sets(event)) is not None:
-            return Evidence({}, sets), None
-        return evidence, event
-
-    def _given(self, given: Given) -> tuple[Queries, Evidence]:
-        """Queries on this scope that have absorbed an event, and the evidence that is left."""
-        evidence, event = self._simplest(given)
-        return self._queries if event is None else self._queries.within(event), evidence
-
-    def _mean(self, query: Evidence, function: Form | None, given: Given) -> Coefficient:
-        return self._queries.mean(query, function, *self._read(given))
-
-    def prob(self, query: Mapping[Any, Any] | Polynomial, given: Given = None) -> Coefficient:
-        """Compute P(query | given).
-
-        Args:
-            query: an event, or a dict of evidence.
-            given: an event or a dict of evidence to condition on.
-
-        Returns:
-            The probability: exact for exact numbers, and a formula for symbols.
-
-        Raises:
-            VariableError: a variable or state is unknown.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
-            LimitError: the product of two events has too many terms.
-
-        Cost: one pass over the terms for evidence, and one for each term of an event.
-
-        >>> x, y = mp.booleans("x y")
-        >>> d = (1 + 4 * x * y).normalize()
-        >>> d.prob(x | y), d.prob({"x": 1}, given={"y": 1})
-        (Fraction(7, 8), Fraction(5, 6))
-        """
-        return public(at_least_zero(self._mean(*self._read(query), given)))
-
-    def log_prob(self, query: Mapping[Any, Any] | Polynomial, given: Given = None) -> Coefficient:
-        """Compute the natural log of `prob`.
-
-        Args:
-            query: an event, or a dict of evidence.
-            given: an event or a dict of evidence to condition on.
-
-        Returns:
-            A float that never underflows, and -inf for the impossible; for symbols, a formula.
-
-        Raises:
-            VariableError: a variable or state is unknown.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
-            LimitError: the product of two events has too many terms.
-
-        Cost: one pass over the terms for evidence, and one for each term of an event.
-
-        >>> round(mp.parse("1 + 4*x*y").normalize().log_prob({"x": 0}), 3)
-        -1.386
-        """
-        value = at_least_zero(self._mean(*self._read(query), given))
-        if is_symbolic(value):
-            import sympy
-
-            return sympy.log(value)
-        return log_abs(value)
 
     def marginal(self, *variables: Variables) -> Distribution:
         """Keep these variables, and sum the others out.
@@ -277,9 +151,6 @@ class Distribution(Polynomial):
         """
         terms = self._queries.passes.marginal(self._positions(variables), Evidence())
         return Distribution._of(as_table_if_smaller(terms))
-
-    def _positions(self, variables: Any) -> list[int]:
-        return list(dict.fromkeys(positions(self._terms.scope, variables)))
 
     def condition(self, given: Given) -> Distribution:
         """Condition on evidence or on an event.
@@ -308,65 +179,6 @@ class Distribution(Polynomial):
         evidence, event = self._read(given)
         queries = self._queries if event is None else self._queries.within(event)
         return Distribution._of(queries.passes.conditioned(evidence))
-
-    def posteriors(self, given: Given = None) -> dict[str, dict[Label, Coefficient]]:
-        """Compute the posterior marginal of every variable.
-
-        Args:
-            given: an event or a dict of evidence to condition on.
-
-        Returns:
-            `{name: {state: probability}}` for each variable that evidence does not fix.
-
-        Raises:
-            VariableError: a variable or state is unknown.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
-            LimitError: the product with an event has too many terms.
-
-        Cost: a few passes over the terms for all the variables together.
-
-        >>> mp.parse("1 + 4*x*y").normalize().posteriors(given={"y": 1})
-        {'x': {0: Fraction(1, 6), 1: Fraction(5, 6)}}
-        """
-        queries, evidence = self._given(given)
-        variables, rows = self._terms.scope.variables, queries.route(evidence).posteriors(evidence)
-        pairs = ((variables[position], map(public, row)) for position, row in rows.items())
-        return {v.name: dict(zip(v.states, row, strict=True)) for v, row in pairs}
-
-    def expectation(
-        self, function: Polynomial | Coefficient | str | Variable, given: Given = None
-    ) -> Coefficient:
-        """Compute the mean of a polynomial, or of a numeric variable.
-
-        Args:
-            function: a polynomial in this distribution's variables; a coefficient; or a
-                variable or its name, for `mlrpoly.value` of it, in which a bin counts as its mean.
-            given: an event or a dict of evidence to condition on.
-
-        Returns:
-            E[function | given], which is exact for exact numbers.
-
-        Raises:
-            VariableError: a variable or state is unknown.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
-            LimitError: the product of `function` and an event has too many terms.
-
-        Cost: one pass over the terms for each term of `function`.
-
-        >>> x, y = mp.booleans("x y")
-        >>> (1 + 4 * x * y).normalize().expectation(x + y)
-        Fraction(3, 2)
-        """
-        function = bool(function) if isinstance(function, np.bool_) else function  # so it warns
-        if isinstance(function, str | Variable):
-            terms = value_of(self.variables[self._terms.scope.position(function)])
-        else:
-            terms = as_polynomial(function)._terms
-        return public(self._mean(Evidence(), self._on_scope(terms), given))
 
     def calibrate(self, margins: Mapping[Any, Any]) -> Distribution:
         """Adjust the distribution to known margins, by iterative proportional fitting (raking).
@@ -404,6 +216,7 @@ class Distribution(Polynomial):
         return self._calibrated(tuple(shares))
 
     def _calibrated(self, margins: Margins) -> Distribution:
+        """Return the distribution raked to these margins, with the step noted in its recipe."""
         shares = {p: {code: s for code, s in enumerate(row) if s} for p, row in margins}
         weights = calibration.raking_weights(self._queries.engine("numpy"), shares)
         terms = self._queries.passes.conditioned(Evidence({}, weights))
@@ -439,189 +252,11 @@ class Distribution(Polynomial):
             self._terms.scope, engine.scorer.profiles()[:, classes.by_size(engine)]
         )
 
-    def mode(self, given: Given = None, *, timeout: float | None = 60) -> dict[str, Label]:
-        """Find the most probable explanation (MPE), exactly. Ties go the same way each time.
-
-        Args:
-            given: an event or a dict of evidence to condition on.
-            timeout: seconds to search. None lifts the limit.
-
-        Returns:
-            `{name: state}`: the jointly most probable states of the variables not fixed.
-
-        Raises:
-            VariableError: a variable or state is unknown.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
-            LimitError: the time ran out; its `best` is the most probable assignment found, or None
-                if none was found within an event. Or the product with an event is too large.
-
-        Cost: NP-hard.
-
-        >>> mp.parse("1 + 4*x*y").normalize().mode()
-        {'x': 1, 'y': 1}
-        """
-        deadline, (evidence, event) = Deadline(timeout), self._simplest(given)
-        terms = self._queries.passes.conditioned(evidence)
-        require_numbers(terms, "mode")
-        if (best := verdicts.mode(terms, event, deadline)) is None:
-            raise impossible(terms.scope, Evidence())
-        return best
-
-    def sample(
-        self,
-        n: int = 1,
-        given: Given = None,
-        *,
-        rng: Seed = None,
-        within_bins: Literal["median", "draw"] = "median",
-    ) -> pd.DataFrame:
-        """Draw independent, exact samples of all the variables.
-
-        Args:
-            n: the number of rows.
-            given: an event or a dict of evidence to condition on.
-            rng: a seed or a NumPy generator. With None, each call differs.
-            within_bins: a binned variable gets the `"median"` training value of its bin, or a
-                `"draw"` between the bin's quantiles, which is whole if the training values were.
-
-        Returns:
-            A pandas frame with a column for each variable, in the types of the training columns.
-
-        Raises:
-            VariableError: a variable or state is unknown.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
-            LimitError: the sample has over 2·10^9 cells, or the product with an event is too large.
-
-        Cost: linear in `n`, and vectorised over the rows.
-
-        >>> mp.parse("x*~y").normalize().sample(2, rng=0)
-           x  y
-        0  1  0
-        1  1  0
-        """
-        from mlrpoly.tables.decoding import bin_generator, decode
-
-        check_count("n", n, least=0, optional=False)
-        limits.check_draws(n, len(self._terms.scope))
-        (queries, evidence), random = self._given(given), generator(rng)
-        draws = bin_generator(self._terms.scope, within_bins, random)
-        return decode(self._terms.scope, queries.compiled.sample(n, evidence, random), draws)
-
-    def crosstab(
-        self, variable: VariableLike, by: Variables = (), given: Given = None
-    ) -> pd.DataFrame:
-        """Tabulate P(variable | by).
-
-        Args:
-            variable: the variable whose states are the columns.
-            by: the variables whose joint states are the rows.
-            given: an event or a dict of evidence that holds for the whole table.
-
-        Returns:
-            A pandas frame with a row for each case of `by`. An impossible case gets NaN, with one
-            warning.
-
-        Raises:
-            VariableError: a variable or state is unknown, or a variable is named twice.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: an argument is of the wrong kind, or a likelihood is negative.
-            LimitError: the table, or the product with an event, is too large.
-
-        Cost: one pass over the terms for each cell.
-
-        >>> mp.parse("1 + 4*x*y").normalize().crosstab("x", by="y")
-        x    0    1
-        y
-        0  1/2  1/2
-        1  1/6  5/6
-        """
-        from mlrpoly.tables.decoding import case_index, state_frame
-
-        scope = self._terms.scope
-        axes = positions(scope, [by, variable_key(variable)])
-        *cases, asked = variables = [scope.variables[position] for position in axes]
-        check_once(variable.name for variable in variables)
-        queries, evidence = self._given(given)
-        route = queries.route(evidence, table=True)
-        values, impossible_rows = route.conditional_table(axes, evidence)
-        warn_of_impossible(impossible_rows, "get NaN")
-        return state_frame(asked, values, case_index(cases))
-
-    def _context(self, given: Given | Variables) -> tuple[list[int], Queries, Evidence]:
-        """A `given` that may also name variables, over all of whose states to condition."""
-        is_column = isinstance(given, Integral) and str(given) in self._terms.scope.positions
-        if given is None or (is_operand(given) and not is_column) or hasattr(given, "items"):
-            return [], *self._given(cast(Given, given))
-        return self._positions(given), self._queries, Evidence()
-
-    def entropy(self, *variables: Variables, given: Given | Variables = None) -> float:
-        """Compute the joint entropy of some variables.
-
-        Args:
-            *variables: the variables, singly or in lists; by default, all.
-            given: evidence or an event; or, for the conditional entropy, a name, a `Variable` or a
-                list of variables. A Boolean indicator z on its own is the event z = 1 here, but the
-                variable in `independent`; `[z]` is the variable everywhere.
-
-        Returns:
-            The entropy in nats, as a float.
-
-        Raises:
-            VariableError: a variable or state is unknown.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
-            LimitError: there are too many joint states, or the product with an event is too large.
-
-        Cost: a pass for each joint state, unless the structure gives the entropy.
-
-        >>> round(mp.parse("1 + x").over("y").normalize().entropy("y"), 4)
-        0.6931
-        """
-        context, queries, evidence = self._context(given)
-        asked = self._positions(variables or self.variables)
-        joint, known = information.entropies(queries, [asked + context, context], evidence)
-        return max(0.0, joint - known)
-
-    def mutual_information(
-        self, first: Variables, second: Variables, given: Given | Variables = None
-    ) -> float:
-        """Compute the mutual information between two variables, or lists of them.
-
-        Args:
-            first: a variable or a list of variables.
-            second: another.
-            given: as for `entropy`: an indicator z is the event z = 1, and "z" or `[z]` gives the
-                conditional mutual information. In `independent`, z is the variable.
-
-        Returns:
-            The mutual information in nats, as a float.
-
-        Raises:
-            VariableError: a variable or state is unknown.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: there are symbols, a likelihood is negative, or an argument is invalid.
-            LimitError: there are too many joint states, or the product with an event is too large.
-
-        Cost: one pass over the terms for each joint state of the named variables.
-
-        >>> round(mp.parse("x*y + ~x*~y").normalize().mutual_information("x", "y"), 4)
-        0.6931
-        """
-        context, queries, evidence = self._context(given)
-        left, right = self._positions(first), self._positions(second)
-        groups = [left + context, right + context, left + right + context, context]
-        one, other, both, known = information.entropies(queries, groups, evidence)
-        return max(0.0, one + other - both - known)
-
     def _paired(self, other: object, variables: Any) -> tuple[Queries, Queries]:
-        """The marginals of both on these variables, or on their common scope."""
+        """Return queries on the marginals of both distributions, over the same scope.
+
+        That scope is the named variables. If none is named, both must have the same variables.
+        """
         if not isinstance(other, Distribution):
             raise ArgumentError(f"Give a Distribution, not {brief(other)}. Call normalize first.")
         own, theirs = self._terms.scope, other._terms.scope
@@ -680,58 +315,6 @@ class Distribution(Polynomial):
         Fraction(1, 4)
         """
         return public(information.total_variation(*self._paired(other, variables)))
-
-    def independent(
-        self,
-        first: Variables,
-        second: Variables,
-        given: Given | Variables = None,
-        *,
-        rtol: float = 1e-9,
-        timeout: float | None = 60,
-    ) -> bool:
-        """Test whether two variables, or lists of them, are conditionally independent.
-
-        Args:
-            first: a variable or a list of variables.
-            second: another, with no variable in common.
-            given: variables, evidence or an event. A Boolean indicator z is the variable here, but
-                the event z = 1 in `entropy` and `mutual_information`.
-            rtol: for floats, the share of itself by which P(a, b | c) may differ from
-                P(a | c)·P(b | c), however light the case c.
-            timeout: seconds to search. None lifts the limit.
-
-        Returns:
-            Whether they are independent in every case of `given`; exact for exact coefficients.
-
-        Raises:
-            VariableError: a variable or state is unknown, or a variable is named twice.
-            NotAnEventError: a polynomial given as an event is not 0/1-valued.
-            ZeroProbabilityError: `given` has probability 0.
-            ArgumentError: an argument is of the wrong kind or out of range.
-            LimitError: the time ran out, or the two sides have too many joint states.
-
-        Cost: a pass for each joint state; given many variables, quadratic in terms, or a search.
-
-        >>> d = mp.parse("(1 + x*z) * (1 + y*z)").normalize()
-        >>> d.independent("x", "y"), d.independent("x", "y", given=["z"])
-        (False, True)
-        """
-        check_amount("rtol", rtol)
-        deadline = Deadline(timeout)
-        if isinstance(given, Polynomial):
-            with suppress(VariableError):  # a Boolean indicator names its variable here
-                given = variable_key(given)
-        context, queries, evidence = self._context(given)
-        sides = [self._positions(first), self._positions(second)]
-        check_once(self._terms.scope.variables[p].name for p in (*sides[0], *sides[1], *context))
-        try:
-            return independence.independent(queries, sides, context, evidence, rtol, deadline)
-        except OutOfTime:
-            raise LimitError(
-                "No dependence was found in time, and independence was not proven either. Give "
-                "fewer variables in given, or raise timeout (None lifts it)."
-            ) from None
 
     def compile(
         self,

@@ -1,4 +1,8 @@
-"""The public evaluator."""
+"""The public evaluator, which answers queries about whole tables in float64.
+
+It turns labels into codes, a block of rows at a time. It hands the codes to an `Engine`, and labels
+the arrays that come back.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.arrays import MISSING, Array, Codes, blocks
 from mlrpoly.base.backends import numba_has_failed, require_numba
@@ -82,12 +85,6 @@ class Evaluator:
         made._extra, made._unknown, made._indexes = extra, unknown, {}
         return made
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        engine = self._engine
-        # "auto", so that the copy also works where Numba is not installed.
-        backend = "auto" if engine.backend == "numba" else engine.backend
-        return _recompile, (engine.terms, backend, self._extra, self._unknown, engine.threads)
-
     def __repr__(self) -> str:
         terms = self._engine.terms
         return (
@@ -132,6 +129,7 @@ class Evaluator:
         return EncodedRows(self._engine.scope, self._codes(table, slice(None)), table.copy())
 
     def _table(self, rows: Any) -> EncodedRows | pd.DataFrame:
+        """Return the rows as a frame with checked names, unless they are encoded for this scope."""
         scope = self._engine.scope
         if isinstance(rows, EncodedRows):
             if rows._scope.same_codes(scope):
@@ -155,6 +153,7 @@ class Evaluator:
             raise scope.unknown(foreign[0], _NO_COLUMN_ADVICE)
 
     def _codes(self, table: EncodedRows | pd.DataFrame | Evidence, rows: slice) -> Codes:
+        """Return the codes of these rows, (rows, variables). Evidence is repeated for each row."""
         if isinstance(table, EncodedRows):
             return table._codes[rows]
         if isinstance(table, Evidence):
@@ -168,6 +167,7 @@ class Evaluator:
         return blocks(n_rows, min(len(self._engine.scope), 512), _CHUNK_CELLS)
 
     def _evidence(self, query: Any) -> Evidence:
+        """Read one dict as evidence, under the options for extra columns and unknown labels."""
         scope = self._engine.scope
         if self._extra == "ignore":
             items = as_mapping(query, "A query").items()
@@ -177,7 +177,7 @@ class Evaluator:
         return resolve(scope, pairs, skip_unknown=self._unknown != "error", advice=_UNKNOWN_ADVICE)
 
     def _side(self, rows: Any) -> EncodedRows | pd.DataFrame | Evidence:
-        """One side of a batch of conditional queries: a table, or a dict for every row."""
+        """Read one side of a batch of conditional queries: a table, or one dict for every row."""
         if not _is_single(rows):
             return self._table(rows)
         evidence = self._evidence(rows)
@@ -224,7 +224,7 @@ class Evaluator:
         if _is_single(rows) and (given is None or _is_single(given)):
             known = Evidence() if given is None else self._evidence(given)
             return self._engine.log_query(self._evidence(rows), known)
-        sides = [self._side(side) for side in (rows, given)[: 1 if given is None else 2]]
+        sides = [self._side(rows)] if given is None else [self._side(rows), self._side(given)]
         lengths = [len(side) for side in sides if not isinstance(side, Evidence)]
         if lengths[0] != lengths[-1]:
             raise DataError(
@@ -238,7 +238,7 @@ class Evaluator:
         return logs
 
     def _states(self, position: int) -> pd.Index:
-        """Kept, since making an index takes as long as the posteriors of hundreds of rows."""
+        """Return a variable's states as an index. Making one is slow, so it is cached."""
         from mlrpoly.tables.decoding import state_index
 
         if position not in self._indexes:
@@ -246,7 +246,10 @@ class Evaluator:
         return self._indexes[position].copy()
 
     def _posteriors(self, rows: Any, positions: list[int]) -> tuple[list[pd.DataFrame], Array]:
-        """A frame for each of these variables, and which rows have NaN in some."""
+        """Return a frame of posteriors for each of these variables, and a mask of impossible rows.
+
+        Each frame is (rows, states). The mask, (rows,), is true where any frame has NaN.
+        """
         import pandas as pd
 
         table, scope = self._table(rows), self._engine.scope
@@ -339,7 +342,8 @@ class Evaluator:
         import pandas as pd
 
         table, scope = self._table(rows), self._engine.scope
-        logs, impossible_rows = np.empty((len(table), len(scope))), np.empty(len(table), bool)
+        logs = np.empty((len(table), len(scope)))
+        impossible_rows = np.empty(len(table), bool)
         for part in blocks(len(table), 2 * scope.offsets[-1], _CHUNK_CELLS):
             codes = self._codes(table, part)
             logs[part] = self._engine.cell_logs(codes, self._engine.conditionals(codes))
@@ -390,7 +394,8 @@ class Evaluator:
 
         check_choice("method", method, "mode", "sample")
         is_random = method == "sample" or within_bins != "median"
-        table, engine, random = self._table(rows), self._engine, generator(rng if is_random else 0)
+        table, engine = self._table(rows), self._engine
+        random = generator(rng if is_random else 0)
         draws = bin_generator(engine.scope, within_bins, random)
         codes = np.array(self._codes(table, slice(None)))
         incomplete = np.flatnonzero((codes == MISSING).any(axis=1))
@@ -470,7 +475,8 @@ class Evaluator:
         check_count("top", top)
         engine, known = self._engine, self._evidence(evidence)
         engine.check_possible(known)
-        shares, terms = engine.scorer.responsibilities(known.weights()), engine.terms.split()
+        shares = engine.scorer.responsibilities(known.weights())
+        terms = engine.terms.split()
         order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)][:top]
         singles = [HasTerms._polynomial(terms[place]) for place in order]
         return pd.DataFrame({"share": shares[order], "term": pd.Series(singles, dtype=object)})
@@ -485,9 +491,5 @@ def _column_name(key: Any) -> Any:
 
 
 def _is_single(rows: Any) -> bool:
-    """Whether this is one row: a dict, or a row of a pandas frame."""
+    """Test for a single row: a dict, or a row of a pandas frame."""
     return isinstance(rows, Mapping) or (getattr(rows, "ndim", 2) == 1 and hasattr(rows, "items"))
-
-
-def _recompile(terms: Form, *options: Any) -> Evaluator:
-    return Evaluator._of(Queries(terms), *options)

@@ -12,7 +12,8 @@ from mlrpoly.base.checks import as_list
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.formats import events as notation
 from mlrpoly.objects.arguments import VariableLike, one_variable
-from mlrpoly.objects.polynomial import Polynomial, connected
+from mlrpoly.objects.methods.core import connected
+from mlrpoly.objects.polynomial import Polynomial
 
 
 def value(variable: VariableLike) -> Polynomial:
@@ -129,6 +130,6 @@ def at_least(k: int, events: Iterable[Polynomial]) -> Polynomial:
     """
     if not isinstance(k, Integral):
         raise ArgumentError(f"k must be a whole number, not {brief(k)}. The events come second.")
-    count = notation.Formula("", (str(int(k)),))
+    count = notation.EventText("", (str(int(k)),))
     listed = as_list(events, "at_least", "events")
     return connected("at_least", partial(logic.at_least, int(k)), listed, count)

@@ -14,8 +14,8 @@ from mlrpoly.algebra.nested.tables import table_of
 from mlrpoly.algebra.nested.terms import Nested, naming_the_clique
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array
-from mlrpoly.formats.flat import Numbers, Structure
-from mlrpoly.formats.json_numbers import require
+from mlrpoly.formats.saved_parts.flat import Numbers, Structure
+from mlrpoly.formats.saved_parts.json_numbers import require
 
 
 def nested_structure(terms: Nested) -> Structure:

@@ -1,4 +1,8 @@
-"""Coefficients other than floats as JSON values. SymPy expressions are trees, and never text."""
+"""Coefficients other than floats as JSON values.
+
+A SymPy expression is written as a tree of lists, `[operation, *operands]`. It is never text, so
+reading one evaluates no code.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +21,13 @@ _OPERATIONS = ("Add", "Mul", "Pow", *ELEMENTARY)
 
 
 def require(condition: bool, fault: str) -> None:
+    """Raise a ValueError, which `saved.read` reports as damage, unless the condition holds."""
     if not condition:
         raise ValueError(fault)
 
 
 def encode_number(value: Coefficient) -> Any:
+    """Return a coefficient that is no float as JSON."""
     # In hexadecimal, which Python converts in linear time at any length.
     if type(value) is int:
         return value if abs(value) < 2**53 else ["int", f"{value:x}"]
@@ -34,7 +40,11 @@ def encode_number(value: Coefficient) -> Any:
     return ["sympy", tree]
 
 
-def decode_number(entry: Any, n_variables: int) -> Coefficient:
+def decode_number(entry: Any, n_variables: int | None) -> Coefficient:
+    """Undo `encode_number`.
+
+    The range of a wide float is limited by the number of variables. None lifts that limit.
+    """
     if type(entry) is int:
         return entry
     match entry:
@@ -43,7 +53,9 @@ def decode_number(entry: Any, n_variables: int) -> Coefficient:
         case ["fraction", str(above), str(below)]:
             return Fraction(int(above, 16), int(below, 16))
         case ["wide", float(mantissa), int(exponent)] if math.isfinite(mantissa):
-            _check_exponent(exponent, limits.COEFFICIENT_BITS + 1100 * n_variables)
+            if n_variables is not None:
+                # Each variable may bring a float's whole range, which is under 1,100 bits.
+                _check_exponent(exponent, limits.COEFFICIENT_BITS + 1100 * n_variables)
             return wide.join(mantissa, exponent)
         case ["sympy", tree]:
             _check_size(tree)
@@ -60,17 +72,20 @@ def _check_exponent(exponent: int, most: int) -> None:
 
 
 def _check_size(tree: Any, depth: int = 0, degree: int = 1) -> None:
+    """Refuse a tree that is nested too deeply, or whose powers multiply to too high a degree."""
     if depth > limits.NESTING:
         raise LimitError(f"A coefficient is nested over {limits.NESTING} deep. Expand it first.")
     if tree[0] == "Pow":
         degree *= max(1, _magnitude(tree[2]))
         _check_exponent(degree, limits.SYMBOLIC_DEGREE)
-    for branch in tree[1:] if tree[0] in _OPERATIONS else tree[2:] if tree[0] == "Function" else ():
-        _check_size(branch, depth + 1, degree)
+    if tree[0] in (*_OPERATIONS, "Function"):
+        branches = tree[2:] if tree[0] == "Function" else tree[1:]  # A function's name comes first.
+        for branch in branches:
+            _check_size(branch, depth + 1, degree)
 
 
 def _magnitude(tree: Any) -> int:
-    """The largest integer that an exponent could turn out to be, with its symbols taken as 1."""
+    """Return the largest integer that an exponent could be, with its symbols taken as 1."""
     if tree[0] == "Rational":
         return abs(int(tree[1], 16)) // int(tree[2], 16)
     sizes = [max(1, _magnitude(branch)) for branch in tree[1:]] if tree[0] in _OPERATIONS else [1]
@@ -80,6 +95,7 @@ def _magnitude(tree: Any) -> int:
 
 
 def _tree(expression: Any) -> list[Any]:
+    """Return the tree of a SymPy expression. A function that a file cannot hold is refused."""
     import sympy
 
     from mlrpoly.algebra.parameters import Parameter
@@ -108,6 +124,7 @@ def _tree(expression: Any) -> list[Any]:
 
 
 def _expression(tree: Any) -> Any:
+    """Undo `_tree`. Only the known operations and constants are looked up in SymPy."""
     import sympy
 
     from mlrpoly.algebra.parameters import parameter

@@ -1,10 +1,10 @@
-"""The methods of a polynomial that describe it by numbers and sets."""
+"""The analysis of a polynomial: derivatives, the multilinear extension and Fourier analysis."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlrpoly.algebra import analysis
 from mlrpoly.algebra.conditionals import check_probabilities
@@ -20,12 +20,19 @@ from mlrpoly.base import limits
 from mlrpoly.base.checks import check_count
 from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError, VariableError, brief, listing
-from mlrpoly.objects.arguments import HasTerms, is_symbol, located, own_part
+from mlrpoly.objects.arguments import is_symbol, located, own_part, variable_key
+from mlrpoly.objects.methods.core import (
+    PolynomialCore,
+    polynomial_of,
+)
 from mlrpoly.positivity.results import OUT_OF_TIME
 
+if TYPE_CHECKING:
+    from mlrpoly.objects.polynomial import Polynomial
 
-class Analysis(HasTerms):
-    """A part of `Polynomial`."""
+
+class AnalysisMethods(PolynomialCore):
+    """The methods of `Polynomial` that give its derivatives, its means and its spectrum."""
 
     def nonnegative_when(self, symbol: Any, *, timeout: float | None = 60) -> Any:
         """Find exactly the values of a symbol at which the polynomial is never negative.
@@ -90,6 +97,34 @@ class Analysis(HasTerms):
         floats = any(has_floats(weight) for row in rows.values() for weight in row.values())
         weights = {p: rows.get(p, {0: 1}) for p in range(len(scope))}
         return public(analysis.extension(self._terms, weights, floats))
+
+    def diff(self, by: Any) -> Polynomial:
+        """Differentiate by a symbol, or by a Boolean variable.
+
+        Args:
+            by: a SymPy symbol, or a Boolean variable.
+
+        Returns:
+            The derivative. By a Boolean x it is p[x=1] - p[x=0], over the other variables.
+
+        Raises:
+            VariableError: the variable is unknown or not Boolean, or the symbol only shares its
+                name with one of the polynomial's.
+
+        Cost: one pass for a variable; for a symbol, a copy of a term for each factor that holds it.
+
+        >>> t, (x, y) = mp.parameter("t"), mp.booleans("x y")
+        >>> (t**2 * x + x * y).diff(t), (3 * x + x * y).diff(x)
+        (2*t*x, 3 + y)
+        """
+        if is_symbol(by):
+            from mlrpoly.algebra import parameters
+
+            parameters.check_known(self._terms, by)
+            terms = parameters.differentiated(self._terms, by)
+        else:
+            terms = analysis.difference(self._terms, self._terms.scope.position(variable_key(by)))
+        return polynomial_of(terms)
 
     def fourier(
         self, max_degree: int | None = None, *, max_terms: int | None = limits.TERMS
@@ -156,6 +191,10 @@ class Analysis(HasTerms):
 
 
 def state_probabilities(variable: Variable, row: Any) -> dict[int, Coefficient]:
+    """Return a variable's nonzero probabilities by code, after checking that they sum to 1.
+
+    `row` is `{state: probability}` or, for a Boolean, the probability of 1.
+    """
     if not hasattr(row, "items"):
         if not is_boolean(variable):
             raise VariableError(

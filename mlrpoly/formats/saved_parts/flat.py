@@ -13,14 +13,14 @@ from mlrpoly.algebra.flat.factored import Products, reduced
 from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array
-from mlrpoly.formats.json_numbers import require
+from mlrpoly.formats.saved_parts.json_numbers import require
 
 Numbers: TypeAlias = Callable[[int], Iterator[Coefficient]]
-"""The file's numbers, if there are this many."""
+"""A function that returns the file's numbers, after checking that there are this many."""
 
 
 class Structure(NamedTuple):
-    """All of a polynomial but its numbers: whole numbers, and how many of them each term has."""
+    """A polynomial without its numbers. Term i owns the next `degrees[i]` of the `entries`."""
 
     degrees: list[int]
     entries: list[int]
@@ -38,6 +38,7 @@ def factored_structure(terms: Products) -> Structure:
 def read_expanded(
     scope: Scope, degrees: Array, entries: Array, numbers: Numbers, _: object
 ) -> Monomials:
+    """Return the monomials. The entries of a term are its literals."""
     keys = _keys(degrees, entries, np.array(scope.owners, np.int64)[entries])
     return Monomials.collect(scope, zip(keys, numbers(len(degrees)), strict=True))
 
@@ -45,6 +46,7 @@ def read_expanded(
 def read_factored(
     scope: Scope, degrees: Array, entries: Array, numbers: Numbers, _: object
 ) -> Products:
+    """Return the products. The entries of a term are the positions of its factors."""
     keys = _keys(degrees, entries, entries.astype(np.int64))
     found = numbers(len(degrees) + int(np.array(scope.sizes, np.int64)[entries].sum()))
     values = list(islice(found, len(degrees)))
@@ -53,6 +55,7 @@ def read_factored(
 
 
 def _keys(degrees: Array, entries: Array, positions: Array) -> list[tuple[int, ...]]:
+    """Cut the entries into one tuple for each term. Within a term, `positions` must rise."""
     ends, flat = np.cumsum(degrees, dtype=np.int64), entries.tolist()
     falls = np.flatnonzero(np.diff(positions) <= 0) + 1
     require(bool(np.isin(falls, ends).all()), "the variables of a term are out of order")

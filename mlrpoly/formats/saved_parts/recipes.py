@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.formats.json_numbers import require
+from mlrpoly.formats.saved_parts.json_numbers import require
 from mlrpoly.recipe import SETTINGS, Margins, Recipe
 
 _COUNTS = ("size", "restarts", "hidden_states", "group_size", "epochs", "trees", "iterations")
@@ -21,7 +21,7 @@ def _is_count(value: Any) -> bool:
 
 
 def read_recipe(entry: Any, scope: Scope) -> Recipe:
-    """Return the recipe that `asdict` wrote. A wrong one raises what `saved.read` calls damage."""
+    """Return the recipe in a header. A wrong one raises what `saved.read` reports as damage."""
     for family, settings in entry["families"].items():
         require(set(settings) == set(SETTINGS[family]), "a setting is unknown or lacking")
         for name, value in settings.items():
