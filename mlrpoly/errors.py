@@ -34,7 +34,7 @@ class DataError(MLRError, ValueError):
     """A table, text or file that cannot be read as asked."""
 
 
-class MissingFileError(DataError, FileNotFoundError):
+class MissingFileError(FileNotFoundError, DataError):
     """A `DataError` that `except FileNotFoundError` also catches."""
 
 

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import Counter
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 import pytest
@@ -69,6 +70,7 @@ def test_no_cycle_but_that_of_normalize():
     TopologicalSorter(graph).prepare()
 
 
+@cache
 def is_heavy(name):
     eager = {module for module, lazy in IMPORTS[name] if not lazy}
     return bool(eager & HEAVY) or any(is_heavy(module) for module, lazy in OWN[name] if not lazy)

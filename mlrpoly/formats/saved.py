@@ -172,7 +172,7 @@ def _smallest(values: list[int]) -> Array:
 
 def variable_entry(variable: Variable) -> dict[str, Any]:
     """Return a variable as the header holds it, without the attributes that it lacks."""
-    entry: dict[str, Any] = {"name": variable.name, "states": variable.states}
+    entry: dict[str, Any] = {"name": variable.name, "states": list(variable.states)}
     if variable.edges is not None:
         entry |= {"edges": variable.edges, "representatives": variable.representatives}
     entry |= {"means": variable.means} if variable.means else {}

@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.scope import Scope
@@ -23,7 +24,6 @@ from mlrpoly.formats import saved
 from mlrpoly.inference.classes import NumberedClasses, numbered
 from mlrpoly.inference.queries import Queries
 from mlrpoly.learning.bootstrap import Refits
-from mlrpoly.learning.training import Training
 from mlrpoly.objects.constructors import parameter
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
@@ -60,11 +60,17 @@ def _polynomial(*parts: Any) -> Polynomial:
     return Distribution._from_saved(model) if model.is_distribution else Polynomial._of(model.terms)
 
 
+_SAVED_TERMS: WeakKeyDictionary[Evaluator, Parts] = WeakKeyDictionary()
+"""Dask pickles one evaluator many times, so its bytes are kept for as long as it lives."""
+
+
 def _evaluator_parts(evaluator: Evaluator) -> Parts:
     engine = evaluator._engine
+    if evaluator not in _SAVED_TERMS:
+        _SAVED_TERMS[evaluator] = _terms_parts(engine.terms)
     # With "auto", the copy also works where Numba is not installed.
     backend = "auto" if engine.backend == "numba" else engine.backend
-    return _terms_parts(engine.terms), backend, evaluator._extra, evaluator._unknown, engine.threads
+    return _SAVED_TERMS[evaluator], backend, evaluator._extra, evaluator._unknown, engine.threads
 
 
 def _evaluator(terms: Parts, *options: Any) -> Evaluator:
@@ -94,6 +100,7 @@ def _refits(rows: Parts, refits: list[Parts], room: int) -> Refits:
 def assembled_refits(rows: Parts, refits: list[Any], room: int) -> Refits:
     """Return `Refits` of (seed, a function that makes the terms, report, recipe) tuples."""
     from mlrpoly.learning.refits.families import Refit
+    from mlrpoly.learning.training import Training
 
     frame, variables, codes, weights, sampling = rows
     training = Training(frame, Scope(variables), codes, weights, sampling)

@@ -19,9 +19,9 @@ CASES = [
     for path in FILES
     for name, pair in pickle.loads(path.read_bytes()).items()
 ]
-PUBLIC = {"mlrpoly.unpickle", "mlrpoly.errors.MissingFileError"} | {
-    f"mlrpoly.sklearn.{name}" for name in mp.sklearn.__all__
-}
+PUBLIC = {"mlrpoly.unpickle", *(f"mlrpoly.sklearn.{name}" for name in mp.sklearn.__all__)}
+# Once Dask is imported, tblib pickles every error in its own way, which names the class.
+PUBLIC |= {"mlrpoly.errors.MissingFileError", "mlrpoly.errors.NotADistributionError"}
 
 
 class PublicOnly(pickle.Unpickler):
@@ -57,7 +57,8 @@ def test_old_refits_still_impute():
 def test_what_load_would_refuse_is_pickled():
     (x,), t = mp.booleans("x"), mp.parameter("t", 0, 2)
     unproven = (3 - 4 * x).normalize(check=False)
-    tiny = (2.0**-1000 * x) ** 5000
+    tiny = (2.0**-1000 * x) ** 1000 * 2.0**-1000
+    tiny = tiny * tiny
     for p in (sympy.gamma(t) * x, sympy.Dummy() + x, t**100_000 * x, unproven, tiny):
         assert again(p).identical(p)
         assert type(again(p)) is type(p)
