@@ -7,17 +7,17 @@ import numpy as np
 import mlrpoly as mp
 from benchmarks import common
 from benchmarks.latent_classes import fit_stepmix
-from mlrpoly.learning.em import Schedule, run_em
 from mlrpoly.learning.mixtures import expectation
 from mlrpoly.learning.mixtures.steps import MixtureSteps
-from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.training import read_sample
+from mlrpoly.learning.shared.em import EMSchedule, run_em
+from mlrpoly.learning.shared.priors import Priors
+from mlrpoly.learning.shared.training import Training, read_rows
 
 
 def our_iteration(train) -> float:
-    sample, rng = read_sample(train, None, None, None), np.random.default_rng(0)
-    steps = MixtureSteps(expectation.Rows(sample), Priors(sample), 64, 1.0)
-    schedule = Schedule(least_steps=20, most_steps=20)
+    sample, rng = Training.of(*read_rows(train, None), "counts").sample(), np.random.default_rng(0)
+    steps = MixtureSteps(expectation.MixtureRows(sample), Priors(sample), 64, 1.0)
+    schedule = EMSchedule(least_steps=20, most_steps=20)
     return (
         common.seconds(partial(run_em, steps, steps.start(rng), schedule, rng, lambda: None), 3)
         / 20

@@ -13,8 +13,8 @@ import mlrpoly.dask
 from mlrpoly.base.progress import Progress
 from mlrpoly.dask.partitions import Partitions
 from mlrpoly.learning.auto import learn_family
-from mlrpoly.learning.training import read_sample
-from mlrpoly.learning.whole import InMemory
+from mlrpoly.learning.shared.whole import InMemory
+from tests.learning.samples import as_sample
 from tests.support import known_model, with_gaps
 
 QUICK = mp.Factored(size=4, restarts=2, smoothing=1, temperature=1)
@@ -36,7 +36,7 @@ def table():
 
 @pytest.mark.parametrize("terms", [QUICK, mp.HiddenTrees(hidden_states=3, trees=2)], ids=repr)
 def test_from_the_same_start_it_gives_the_model_in_memory(table, terms):
-    sample = read_sample(table, None, None, None)
+    sample = as_sample(table)
     parts = dd.from_pandas(table, npartitions=11).to_delayed()
     start = sample.at_most(300, np.random.default_rng(0))
 

@@ -1,4 +1,9 @@
-"""Learning from a Dask DataFrame: choices on a bounded sample, and statistics from every row."""
+"""Learning from a Dask DataFrame.
+
+One pass collects each column's labels and a random sample of the rows. The learners of
+`mlrpoly.learning` tune and start on that sample, in memory. They take their last EM steps on all
+the rows, through the sums that `partitions` computes.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +20,9 @@ from mlrpoly.base.progress import Progress
 from mlrpoly.dask.partitions import (
     PartitionedDesign,
     Partitions,
-    Survey,
+    TableSummary,
     check_table,
-    survey,
+    summarize,
     with_effective_weights,
 )
 from mlrpoly.errors import ArgumentError, brief, listing
@@ -25,9 +30,9 @@ from mlrpoly.learning.auto import learn_family
 from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished, with_recipe
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
-from mlrpoly.learning.training import check_filled, coded_sample
-from mlrpoly.learning.weights import check_weight_kind, evident_kind
-from mlrpoly.learning.whole import TUNING_ROWS, tuning_rows
+from mlrpoly.learning.shared.training import check_filled, coded_sample
+from mlrpoly.learning.shared.weights import check_weight_kind, evident_kind
+from mlrpoly.learning.shared.whole import TUNING_ROWS, tuning_rows
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial
@@ -86,7 +91,8 @@ def learn(
     check_table(table)
     check_weight_kind(weight_kind)
     check_count("sample_rows", sample_rows, optional=False)
-    chosen, random = checked_terms(terms, coefficients), generator(rng)
+    chosen = checked_terms(terms, coefficients)
+    random = generator(rng)
     if not isinstance(chosen, Factored | HiddenTrees | str | list):
         raise ArgumentError(
             'On Dask, terms is "auto", mp.Factored(), mp.HiddenTrees() or a list, not '
@@ -97,13 +103,14 @@ def learn(
     if weights is not None and not (isinstance(weights, str) and weights in empty.columns):
         raise ArgumentError(f"weights must name one of {listing(empty)}, not {brief(weights)}.")
     seed = random.spawn(1)[0]
-    found = survey(table.to_delayed(), weights, sample_rows, seed)
+    found = summarize(table.to_delayed(), weights, sample_rows, seed)
     check_filled(found.rows)
     is_unweighted = found.total == found.n_rows and (found.weights == 1).all()
     kind: str = "none" if is_unweighted else weight_kind or evident_kind(found.rows, found.weights)
-    if sampling := weights is not None and (weight_kind or kind) == "sampling":
+    sampling = weights is not None and (weight_kind or kind) == "sampling"
+    if sampling:
         table = with_effective_weights(table, weights)
-        found = survey(table.to_delayed(), weights, sample_rows, seed)
+        found = summarize(table.to_delayed(), weights, sample_rows, seed)
     parts = table.to_delayed()
     columns = {name: _column(found, empty[name]) for name in found.labels}
     rows = {
@@ -118,14 +125,19 @@ def learn(
         if not isinstance(chosen, list):
             sample, whole = tuning_rows(sample, random)
             return finished(*learn_family(sample, rest or whole, chosen, random, bar), kind)
-        family, method = given_family(as_monomials(chosen, scope)), coefficients or Exact()
+        family = given_family(as_monomials(chosen, scope))
+        method = coefficients or Exact()
         design = partial(PartitionedDesign, rest) if rest else None
         fit = learn_monomials(sample, family, method, random, bar, design)
         return finished(*with_recipe(*fit, method), kind)
 
 
-def _column(found: Survey, empty: pd.Series) -> tuple[pd.Series, Floats]:
-    """A column's distinct labels and their weights, which stand in for all its cells."""
+def _column(found: TableSummary, empty: pd.Series) -> tuple[pd.Series, Floats]:
+    """Return cells and weights from which to infer a column's variable.
+
+    These are the column's distinct labels with their total weights, in the type of `empty`. If it
+    has too many labels, they are the sample's cells and any infinite values of the whole column.
+    """
     totals = found.labels[empty.name]
     if totals is None:
         cells = found.rows[empty.name]
@@ -133,7 +145,7 @@ def _column(found: Survey, empty: pd.Series) -> tuple[pd.Series, Floats]:
         if infinite:
             cells = pd.concat([cells, pd.Series(infinite, dtype=cells.dtype, name=empty.name)])
         return cells, np.append(found.weights, [found.weights.min()] * len(infinite))
-    shown = without_dictionary(found.rows[empty.name])  # an empty column of objects hides its kind
+    shown = without_dictionary(found.rows[empty.name])  # An empty column of objects hides its kind.
     empty = without_dictionary(empty)
     if isinstance(empty.dtype, pd.CategoricalDtype):
         known = pd.Series(shown.astype("category").dtype.categories)

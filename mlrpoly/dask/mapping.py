@@ -1,4 +1,8 @@
-"""The evaluator's queries, mapped lazily over partitions."""
+"""Scoring, predicting and imputing the rows of a Dask DataFrame.
+
+Each function compiles the model once, and lazily applies a query of its `Evaluator` to every
+partition.
+"""
 
 from __future__ import annotations
 
@@ -119,7 +123,8 @@ def impute(
     >>> mp.dask.impute(ev, table).compute()["x"].tolist()
     [0, 1]
     """
-    evaluator, seed = _evaluator(model, table), int(generator(rng).integers(2**62))
+    evaluator = _evaluator(model, table)
+    seed = int(generator(rng).integers(2**62))
     meta = evaluator.impute(table._meta, method)
     # A partition's own types depend on which of its cells are missing, so all get the same.
     variables = {variable.name: variable for variable in evaluator.variables}

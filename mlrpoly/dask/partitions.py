@@ -1,4 +1,9 @@
-"""Passes over the partitions of a table. Only bounded sums ever reach the client."""
+"""Passes over the partitions of a Dask table, each as a map and a tree of reductions.
+
+`summarize` makes the first pass, which finds the labels and draws a sample. `Partitions` and
+`PartitionedDesign` then give the learners their expected counts and gradients. These are sums over
+rows, so only results of bounded size ever reach the client.
+"""
 
 from __future__ import annotations
 
@@ -16,17 +21,19 @@ from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError, brief
-from mlrpoly.learning.em import Counts
 from mlrpoly.learning.monomials.design import Design
-from mlrpoly.learning.sample import Sample
-from mlrpoly.learning.training import coded_sample
-from mlrpoly.learning.weights import row_weights
-from mlrpoly.learning.whole import InMemory, Layout, Member, Whole
+from mlrpoly.learning.shared.em import Counts
+from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.training import coded_sample
+from mlrpoly.learning.shared.weights import row_weights
+from mlrpoly.learning.shared.whole import InMemory, Layout, Member, Whole
 from mlrpoly.tables.frames import as_frame, factorize
 
 Sum = TypeVar("Sum")
 
-_MOST_LABELS = 10_000  # of one column; beyond this it is judged and binned from the sample
+# A column with more labels than this is judged and binned from the sample alone.
+_MOST_LABELS = 10_000
+# One task of a reduction combines this many results.
 _FAN_IN = 8
 
 
@@ -38,21 +45,22 @@ def check_table(table: Any) -> None:
         )
 
 
-class Survey(NamedTuple):
-    """What one pass shows of a table."""
+class TableSummary(NamedTuple):
+    """What one pass shows of a table, or of some of its partitions."""
 
     n_rows: int
     total: float
     labels: dict[str, dict[Label, Floats] | None]
-    """By column, each label's weight and its number of rows; None where there are too many."""
+    """For each column, every label's weight and number of rows, or None if there are too many."""
     infinities: set[tuple[str, float]]
     """The infinite values of each column, which the sample may have missed."""
     rows: pd.DataFrame
-    """An even sample: the rows with the smallest random keys, which are its index."""
+    """A uniform sample: the rows with the smallest random keys. The keys are its index."""
     weights: Floats
 
 
 def _weighed(part: pd.DataFrame, weights: str | None) -> tuple[pd.DataFrame, Floats]:
+    """Return a partition's rows of positive weight, less the weight column, and their weights."""
     frame = as_frame(part)
     if weights is None:
         return frame, np.ones(len(frame))
@@ -66,7 +74,7 @@ def _moments(part: pd.DataFrame, weights: str) -> list[float]:
 
 
 def with_effective_weights(table: Any, weights: Any) -> Any:
-    """The table with its weights scaled to sum to the effective sample size. It takes a pass."""
+    """Return the table with its weights scaled to sum to the effective sample size, in one pass."""
     tasks = [dask.delayed(_moments)(part, weights) for part in table.to_delayed()]
     total, squares = _reduce(tasks, _add) or (0, 0)
     table, label = table.copy(), next(name for name in table.columns if str(name) == weights)
@@ -74,7 +82,10 @@ def with_effective_weights(table: Any, weights: Any) -> Any:
     return table
 
 
-def _survey(part: pd.DataFrame, seed: int, weights: str | None, most: int) -> Survey:
+def _summarize_partition(
+    part: pd.DataFrame, seed: int, weights: str | None, most: int
+) -> TableSummary:
+    """Count one partition's labels, and sample at most `most` of its rows by random keys."""
     frame, counts = _weighed(part, weights)
     labels: dict[str, dict[Label, Floats] | None] = {}
     infinities: set[tuple[str, float]] = set()
@@ -85,11 +96,12 @@ def _survey(part: pd.DataFrame, seed: int, weights: str | None, most: int) -> Su
         labels[name] = dict(zip(found, np.column_stack(totals), strict=True))
         infinities |= {(name, value) for value in (-np.inf, np.inf) if value in found}
     keyed = frame.set_axis(np.random.default_rng(seed).random(len(frame)))
-    alone = Survey(len(frame), float(counts.sum()), labels, infinities, keyed, counts)
-    return _merge_surveys(most, alone)
+    alone = TableSummary(len(frame), float(counts.sum()), labels, infinities, keyed, counts)
+    return _merge_summaries(most, alone)
 
 
-def _merge_surveys(most: int, *parts: Survey) -> Survey:
+def _merge_summaries(most: int, *parts: TableSummary) -> TableSummary:
+    """Add up some summaries, and keep the `most` sampled rows that have the smallest keys."""
     labels: dict[str, dict[Label, Floats] | None] = {}
     for name in parts[0].labels:
         totals: dict[Label, Floats] = {}
@@ -101,12 +113,14 @@ def _merge_surveys(most: int, *parts: Survey) -> Survey:
     rows = pd.concat([part.rows for part in parts if part.n_rows] or [parts[0].rows])
     kept = np.argsort(rows.index.to_numpy())[:most]
     weights = np.concatenate([part.weights for part in parts])[kept]
-    n_rows, total = sum(part.n_rows for part in parts), sum(part.total for part in parts)
+    n_rows = sum(part.n_rows for part in parts)
+    total = sum(part.total for part in parts)
     infinities = set().union(*(part.infinities for part in parts))
-    return Survey(n_rows, total, labels, infinities, rows.iloc[kept], weights)
+    return TableSummary(n_rows, total, labels, infinities, rows.iloc[kept], weights)
 
 
 def _reduce(tasks: list[Any], combine: Callable[..., Sum]) -> Sum:
+    """Compute the delayed tasks, and combine their results in a tree."""
     while len(tasks) > 1:
         groups = (tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN))
         tasks = [dask.delayed(combine)(*group) for group in groups]
@@ -114,13 +128,20 @@ def _reduce(tasks: list[Any], combine: Callable[..., Sum]) -> Sum:
     return result
 
 
-def survey(parts: list[Any], weights: str | None, most: int, rng: np.random.Generator) -> Survey:
+def summarize(
+    parts: list[Any], weights: str | None, most: int, rng: np.random.Generator
+) -> TableSummary:
+    """Summarize the delayed partitions in one pass, with a sample of at most `most` rows."""
     seeds = rng.integers(2**63, size=len(parts)).tolist()
-    tasks = [dask.delayed(_survey)(*pair, weights, most) for pair in zip(parts, seeds, strict=True)]
-    return _reduce(tasks, partial(_merge_surveys, most))
+    tasks = [
+        dask.delayed(_summarize_partition)(*pair, weights, most)
+        for pair in zip(parts, seeds, strict=True)
+    ]
+    return _reduce(tasks, partial(_merge_summaries, most))
 
 
 def _add(*parts: Sequence[Any] | None) -> list[Any] | None:
+    """Add lists of statistics entry by entry. None stands for a partition with no rows."""
     filled = [part for part in parts if part is not None]
     return [sum(column) for column in zip(*filled, strict=True)] if filled else None
 
@@ -152,29 +173,38 @@ def _design_sums(monomials: list[Monomial], masses: Floats | None, sample: Sampl
 
 
 class Partitions(Whole):
-    """The statistics of the in-memory learners, each summed over all partitions in one pass."""
+    """All the rows of a Dask table, for the learners. Each method makes one pass over them."""
 
     is_larger = True
 
     def __init__(self, parts: list[Any], scope: Scope, weights: str | None, total: float) -> None:
-        self.parts, self.scope, self.weights, self.total = parts, scope, weights, total
+        self.parts = parts
+        self.scope = scope
+        self.weights = weights
+        self.total = total
 
     def sums(self, statistics: Callable[[Sample], Sequence[Any]]) -> list[Any]:
+        """Apply `statistics` to each partition's sample, and add the results entry by entry."""
         # One node of the graph, so that the model is sent once and not with each task.
         job = dask.delayed(_Job(self.scope, self.weights, statistics), traverse=False)
         return _reduce([dask.delayed(_run)(part, job) for part in self.parts], _add) or []
 
     def passes(self, layout: Layout, models: Sequence[Any]) -> list[Counts]:
         sums = self.sums(partial(_counts, layout, models))
-        return [Counts(*sums[start : start + 3]) for start in range(0, len(sums), 3)]
+        width = len(Counts._fields)
+        return [Counts(*sums[start : start + width]) for start in range(0, len(sums), width)]
 
     def mean_log(self, members: Sequence[Member]) -> float:
         return float(self.sums(partial(_log_likelihood, members))[0]) / self.total
 
 
 class PartitionedDesign:
+    """The `Likelihoods` of some monomials on a Dask table. Each method makes one pass over it."""
+
     def __init__(self, table: Partitions, monomials: list[Monomial]) -> None:
-        self.table, self.monomials, self.total = table, monomials, table.total
+        self.table = table
+        self.monomials = monomials
+        self.total = table.total
 
     def approximate(self) -> Floats:
         masses: Floats = self.table.sums(partial(_design_sums, self.monomials, None))[0]

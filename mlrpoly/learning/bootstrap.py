@@ -1,4 +1,9 @@
-"""Error bars and multiple imputation, from refits on reweighted rows."""
+"""Error bars and multiple imputation by the Bayesian bootstrap (Rubin, 1981).
+
+`bootstrap` draws random weights for the training rows many times, and refits the model on each draw
+with `refits/`. `Refits` holds each result as compact arrays with the seed of its weights, and makes
+a distribution of it when one is asked for.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +19,7 @@ from mlrpoly.base.checks import check_amount, check_count
 from mlrpoly.base.progress import Progress
 from mlrpoly.base.threads import map_threads
 from mlrpoly.errors import ArgumentError, LimitError, brief
-from mlrpoly.learning.em import seeds
+from mlrpoly.learning.shared.em import seeds
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 
@@ -22,10 +27,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mlrpoly.learning.refits.families import Refit
-    from mlrpoly.learning.training import Training
+    from mlrpoly.learning.shared.training import Training
 
 MOST_REFITS = 100_000
-_KEPT_SIZE = 10_000_000  # of all the refits that are kept as distributions: some hundreds of MB
+# Refits are cached as distributions up to this total size, which is some hundreds of MB.
+_KEPT_SIZE = 10_000_000
 
 
 def bootstrap(
@@ -75,7 +81,8 @@ def bootstrap(
     check_count("n", n, optional=False)
     if n > MOST_REFITS:
         raise LimitError(f"n is {brief(n)}, and the limit is {MOST_REFITS:,} refits. Lower n.")
-    start, chosen = Start(model), seeds(generator(rng), n)
+    start = Start(model)
+    chosen = seeds(generator(rng), n)
     training = start.read(table, weights, weight_kind, same_rows=True)
     with Progress(progress) as bar:
         warm = start.warm(training.sample(), np.random.default_rng([chosen[0], 2]), bar)
@@ -97,7 +104,8 @@ def _random_weights(training: Training, seed: int) -> Floats:
     A sampling weight stands for one respondent, so it is multiplied by an Exp(1) draw. A count w
     stands for w observations, so it is replaced by a Gamma(w) draw. The total stays the same.
     """
-    rng, weights = np.random.default_rng(seed), training.weights
+    rng = np.random.default_rng(seed)
+    weights = training.weights
     units = 1.0 if training.sampling else np.maximum(weights, 1.0)
     drawn: Floats = weights * rng.gamma(units, size=len(weights)) / units
     return np.asarray(drawn * (weights.sum() / drawn.sum()))
@@ -119,8 +127,10 @@ def _lower_end(values: Floats, tail: float) -> Floats:
     NumPy's own gives NaN beside an infinite value. Here the end is then the lower of its two
     neighbours among the values, so that the interval errs on the wide side.
     """
-    ordered, rank = np.sort(values, axis=0), max(0.0, (len(values) + 1) * tail - 1)
-    lower, higher = ordered[math.floor(rank)], ordered[math.ceil(rank)]
+    ordered = np.sort(values, axis=0)
+    rank = max(0.0, (len(values) + 1) * tail - 1)
+    lower = ordered[math.floor(rank)]
+    higher = ordered[math.ceil(rank)]
     with np.errstate(invalid="ignore"):
         between = lower + rank % 1 * (higher - lower)
     end = np.where(np.isinf(lower) | np.isinf(higher), lower, between)
@@ -146,9 +156,12 @@ class Refits(Sequence[Distribution]):
 
     @classmethod
     def _of(cls, training: Training, refits: list[tuple[int, Refit]], room: int) -> Refits:
+        """Wrap (seed, refit) pairs. At most `room` of them will be cached as distributions."""
         made = object.__new__(cls)
         made._training = training._replace(frame=training.frame.copy())
-        made._refits, made._made, made._room = refits, {}, room
+        made._refits = refits
+        made._made = {}
+        made._room = room
         return made
 
     def __repr__(self) -> str:
@@ -170,7 +183,8 @@ class Refits(Sequence[Distribution]):
         if (made := self._made.get(seed)) is None:
             # By position, since version 0.1 pickled a refit as a pair, with no recipe.
             made = Distribution._refitted(refit[0](), *refit[1:])
-            self._made |= {seed: made} if len(self._made) < self._room else {}
+            if len(self._made) < self._room:
+                self._made[seed] = made
         return made
 
     def interval(
@@ -224,11 +238,12 @@ class Refits(Sequence[Distribution]):
                 "The statistic must give numbers, with the same shape and labels for every refit, "
                 f"but gave {brief(first)}."
             ) from error
-        low, high = _lower_end(values, tail), 0.0 - _lower_end(-values, tail)
+        low = _lower_end(values, tail)
+        high = 0.0 - _lower_end(-values, tail)  # A plain minus sign could give -0.0.
         if isinstance(first, pd.DataFrame):
             return pd.DataFrame(low, *first.axes), pd.DataFrame(high, *first.axes)
         if isinstance(first, pd.Series):
-            return first._constructor(low, first.index), first._constructor(high, first.index)
+            return pd.Series(low, first.index), pd.Series(high, first.index)
         return (low, high) if values.ndim > 1 else (float(low), float(high))
 
     def impute(
@@ -269,7 +284,8 @@ class Refits(Sequence[Distribution]):
         """
         from mlrpoly.learning.refits.imputation import Imputer
 
-        imputer, random = Imputer(self._training, within_bins), generator(rng)
+        imputer = Imputer(self._training, within_bins)
+        random = generator(rng)
         return [
             imputer.completed(rows, model, _random_weights(self._training, seed), random)
             for (seed, _), model in zip(self._refits, self, strict=True)

@@ -1,4 +1,9 @@
-"""From a table to a distribution."""
+"""The function `learn`, which makes a distribution from a table.
+
+It checks the options, reads the table into a `Sample`, and hands that to the learner that `terms`
+names, or to `refits/` if there is a `start`. Every learner returns terms, a report and a recipe.
+The helpers without an underscore also serve `mlrpoly.dask` and `mlrpoly.sklearn`.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,6 @@ from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.learning.mixtures.model import as_products
-from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import (
     Approx,
     Classes,
@@ -27,7 +31,8 @@ from mlrpoly.learning.settings import (
     HiddenTrees,
     check_limits,
 )
-from mlrpoly.learning.whole import tuning_rows
+from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.whole import tuning_rows
 from mlrpoly.objects.arguments import Seed, generator, located, variable_name
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial, as_polynomial
@@ -96,9 +101,10 @@ def learn(
     >>> round(mp.learn(rows, terms=mp.Factored(max_terms=4)).prob({"rain": True}), 1)
     0.3
     """
-    from mlrpoly.learning.training import Training, read_rows  # these load pandas
+    from mlrpoly.learning.shared.training import Training, read_rows  # These load pandas.
 
-    chosen, random = checked_terms(terms, coefficients if start is None else None), generator(rng)
+    chosen = checked_terms(terms, coefficients if start is None else None)
+    random = generator(rng)
     if start is not None:
         from mlrpoly.learning.refits.start import Start
 
@@ -118,6 +124,7 @@ def learn(
 
 
 def finished(terms: Form, report: Report, recipe: Recipe, weight_kind: str) -> Distribution:
+    """Return a learner's result as a distribution, whose recipe records the kind of weights."""
     return Distribution._learned(terms, report, replace(recipe, weight_kind=weight_kind))
 
 
@@ -136,6 +143,10 @@ def _fit(
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Form, Report, Recipe]:
+    """Run the learner that `terms` names, and return its terms, report and recipe.
+
+    `method` says how to fit coefficients, and applies only to monomials.
+    """
     # These load SciPy.
     from mlrpoly.learning.auto import learn_family
     from mlrpoly.learning.mixtures.classes import learn_classes
@@ -158,7 +169,7 @@ def _fit(
 
 
 def by_name(argument: Any) -> Any:
-    """A dict by variable with names for keys; any other argument as it is."""
+    """Return a dict that is keyed by variables with their names as keys. Leave all else as is."""
     if not isinstance(argument, Mapping):
         return argument
     return {
@@ -168,6 +179,10 @@ def by_name(argument: Any) -> Any:
 
 
 def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomial]:
+    """Check `learn`'s `terms` and `coefficients`, each alone and both together.
+
+    Return a settings object, the string "auto", or a list of polynomials.
+    """
     if not isinstance(coefficients, Approx | Exact | None):
         raise ArgumentError(
             f"coefficients must be mp.Approx() or mp.Exact(), not {brief(coefficients)}."
@@ -195,7 +210,7 @@ def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomi
 
 
 def as_monomials(polynomials: list[Polynomial], scope: Scope) -> list[Monomial]:
-    """Every monomial in these polynomials, matched to the columns by name and label."""
+    """Return every monomial in the polynomials, matched to the columns by name and label."""
     return [
         tuple(sorted(scope.literal(*entry) for entry in located(scope, factors)))
         for polynomial in polynomials

@@ -10,7 +10,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.backends import numba_works
 from mlrpoly.learning.mixtures import expectation as mixtures
 from mlrpoly.learning.mixtures.model import Components
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.trees import expectation as trees
 from mlrpoly.learning.trees.model import Shape, Tree
 
@@ -67,7 +67,7 @@ def test_the_counts_of_a_mixture(sample, backend, rows, count, is_dense):
     model = Components(rng.dirichlet([5] * count), emissions(count, rng))
     states = np.arange(count)[:, None].repeat(len(SIZES), axis=1)
     logs, posteriors, counts = by_enumeration(sample, rows, *model[:2], states)
-    laid_out = mixtures.Rows(sample)
+    laid_out = mixtures.MixtureRows(sample)
     laid_out._is_dense = is_dense
     found = laid_out.counts(model, rows)
     np.testing.assert_allclose(laid_out.log_likelihoods(model)[rows], logs, atol=1e-4)
@@ -90,8 +90,8 @@ def test_the_counts_of_a_tree(sample, backend, rows, count, parents):
     logs, posteriors, counts = by_enumeration(sample, rows, prior, tree.table, states)
     pairs = np.zeros(tree.transitions.shape)
     np.add.at(pairs, (np.arange(nodes), above, cases), posteriors.sum(axis=0)[:, None])
-    found = trees.Rows(sample).counts(tree, rows)
-    np.testing.assert_allclose(trees.Rows(sample).log_likelihoods(tree)[rows], logs, atol=1e-4)
+    found = trees.TreeRows(sample).counts(tree, rows)
+    np.testing.assert_allclose(trees.TreeRows(sample).log_likelihoods(tree)[rows], logs, atol=1e-4)
     assert found.log_likelihood == pytest.approx(sample.weights[rows] @ logs, rel=1e-6)
     np.testing.assert_allclose(found.masses, pairs, rtol=1e-4, atol=1e-9)
     np.testing.assert_allclose(found.table, counts, rtol=1e-4)

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlrpoly as mp
-from mlrpoly.learning import whole
-from mlrpoly.learning.em import Schedule, run_em
 from mlrpoly.learning.mixtures import expectation, model
 from mlrpoly.learning.mixtures.steps import MixtureSteps
-from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.training import read_sample
+from mlrpoly.learning.shared import whole
+from mlrpoly.learning.shared.em import EMSchedule, run_em
+from mlrpoly.learning.shared.priors import Priors
+from tests.learning.samples import as_sample
 from tests.support import first_fold, known_model, random_rows, run_python, with_gaps
 
 QUICK = mp.Factored(size=4, restarts=2, smoothing=1, temperature=1)
@@ -31,9 +31,9 @@ def either_e_step(request):
 @given(st.integers(0, 10**6), st.integers(2, 70), st.sampled_from([1, 1.6, 3]))
 def test_the_objective_never_falls(seed, size, temperature):
     rng = np.random.default_rng(seed)
-    sample = read_sample(random_rows(150, seed), None, None, rng.integers(1, 4, 150))
-    steps = MixtureSteps(expectation.Rows(sample), Priors(sample), size, temperature)
-    run = run_em(steps, steps.start(rng), Schedule(1, 0, 8, 300, 1e-3), rng, lambda: None)
+    sample = as_sample(random_rows(150, seed), rng.integers(1, 4, 150))
+    steps = MixtureSteps(expectation.MixtureRows(sample), Priors(sample), size, temperature)
+    run = run_em(steps, steps.start(rng), EMSchedule(1, 0, 8, 300, 1e-3), rng, lambda: None)
     assert np.diff(run.objectives).min() > -1e-5  # the logs are float32
     assert run.objectives[-1] > run.objectives[0]
 
@@ -42,13 +42,13 @@ def test_the_objective_never_falls(seed, size, temperature):
 @pytest.mark.parametrize("sharpness", [1, 30])
 def test_the_e_step_matches_its_definition(sharpness):
     rng = np.random.default_rng(0)
-    sample = read_sample(random_rows(2000), None, None, rng.random(2000))
+    sample = as_sample(random_rows(2000), rng.random(2000))
     table = Priors(sample).normalized(rng.random((36, 75)) ** sharpness)
     masses, shown = rng.dirichlet(np.ones(75)), sample.codes[:, :, None] == np.arange(3)
     shown = shown.reshape(-1, 36)
     joint = masses * np.exp(shown @ np.log(table))
     shares = joint * (sample.weights / joint.sum(axis=1))[:, None]
-    found = expectation.Rows(sample).counts(model.Components(masses, table))
+    found = expectation.MixtureRows(sample).counts(model.Components(masses, table))
     assert found.log_likelihood == pytest.approx(sample.weights @ np.log(joint.sum(axis=1)))
     np.testing.assert_allclose(found.table, shown.T @ shares, rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(found.masses, shares.sum(axis=0), rtol=1e-4, atol=1e-4)

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import mlrpoly as mp
-from mlrpoly.learning import whole
-from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.training import read_sample
+from mlrpoly.learning.shared import whole
+from mlrpoly.learning.shared.priors import Priors
 from mlrpoly.learning.trees import expectation
 from mlrpoly.learning.trees.model import Shape, Tree
 from mlrpoly.learning.trees.structure import mutual_information
+from tests.learning.samples import as_sample
 from tests.support import first_fold, known_model, random_rows, run_python, with_gaps
 
 SMALL = mp.HiddenTrees(hidden_states=3, trees=2, smoothing=1)
@@ -38,7 +38,7 @@ def either_e_step(request, monkeypatch):
 @pytest.mark.parametrize("states", [1, 3, 17])
 def test_the_e_step_matches_its_definition(states):
     rng = np.random.default_rng(0)
-    sample = read_sample(random_rows(70), None, None, rng.random(70) * 1e40)
+    sample = as_sample(random_rows(70), rng.random(70) * 1e40)
     shape = Shape(np.array([-1, 0, 0]), np.arange(12) % 3)
     table = Priors(sample).normalized(rng.random((36, states)) ** 3)
     moves = rng.dirichlet(np.ones(states), (3, states))
@@ -47,7 +47,7 @@ def test_the_e_step_matches_its_definition(states):
     prior = moves[0, 0, hidden[:, 0]] * np.prod([moves[n, *hidden.T[[0, n]]] for n in (1, 2)], 0)
     joint = prior * np.exp(shown @ np.log(table[np.arange(36), hidden[:, nodes]]).T)
     shares = joint * (sample.weights / joint.sum(axis=1))[:, None]
-    found = expectation.Rows(sample).counts(Tree(shape, moves, table))
+    found = expectation.TreeRows(sample).counts(Tree(shape, moves, table))
     assert found.log_likelihood == pytest.approx(sample.weights @ np.log(joint.sum(axis=1)), 1e-4)
     by_case, is_state = shown.T @ shares, hidden[:, :, None] == np.arange(states)
     expected = np.einsum("lc,cls->ls", by_case, is_state[:, nodes])
@@ -59,7 +59,7 @@ def test_the_e_step_matches_its_definition(states):
 def test_mutual_information_uses_the_rows_that_show_both():
     table = pd.DataFrame(chain(20_000, 3, seed=2))
     table[3] = np.random.default_rng(1).integers(50, size=len(table))
-    found = mutual_information(read_sample(with_gaps(table, 0.2), None, None, None))
+    found = mutual_information(as_sample(with_gaps(table, 0.2)))
     expected = math.log(2) + 0.1 * math.log(0.1) + 0.9 * math.log(0.9)
     assert found[0, 1] == pytest.approx(0.8**2 * expected, abs=0.01)
     assert found[0, 3] < 0.001 < found[0, 2] < found[0, 1]

@@ -1,4 +1,8 @@
-"""The E-step for a sum of products: how much of each row each term explains."""
+"""The E-step of a latent class model: how much of each row each term explains.
+
+That share is the term's responsibility for the row. `MixtureRows` computes it with the Numba kernel
+where the job is large enough, and otherwise with matrix products in NumPy and SciPy.
+"""
 
 from __future__ import annotations
 
@@ -11,41 +15,56 @@ from scipy import sparse
 from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
 from mlrpoly.base.backends import note_failure, numba_threads, numba_works
 from mlrpoly.inference.factored.scorer import one_hot_rows
-from mlrpoly.learning.em import ALL, Counts
 from mlrpoly.learning.mixtures.model import FAINT, Components
-from mlrpoly.learning.sample import Sample, distinct_rows
+from mlrpoly.learning.shared.em import ALL, Counts
+from mlrpoly.learning.shared.sample import Sample, distinct_rows
 
-# benchmarks/learning.py measures their effect.
+# benchmarks/learning.py measures the effect of these constants.
+
+# Neighbouring columns are joined into a group while they have at most this many patterns.
 _GROUP_STATES = 36
-_KERNEL_WORK = 2**18  # rows times columns times terms, from which compiling is worth its time
-_SUMMED_ROWS = 8192  # whose counts are added up in float32
-_DENSE_GAIN = 12  # how many times faster BLAS multiplies than a sparse matrix does
-_DENSE_CELLS = 2**23
+# Compiling the kernel pays from this many rows times groups times terms.
+_KERNEL_WORK = 2**18
+# The counts of at most this many rows are added in float32, which bounds the rounding error.
+_SUMMED_ROWS = 8192
+# A dense matrix product is about this many times faster per entry than a sparse one.
+_DENSE_GAIN = 12
+_MOST_ONE_HOT_CELLS = 2**23
+# This log-probability is given to the terms that only pad a vector.
 _NEVER = -1e30
 
 
-class Rows:
-    """A sample laid out for many passes, in which logs are added in float32.
+class MixtureRows:
+    """A sample laid out for many E-steps, which add log-probabilities in float32.
 
-    A pass costs one lookup per row, column and term, so neighbouring columns of few states are
-    joined into one, whose states are the patterns seen. A missing cell is in no pattern, and so is
-    summed out. Without Numba, a table of few literals is a dense one-hot matrix instead.
+    A pass costs one lookup for each row, column and term. To save lookups, neighbouring columns of
+    few states are joined into a group. A pattern is a combination of cells that some row shows in a
+    group. A missing cell adds no literal to its pattern, and so is summed out. Without Numba, a
+    table of few literals is held as a dense one-hot matrix instead.
     """
 
     def __init__(self, sample: Sample) -> None:
-        self.sample, self._groups = sample, _groups(sample)
-        self._unit = float(sample.weights.max())  # which keeps any weights in the range of float32
+        self.sample = sample
+        self._groups = _groups(sample)
+        self._unit = float(sample.weights.max())  # Dividing by it keeps weights within float32.
         self._weights = (sample.weights / self._unit).astype(np.float32)
         literals = len(sample.owners)
         self._is_dense = (
-            literals <= _DENSE_GAIN * len(self._groups) and literals * len(sample) <= _DENSE_CELLS
+            literals <= _DENSE_GAIN * len(self._groups)
+            and literals * len(sample) <= _MOST_ONE_HOT_CELLS
         )
         self._blocks: dict[tuple[int, int], Any] = {}
 
     @cached_property
     def _layout(self) -> tuple[Array, Any]:
-        """(rows, groups): the pattern that each row shows; and (patterns + 1, literals + 1)."""
-        sample, parts, first = self.sample, [], 0
+        """The pattern of each row in each group, and the literals of each pattern.
+
+        The first array is (rows, groups). The second is a sparse (patterns + 1, literals + 1)
+        matrix of zeros and ones, whose last row and column carry the masses.
+        """
+        sample = self.sample
+        parts = []
+        first = 0
         cells = np.empty((len(sample), len(self._groups)), np.int32)
         for number, group in enumerate(self._groups):
             codes = sample.codes[:, group]
@@ -70,37 +89,43 @@ class Rows:
         return len(self.sample) * len(self._groups) * n_terms >= _KERNEL_WORK and numba_works()
 
     def threads(self, n_terms: int) -> int:
-        """How many passes with this many terms are worth running side by side."""
+        """Return how many passes with this many terms are worth running side by side."""
         return numba_threads() if self.compiles(n_terms) else 1
 
     def counts(self, components: Components, rows: slice = ALL) -> Counts:
+        """Return the E-step on a slice of the rows, at the temperature of the components."""
         logs, sums = self._pass(components, range(len(self.sample))[rows], counting=True)
         sums *= self._unit
         score = components.temperature * float(self.sample.weights[rows] @ logs)
         return Counts(score, sums[-1], sums[:-1])
 
     def log_likelihoods(self, components: Components) -> Floats:
-        """Of each row."""
+        """Return the log-likelihood of each row. The temperature must be 1."""
         return self._pass(components, range(len(self.sample)), counting=False)[0]
 
     def literal_counts(self, responsibilities: sparse.csr_array) -> Floats:
-        """(terms, literals): the table of `counts`, for given (terms, rows) responsibilities."""
+        """Return the (terms, literals) expected counts, given (terms, rows) responsibilities."""
         cells, patterns = self._layout
         weights = responsibilities.data * self.sample.weights.take(responsibilities.indices)
         counts = np.zeros((responsibilities.shape[0], patterns.shape[0]))
         for column in np.ascontiguousarray(cells.T):
             entries = weights, column.take(responsibilities.indices), responsibilities.indptr
-            counts += sparse.csr_array(entries, counts.shape).toarray()  # repeated entries add up
+            counts += sparse.csr_array(entries, counts.shape).toarray()  # Repeated entries add up.
         table: Floats = (counts @ patterns)[:, :-1]
         return table
 
     def _pass(
         self, components: Components, rows: range, *, counting: bool
     ) -> tuple[Floats, Floats]:
-        """The rows' logs and, if counting, (literals + 1, terms) counts with the masses last."""
+        """Return the rows' tempered log-likelihoods, and the (literals + 1, terms) counts.
+
+        The last row of the counts holds the masses. The counts are in units of the largest weight,
+        and mean nothing unless `counting` is set. If the kernel fails, NumPy takes over.
+        """
         masses, emissions, temperature = components
         table = np.empty((len(emissions) + 1, len(masses)), np.float32)
-        table[:-1], table[-1] = emissions, masses
+        table[:-1] = emissions
+        table[-1] = masses
         np.log(np.maximum(table, 1e-37, out=table), out=table)
         table *= 1 / temperature
         if self.compiles(len(masses)):
@@ -111,12 +136,16 @@ class Rows:
         return self._by_matrices(table, rows, counting)
 
     def _by_kernel(self, table: Array, rows: range, counting: bool) -> tuple[Floats, Floats]:
+        """Do `_pass` in Numba. `table` is the (literals + 1, terms) tempered log-probabilities."""
         from mlrpoly.learning.mixtures.kernels import expect
 
-        (cells, patterns), n_terms = self._layout, table.shape[1]
+        (cells, patterns) = self._layout
+        n_terms = table.shape[1]
         padded = padded_float32((patterns.shape[0], n_terms), _NEVER)
-        padded[:, :n_terms], work = patterns @ table, padded_float32((1, n_terms))
-        logs, sums = np.empty(len(rows)), np.zeros(table.shape)
+        padded[:, :n_terms] = patterns @ table
+        work = padded_float32((1, n_terms))
+        logs = np.empty(len(rows))
+        sums = np.zeros(table.shape)
         for part in blocks(len(rows), cells=_SUMMED_ROWS):
             block = slice(rows[part].start, rows[part].stop)
             found = padded_float32(padded.shape) if counting else work
@@ -127,23 +156,34 @@ class Rows:
         return logs, sums
 
     def _matrix(self, rows: range) -> tuple[Any, Any]:
-        """Some rows one-hot, in the literals or in the patterns, with a last column of ones."""
+        """Return some rows as a one-hot matrix with a last column of ones, and its transpose.
+
+        Its columns are the literals if the layout is dense, and otherwise the patterns.
+        """
         if self._is_dense:
-            return (matrix := self._one_hot[rows.start : rows.stop]), matrix.T
-        if (key := (rows.start, rows.stop)) not in self._blocks:
-            cells, width = self._layout[0][slice(*key)], self._layout[1].shape[0]
+            matrix = self._one_hot[rows.start : rows.stop]
+            return matrix, matrix.T
+        key = rows.start, rows.stop
+        if key not in self._blocks:
+            cells = self._layout[0][slice(*key)]
+            width = self._layout[1].shape[0]
             cells = np.pad(cells, ((0, 0), (0, 1)), constant_values=width - 1)
             starts = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
             entries = np.ones(cells.size, np.float32), cells.ravel(), starts
-            self._blocks[key] = (matrix := sparse.csr_array(entries, (len(cells), width))), matrix.T
+            matrix = sparse.csr_array(entries, (len(cells), width))
+            self._blocks[key] = matrix, matrix.T
         found: tuple[Any, Any] = self._blocks[key]
         return found
 
     def _by_matrices(self, table: Array, rows: range, counting: bool) -> tuple[Floats, Floats]:
+        """Do `_pass` by matrix products, with the same arguments as `_by_kernel`."""
         table = table if self._is_dense else self._layout[1] @ table
-        logs, sums, ones = np.empty(len(rows)), np.zeros(table.shape), np.ones_like(table[0])
+        logs = np.empty(len(rows))
+        sums = np.zeros(table.shape)
+        ones = np.ones_like(table[0])
         for part in blocks(len(rows), cells=1024):
-            matrix, transposed = self._matrix(block := rows[part])
+            block = rows[part]
+            matrix, transposed = self._matrix(block)
             # Few terms go along the first axis in memory, where NumPy reduces them faster.
             by_terms = self._is_dense and len(ones) < len(block)
             responsibilities = (table.T @ transposed).T if by_terms else matrix @ table
@@ -160,10 +200,14 @@ class Rows:
 
 
 def _groups(sample: Sample) -> list[slice]:
-    """Runs of columns with few patterns between them. Few rows would not repay many patterns."""
+    """Split the columns into groups of neighbours that have few patterns between them.
+
+    A small sample gets smaller groups, since it would not repay the work for each pattern.
+    """
     most = min(_GROUP_STATES, len(sample) / 32)
     choices = sample.sizes + (sample.codes.min(axis=0, initial=0) == MISSING)
-    starts, patterns = [0], 1
+    starts = [0]
+    patterns = 1
     for position, size in enumerate(choices.tolist()):
         if position and patterns * size > most:
             starts.append(position)

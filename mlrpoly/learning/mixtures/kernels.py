@@ -1,4 +1,9 @@
-"""The Numba kernel of the E-step of a mixture, in float32, with terms in the lanes."""
+"""The Numba kernel for the E-step of a latent class model.
+
+It computes in float32 with SIMD vectors, each of which holds `FLOAT32_WIDTH` terms. `load` and
+`store` count their positions in whole vectors. `MixtureRows` prepares the arrays, and has the same
+computation in NumPy.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,10 @@ from mlrpoly.learning.mixtures.model import FAINT
 
 @kernel
 def _exp(work: Array, gaps: Any) -> Any:
-    """For gaps from FAINT to 0, as the 32nd power of a series; it is off by up to 4e-6."""
+    """Return exp(gaps), for gaps from FAINT to 0, to within 4e-6.
+
+    It raises the Taylor series of exp(gaps / 32) to the 32nd power. `work` gives only the type.
+    """
     x, value = gaps * like(work, 1 / 32), like(work, 1 / 5040)
     for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         value = value * x + like(work, coefficient)
@@ -28,9 +36,11 @@ def _exp(work: Array, gaps: Any) -> Any:
 def expect(
     table: Array, cells: Array, weights: Array, work: Array, logs: Floats, sums: Array
 ) -> None:
-    """Fill `logs` and, unless `weights` is empty, add each row's responsibilities to `sums`.
+    """Fill `logs` with the rows' log-likelihoods, and add their responsibilities to `sums`.
 
-    `table` and `sums` are (patterns + 1, terms) with the masses last, and `work` is (1, terms).
+    `table` holds log-probabilities. It and `sums` are (patterns + 1, terms), with the masses in the
+    last row. `cells` is (rows, groups), and holds the pattern that each row shows in each group of
+    columns. `work` is (1, terms) of scratch space. If `weights` is empty, `sums` is left alone.
     """
     width, n_groups = table.shape[1] // FLOAT32_WIDTH, cells.shape[1]
     masses, whole = (len(table) - 1) * width, n_groups // 4 * 4
@@ -39,7 +49,7 @@ def expect(
     for row in range(len(cells)):
         for part in range(width):
             store(work, part, load(table, masses + part))
-        for group in range(0, whole, 4):  # four at a time, which saves three stores in four
+        for group in range(0, whole, 4):  # Four groups at a time save three stores in four.
             a, b = cells[row, group] * width, cells[row, group + 1] * width
             c, d = cells[row, group + 2] * width, cells[row, group + 3] * width
             for part in range(width):
@@ -54,6 +64,7 @@ def expect(
         for part in range(1, width):
             peaks = maximum(peaks, load(work, part))
         peak, count, shares = highest(peaks), 0, like(work, 0.0)
+        # List the vectors that hold a term within FAINT of the best. Counting avoids a branch.
         for part in range(width):
             alive[np.uintp(count)] = part
             count += highest(load(work, part)) > peak + FAINT

@@ -1,4 +1,8 @@
-"""The default learner: an average of runs of smoothed EM, which is again a sum of products."""
+"""The default learner: an average of several runs of smoothed EM.
+
+Each run fits a latent class model from its own random start. Their average predicts better than any
+one of them, and is again a sum of products. `MixtureTuner` chooses the settings.
+"""
 
 from __future__ import annotations
 
@@ -7,28 +11,41 @@ from dataclasses import asdict, replace
 
 from mlrpoly.base import limits
 from mlrpoly.errors import LimitError
-from mlrpoly.learning.em import run_restarts, seeds
-from mlrpoly.learning.family import Fit, Learner
-from mlrpoly.learning.mixtures.expectation import Rows
-from mlrpoly.learning.mixtures.model import as_products, as_runs, average, heavier, merged
+from mlrpoly.learning.mixtures.expectation import MixtureRows
+from mlrpoly.learning.mixtures.model import (
+    as_products,
+    as_runs,
+    average,
+    merged,
+    without_light_terms,
+)
 from mlrpoly.learning.mixtures.steps import MixtureSteps
-from mlrpoly.learning.mixtures.tuning import Choices, Tuner, room
-from mlrpoly.learning.priors import Priors
+from mlrpoly.learning.mixtures.tuning import MixtureChoices, MixtureTuner, room
 from mlrpoly.learning.settings import Factored
-from mlrpoly.learning.tuning import HeldOut, Trial
+from mlrpoly.learning.shared.family import FamilyFit, Learner
+from mlrpoly.learning.shared.priors import Priors
+from mlrpoly.learning.shared.tuning import HeldOut, Trial
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
-_PASSES = 8
-_DISAGREEMENT = 0.025  # nats per row that a trial gains from averaging
-_AMPLE_ROWS = 200  # for each term
-_NOTHING = 0.05  # rows
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
+# Runs disagree if averaging them gains more than this many nats per row.
+_DISAGREEMENT = 0.025
+# With this many rows for each term, the sample was not what limited the number of terms.
+_AMPLE_ROWS = 200
+# A term that explains fewer rows than this is left out of the final model.
+_NOTHING = 0.05
 
 
 class MixtureLearner(Learner[Factored]):
+    """The learner of `mp.Factored`."""
+
     name = "factored terms, smoothed EM"
+    layout = MixtureRows
+    passes_over_whole = 8
 
     def _check_size(self) -> None:
-        given, sample = self.given, self.sample
+        given = self.given
+        sample = self.sample
         terms = min(given.size or 1, len(sample)) * (given.restarts or 1)
         if terms * len(sample.owners) > limits.FACTORS:
             raise LimitError(
@@ -40,47 +57,52 @@ class MixtureLearner(Learner[Factored]):
         given = self.given
         return all((given.size, given.restarts, given.smoothing, given.temperature))
 
-    def tuner(self, held_out: HeldOut) -> Tuner:
+    def tuner(self, held_out: HeldOut) -> MixtureTuner:
         self._check_size()
-        return Tuner(self.sample, held_out, self.given, self.rng, self.progress)
+        return MixtureTuner(self.sample, held_out, self.given, self.rng, self.progress)
 
-    def fit(self, trial: Trial | None) -> Fit:
+    def fit(self, trial: Trial | None) -> FamilyFit:
         return self.fit_with(self._choices(trial))
 
-    def fit_with(self, choices: Choices) -> Fit:
+    def fit_with(self, choices: MixtureChoices) -> FamilyFit:
         """Return the average of runs with exactly these settings, on all the rows."""
-        priors, rows = Priors(self.sample), Rows(self.sample.shuffled(self.rng))
+        priors = Priors(self.sample)
+        rows = MixtureRows(self.sample.shuffled(self.rng))
         steps = MixtureSteps(rows, priors, choices.size, choices.temperature)
-        self.progress.stage("fitting", choices.restarts + _PASSES * self.whole.is_larger)
-        tasks = [(steps, seed) for seed in seeds(self.rng, choices.restarts)]
-        runs = run_restarts(tasks, steps.schedule(final=True), self.progress, bar_steps=1)
+        runs = self.final_runs(steps, steps.schedule(final=True), choices.restarts)
         counts = [run.counts for run in runs]
-        for _ in range(_PASSES * self.whole.is_larger):
-            members = [steps.m_step(run.model, c) for run, c in zip(runs, counts, strict=True)]
-            counts = list(map(steps.pruned, self.whole.passes(Rows, members)))
-            self.progress.step()
+        if self.whole.is_larger:
+            models = [steps.m_step(run.model, run.counts) for run in runs]
+            _, counts = self.continued_on_whole(steps, models)
+        # EM ran with light smoothing. The tuned smoothing enters only in this last M-step.
         members = [choices.components(priors, c, priors.similar(c.table)) for c in counts]
         least = _NOTHING * self.sample.unit / self.whole.total
-        members = [heavier(member, least) for member in members]
+        members = [without_light_terms(member, least) for member in members]
         components, places = merged(average(members))
-        return Fit(
+        return FamilyFit(
             as_products(self.sample.scope, components),
-            [(1.0, Rows, components)],
+            [(1.0, MixtureRows, components)],
             asdict(choices),
             runs[0].objectives,
             all(run.converged for run in runs),
             as_runs(members, places),
         )
 
-    def _choices(self, trial: Trial | None) -> Choices:
-        """Those of the trial; a table far larger than the sample bears more and sharper terms."""
+    def _choices(self, trial: Trial | None) -> MixtureChoices:
+        """Return the settings of the final fit, which are those of the trial if there is one.
+
+        A table that is far larger than the tuning sample supports more terms and a lower
+        temperature. Those two are then adjusted by the square root of the ratio of the rows.
+        """
         if trial is None:
             return self.tuner(HeldOut.none()).untuned()
-        choices: Choices = trial.choices
+        choices: MixtureChoices = trial.choices
         if not self.whole.is_larger or choices.size == 1:
             return choices
-        given, growth = self.given, math.sqrt(self.whole.total / self.sample.total)
-        most, size = room(self.sample, given), choices.size
+        given = self.given
+        growth = math.sqrt(self.whole.total / self.sample.total)
+        most = room(self.sample, given)
+        size = choices.size
         # Runs that agree, or whose terms have rows to spare, have found all the terms there are.
         is_short = len(self.sample) < _AMPLE_ROWS * size
         if not given.size and is_short and trial.score.averaging_gain > _DISAGREEMENT:

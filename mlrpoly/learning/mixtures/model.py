@@ -1,4 +1,8 @@
-"""The parameters of a latent class model, and their forms as a polynomial."""
+"""The parameters of a latent class model, and the ways to average, merge and convert them.
+
+EM works on `Components`, which is a pair of arrays. The runs of a fit are joined by `average`,
+thinned by `merged`, and turned into a polynomial's terms by `as_products`.
+"""
 
 from __future__ import annotations
 
@@ -9,48 +13,59 @@ import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products, reduced
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.base.arrays import Floats, Integers, bulk_allocation
+from mlrpoly.base.arrays import Array, Floats, Integers, bulk_allocation
 from mlrpoly.recipe import Runs
 
 FAINT = -16.0
 """A term this many nats below a row's best gets no share of it: float32 would not see one."""
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
-_ALIKE = 0.02  # squared distance between the roots of two terms' factors, below which they merge
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
+# Two terms merge if the squared distance between the square roots of their factors is below this.
+_ALIKE = 0.02
 
 
 class Components(NamedTuple):
-    """Terms as probabilities: each a mass times a distribution for every variable."""
+    """A mixture in which each term is a mass times one distribution for each column."""
 
     masses: Floats
-    """(terms,)"""
+    """(terms,): the probability of each term."""
     table: Floats
-    """(literals, terms)"""
+    """(literals, terms): the probability of each literal in each term."""
     temperature: float = 1.0
-    """In an E-step, responsibilities go by each term's probability to the power of its inverse."""
+    """An E-step shares a row among the terms by their probabilities to the power 1/temperature."""
 
 
-def heavier(components: Components, least: float) -> Components:
-    kept = components.masses >= min(least, components.masses.max())
+def is_heavy(masses: Floats, least: float) -> Array:
+    """Mark the terms whose mass is at least `least`. The heaviest term is always marked."""
+    return np.asarray(masses >= min(least, masses.max()))
+
+
+def without_light_terms(components: Components, least: float) -> Components:
+    kept = is_heavy(components.masses, least)
     return Components(components.masses[kept], components.table[:, kept])
 
 
 def average(members: list[Components]) -> Components:
+    """Return one mixture with the terms of all the members, in order, and a total mass of 1."""
     masses = np.concatenate([member.masses for member in members])
     return Components(masses / masses.sum(), np.hstack([member.table for member in members]))
 
 
 def merged(components: Components) -> tuple[Components, Integers]:
-    """Let each term absorb the lighter ones that nearly equal it.
+    """Let each term absorb the lighter ones that nearly equal it, by greedy leader clustering.
 
-    Returns the terms that remain, heaviest first, and the place among them of each term given.
+    Return the terms that remain, in the order of their leaders' masses, and for each given term the
+    index of the term that it went into.
     """
     order = np.argsort(-components.masses, kind="stable")
-    masses, table = components.masses[order], components.table[:, order]
+    masses = components.masses[order]
+    table = components.table[:, order]
     roots = np.sqrt(table.T)
-    roots -= roots.mean(axis=0)  # so that float32 resolves small distances on wide tables
+    roots -= roots.mean(axis=0)  # Centring lets float32 resolve small distances on wide tables.
     roots = roots.astype(np.float32)
-    norms, leaders = (roots**2).sum(axis=1), np.arange(len(masses))
+    norms = (roots**2).sum(axis=1)
+    leaders = np.arange(len(masses))
     for start in range(0, len(masses), 256):
         block = slice(start, start + 256)
         near = norms[block, None] + norms[: block.stop] - 2 * roots[block] @ roots[: block.stop].T
@@ -64,7 +79,7 @@ def merged(components: Components) -> tuple[Components, Integers]:
 def pooled(components: Components, places: Integers) -> Components:
     """Return a term for each place: the weighted mean of the terms that `places` sends there."""
     masses, table, _ = components
-    masses = np.maximum(masses, 1e-200)  # so that an empty class keeps its factors
+    masses = np.maximum(masses, 1e-200)  # An empty class must keep its factors.
     totals = np.bincount(places, masses).astype(float)
     sums = np.stack([np.bincount(places, masses * row) for row in table])
     return Components(totals, sums / totals)
@@ -77,9 +92,13 @@ def as_runs(members: list[Components], places: Integers) -> Runs:
 
 
 def as_products(scope: Scope, components: Components) -> Products:
-    table, starts = components.table, scope.offsets[:-1]
-    least, most = np.minimum.reduceat(table, starts), np.maximum.reduceat(table, starts)
-    plain = np.logical_and.reduce((least > 0) & (least < most)).tolist()  # `reduced` keeps these
+    """Return the mixture as the terms of a factored polynomial over the scope."""
+    table = components.table
+    starts = scope.offsets[:-1]
+    least = np.minimum.reduceat(table, starts)
+    most = np.maximum.reduceat(table, starts)
+    # A term with no zero and no constant factor is already reduced, which saves the slow call.
+    plain = np.logical_and.reduce((least > 0) & (least < most)).tolist()
     with bulk_allocation():
         columns = [
             zip(repeat(position), zip(*table[low:high].tolist(), strict=True))

@@ -1,45 +1,83 @@
-"""Smoothed, tempered EM on a sum of products."""
+"""The steps of smoothed, tempered EM for a latent class model.
+
+Smoothing adds pseudocounts in the M-step. Tempering spreads each row over more terms in the E-step.
+Both keep a model with many terms from memorising the training rows.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from mlrpoly.base.arrays import Floats
-from mlrpoly.learning.em import Counts, Schedule, Steps
-from mlrpoly.learning.mixtures.expectation import Rows
-from mlrpoly.learning.mixtures.model import Components
-from mlrpoly.learning.priors import Priors
+from mlrpoly.learning.mixtures.expectation import MixtureRows
+from mlrpoly.learning.mixtures.model import Components, is_heavy
+from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps
+from mlrpoly.learning.shared.priors import Priors
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
-_EMPTY = 1e-3  # rows; a term that explains less is dropped
-_BATCH_ROWS, _ROWS_PER_TERM = 400, 16  # in a batch; but there are 3 even with a tenth of the latter
-_LEAST_BATCHES, _MOST_BATCHES = 3, 16
-# Rows times terms times plain steps after stepwise EM: a small model can afford to converge.
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
+# A term that explains fewer rows than this is dropped.
+_EMPTY = 1e-3
+# A batch has at least this many rows.
+_BATCH_ROWS = 400
+# A batch should have this many rows for each term. A tenth will do to make the fewest batches.
+_ROWS_PER_TERM = 16
+_LEAST_BATCHES = 3
+_MOST_BATCHES = 16
+# In the next three dicts, the key is True for the final fit and False for a trial.
+# The plain steps after stepwise EM may cost this many rows times terms times steps, so that a
+# small model can converge.
 _POLISH_WORK = {False: 500_000, True: 2_000_000}
-# For a trial, and for the final fit.
-_PLAIN = {False: Schedule(1, 0, 3, 100, 3e-3), True: Schedule(1, 0, 8, 300, 5e-4)}
-_STEPWISE = {False: Schedule(0, 3, 1, 1, 1e-3), True: Schedule(0, 4, 1, 6, 1e-3)}
+_PLAIN = {
+    False: EMSchedule(least_steps=3, most_steps=100, tolerance=3e-3),
+    True: EMSchedule(least_steps=8, most_steps=300, tolerance=5e-4),
+}
+_STEPWISE = {
+    False: EMSchedule(epochs=3, least_steps=1, most_steps=1, tolerance=1e-3),
+    True: EMSchedule(epochs=4, least_steps=1, most_steps=6, tolerance=1e-3),
+}
 
 
 def maximized(priors: Priors, counts: Counts, pseudocounts: Floats) -> Components:
-    """The M-step."""
+    """Take an M-step. `pseudocounts` is (literals, terms), or (literals, 1) for all terms alike."""
     masses = np.maximum(counts.masses / counts.masses.sum(), 1e-300)
     return Components(masses, priors.normalized(counts.table + pseudocounts))
 
 
-class MixtureSteps(Steps[Components]):
-    """They climb T·Σ_rows log Σ_terms term(row)^(1/T) + Σ pseudocounts·log factor."""
+class MixtureSteps(EMSteps[Components]):
+    """EM for at most `size` terms, at a temperature T.
+
+    The objective is T·Σ_rows log Σ_terms term(row)^(1/T) + Σ pseudocounts·log factor. Each term
+    gets `smoothing` rows of pseudocounts, which follow the marginals. With `keep_empty`, no term is
+    ever dropped, so the terms keep their numbers.
+    """
 
     def __init__(
-        self, rows: Rows, priors: Priors, size: int, temperature: float, smoothing: float = 1.0
+        self,
+        rows: MixtureRows,
+        priors: Priors,
+        size: int,
+        temperature: float,
+        smoothing: float = 1.0,
+        *,
+        keep_empty: bool = False,
     ) -> None:
-        self.rows, self.priors, self.size, self.temperature = rows, priors, size, temperature
-        self.sample, self.threads = rows.sample, rows.threads(size)
+        self.keep_empty = keep_empty
+        self.rows = rows
+        self.priors = priors
+        self.size = size
+        self.temperature = temperature
+        self.sample = rows.sample
+        self.threads = rows.threads(size)
         self.pseudocounts = smoothing * priors.sample.unit * priors.marginals
 
-    def schedule(self, *, final: bool) -> Schedule:
-        """Stepwise EM pays where a small part of the rows is enough to move every term."""
-        count, rows = len(self.sample), _ROWS_PER_TERM * self.size
+    def schedule(self, *, final: bool) -> EMSchedule:
+        """Return the schedule of a run in the final fit, or the shorter one of a trial.
+
+        Stepwise EM is used only where a small part of the rows is enough to move every term.
+        """
+        count = len(self.sample)
+        rows = _ROWS_PER_TERM * self.size
         if self.size == 1 or count < _LEAST_BATCHES * max(_BATCH_ROWS, rows / 10):
             return _PLAIN[final]
         batches = min(max(_LEAST_BATCHES, count // max(_BATCH_ROWS, rows)), _MOST_BATCHES)
@@ -55,10 +93,12 @@ class MixtureSteps(Steps[Components]):
         return self.rows.counts(model, rows)
 
     def m_step(self, model: Components, counts: Counts) -> Components:
-        return Components(*maximized(self.priors, counts, self.pseudocounts)[:2], self.temperature)
+        return maximized(self.priors, counts, self.pseudocounts)._replace(
+            temperature=self.temperature
+        )
 
     def batch_m_step(self, model: Components, counts: Counts) -> Components:
-        """With the masses kept even, or a term that one batch has no use for would starve."""
+        """Keep the masses fixed, since a term that one batch has no use for would never recover."""
         return self.m_step(model, counts)._replace(masses=model.masses)
 
     def penalty(self, model: Components) -> float:
@@ -66,13 +106,16 @@ class MixtureSteps(Steps[Components]):
         return float(self.pseudocounts[:, 0] @ np.log(ratios).sum(axis=1))
 
     def pruned(self, counts: Counts) -> Counts:
-        kept = counts.masses >= min(_EMPTY * self.sample.unit, counts.masses.max())
-        if kept.all():
+        kept = is_heavy(counts.masses, _EMPTY * self.sample.unit)
+        if self.keep_empty or kept.all():
             return counts
         return Counts(counts.log_likelihood, counts.masses[kept], counts.table[:, kept])
 
     def worthwhile(self, counts: Counts, tolerance: float) -> float:
-        """A share of the lead over independent columns; less where there is little to overfit."""
+        """Scale the tolerance by the model's lead over independent columns.
+
+        A model with fewer parameters than rows can hardly overfit, so it gets a smaller tolerance.
+        """
         sample = self.sample
         lead = max(0.1, counts.log_likelihood / sample.total - self.priors.independent)
         return tolerance * lead * min(1.0, counts.table.size * sample.unit / sample.total)

@@ -18,14 +18,19 @@ from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Floats, Integers, blocks
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.monomials.bitsets import RowSets
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.shared.sample import Sample
 
-_SLACK = 1 - 1e-12  # sums of weights round, and 0.07 * 100 is above 7
-_BATCH = 2048  # candidates expanded together; tuned with benchmarks/algebra.py
+# Supports are compared with this factor, because sums round: 0.07 * 100 is above 7.
+_ROUNDING = 1 - 1e-12
+# At most this many candidates are expanded together. It was tuned with benchmarks/algebra.py.
+_BATCH = 2048
 
 
 class Patterns(NamedTuple):
-    """Monomials in falling order of support, the constant first."""
+    """Monomials in falling order of support, with the constant first.
+
+    `truncated` says that more monomials qualified than the limit allowed.
+    """
 
     monomials: list[Monomial]
     supports: Floats
@@ -35,23 +40,28 @@ class Patterns(NamedTuple):
         return Patterns(self.monomials[:count], self.supports[:count], False)
 
     def supported(self, min_support: float) -> Patterns:
-        count = max(1, int(np.count_nonzero(self.supports >= min_support * _SLACK)))
+        count = max(1, int(np.count_nonzero(self.supports >= min_support * _ROUNDING)))
         return self if count == len(self.monomials) else self.first(count)
 
 
 def closed_patterns(sample: Sample, min_support: float, max_terms: int | None) -> Patterns:
-    """The constant, and the best-supported closed patterns that reach `min_support`."""
-    floor = max(min_support * _SLACK, sample.weights.min() * _SLACK)
+    """Return the constant and the best-supported closed patterns that reach `min_support`.
+
+    There are at most `max_terms` in all. If that is None and the library's own limit is passed,
+    this raises LimitError.
+    """
+    floor = max(min_support * _ROUNDING, sample.weights.min() * _ROUNDING)
     literals = np.flatnonzero(sample.counts >= floor)
     # Rare items first: their sets are small, so few extensions of them stay frequent.
     literals = literals[np.argsort(sample.counts[literals], kind="stable")]
     miner = _Miner(RowSets(sample, literals), floor, sample.total)
     most = max_terms or limits.TERMS
-    miner.run(most + 1)  # one more, to tell whether any were left out
+    miner.run(most + 1)  # One more pattern shows whether any were left out.
 
     closures, supports = miner.found()
-    if not closures[0].any():  # the first closure is the constant itself
-        closures, supports = closures[1:], supports[1:]
+    if not closures[0].any():  # The first closure is the constant itself.
+        closures = closures[1:]
+        supports = supports[1:]
     truncated = len(supports) >= most
     if truncated and max_terms is None:
         raise LimitError(
@@ -64,7 +74,9 @@ def closed_patterns(sample: Sample, min_support: float, max_terms: int | None) -
 
 
 def _monomials(closures: Array, literals: Integers) -> list[Monomial]:
-    order, monomials = np.argsort(literals), []
+    """Turn packed sets of items into monomials. Item i stands for `literals[i]`."""
+    order = np.argsort(literals)
+    monomials = []
     for rows in blocks(len(closures), len(literals), cells=2**22):
         held = np.unpackbits(closures[rows], axis=1, count=len(literals)).view(bool)[:, order]
         flat = literals[order][np.nonzero(held)[1]].tolist()
@@ -74,23 +86,34 @@ def _monomials(closures: Array, literals: Integers) -> list[Monomial]:
 
 
 class _Miner:
+    """A best-first search for closed patterns, which expands a batch of candidates at a time.
+
+    An item is the index of a literal in `sets`. A candidate is an accepted pattern with one more
+    item, and `frontier` holds those still to be tried. `floor` is the least support of interest,
+    and rises once enough patterns have been found.
+    """
+
     def __init__(self, sets: RowSets, floor: float, total: float) -> None:
-        self.sets, self.floor = sets, floor
+        self.sets = sets
+        self.floor = floor
         self.n_items = n_items = len(sets.bits) - 1
         # One row for each accepted pattern. Row 0 is a stand-in parent for the first closure.
         self.count = 1
         self.parent = np.zeros(1, np.intp)
-        self.item = np.full(1, -1)  # the item that was added; the last row set stands for none
+        self.item = np.full(1, -1)  # This is the item that was added, or -1 for none.
         self.support = np.zeros(1)
         self.closure = np.packbits(np.zeros((1, n_items), bool), axis=1)
-        self.frequent = np.packbits(np.ones((1, n_items), bool), axis=1)  # its possible extensions
-        # Candidates, as (parent, item, support).
+        # These are the items by which the pattern may still be extended.
+        self.frequent = np.packbits(np.ones((1, n_items), bool), axis=1)
+        # The candidates are three arrays: their parents, items and supports.
         self.frontier: list[Array] = [np.zeros(1, np.intp), np.full(1, -1), np.full(1, total)]
 
     def found(self) -> tuple[Array, Floats]:
+        """Return the accepted patterns, as packed sets of items, and their supports."""
         return self.closure[1 : self.count], self.support[1 : self.count]
 
     def run(self, most: int) -> None:
+        """Search until the `most` best-supported patterns have been found, or none is left."""
         batch = max(1, min(_BATCH, 2**22 // max(self.n_items + 1, self.sets.bits.shape[1])))
         while len(supports := self.frontier[2]):
             # Until the floor has risen, a wide batch would reach far below the final support.
@@ -104,13 +127,18 @@ class _Miner:
                 np.concatenate([column[~chosen], new])
                 for column, new in zip(self.frontier, children, strict=True)
             ]
-            if self.count > most:  # from here on, only a better pattern can displace one
-                self.floor = max(self.floor, np.partition(self.found()[1], -most)[-most] / _SLACK)
+            if self.count > most:  # From here on, only a better pattern can displace one.
+                self.floor = max(
+                    self.floor, np.partition(self.found()[1], -most)[-most] / _ROUNDING
+                )
                 alive = self.frontier[2] >= self.floor
                 self.frontier = [column[alive] for column in self.frontier]
 
     def _rows(self, parents: Integers, items: Integers) -> Array:
-        """The row set of each candidate. Storing these would take patterns times rows."""
+        """Return the set of rows of each candidate, by intersecting the items of its ancestors.
+
+        Storing these sets would take memory in proportion to patterns times rows.
+        """
         rows: Array = self.sets.bits[items]
         while parents.max() > 1:
             rows &= self.sets.bits[self.item[parents]]
@@ -118,7 +146,10 @@ class _Miner:
         return rows
 
     def _expand(self, parents: Integers, items: Integers, supports: Floats) -> list[Array]:
-        """Accept the candidates that preserve their prefix, and return their own candidates."""
+        """Accept each candidate whose closure adds no earlier item, and return the new candidates.
+
+        The result has the form of the arguments: arrays of parents, items and supports.
+        """
         rows = self._rows(parents, items)
         possible = np.unpackbits(self.frequent[parents], axis=1, count=self.n_items).view(bool)
         owners, others = np.nonzero(possible)
@@ -128,12 +159,15 @@ class _Miner:
             both &= self.sets.bits.take(others[part], axis=0)
             weights[part] = self.sets.weigh(both)
 
-        implied, earlier = weights >= supports[owners] * _SLACK, others < items[owners]
+        implied = weights >= supports[owners] * _ROUNDING
+        earlier = others < items[owners]
         accepted = np.ones(len(items), bool)
         accepted[owners[implied & earlier]] = False
         extends = ~implied & (weights >= self.floor)
-        added, frequent = np.zeros_like(possible), np.zeros_like(possible)
-        added[possible], frequent[possible] = implied, extends
+        added = np.zeros_like(possible)
+        frequent = np.zeros_like(possible)
+        added[possible] = implied
+        frequent[possible] = extends
 
         numbers = self.count + accepted.cumsum() - 1
         new = {
@@ -151,7 +185,7 @@ class _Miner:
 
 
 def _appended(store: Array, used: int, rows: Array) -> Array:
-    """The store with rows written after its first `used`, doubled in size if they do not fit."""
+    """Write rows after the first `used` of the store, and return it, enlarged if need be."""
     if used + len(rows) > len(store):
         store = np.resize(store, (2 * (used + len(rows)), *store.shape[1:]))
     store[used : used + len(rows)] = rows

@@ -1,7 +1,9 @@
-"""The likelihood of each row under each monomial.
+"""The design matrix: the likelihood of each row under each monomial.
 
-A monomial with a nonnegative coefficient is a mass on the uniform distribution over a subcube. The
-masses of a distribution lie on the simplex, and a row's probability is linear in them.
+The assignments that satisfy a monomial form a subcube. A monomial with a nonnegative coefficient is
+a mass times the uniform distribution on that subcube. So a distribution of monomials is a mixture
+with fixed components, and learning its coefficients means finding masses that sum to 1. A row's
+probability is linear in the masses, which makes the log-likelihood concave.
 """
 
 from __future__ import annotations
@@ -17,31 +19,42 @@ from mlrpoly.algebra.numbers.coefficients import divide
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import MISSING, Floats, Integers, blocks
 from mlrpoly.inference.expanded.scorer import incidence_matrix
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.shared.sample import Sample
 
-_BLOCK_CELLS = 2**24  # rows times terms in one block
-_KEPT_ENTRIES = 60_000_000  # about 700 MB; blocks beyond this are rebuilt on each pass
-_LOG_FLOOR = -600.0  # a term this far below a row's best still counts for something
+# One block has at most this many rows times terms.
+_BLOCK_CELLS = 2**24
+# Blocks are cached up to this many entries, about 700 MB. The rest are rebuilt on each pass.
+_KEPT_ENTRIES = 60_000_000
+# A term's log-likelihood is raised to at least this far below the row's best, to avoid a zero.
+_LOG_FLOOR = -600.0
 
 
 class Likelihoods(Protocol):
-    """What EM needs of a `Design`. These are means over rows, so the rows may be anywhere."""
+    """What EM needs of a `Design`.
+
+    These are means over rows, so the rows may be on other machines.
+    """
 
     total: float
 
-    def approximate(self) -> Floats: ...
+    def approximate(self) -> Floats:
+        """Return the (terms,) masses of Approx-MLR, which sum to 1."""
 
-    def statistics(self, masses: Floats) -> tuple[float, Floats]: ...
+    def statistics(self, masses: Floats) -> tuple[float, Floats]:
+        """Return the mean log-likelihood at these (terms,) masses, and its gradient in them."""
 
 
 class Design:
     """The sparse matrix A[row, term] = P_term(row) / unit(row), in blocks of rows.
 
-    A missing cell is summed out. The unit is the row's largest entry, so nothing overflows.
+    A missing cell is summed out. A row's unit is its largest likelihood under any term, so nothing
+    overflows. The first monomial must be the constant, which gives every row some probability.
     """
 
     def __init__(self, sample: Sample, monomials: list[Monomial]) -> None:
-        self.sample, self.monomials, self.total = sample, monomials, sample.total
+        self.sample = sample
+        self.monomials = monomials
+        self.total = sample.total
         self.shares = sample.weights / sample.total
         self._log_sizes = np.log(sample.sizes)
         self._incidence = incidence_matrix(monomials, len(sample.owners))
@@ -55,24 +68,31 @@ class Design:
         return blocks(len(self.sample), width, _BLOCK_CELLS)
 
     def blocks(self) -> Iterator[tuple[slice, sparse.csc_array, Floats]]:
-        """The rows, the entries and the log units of each block."""
+        """Yield each block's slice of rows, its (rows, terms) matrix, and the logs of its units."""
         for rows in self._slices():
             block = self._kept.get(rows.start)
             if block is None:
                 block = self._build(rows)
                 if block[0].nnz <= self._room:
-                    self._kept[rows.start], self._room = block, self._room - block[0].nnz
+                    self._kept[rows.start] = block
+                    self._room = self._room - block[0].nnz
             yield rows, *block
 
     def _matches(self, rows: slice) -> tuple[Integers, Integers, Floats]:
-        """Each row and term that agree, and the log of the share of completions that satisfy it."""
-        sample, codes = self.sample, self.sample.codes[rows]
+        """Find the pairs of a row in the block and a term that none of its cells contradicts.
+
+        Return three arrays with an entry for each pair, sorted by term: the row, the term, and the
+        log of the share of the row's completions that satisfy the term.
+        """
+        sample = self.sample
+        codes = self.sample.codes[rows]
         cells = codes.T[sample.owners]  # (literals, rows)
         missing = cells == MISSING
         literal_codes = np.arange(len(cells)) - sample.offsets[sample.owners]
         fits = np.packbits(missing | (cells == literal_codes[:, None]), axis=1)
         holds = np.full((len(self.monomials), fits.shape[1]), 255, np.uint8)
-        starts, degrees = self._incidence.indptr, np.diff(self._incidence.indptr)
+        starts = self._incidence.indptr
+        degrees = np.diff(self._incidence.indptr)
         for place in range(degrees.max()):
             longer = np.flatnonzero(degrees > place)
             holds[longer] &= fits[self._incidence.indices[starts[longer] + place]]
@@ -84,6 +104,7 @@ class Design:
         return lines, terms, -unseen.take(pairs)
 
     def _build(self, rows: slice) -> tuple[sparse.csc_array, Floats]:
+        """Return the (rows, terms) matrix of a block, and the log of each row's unit."""
         codes = self.sample.codes[rows]
         lines, terms, logs = self._matches(rows)
         logs += self.log_gains[terms]
@@ -96,11 +117,13 @@ class Design:
         return matrix, peaks - (codes != MISSING) @ self._log_sizes
 
     def statistics(self, masses: Floats) -> tuple[float, Floats]:
-        """The mean log-likelihood, and its gradient D in the masses.
+        """Return the mean log-likelihood, and its gradient D in the masses.
 
-        `masses * D` is one EM step, and the likelihood is within `log(max(D))` of its optimum.
+        `masses * D` is one EM step. The mean log-likelihood is within `log(max(D))` of its optimum,
+        and that bound is called the gap.
         """
-        score, gradient = 0.0, np.zeros(len(masses))
+        score = 0.0
+        gradient = np.zeros(len(masses))
         for rows, matrix, log_units in self.blocks():
             likelihoods = np.maximum(matrix @ masses, 1e-300)
             score += float(self.shares[rows] @ (np.log(likelihoods) + log_units))
@@ -108,12 +131,12 @@ class Design:
         return score, gradient
 
     def likelihoods(self, masses: Floats) -> Floats:
-        """The probability of each row, in its own unit."""
+        """Return the probability of each row, divided by the row's unit."""
         values: Floats = np.concatenate([matrix @ masses for _, matrix, _ in self.blocks()])
         return np.maximum(values, 1e-300)
 
     def row_scores(self, masses: Floats) -> Floats:
-        """The log-likelihood of each row."""
+        """Return the log-likelihood of each row."""
         parts = [
             np.log(np.maximum(block @ masses, 1e-300)) + unit for _, block, unit in self.blocks()
         ]
@@ -123,7 +146,7 @@ class Design:
         return float(self.shares @ self.row_scores(masses))
 
     def approximate(self) -> Floats:
-        """Approx-MLR (equation 6): one EM step from equal coefficients, in one pass.
+        """Return the masses of Approx-MLR (equation 6): one EM step from equal coefficients.
 
         A complete row shares its weight equally among the terms that it satisfies. A row with gaps
         shares it by the number of its completions that satisfy each.
@@ -131,7 +154,7 @@ class Design:
         masses = np.zeros(len(self.monomials))
         for rows in self._slices():
             lines, terms, logs = self._matches(rows)
-            parts = np.exp(logs)  # the constant term has 1 in every row
+            parts = np.exp(logs)  # The constant term has 1 in every row.
             scales = self.shares[rows] / np.bincount(lines, parts)
             masses += np.bincount(terms, parts * scales[lines], len(masses))
         return masses
@@ -142,8 +165,9 @@ class Design:
 
 
 def as_terms(scope: Scope, monomials: list[Monomial], masses: Floats) -> Monomials:
-    """The polynomial with these masses: each over the number of assignments in its subcube."""
-    volume, owner = scope.volume(), scope.owners.__getitem__
+    """Return the polynomial in which each coefficient is a mass divided by its subcube's size."""
+    volume = scope.volume()
+    owner = scope.owners.__getitem__
     pairs = zip(monomials, (masses / masses.sum()).tolist(), strict=True)
     return Monomials(
         scope,

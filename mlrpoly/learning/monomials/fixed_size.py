@@ -1,4 +1,4 @@
-"""The best-supported monomials of one degree."""
+"""Finding the best-supported monomials of one degree, by counting on every set of columns."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from mlrpoly.base import limits
 from mlrpoly.base.arrays import MISSING, Array
 from mlrpoly.errors import LimitError, brief
 from mlrpoly.learning.monomials.closed import Patterns
-from mlrpoly.learning.sample import Sample, distinct_rows
+from mlrpoly.learning.shared.sample import Sample, distinct_rows
 
 
 def count_monomials(sizes: list[int], degree: int) -> int:
-    """How many monomials of this degree there are: a coefficient of Π (1 + size·t)."""
+    """Return the number of monomials of this degree, which is a coefficient of Π (1 + size·t)."""
     counts = [1] + [0] * degree
     for size in sizes:
         for power in range(degree, 0, -1):
@@ -26,7 +26,11 @@ def count_monomials(sizes: list[int], degree: int) -> int:
 def fixed_size_patterns(
     sample: Sample, degree: int, wanted: int, max_terms: int | None
 ) -> Patterns:
-    """The constant, and the `wanted` best-supported monomials of this degree that occur."""
+    """Return the constant and the `wanted` best-supported monomials of this degree that occur.
+
+    There are at most `max_terms` in all. To bound the memory, the list is cut back to the best from
+    time to time, and later monomials must beat the weakest of those.
+    """
     sizes = sample.scope.sizes
     sets = math.comb(len(sizes), degree)
     if sets > limits.VARIABLE_SETS or sets * len(sample) * degree > limits.COUNTED_CELLS:
@@ -36,9 +40,10 @@ def fixed_size_patterns(
             "mp.ClosedPatterns or mp.Grown."
         )
     most = max_terms or limits.TERMS
-    keep = min(wanted, most)  # with the constant that is one too many, which shows a truncation
+    keep = min(wanted, most)  # With the constant, one too many reveals a truncation.
     columns = np.ascontiguousarray(sample.codes.T, np.intp)
-    literals, supports = [np.empty((0, degree), np.intp)], [np.empty(0)]
+    literals = [np.empty((0, degree), np.intp)]
+    supports = [np.empty(0)]
     held, floor = 0, 0.0
     for positions in map(list, combinations(range(len(sizes)), degree)):
         codes, weights = _counts(columns[positions], [sizes[p] for p in positions], sample, floor)
@@ -47,7 +52,8 @@ def fixed_size_patterns(
         held += len(weights)
         if held > 2 * keep + 10_000:
             literals, supports = _best(literals, supports, keep)
-            held, floor = keep, supports[0][-1] if keep else math.inf
+            held = keep
+            floor = supports[0][-1] if keep else math.inf
     [best], [weights] = _best(literals, supports, keep)
     if len(best) >= most and max_terms is None:
         raise LimitError(f"More than {most:,} terms have size {degree}. Raise prune, or lower k.")
@@ -56,7 +62,10 @@ def fixed_size_patterns(
 
 
 def _counts(columns: Array, sizes: list[int], sample: Sample, floor: float) -> tuple[Array, Array]:
-    """The complete combinations of codes that weigh more than `floor`, and their weights."""
+    """Return the combinations of codes with no gap that weigh over `floor`, and their weights.
+
+    `columns` is (degree, rows), and the combinations are (combinations, degree).
+    """
     shape = [size + 1 for size in sizes]
     if math.prod(shape) <= 4 * len(sample) + 1000:
         weights = np.bincount(np.ravel_multi_index(tuple(columns - MISSING), shape), sample.weights)
@@ -72,6 +81,7 @@ def _counts(columns: Array, sizes: list[int], sample: Sample, floor: float) -> t
 
 
 def _best(literals: list[Array], supports: list[Array], keep: int) -> tuple[list[Array], ...]:
+    """Return the `keep` best-supported monomials and their supports, each array in a list."""
     weights = np.concatenate(supports)
     order = np.argsort(-weights, kind="stable")[:keep]
     return [np.concatenate(literals)[order]], [weights[order]]

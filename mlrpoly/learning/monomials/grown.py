@@ -1,7 +1,8 @@
-"""The learner of `Grown`: monomials grown on rows drawn from a factored fit.
+"""The learner of `mp.Grown`: monomials grown on rows that are drawn from a factored fit.
 
-A monomial grown on the table itself soon describes single rows. The factored fit has smoothed those
-away, and supplies as many rows as it takes.
+A monomial that is grown on the table itself soon describes single rows. So a factored model, the
+teacher, is fitted first. It has smoothed those rows away, and supplies as many new ones as it
+takes. This is known as distillation. The masses are then adjusted on the real rows.
 """
 
 from __future__ import annotations
@@ -23,23 +24,27 @@ from mlrpoly.learning.monomials.masses import (
     has_converged,
     held_out_curve,
 )
-from mlrpoly.learning.sample import UNTUNED, Sample
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, Exact, Factored, Grown
-from mlrpoly.learning.whole import tuning_rows
+from mlrpoly.learning.shared.sample import UNTUNED, Sample
+from mlrpoly.learning.shared.whole import tuning_rows
 from mlrpoly.report import Curve, Report
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
 _TEACHER = Factored(max_terms=1024)
 _DRAWS_PER_TERM = 25
-_LEAST_DRAWS, _DRAWN_CELLS = 30_000, 2**22
-_LEAST_GAIN = 6.0  # nats over the drawn rows: more than the best of many chance gains
-_MOST_CELLS = 2**24  # terms times literals in the table of candidates
+_LEAST_DRAWS = 30_000
+_DRAWN_CELLS = 2**22
+# A term must gain this many nats over all the drawn rows, which is more than chance would give.
+_LEAST_GAIN = 6.0
+# This limits terms times literals, which is the size of the array of candidate children.
+_MOST_CANDIDATES = 2**24
 
 
 def _grow(
     sample: Sample, teacher: Components, most: int, rng: np.random.Generator, progress: Progress
 ) -> tuple[list[Monomial], Floats]:
-    """Monomials with the constant first, and their masses."""
+    """Return at most `most` monomials, the constant first, and their masses on the drawn rows."""
     scope = sample.scope
     count = min(max(_LEAST_DRAWS, _DRAWS_PER_TERM * most), max(5000, _DRAWN_CELLS // len(scope)))
     chosen = rng.choice(len(teacher.masses), count, p=teacher.masses)
@@ -48,15 +53,20 @@ def _grow(
     progress.stage("growing", ROUNDS)
     growth.run(most, _LEAST_GAIN, progress.step)
     masses = growth.weights.copy()
-    masses[0] = max(masses[0], 0.5)  # a case that no draw showed is rare, and not impossible
+    masses[0] = max(masses[0], 0.5)  # A case that no draw showed is rare, and not impossible.
     return growth.monomials, floored(masses / masses.sum())
 
 
 def learn_grown(
     sample: Sample, given: Grown, method: Approx | Exact, rng: np.random.Generator, bar: Progress
 ) -> tuple[Monomials, Report]:
+    """Return the grown terms and their report.
+
+    For early stopping, terms are first grown from a teacher that saw only the training part of a
+    split. The held-out part then chooses the number of EM steps for the final terms.
+    """
     most = given.max_terms or 8 * PAPER_TERMS
-    most = min(most, max(100, _MOST_CELLS // len(sample.owners)))
+    most = min(most, max(100, _MOST_CANDIDATES // len(sample.owners)))
     learner = MixtureLearner(*tuning_rows(sample, rng), _TEACHER, rng, bar)
     held_out, trial = learner.tuned()
     steps = 0
@@ -66,7 +76,8 @@ def learn_grown(
         monomials, masses = _grow(train, average(trial.members), most, rng, bar)
         path = em_path(Design(train, monomials), masses)
         curve = held_out_curve([path], [Design(test, monomials)], method)
-        steps, curves["iterations"] = int(np.argmax(curve)), tuple(enumerate(curve))
+        steps = int(np.argmax(curve))
+        curves["iterations"] = tuple(enumerate(curve))
     [(_, _, teacher)] = learner.fit(trial).members
     monomials, masses = _grow(sample, teacher, most, rng, bar)
     start = masses if isinstance(method, Exact) else None

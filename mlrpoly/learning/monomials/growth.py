@@ -17,24 +17,36 @@ from scipy.special import rel_entr
 
 from mlrpoly.algebra.flat.expanded import Monomial
 from mlrpoly.base.arrays import Array, Floats, Integers
-from mlrpoly.learning.mixtures.expectation import Rows
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.mixtures.expectation import MixtureRows
+from mlrpoly.learning.shared.sample import Sample
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
 ROUNDS = 60
-_GROWTH = 0.4  # of the terms, added in one round
-_TURNOVER = 0.08  # of the terms, replaced in one round once there is no room for more
+# A round adds this share of the terms.
+_GROWTH = 0.4
+# Once there is no room for more terms, a round replaces this share of them.
+_TURNOVER = 0.08
+# Growth ends after this many rounds that only replace terms. As many rounds of pruning follow.
 _TURNOVERS = 12
+# A round takes this many EM steps after it adds terms.
 _STEPS = 3
-_CERTAIN = 0.995  # indicators with this share join the same child, to spare a round for each
+# Indicators with at least this share all join the same child, which spares a round for each.
+_CERTAIN = 0.995
 _MOST_JOINED = 20
 
 
 class Growth:
-    """Monomials on complete rows, with their (terms, rows) responsibilities."""
+    """A growing set of monomials, on a sample that has no missing cells.
+
+    `responsibilities` is a sparse (terms, rows) matrix of the share of each row that each term
+    explains. It stands in for the design matrix: when masses change, it is rescaled and each row's
+    shares are normalised again. The first term is always the constant.
+    """
 
     def __init__(self, sample: Sample) -> None:
-        self.sample, self.rows = sample, Rows(sample)
+        self.sample = sample
+        self.rows = MixtureRows(sample)
         self.monomials: list[Monomial] = [()]
         self.responsibilities = sparse.csr_array(np.ones((1, len(sample))))
         self.weights: Floats = np.array([sample.total])
@@ -53,7 +65,9 @@ class Growth:
             self._prune(most, least_gain / 2)
             self._step(1)
             tick()
-            turnovers += full or len(self.monomials) < count * (1 + _TURNOVER / 4)
+            has_stalled = len(self.monomials) < count * (1 + _TURNOVER / 4)
+            if full or has_stalled:
+                turnovers += 1
             if not added or turnovers > _TURNOVERS:
                 break
         for _ in range(_TURNOVERS):
@@ -63,27 +77,29 @@ class Growth:
         self._step(_STEPS)
 
     def _rescale(self, factors: Floats) -> None:
-        """Multiply the masses."""
+        """Update the responsibilities after the masses are multiplied by the (terms,) factors."""
         responsibilities = self.responsibilities
         responsibilities.data *= np.repeat(factors, np.diff(responsibilities.indptr))
         constant = responsibilities.data[: len(self.sample)]
-        np.maximum(constant, 1e-200, out=constant)  # so that no row is left without a term
+        np.maximum(constant, 1e-200, out=constant)  # No row may be left without a term.
         responsibilities.data *= (1 / (np.ones(len(factors)) @ responsibilities)).take(
             responsibilities.indices
         )
 
     def _step(self, count: int) -> None:
+        """Take `count` EM steps on the masses."""
         for _ in range(count):
             weights = np.maximum(self.responsibilities @ self.sample.weights, 1e-200)
             self._rescale(weights / self.weights)
             self.weights = weights
 
     def _candidates(self) -> tuple[Floats, Floats]:
-        """(terms, literals): the share q of each literal in each term's rows, and its gain."""
+        """Return two (terms, literals) arrays: each literal's share q in a term, and its gain."""
         sample = self.sample
         counts = self.rows.literal_counts(self.responsibilities)
         totals = np.maximum(self.responsibilities @ sample.weights, 1e-300)[:, None]
-        shown, even = np.clip(counts / totals, 0, 1), 1 / sample.sizes[sample.owners]
+        shown = np.clip(counts / totals, 0, 1)
+        even = 1 / sample.sizes[sample.owners]
         gains = totals * (rel_entr(shown, even) + rel_entr(1 - shown, np.maximum(1 - even, 1e-9)))
         gains[(shown <= even) | (even == 1)] = 0
         for term, monomial in enumerate(self.monomials):
@@ -91,10 +107,16 @@ class Growth:
         return shown, gains
 
     def _add(self, count: int, least_gain: float) -> int:
+        """Add at most `count` children, and return how many were added.
+
+        Each term offers its best child. Those that gain most are taken, if they gain `least_gain`,
+        and each gets a part of its parent's mass.
+        """
         shown, gains = self._candidates()
         best = gains.argmax(axis=1)
         best_gains = gains[np.arange(len(best)), best]
-        known, factors = set(self.monomials), np.ones(len(best))
+        known = set(self.monomials)
+        factors = np.ones(len(best))
         children: list[tuple[Array, Floats, float]] = []
         for parent in np.argsort(-best_gains, kind="stable").tolist():
             if len(children) == count or best_gains[parent] < least_gain:
@@ -121,13 +143,12 @@ class Growth:
         return len(children)
 
     def _split(self, parent: int, literals: list[int]) -> tuple[Integers, Floats, float]:
-        """A child's rows, its responsibilities, and its part of the parent's mass."""
+        """Return a child's rows, its responsibilities, and its share of the parent's mass."""
         span = slice(*self.responsibilities.indptr[parent : parent + 2])
-        rows, responsibilities = (
-            self.responsibilities.indices[span],
-            self.responsibilities.data[span],
-        )
-        inside, even = np.ones(len(rows), bool), 1.0
+        rows = self.responsibilities.indices[span]
+        responsibilities = self.responsibilities.data[span]
+        inside = np.ones(len(rows), bool)
+        even = 1.0
         for position, code in map(self.sample.scope.locate, literals):
             inside &= self._columns[position].take(rows) == code
             even /= self.sample.scope.sizes[position]
@@ -136,9 +157,13 @@ class Growth:
         return rows[inside], responsibilities[inside] * (moved / even), moved
 
     def _lift(self) -> None:
-        """Where terms differ in one variable and cover its states, move what they share to the
-        term without it. The function stays the same, and the lightest of them is gone."""
-        scope, places = self.sample.scope, {key: term for term, key in enumerate(self.monomials)}
+        """Replace terms that cover all the states of one variable by their common parent.
+
+        For example, 3·x·y + 5·x·~y becomes 3·x + 2·x·~y. The function stays the same, and the
+        lightest of the terms is gone.
+        """
+        scope = self.sample.scope
+        places = {key: term for term, key in enumerate(self.monomials)}
         families: dict[tuple[Monomial, int], list[int]] = defaultdict(list)
         for key, term in places.items():
             for place, literal in enumerate(key):
@@ -156,19 +181,20 @@ class Growth:
                 self.monomials[lightest] = parent
             for term in members:
                 part = self.weights[lightest] / self.weights[term]
-                moves[term, term], moves[target, term] = 1 - part, part
+                moves[term, term] = 1 - part
+                moves[target, term] = part
         if touched:
             matrix = sparse.csr_array(
                 (list(moves.values()), tuple(np.array(list(moves), np.int32).T))
             )
-            self.responsibilities, self.weights = (
-                matrix @ self.responsibilities,
-                matrix @ self.weights,
-            )
+            self.responsibilities = matrix @ self.responsibilities
+            self.weights = matrix @ self.weights
             self._keep(np.flatnonzero(self.weights))
 
     def _prune(self, most: int, least_loss: float) -> None:
-        responsibilities, weights = self.responsibilities, self.sample.weights
+        """Drop terms that are worth less than `least_loss` nats, and keep at most `most`."""
+        responsibilities = self.responsibilities
+        weights = self.sample.weights
         # What the rows would lose without the term, less what its mass would gain them elsewhere.
         parts = -np.log1p(-np.minimum(responsibilities.data, 1 - 1e-9)) - responsibilities.data
         losses = (
@@ -186,5 +212,6 @@ class Growth:
     def _keep(self, kept: Integers) -> None:
         if len(kept) < len(self.monomials):
             self.monomials = [self.monomials[term] for term in kept]
-            self.responsibilities, self.weights = self.responsibilities[kept], self.weights[kept]
+            self.responsibilities = self.responsibilities[kept]
+            self.weights = self.weights[kept]
             self._rescale(np.ones(len(kept)))

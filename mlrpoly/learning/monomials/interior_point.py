@@ -1,4 +1,7 @@
-"""Exact-MLR by cvxopt, as in the paper. It is under the GPL; only this module imports it."""
+"""Exact-MLR by the interior-point method of cvxopt, as in the paper.
+
+cvxopt is under the GPL, so only this module imports it, and only when a user asks for it.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +21,13 @@ except ImportError as error:
 
 
 def solve_by_cvxopt(design: Design, masses: Floats, tol: float) -> tuple[Floats, int]:
-    """Section 5.2's problem with exact derivatives, and the number of Hessians it took.
+    """Solve the paper's section 5.2 from `masses`, and return the optimum and the number of steps.
 
-    The unknowns are the masses, which are the coefficients up to a fixed scale for each term.
+    The unknowns are the masses, which are the coefficients up to a fixed scale for each term. The
+    derivatives are exact, and each Hessian counts as a step.
     """
-    count, shares = len(masses), design.shares
+    count = len(masses)
+    shares = design.shares
     if count * max(count, len(shares)) > limits.CVXOPT_CELLS:
         raise LimitError(
             f"cvxopt needs dense matrices, and {count:,} terms on {len(shares):,} rows are too "
@@ -32,6 +37,7 @@ def solve_by_cvxopt(design: Design, masses: Floats, tol: float) -> tuple[Floats,
     hessians = 0
 
     def objective(point: Any = None, scale: Any = None) -> Any:
+        """Answer cvxopt with the start, or with the loss and as many derivatives as it asks for."""
         nonlocal hessians
         if point is None:
             return 0, cvxopt.matrix(masses)

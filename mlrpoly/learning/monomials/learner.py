@@ -1,4 +1,9 @@
-"""The paper's learner: choose terms, tune what is left open, and fit the masses."""
+"""The paper's learner: choose monomials by their support, and fit their masses.
+
+Closed patterns, terms of a fixed size and a user's own list are each described as a
+`MonomialFamily`. `learn_monomials` chooses the family's setting and the number of EM steps on
+held-out rows, and then fits all the rows.
+"""
 
 from __future__ import annotations
 
@@ -17,35 +22,41 @@ from mlrpoly.learning.monomials.closed import Patterns, closed_patterns
 from mlrpoly.learning.monomials.design import Design, Likelihoods, as_terms
 from mlrpoly.learning.monomials.fixed_size import count_monomials, fixed_size_patterns
 from mlrpoly.learning.monomials.masses import em_path, fit_masses, has_converged, held_out_curve
-from mlrpoly.learning.sample import HELD_OUT, UNTUNED, Sample
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, ClosedPatterns, Exact, FixedSize
+from mlrpoly.learning.shared.sample import HELD_OUT, UNTUNED, Sample
 from mlrpoly.report import Curve, Report
 
-_UNBOUNDED_SEARCH = 8 * PAPER_TERMS  # where tuning a support starts if max_terms is None
+# If `max_terms` is None, the tuning of `min_support` starts from this many patterns.
+_UNBOUNDED_SEARCH = 8 * PAPER_TERMS
 
 
 @dataclass
-class Family:
-    """Nested sets of terms, one for each value of a setting."""
+class MonomialFamily:
+    """Sets of monomials, one for each value of a setting, each of which contains the next."""
 
     name: str
     mine: Callable[[Sample], Patterns]
-    """The largest set, from some or all of the rows."""
+    """Finds the largest of the sets, in some or all of the rows."""
     setting: str | None = None
     values: list[float] = field(default_factory=lambda: [0.0])
+    """The values of the setting to try, from the most terms to the fewest."""
     select: Callable[[Patterns, float], Patterns] = lambda patterns, _: patterns
+    """Cuts the result of `mine` down to the set for one value."""
     mined: Patterns | None = None
-    """`mine` of all the rows, if it was needed to find the values."""
+    """The result of `mine` on all the rows, if that was needed to find the values."""
 
 
-def given_family(monomials: list[Monomial]) -> Family:
+def given_family(monomials: list[Monomial]) -> MonomialFamily:
     listed = list(dict.fromkeys([(), *monomials]))
-    return Family("given terms", lambda _: Patterns(listed, np.zeros(len(listed)), False))
+    return MonomialFamily("given terms", lambda _: Patterns(listed, np.zeros(len(listed)), False))
 
 
-def closed_family(sample: Sample, terms: ClosedPatterns) -> Family:
+def closed_family(sample: Sample, terms: ClosedPatterns) -> MonomialFamily:
+    """Return the closed patterns by `min_support`, which is scaled down on a part of the rows."""
     given = terms.min_support
-    support = 0 if given is None else given if isinstance(given, Integral) else given * sample.total
+    support = given or 0
+    if not isinstance(support, Integral):  # A float is a share of the rows.
+        support *= sample.total
     most = _UNBOUNDED_SEARCH if given is None and terms.max_terms is None else terms.max_terms
 
     def mine(rows: Sample) -> Patterns:
@@ -58,10 +69,11 @@ def closed_family(sample: Sample, terms: ClosedPatterns) -> Family:
     values = [float(support)]
     if given is None:
         values = sorted({float(mined.supports[n - 1]) for n in _halvings(len(mined.monomials))})
-    return Family("closed patterns", mine, "min_support", values, select, mined)
+    return MonomialFamily("closed patterns", mine, "min_support", values, select, mined)
 
 
-def fixed_size_family(sample: Sample, terms: FixedSize) -> Family:
+def fixed_size_family(sample: Sample, terms: FixedSize) -> MonomialFamily:
+    """Return the monomials of degree `k` by `prune`, the share of all possible ones to drop."""
     if terms.k > len(sample.scope):
         raise ArgumentError(f"k is {terms.k}, but there are {len(sample.scope)} columns. Lower k.")
     possible = Fraction(count_monomials(sample.scope.sizes, terms.k))
@@ -83,30 +95,37 @@ def fixed_size_family(sample: Sample, terms: FixedSize) -> Family:
     values = [terms.prune or 0.0]
     if terms.prune is None and len(mined.monomials) > 1:
         values = [float(1 - count / possible) for count in _halvings(len(mined.monomials) - 1)]
-    return Family(f"terms of size {terms.k}", mine, "prune", values, select, mined)
+    return MonomialFamily(f"terms of size {terms.k}", mine, "prune", values, select, mined)
 
 
 def _halvings(count: int) -> list[int]:
+    """Return `count`, its half, its quarter and so on, for up to eight distinct values."""
     return sorted({math.ceil(count / 2**step) for step in range(8)}, reverse=True)
 
 
 def learn_monomials(
     sample: Sample,
-    family: Family,
+    family: MonomialFamily,
     method: Approx | Exact,
     rng: np.random.Generator,
     progress: Progress,
     whole: Callable[[list[Monomial]], Likelihoods] | None = None,
 ) -> tuple[Monomials, Report]:
-    """`whole` gives the design of a table of which the sample is only a part."""
+    """Tune what is left open, fit the masses, and return the terms and their report.
+
+    If the sample is only a part of a table, `whole` must give the likelihoods of all its rows under
+    some monomials. The final masses are then fitted on those.
+    """
     stops_early = isinstance(method, Exact) and method.early_stopping
-    value, steps = family.values[0], 0
+    value = family.values[0]
+    steps = 0
     curves: dict[str, Curve] = {}
     notes = []
     if stops_early or len(family.values) > 1:
         if splits := sample.splits(rng, HELD_OUT):
             tried = _tune(family, splits, method, progress)
-            value = max(reversed(tried), key=lambda value: max(tried[value]))  # ties: fewer terms
+            # Going in reverse gives a tie to the value with fewer terms.
+            value = max(reversed(tried), key=lambda value: max(tried[value]))
             steps = int(np.argmax(tried[value]))
             if family.setting and len(tried) > 1:
                 curves[family.setting] = tuple((v, max(curve)) for v, curve in tried.items())
@@ -145,11 +164,14 @@ def learn_monomials(
 
 
 def _tune(
-    family: Family, splits: list[tuple[Sample, Sample]], method: Approx | Exact, progress: Progress
+    family: MonomialFamily,
+    splits: list[tuple[Sample, Sample]],
+    method: Approx | Exact,
+    progress: Progress,
 ) -> dict[float, list[float]]:
-    """For each value of the setting, the held-out score by number of EM steps.
+    """Return, for each value of the setting, the held-out score after each number of EM steps.
 
-    The terms come from each split's own training rows, so the held-out ones choose nothing.
+    The terms are mined from each split's own training rows, so the held-out rows do not leak in.
     """
     progress.stage("tuning", len(family.values))
     mined = [family.mine(train) for train, _ in splits]

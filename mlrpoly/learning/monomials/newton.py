@@ -13,18 +13,22 @@ from scipy import linalg, optimize, sparse
 from mlrpoly.base.arrays import Floats, blocks
 from mlrpoly.learning.monomials.design import Design
 
-_WARM_STEPS = 10  # of EM, which brings every row's likelihood near enough for a quadratic model
-_MOST_STEPS = 300
-_DENSE_CELLS = 2**22
+# These EM steps come first, to bring every row's likelihood near enough for a quadratic model.
+_WARM_STEPS = 10
+_MOST_NEWTON_STEPS = 300
+_DENSE_BLOCK_CELLS = 2**22
 
 
 def solve_by_newton(design: Design, masses: Floats, tol: float) -> tuple[Floats, int]:
-    """Masses within `tol` of the optimum unless rounding forbids it, and the number of steps."""
+    """Return masses within `tol` of the optimum, and the number of Newton steps from `masses`.
+
+    Rounding or the limit on steps may stop it short, so the caller must check the gap.
+    """
     for _ in range(_WARM_STEPS):
         masses = masses * design.statistics(masses)[1]
     active = np.argsort(-masses)[: min(len(design.sample), 50)]
     steps = 0
-    for steps in range(_MOST_STEPS):  # noqa: B007
+    for steps in range(_MOST_NEWTON_STEPS):  # noqa: B007
         gradient = design.statistics(masses)[1]
         if np.log(gradient.max()) <= tol:
             break
@@ -36,7 +40,7 @@ def solve_by_newton(design: Design, masses: Floats, tol: float) -> tuple[Floats,
         if step:
             masses = masses * (1 - step + step * stay)
             masses[chosen] += step * mix
-        else:  # the model misled, or rounding hides the slope; EM never goes down
+        else:  # The model misled, or rounding hides the slope; EM never goes down.
             masses = masses * gradient
         active = chosen[mix > 0]
     return masses, steps
@@ -48,20 +52,25 @@ def _scaled_rows(matrix: sparse.csc_array, scales: Floats) -> sparse.csc_array:
 
 
 def _quadratic_step(ratios: sparse.csc_array, shares: Floats) -> tuple[Floats, float]:
-    """The best mixture, by the quadratic model, of some terms and of the current distribution.
+    """Return the best weights, by the quadratic model, for some terms and the current mixture.
 
-    With r the ratio of a row's new likelihood to its current one, log r is about (1 - (r - 2)²)/2.
+    `ratios` is (rows, terms): each term's likelihood over the row's current one. `shares` holds the
+    rows' weights. The result is the (terms,) weights and the weight of the current mixture, which
+    together sum to 1.
+
+    If r is the ratio of a row's new likelihood to its current one, log r is about (1 - (r - 2)²)/2.
     Least squares on the simplex is nonnegative least squares with one more row, up to scale. The
-    current distribution is the last column, so the step never points downhill.
+    current mixture is the last column, so the step never points downhill.
     """
     roots = np.sqrt(shares)
     height, width = ratios.shape
-    if height * width <= _DENSE_CELLS and height <= 2 * width:
+    if height * width <= _DENSE_BLOCK_CELLS and height <= 2 * width:
         matrix = np.column_stack([ratios.toarray() - 2, np.full(height, -1.0)]) * roots[:, None]
-        matrix, target = np.vstack([matrix, np.ones(width + 1)]), np.append(np.zeros(height), 1)
+        matrix = np.vstack([matrix, np.ones(width + 1)])
+        target = np.append(np.zeros(height), 1)
         norms = np.linalg.norm(matrix, axis=0)
         matrix /= norms
-    else:  # the same problem from its normal equations, which have no axis for the rows
+    else:  # Solve it by its normal equations, whose size does not grow with the rows.
         means = np.append(ratios.T @ shares, 1)
         gram = np.empty((width + 1, width + 1))
         gram[:-1, :-1] = _gram(_scaled_rows(ratios, roots))
@@ -77,21 +86,26 @@ def _quadratic_step(ratios: sparse.csc_array, shares: Floats) -> tuple[Floats, f
 
 
 def _gram(matrix: sparse.csc_array) -> Floats:
+    """Return `matrix.T @ matrix` as a dense array. Sparse products are used where they pay."""
     height, width = matrix.shape
     gram: Floats
     if matrix.nnz < height * width / 30:
         gram = (matrix.T @ matrix).toarray()
         return gram
     gram = np.zeros((width, width))
-    for rows in blocks(height, width, _DENSE_CELLS):
+    for rows in blocks(height, width, _DENSE_BLOCK_CELLS):
         dense = (matrix if rows == slice(0, height) else matrix[rows]).toarray()
         gram += dense.T @ dense
     return gram
 
 
 def _step_length(changes: Floats, shares: Floats) -> float:
-    """The longest of 1, 1/2, 1/4, ... that gains a fair part of what the slope promises."""
-    slope, step = float(shares @ changes), 1.0
+    """Return the longest of 1, 1/2, 1/4, ... that meets Armijo's condition, or 0 if none does.
+
+    `changes` holds the relative change in each row's likelihood under a full step.
+    """
+    slope = float(shares @ changes)
+    step = 1.0
     while slope > 0 and step > 1e-10:
         if step * changes.min() > -1 and shares @ np.log1p(step * changes) >= step * slope / 3:
             return step

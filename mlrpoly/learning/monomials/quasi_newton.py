@@ -1,4 +1,4 @@
-"""The optimal masses from gradients alone, for rows that are not in this process."""
+"""Exact-MLR by L-BFGS, for rows that are not in this process and so offer only gradients."""
 
 from __future__ import annotations
 
@@ -14,17 +14,21 @@ _MOST_PASSES = 1000
 
 
 def solve_by_gradients(design: Likelihoods, start: Floats, tol: float) -> tuple[Floats, int]:
-    """L-BFGS on Σ masses − log-likelihood, whose minimum lies on the simplex by itself.
+    """Return the masses with the smallest gap that L-BFGS reached, and the number of passes.
 
-    The variables are the roots of the masses, which evens out the curvature and needs no bounds.
+    It minimises the sum of the masses less the mean log-likelihood. At that minimum the masses sum
+    to 1, so no constraint is needed. The variables are the square roots of the masses, which evens
+    out the curvature and needs no bounds. It stops once the gap is within `tol`.
     """
+    # After each pass, this gets the smallest gap so far and the masses that had it.
     gaps: list[tuple[float, Floats]] = []
 
     def objective(roots: Floats) -> tuple[float, Floats]:
         masses = roots**2
         score, gradient = design.statistics(masses)
         gap = math.log(gradient.max() * masses.sum())
-        gaps.append(min([*gaps[-1:], (gap, masses / masses.sum())], key=lambda pair: pair[0]))
+        is_best = not gaps or gap < gaps[-1][0]
+        gaps.append((gap, masses / masses.sum()) if is_best else gaps[-1])
         return masses.sum() - score, 2 * roots * (1 - gradient)
 
     def stop(_: Floats) -> None:

@@ -20,24 +20,27 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.base.arrays import Floats
 from mlrpoly.base.progress import Progress
 from mlrpoly.learning.auto import as_nested
-from mlrpoly.learning.em import Counts, Schedule, run_restarts, seeds
-from mlrpoly.learning.mixtures import classes, expectation, tuning
+from mlrpoly.learning.mixtures import classes
+from mlrpoly.learning.mixtures.expectation import MixtureRows
 from mlrpoly.learning.mixtures.model import Components, as_products, as_runs, average, pooled
 from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.mixtures.tuning import MixtureChoices
 from mlrpoly.learning.monomials.design import Design, as_terms
 from mlrpoly.learning.monomials.masses import check_gap, fit_masses, has_converged
-from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Approx, Exact
-from mlrpoly.learning.trees import expectation as tree_expectation
+from mlrpoly.learning.shared.em import EMSchedule, run_restarts, seeds
+from mlrpoly.learning.shared.priors import Priors
+from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.whole import InMemory, Layout
+from mlrpoly.learning.trees.expectation import TreeRows
 from mlrpoly.learning.trees.model import Tree
-from mlrpoly.learning.trees.steps import Choices, TreeSteps
-from mlrpoly.learning.whole import InMemory, Layout
+from mlrpoly.learning.trees.steps import TreeChoices, TreeSteps
 from mlrpoly.recipe import Recipe, Runs
 from mlrpoly.report import Report
 
-# Checked with benchmarks/surveys.py.
-_MIXTURE = Schedule(least_steps=3, most_steps=20, tolerance=1e-3)
+# These constants were checked with benchmarks/surveys.py.
+
+_MIXTURE = EMSchedule(least_steps=3, most_steps=20, tolerance=1e-3)
 _LEAST_MONOMIAL_STEPS = 20
 
 
@@ -58,9 +61,16 @@ class WarmStart(ABC):
 
     @abstractmethod
     def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
-        """Fit the sample, whose scope must be that of the arrays. Nothing is tuned."""
+        """Fit the sample from this model's parameters, with its settings. Nothing is tuned.
+
+        The sample's scope must be that of the arrays. The bootstrap calls this from several
+        threads, so it must not change `self`, and must take all its randomness from `rng`. The
+        result's recipe holds the settings and the runs. The caller adds the calibration and the
+        kind of weights.
+        """
 
     def _reported(self, sample: Sample, n_terms: int, score: float) -> Report:
+        """Return the start's report with the new figures, and without those of its tuning."""
         return replace(
             self.report,
             n_rows=sample.total,
@@ -72,23 +82,17 @@ class WarmStart(ABC):
         )
 
 
-class _KeepingSteps(MixtureSteps):
-    """These drop no empty class, since that would change the ids of the others."""
-
-    def pruned(self, counts: Counts) -> Counts:
-        return counts
-
-
 class Average(NamedTuple):
     """Factored terms, with the runs whose average they are."""
 
     components: Components
     runs: Runs
-    choices: tuning.Choices
+    choices: MixtureChoices
 
     def refitted(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Average:
         """Continue each run, and return their average, with every term in its old place."""
-        choices, priors = self.choices, Priors(sample)
+        choices = self.choices
+        priors = Priors(sample)
         places = [np.array([term for term, _ in run]) for run in self.runs]
         starts = [
             Components(
@@ -98,8 +102,11 @@ class Average(NamedTuple):
             )
             for run, own in zip(self.runs, places, strict=True)
         ]
-        rows = expectation.Rows(sample)
-        steps = _KeepingSteps(rows, priors, max(map(len, places)), choices.temperature)
+        rows = MixtureRows(sample)
+        # Dropping an empty class would change the ids of the others.
+        steps = MixtureSteps(
+            rows, priors, max(map(len, places)), choices.temperature, keep_empty=True
+        )
         tasks = [(steps, seed) for seed in seeds(rng, len(starts))]
         members = [
             choices.components(priors, run.counts, priors.similar(run.counts.table))
@@ -111,11 +118,13 @@ class Average(NamedTuple):
 
 @dataclass
 class FactoredStart(WarmStart):
+    """An average of latent class models, whose runs are continued one by one."""
+
     start: Average
 
     def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
         found, runs, _ = self.start.refitted(sample, rng, progress)
-        score = InMemory(sample).mean_log([(1.0, expectation.Rows, found)])
+        score = InMemory(sample).mean_log([(1.0, MixtureRows, found)])
         report = self._reported(sample, len(found.masses), score)
         recipe = Recipe(self.families, runs, keeps_ids=True)
         return Refit(partial(as_products, sample.scope, found), report, recipe)
@@ -123,10 +132,12 @@ class FactoredStart(WarmStart):
 
 @dataclass
 class ClassesStart(WarmStart):
+    """One latent class model, which is run to convergence. Its classes keep their ids."""
+
     start: Components
 
     def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
-        rows = expectation.Rows(sample)
+        rows = MixtureRows(sample)
         found, report = classes.polished(rows, self.start, rng, progress, keep_empty=True)
         recipe = Recipe(self.families, keeps_ids=True)
         return Refit(partial(as_products, sample.scope, found), report, recipe)
@@ -141,8 +152,9 @@ class TreesStart(WarmStart):
     trees: list[Tree]
 
     def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
-        choices = Choices(**self.families["trees"])
-        rows = tree_expectation.Rows(sample.shuffled(rng))
+        """Continue each tree in its own shape, for half the epochs of the first fit."""
+        choices = TreeChoices(**self.families["trees"])
+        rows = TreeRows(sample.shuffled(rng))
         steps = TreeSteps(rows, Priors(sample), None, choices)
         tasks = [(steps, seed) for seed in seeds(rng, len(self.trees))]
         schedule = steps.schedule()._replace(epochs=max(1, choices.epochs // 2))
@@ -150,9 +162,9 @@ class TreesStart(WarmStart):
         runs: Runs = ()
         if self.factored:
             components, runs, _ = self.factored.refitted(sample, rng, progress)
-            models.append((expectation.Rows, components))
+            models.append((MixtureRows, components))
         for run in run_restarts(tasks, schedule, progress, starts=self.trees):
-            models.append((tree_expectation.Rows, run.model))
+            models.append((TreeRows, run.model))
         members = [(weight, *model) for weight, model in zip(self.weights, models, strict=True)]
         report = self._reported(sample, len(members), InMemory(sample).mean_log(members))
         return Refit(partial(as_nested, sample.scope, members), report, Recipe(self.families, runs))
@@ -160,12 +172,19 @@ class TreesStart(WarmStart):
 
 @dataclass
 class MonomialsStart(WarmStart):
+    """A fixed list of monomials, of which only the masses are fitted again."""
+
     monomials: list[Monomial]
     masses: Floats
 
     def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        """Fit the masses by the start's method.
+
+        Approx-MLR has a closed form, and needs no start.
+        """
         progress.tick()
-        design, settings = Design(sample, self.monomials), self.families["monomials"]
+        design = Design(sample, self.monomials)
+        settings = self.families["monomials"]
         method: Approx | Exact = Approx()
         if settings["exact"]:
             method = Exact(bool(settings["early_stopping"]), settings["tol"])

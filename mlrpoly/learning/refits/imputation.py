@@ -22,19 +22,23 @@ from mlrpoly.algebra.scopes.variables import Variable, numeric_values
 from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers
 from mlrpoly.base.logarithms import log_sum_exp, pick, quiet_log
 from mlrpoly.inference.engine import Engine
-from mlrpoly.learning.training import Training
+from mlrpoly.learning.shared.training import Training
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.tables.decoding import bin_generator, fill
 
-# Checked with benchmarks/surveys.py.
-_RIDGE = 2.0  # on features and scores of unit variance, in rows
-_MOST_ROWS, _MOST_FEATURES = 20_000, 64
-_ROUNDS = 16
+# These constants were checked with benchmarks/surveys.py.
+
+# This is the ridge penalty, in rows, on features and scores of unit variance.
+_RIDGE = 2.0
+# A tilt is fitted on at most this many rows, and on this many of the most correlated features.
+_MOST_REGRESSION_ROWS = 20_000
+_MOST_FEATURES = 64
+_MOST_ROUNDS = 16
 _NEWTON_STEPS = 25
 
 
 def _scores(variable: Variable) -> Floats | None:
-    """A number for each state, if they have an order."""
+    """Return a number for each state of the variable, or None if its states have no order."""
     values = numeric_values(variable) or variable.representatives
     if values is not None and np.isfinite(numbers := np.array(values, float)).all():
         return numbers
@@ -47,7 +51,7 @@ def _scores(variable: Variable) -> Floats | None:
 
 
 def _numbers(frame: pd.DataFrame, scope: Scope) -> dict[int, Floats]:
-    """The cells of the binned columns, by position; NaN where they are no finite numbers."""
+    """Return the cells of each binned column, by position, with NaN for all but finite numbers."""
     found = {}
     for name, column in frame.items():
         if scope.variables[position := scope.position(str(name))].edges is not None:
@@ -57,6 +61,11 @@ def _numbers(frame: pd.DataFrame, scope: Scope) -> dict[int, Floats]:
 
 
 class Imputer:
+    """Completes tables for `Refits.impute`.
+
+    It holds the training rows on which tilts are fitted.
+    """
+
     def __init__(self, training: Training, within_bins: str | None) -> None:
         self.scope = scope = training.scope
         possible = all(v.quantiles for v in scope if v.edges is not None)
@@ -64,16 +73,14 @@ class Imputer:
             ("draw" if possible else "median") if within_bins is None else within_bins
         )
         self.rows = np.linspace(
-            0, len(training.codes) - 1, min(len(training.codes), _MOST_ROWS)
+            0, len(training.codes) - 1, min(len(training.codes), _MOST_REGRESSION_ROWS)
         ).astype(int)
-        self.codes, self.numbers = (
-            training.codes[self.rows],
-            _numbers(training.frame.iloc[self.rows], scope),
-        )
+        self.codes = training.codes[self.rows]
+        self.numbers = _numbers(training.frame.iloc[self.rows], scope)
         self.scores = list(map(_scores, scope))
 
     def _features(self, codes: Codes, numbers: dict[int, Floats], position: int) -> Floats:
-        """(rows, features) of one complete column: its number, or an indicator of each state."""
+        """Return the (rows, features) of a complete column: its number, or state indicators."""
         if (scores := self.scores[position]) is None:
             states = np.arange(1, self.scope.sizes[position])
             return np.asarray(codes[:, position, None] == states, float)
@@ -87,26 +94,35 @@ class Imputer:
         return np.asfortranarray(np.hstack(parts)), owners
 
     def _can_tilt(self, position: int) -> bool:
-        scores, shown = self.scores[position], self.codes[:, position] != MISSING
+        scores = self.scores[position]
+        shown = self.codes[:, position] != MISSING
         return bool(scores is not None and len(self.scope) > 1 and shown.any() and np.ptp(scores))
 
     def _conditionals(self, engine: Engine, codes: Codes, positions: list[int]) -> list[Floats]:
-        """For each of these variables, the (rows, states) of P(state | the row's other cells)."""
+        """Return, for each of these variables, the (rows, states) of P(state | the other cells)."""
         ends = np.cumsum([self.scope.sizes[position] for position in positions])
         return np.split(engine.conditionals(codes, positions), ends[:-1], axis=1)
 
     def completed(
         self, rows: Any, model: Distribution, weights: Floats, rng: np.random.Generator
     ) -> pd.DataFrame:
-        """Return the rows with their gaps drawn. `weights` are the training rows' in this refit."""
-        evaluator, draws = model.compile(), bin_generator(self.scope, self.within_bins, rng)
-        engine, table = evaluator._engine, evaluator.encode(rows)
-        gaps, numbers = table._codes == MISSING, _numbers(table._frame, self.scope)
+        """Return the rows with their gaps drawn. `weights` are the training rows' in this refit.
+
+        The gaps of these rows, and of the training rows, are first drawn jointly from the model.
+        Then each column with ordered states gets a tilt, fitted on the training rows that show it,
+        and its gaps are drawn again from the tilted conditionals.
+        """
+        evaluator = model.compile()
+        draws = bin_generator(self.scope, self.within_bins, rng)
+        engine = evaluator._engine
+        table = evaluator.encode(rows)
+        gaps = table._codes == MISSING
+        numbers = _numbers(table._frame, self.scope)
         codes, known = (engine.conditional_sample(c, rng) for c in (table._codes, self.codes))
         training, owners = self._all_features(known, self.numbers)
         features = self._all_features(codes, numbers)[0]
         tilted = list(filter(self._can_tilt, np.flatnonzero(gaps.any(axis=0)).tolist()))
-        own = np.searchsorted(owners, tilted)  # a column with scores has just one feature
+        own = np.searchsorted(owners, tilted)  # A column with scores has just one feature.
         links = _correlations(training, own)
         for members in _rounds(links[:, own]):
             positions = [tilted[member] for member in members]
@@ -116,11 +132,13 @@ class Imputer:
             for member, position, offsets, chances in zip(
                 members, positions, fitted, wanted, strict=True
             ):
-                shown, scores = self.codes[:, position] != MISSING, self.scores[position]
+                shown = self.codes[:, position] != MISSING
+                scores = self.scores[position]
                 assert scores is not None
                 strongest = np.argsort(-links[member], kind="stable")
                 kept = strongest[strongest != own[member]][: min(_MOST_FEATURES, shown.sum() // 10)]
-                seen, others = training[shown, own[member]], training[:, kept][shown]
+                seen = training[shown, own[member]]
+                others = training[:, kept][shown]
                 tilt = _Tilt(offsets[shown], scores, others, seen, weights[self.rows][shown])
                 missing = gaps[:, position]
                 shares = tilt.applied(chances[missing[open_rows]], features[:, kept][missing])
@@ -131,7 +149,7 @@ class Imputer:
 
 
 def _correlations(features: Floats, chosen: Integers) -> Floats:
-    """(chosen, features): the absolute correlations, with 0 for a constant feature."""
+    """Return the (chosen, features) absolute correlations, with 0 for a constant feature."""
     spreads = features.std(axis=0)
     standard = (features - features.mean(axis=0)) / np.where(spreads > 0, spreads, np.inf)
     return np.asarray(np.abs(standard[:, chosen].T @ standard) / len(features))
@@ -139,22 +157,33 @@ def _correlations(features: Floats, chosen: Integers) -> Floats:
 
 def _rounds(links: Floats) -> list[list[int]]:
     """Deal columns into rounds. Each joins the round whose strongest link to it is the weakest."""
-    rounds: list[list[int]] = [[column] for column in range(min(_ROUNDS, len(links)))]
-    for column in range(_ROUNDS, len(links)):
+    rounds: list[list[int]] = [[column] for column in range(min(_MOST_ROUNDS, len(links)))]
+    for column in range(_MOST_ROUNDS, len(links)):
         min(rounds, key=lambda members: links[column, members].max()).append(column)
     return rounds
 
 
 class _Tilt:
+    """The exponential tilt of one column's conditionals, fitted by Newton's method with a ridge."""
+
     def __init__(
         self, chances: Floats, scores: Floats, features: Floats, seen: Floats, weights: Floats
     ) -> None:
-        """For the rows that show the cell: the model's conditionals, and the cell's own number."""
-        center, spread = seen.mean(), seen.std() or scores.std()
-        self.scores, seen = (scores - center) / spread, (seen - center) / spread
-        self.centers, self.spreads = features.mean(axis=0), features.std(axis=0)
+        """Fit the tilt on the training rows that show the column.
+
+        `chances` is the model's (rows, states) conditionals, and `scores` is a number for each
+        state. `features` is (rows, features) from the other columns. `seen` is each row's own
+        number in this column, and `weights` its weight.
+        """
+        center = seen.mean()
+        spread = seen.std() or scores.std()
+        self.scores = (scores - center) / spread
+        seen = (seen - center) / spread
+        self.centers = features.mean(axis=0)
+        self.spreads = features.std(axis=0)
         self.spreads[self.spreads == 0] = np.inf
-        design, offsets = self._design(features), quiet_log(chances)
+        design = self._design(features)
+        offsets = quiet_log(chances)
 
         def loss(theta: Floats) -> float:
             slopes = design @ theta
@@ -168,7 +197,8 @@ class _Tilt:
             variances = np.maximum(tilted @ self.scores**2 - means**2, 0)
             gradient = design.T @ (weights * (means - seen)) + _RIDGE * self.theta
             hessian = (design.T * (weights * variances)) @ design + _RIDGE * np.eye(len(gradient))
-            step, before = np.linalg.solve(hessian, gradient), loss(self.theta)
+            step = np.linalg.solve(hessian, gradient)
+            before = loss(self.theta)
             if step @ gradient < 1e-3:
                 break
             while loss(self.theta - step) > before:
@@ -180,5 +210,6 @@ class _Tilt:
         return np.column_stack([np.ones(len(features)), standard])
 
     def applied(self, chances: Floats, features: Floats) -> Floats:
+        """Return the (rows, states) conditionals of other rows, tilted by those rows' features."""
         logs = quiet_log(chances) + np.outer(self._design(features) @ self.theta, self.scores)
         return np.asarray(softmax(logs, axis=1))

@@ -23,7 +23,7 @@ from mlrpoly.inference.classes import by_size
 from mlrpoly.inference.expanded.scorer import MonomialMixture
 from mlrpoly.learning.mixtures.learner import MixtureLearner
 from mlrpoly.learning.mixtures.model import Components, as_runs
-from mlrpoly.learning.mixtures.tuning import Choices
+from mlrpoly.learning.mixtures.tuning import MixtureChoices
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.monomials.masses import monomial_settings
 from mlrpoly.learning.refits import unrecorded
@@ -36,21 +36,23 @@ from mlrpoly.learning.refits.families import (
     TreesStart,
     WarmStart,
 )
-from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import Exact, Factored, HiddenTrees
-from mlrpoly.learning.training import Training, read_rows
+from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.training import Training, read_rows
+from mlrpoly.learning.shared.tuning import HeldOut
+from mlrpoly.learning.shared.whole import tuning_rows
 from mlrpoly.learning.trees.learner import TreeLearner
 from mlrpoly.learning.trees.model import of_term
-from mlrpoly.learning.tuning import HeldOut
-from mlrpoly.learning.whole import tuning_rows
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.recipe import Margins, Recipe, Runs
 from mlrpoly.report import Report
 
-_FRESH = 1e-3  # the first probability of a state that the model did not have
+# A state that the model did not have starts with this probability.
+_FRESH = 1e-3
 # Factored terms with no record are one mixture if they are this few, or have this many rows for
 # each weight. More terms than that may be an average of runs, and would overfit as one mixture.
-_FEW_TERMS, _ROWS_PER_WEIGHT = 8, 5
+_FEW_TERMS = 8
+_ROWS_PER_WEIGHT = 5
 
 
 class Start:
@@ -61,9 +63,11 @@ class Start:
     """
 
     def __init__(self, model: object, states: Any = None) -> None:
+        """Check that the model can be refitted, and find its literals in the extended scope."""
         if not isinstance(model, Distribution):
             raise ArgumentError(f"The start must be a Distribution, not {brief(model)}.")
-        self._model, self._recipe = model, model._refit_recipe or Recipe()
+        self._model = model
+        self._recipe = model._refit_recipe or Recipe()
         self._terms: Any = model._fitted_terms
         if self._terms.is_symbolic() or self._terms.has_negative():
             raise ArgumentError(
@@ -83,7 +87,8 @@ class Start:
         With `same_rows`, they are known to be the rows that the model was learned from.
         """
         frame, counts = read_rows(table, weights, self.scope)
-        kind, report = self._recipe.weight_kind, self._model.report
+        kind = self._recipe.weight_kind
+        report = self._model.report
         if kind is None and report and same_rows:
             kind = unrecorded.weight_kind_of(report, counts, given=weights is not None)
         is_weighted = kind in ("counts", "sampling")
@@ -104,7 +109,10 @@ class Start:
         return refit._replace(recipe=recipe)
 
     def warm(self, sample: Sample, rng: np.random.Generator, bar: Progress) -> WarmStart:
-        """Return the model as its family's arrays. What it has no record of is learned now."""
+        """Return the model as its family's arrays, ready to be refitted any number of times.
+
+        Settings and runs that the model has no record of are learned from `sample` now.
+        """
         families = dict(self._families)
         name = " and ".join(families)
         report = self._model.report or Report(
@@ -116,7 +124,7 @@ class Start:
             return self._trees(report, sample, rng, bar)
         log_masses, log_table = log_mixture(as_factored(self._terms))
         order = np.arange(len(log_masses))
-        if len(self._model._terms) == len(order):  # calibration may have changed the classes' ids
+        if len(self._model._terms) == len(order):  # Calibration may have changed the classes' ids.
             order = by_size(self._model._queries.engine("numpy"))
         start = Components(np.exp(log_masses[order]), self._widened(np.exp(log_table[:, order])))
         if "classes" in families:
@@ -125,7 +133,10 @@ class Start:
         return FactoredStart(report, {"factored": asdict(average.choices)}, average)
 
     def _widened(self, table: Floats) -> Floats:
-        """(literals of the new scope, terms). The E-step needs no exact totals."""
+        """Return a (literals, terms) table with a row for each literal of the new scope.
+
+        It is not normalised again, since an E-step needs no exact totals.
+        """
         wide = np.full((self.scope.offsets[-1], table.shape[1]), _FRESH)
         wide[self._literals] = np.maximum(table, 1e-12)
         return wide
@@ -134,7 +145,8 @@ class Start:
         """Return the margins with their shares in the order of the new scope's states."""
         moved = []
         for position, shares in margins:
-            old, new = self._terms.scope.variables[position], self.scope.variables[position]
+            old = self._terms.scope.variables[position]
+            new = self.scope.variables[position]
             if len(new.states) > len(old.states):
                 raise VariableError(
                     f"The start is calibrated on {new.name!r}, with no share for its new states. "
@@ -156,27 +168,31 @@ class Start:
         Runs cannot be told apart once they are averaged. So where they were not recorded, new runs
         are made, with the model's settings if those are known.
         """
-        count, settings = len(places), self._families["factored"]
-        choices = Choices(**settings) if settings else None
+        count = len(places)
+        settings = self._families["factored"]
+        choices = MixtureChoices(**settings) if settings else None
         runs: Runs = self._recipe.runs
         if choices and {term for run in runs for term, _ in run} == set(range(count)):
             runs = tuple(tuple((places[term], mass) for term, mass in run) for run in runs)
             return Average(start, runs, choices)
         is_small = count <= _FEW_TERMS or start.table.size * _ROWS_PER_WEIGHT <= sample.total
         if not choices and is_small:
-            choices = Choices(count, 1, 1.0, sample.unit, 1.0)
+            choices = MixtureChoices(
+                size=count, restarts=1, temperature=1.0, smoothing=sample.unit, blend=1.0
+            )
         if choices and choices.restarts == 1:
             return Average(start, as_runs([start], np.arange(count)), choices)
         learner = MixtureLearner(*tuning_rows(sample, rng), Factored(max_terms=count), rng, bar)
         fit = learner.fit_with(choices) if choices else learner.fit(learner.tuned()[1])
         [(_, _, components)] = fit.members
-        return Average(components, fit.runs, Choices(**fit.choices))
+        return Average(components, fit.runs, MixtureChoices(**fit.choices))
 
     def _trees(
         self, report: Report, sample: Sample, rng: np.random.Generator, bar: Progress
     ) -> TreesStart:
         """Return the trees in their own shapes. Unknown smoothing and epochs are tuned."""
-        terms, families = self._terms, dict(self._families)
+        terms = self._terms
+        families = dict(self._families)
         trees = [of_term(terms.scope, network) for _, network in terms.terms]
         trees = [tree._replace(table=self._widened(tree.table)) for tree in trees]
         weights = np.array([float(value) for value, _ in terms.terms])
@@ -199,7 +215,8 @@ class Start:
         self, report: Report, sample: Sample, rng: np.random.Generator, bar: Progress
     ) -> MonomialsStart:
         """Return the monomials and their masses. An unknown number of EM steps is tuned."""
-        scorer, settings = MonomialMixture(self._terms), self._families["monomials"]
+        scorer = MonomialMixture(self._terms)
+        settings = self._families["monomials"]
         keys = [tuple(sorted(self._literals[k] for k in key)) for key in scorer.monomials]
         masses = {(): 0.0} | dict(zip(keys, np.exp(scorer.log_masses).tolist(), strict=True))
         masses[()] += _FRESH
@@ -211,6 +228,7 @@ class Start:
 
 
 def _extended(scope: Scope, states: Any) -> list[Variable]:
+    """Return the scope's variables with the states that `states` lists. None may be lost."""
     if not isinstance(states, Mapping | None):
         raise ArgumentError(f"states must be a dict by column, not {brief(states)}.")
     variables = list(scope)

@@ -1,4 +1,4 @@
-"""The family and the settings of a model that has no recipe.
+"""Inferring the family and the settings of a model that has no recipe.
 
 Models that version 0.1 saved or pickled have only a report. The results of arithmetic, and models
 built by hand, have neither, so their family is read from the structure of their terms.
@@ -19,7 +19,8 @@ from mlrpoly.learning.trees.model import is_hidden_tree
 from mlrpoly.recipe import SETTINGS
 from mlrpoly.report import Report
 
-_AT_OPTIMUM = 1e-5  # a gap that only a solver reaches
+# Only a solver reaches a gap as small as this, so a larger one means early stopping.
+_AT_OPTIMUM = 1e-5
 
 
 def families_of(terms: Any, report: Report | None) -> dict[str, dict[str, Any]]:
@@ -44,6 +45,7 @@ def families_of(terms: Any, report: Report | None) -> dict[str, dict[str, Any]]:
 
 
 def _from_report(report: Report) -> dict[str, dict[str, Any]]:
+    """Return the settings of each family that the report shows, or `{}` if it shows none."""
     if report.learner == classes.NAME:
         return {"classes": {}}
     if report.gap is not None:

@@ -1,4 +1,8 @@
-"""The E-step for a hidden tree: an upward and a downward pass of matrix products, in float32."""
+"""The E-step of a hidden tree, by belief propagation (the upward-downward algorithm).
+
+Many rows are handled at once, so each message is a matrix product in float32. `TreeRows` uses the
+Numba kernel where the job is large enough, and otherwise NumPy.
+"""
 
 from __future__ import annotations
 
@@ -6,47 +10,68 @@ import numpy as np
 
 from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
 from mlrpoly.base.backends import note_failure, numba_threads, numba_works
-from mlrpoly.learning.em import ALL, Counts
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.shared.em import ALL, Counts
+from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.trees.model import FLOOR, Tree
 
-# benchmarks/learning.py measures their effect.
-_KERNEL_WORK = 2**14  # cells of the table, from which compiling is worth its time
-_CALL_ROWS = 1000  # that NumPy handles in the time that it takes to call it
+# benchmarks/learning.py measures the effect of these constants.
+
+# Compiling the kernel pays from this many rows times columns.
+_KERNEL_WORK = 2**14
+# A call to NumPy costs as much as this many rows, so a smaller table counts as this large.
+_CALL_ROWS = 1000
+# The kernel works on this many rows at a time.
 _KERNEL_ROWS = 32
-_BLOCK_CELLS = 2**22  # rows times nodes times states in NumPy, and rows times columns in Numba
-_SUMMED_ROWS = 8192  # whose counts are added up in float32
-_LEAST = 1e-10  # probability in a table, so that no row becomes impossible in float32
+# A block has at most this many rows times nodes times states, or in Numba rows times columns.
+_BLOCK_CELLS = 2**22
+# The counts of at most this many rows are added in float32, which bounds the rounding error.
+_SUMMED_ROWS = 8192
+# Every probability is raised to at least this, so that no row becomes impossible in float32.
+_LEAST = 1e-10
+# A column with at most this many states is counted by a product with a one-hot matrix.
 _ONE_HOT_STATES = 64
 
 
-class Rows:
-    """A sample laid out for many passes. A missing cell is a last literal of probability 1."""
+class TreeRows:
+    """A sample laid out for many E-steps. With `compiling` off, it never uses Numba.
+
+    A missing cell is coded as one extra literal that has probability 1, and so is summed out.
+    """
 
     def __init__(self, sample: Sample, *, compiling: bool = True) -> None:
         work = max(_CALL_ROWS, len(sample)) * len(sample.sizes)
-        self.sample, self._compiling = sample, compiling and work >= _KERNEL_WORK
-        self._unit = float(sample.weights.max())  # which keeps any weights in the range of float32
+        self.sample = sample
+        self._compiling = compiling and work >= _KERNEL_WORK
+        self._unit = float(sample.weights.max())  # Dividing by it keeps weights within float32.
         self._weights = (sample.weights / self._unit).astype(np.float32)
 
     def threads(self, n_states: int) -> int:
-        """How many passes are worth running side by side. NumPy leaves threads to BLAS."""
+        """Return how many passes are worth running side by side. NumPy leaves threads to BLAS."""
         return numba_threads() if self._compiling and numba_works() else 1
 
     def counts(self, tree: Tree, rows: slice = ALL) -> Counts:
+        """Return the E-step on a slice of the rows."""
         logs, pairs, emitted = self._pass(tree, range(len(self.sample))[rows], counting=True)
         pairs *= tree.transitions
         pairs *= self._unit
         return Counts(float(self.sample.weights[rows] @ logs), pairs, emitted[:-1] * self._unit)
 
     def log_likelihoods(self, tree: Tree) -> Floats:
-        """Of each row."""
+        """Return the log-likelihood of each row."""
         return self._pass(tree, range(len(self.sample)), counting=False)[0]
 
     def _pass(self, tree: Tree, rows: range, *, counting: bool) -> tuple[Floats, Floats, Floats]:
-        """The rows' logs, the gradient in the transitions, and the counts of the literals."""
-        (n_nodes, n_states, _), sample = tree.transitions.shape, self.sample
-        logs, pairs = np.empty(len(rows)), np.zeros(tree.transitions.shape)
+        """Return the rows' log-likelihoods, the gradient in the transitions, and literal counts.
+
+        The gradient is (nodes, states, states). Multiplied by the transitions, it gives their
+        expected counts. The literal counts are (literals + 1, states). Both are in units of the
+        largest weight, and are zero unless `counting` is set. If the kernel fails, NumPy takes
+        over.
+        """
+        (n_nodes, n_states, _) = tree.transitions.shape
+        sample = self.sample
+        logs = np.empty(len(rows))
+        pairs = np.zeros(tree.transitions.shape)
         emitted = np.zeros((len(tree.table) + 1, n_states))
         compiles = self._compiling and numba_works()
         width = len(sample.sizes) if compiles else n_nodes * n_states
@@ -70,12 +95,19 @@ class Rows:
     def _by_matrices(
         self, tree: Tree, literals: Array, weights: Array, logs: Floats
     ) -> tuple[Array, Array]:
-        """A node's belief is P(the cells below | its state), and later its weighted posterior."""
-        (parents, emitters), n_states = tree.shape, tree.table.shape[1]
+        """Fill `logs` for one block of rows, and return its gradient and counts as `_pass` does.
+
+        `literals` is (rows, columns). After the upward pass, a node's belief is proportional to
+        P(the cells below it | its state). The downward pass turns that into its posterior times the
+        row's weight. If `weights` is empty, only the upward pass is made.
+        """
+        (parents, emitters) = tree.shape
+        n_states = tree.table.shape[1]
         transitions = np.maximum(tree.transitions, _LEAST).astype(np.float32)
         emissions = np.vstack([np.maximum(tree.table, _LEAST), np.ones(n_states)], dtype=np.float32)
         beliefs = np.ones((len(parents) + 1, len(literals), n_states), np.float32)
-        messages, ones = np.empty_like(beliefs), np.ones(n_states, np.float32)
+        messages = np.empty_like(beliefs)
+        ones = np.ones(n_states, np.float32)
         logs[:] = 0
 
         def absorb(belief: Array, factors: Array) -> None:
@@ -93,10 +125,13 @@ class Rows:
             if node:
                 absorb(beliefs[parents[node]], messages[node])
         logs += np.log(messages[0, :, 0])
-        pairs, emitted = np.zeros_like(transitions), np.zeros_like(emissions)
+        pairs = np.zeros_like(transitions)
+        emitted = np.zeros_like(emissions)
         if not len(weights):
             return pairs, emitted
-        beliefs[-1], beliefs[-1, :, 0] = 0, weights
+        # The root's parent, -1, is a stand-in that is always in state 0.
+        beliefs[-1] = 0
+        beliefs[-1, :, 0] = weights
         for node, parent in enumerate(parents):
             context = np.divide(beliefs[parent], messages[node], out=messages[node])
             np.matmul(context.T, beliefs[node], out=pairs[node])
@@ -112,6 +147,7 @@ class Rows:
 
 
 def _by_kernel(tree: Tree, literals: Array, weights: Array, logs: Floats) -> tuple[Array, Array]:
+    """Do what `TreeRows._by_matrices` does in Numba, on arrays that are padded to whole vectors."""
     from mlrpoly.learning.trees.kernels import expect
 
     n_nodes, n_states, _ = tree.transitions.shape
@@ -124,9 +160,7 @@ def _by_kernel(tree: Tree, literals: Array, weights: Array, logs: Floats) -> tup
     transposes[:] = transitions.swapaxes(1, 2)
     emitted = padded_float32(emissions.shape)
     work = padded_float32((2, n_nodes + 1, _KERNEL_ROWS, n_states))
-    tables, literals = (
-        (emissions, transitions, transposes),
-        np.ascontiguousarray(literals, np.int32),
-    )
+    tables = (emissions, transitions, transposes)
+    literals = np.ascontiguousarray(literals, np.int32)
     expect(*tree.shape, tables, n_states, literals, weights, work, logs, (emitted, pairs))
     return pairs[inner], emitted[:, :n_states]

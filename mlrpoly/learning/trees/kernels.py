@@ -1,6 +1,9 @@
-"""The Numba kernel of the trees' E-step: matrix products in float32, with states in the lanes.
+"""The Numba kernel for the E-step of a hidden tree: belief propagation on blocks of rows.
 
-Hidden states are padded with zeros to a multiple of 16, and the rows of a block to one of 4.
+It computes in float32 with SIMD vectors, each of which holds `FLOAT32_WIDTH` hidden states. `load`
+and `store` count their positions in whole vectors. The states are padded with zeros to a multiple
+of 16, and the rows of a block to a multiple of 4. `TreeRows._by_matrices` is the same computation
+in NumPy, and is the easier one to read first.
 """
 
 from __future__ import annotations
@@ -17,7 +20,10 @@ from mlrpoly.learning.trees.model import FLOOR
 
 @kernel
 def _product(left: Array, right: Array, out: Array, n_rows: int, n_inner: int, add: bool) -> None:
-    """out[:n_rows] = left @ right[:n_inner], or +=; by four rows, to keep the registers full."""
+    """Set `out[:n_rows]` to `left @ right[:n_inner]`, or add that to it if `add` is set.
+
+    Four rows are computed at a time, to keep the registers full.
+    """
     width = out.shape[1] // FLOAT32_WIDTH
     for row in range(np.uintp(0), np.uintp(n_rows), np.uintp(4)):
         one, two, three = row + np.uintp(1), row + np.uintp(2), row + np.uintp(3)
@@ -41,7 +47,11 @@ def _product(left: Array, right: Array, out: Array, n_rows: int, n_inner: int, a
 
 @kernel
 def _absorb(belief: Array, factors: Array, chosen: Array, scales: Floats, logs: Floats) -> None:
-    """Multiply each row by its chosen row of `factors`, and move its total into `scales`."""
+    """Multiply each row of `belief` by the row of `factors` that `chosen` names, in place.
+
+    To prevent underflow, a row whose total gets small is scaled to sum to 1. Its true value is
+    always the stored row times `scales[row] * exp(logs[row])`.
+    """
     width, floor = belief.shape[1] // FLOAT32_WIDTH, like(belief, FLOOR)
     for row in range(len(scales)):
         sums, at, source = like(belief, 0.0), row * width, chosen[row] * width
@@ -72,9 +82,11 @@ def expect(
     logs: Floats,
     counts: tuple[Array, Array],
 ) -> None:
-    """Fill `logs` and, unless `weights` is empty, add to `counts`. See `Rows._by_matrices`.
+    """Fill `logs` with the rows' log-likelihoods and, unless `weights` is empty, add to `counts`.
 
-    `tables` holds the emissions, the transitions and their transposes; `work` is
+    `tables` holds the emissions, the transitions and their transposes. The last row of the
+    emissions is all ones, for missing cells. `literals` is (rows, columns). `counts` holds the
+    counts of the literals and the gradient in the transitions. `work` is scratch space of the shape
     (2, nodes + 1, rows of a block, states).
     """
     (emissions, transitions, transposes), (emitted, pairs) = tables, counts
@@ -88,6 +100,7 @@ def expect(
         for row in range(n_rows):
             for column in range(len(cells)):
                 cells[column, row] = literals[start + row, column]
+        # The upward pass starts every belief at 1, and goes from the columns to the root.
         for place in range(beliefs.size // FLOAT32_WIDTH):
             store(beliefs, place, load(emissions, (len(emissions) - 1) * width + place % width))
         for column in range(len(cells)):
@@ -100,6 +113,7 @@ def expect(
             found[row] += math.log(scales[row] * messages[0, row, 0])
         if not len(weights):
             continue
+        # The downward pass turns each belief into the node's posterior times the row's weight.
         beliefs[-1] = 0.0
         beliefs[-1, :n_rows, 0] = weights[start : start + n_rows]
         floor = like(work, FLOOR)

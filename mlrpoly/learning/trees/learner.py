@@ -1,4 +1,8 @@
-"""An average of hidden Chow-Liu trees (Liu and Van den Broeck, 2021)."""
+"""The learner of an average of hidden Chow-Liu trees (Liu and Van den Broeck, 2021).
+
+`TreeTuner` chooses the settings. Each tree then gets its own random shape and its own run of
+stepwise EM, and becomes one nested term. All the trees have the same weight.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +12,23 @@ from functools import cached_property
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.base import limits
 from mlrpoly.errors import LimitError
-from mlrpoly.learning.em import run_restarts, seeds
-from mlrpoly.learning.family import Fit, Learner
-from mlrpoly.learning.priors import Priors
 from mlrpoly.learning.settings import HiddenTrees
-from mlrpoly.learning.trees.expectation import Rows
+from mlrpoly.learning.shared.family import FamilyFit, Learner
+from mlrpoly.learning.shared.priors import Priors
+from mlrpoly.learning.shared.tuning import HeldOut, Trial
+from mlrpoly.learning.trees.expectation import TreeRows
 from mlrpoly.learning.trees.model import as_term
-from mlrpoly.learning.trees.steps import Choices, TreeSteps
+from mlrpoly.learning.trees.steps import TreeChoices, TreeSteps
 from mlrpoly.learning.trees.structure import Shapes
-from mlrpoly.learning.trees.tuning import Tuner
-from mlrpoly.learning.tuning import HeldOut, Trial
-
-_PASSES = 4
+from mlrpoly.learning.trees.tuning import TreeTuner
 
 
 class TreeLearner(Learner[HiddenTrees]):
+    """The learner of `mp.HiddenTrees`."""
+
     name = "hidden Chow-Liu trees, stepwise EM"
+    layout = TreeRows
+    passes_over_whole = 4
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -34,21 +39,16 @@ class TreeLearner(Learner[HiddenTrees]):
             )
         return Shapes(self.sample)
 
-    def tuner(self, held_out: HeldOut) -> Tuner:
-        return Tuner(self.sample, self.shapes, held_out, self.given, self.rng, self.progress)
+    def tuner(self, held_out: HeldOut) -> TreeTuner:
+        return TreeTuner(self.sample, self.shapes, held_out, self.given, self.rng, self.progress)
 
-    def fit(self, trial: Trial | None) -> Fit:
-        choices: Choices = trial.choices if trial else self.tuner(HeldOut.none()).untuned()
-        rows = Rows(self.sample.shuffled(self.rng))
+    def fit(self, trial: Trial | None) -> FamilyFit:
+        choices: TreeChoices = trial.choices if trial else self.tuner(HeldOut.none()).untuned()
+        rows = TreeRows(self.sample.shuffled(self.rng))
         steps = TreeSteps(rows, Priors(self.sample), self.shapes, choices)
-        self.progress.stage("fitting", choices.trees + _PASSES * self.whole.is_larger)
-        tasks = [(steps, seed) for seed in seeds(self.rng, choices.trees)]
-        runs = run_restarts(tasks, steps.schedule(), self.progress, bar_steps=1)
-        trees = [run.model for run in runs]
-        for _ in range(_PASSES * self.whole.is_larger):
-            trees = list(map(steps.m_step, trees, self.whole.passes(Rows, trees)))
-            self.progress.step()
-        members = [(1 / len(trees), Rows, tree) for tree in trees]
+        runs = self.final_runs(steps, steps.schedule(), choices.trees)
+        trees, _ = self.continued_on_whole(steps, [run.model for run in runs])
+        members = [(1 / len(trees), TreeRows, tree) for tree in trees]
         scope = self.sample.scope
         terms = Nested.collect(scope, (as_term(scope, weight, t) for weight, _, t in members))
-        return Fit(terms, members, asdict(choices), runs[0].objectives, converged=True)
+        return FamilyFit(terms, members, asdict(choices), runs[0].objectives, converged=True)

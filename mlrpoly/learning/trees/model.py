@@ -1,4 +1,8 @@
-"""The parameters of a hidden tree, and its form as a nested term."""
+"""The parameters of a hidden tree, and their conversion to and from a nested term.
+
+EM works on `Tree`, which holds arrays. A nested term holds the same numbers as a network of small
+tables. There a column is the axis of its position, and node n is the negative axis ~n.
+"""
 
 from __future__ import annotations
 
@@ -13,33 +17,38 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats, Integers
 
 FLOOR = 1e-25
-"""Added to beliefs in float32, where much smaller numbers are slow and then lost."""
+"""This is added to beliefs in float32, where much smaller numbers are slow and then lost."""
 
 
 class Shape(NamedTuple):
     """A tree of hidden variables, each of which emits some columns. Parents come first."""
 
     parents: Integers
-    """(nodes,); -1 for node 0, the root."""
+    """(nodes,): the parent of each node. The root is node 0, and its entry is -1."""
     emitters: Integers
-    """(columns,): the node of each."""
+    """(columns,): the node that emits each column."""
 
 
 class Tree(NamedTuple):
+    """A shape with its probabilities. All the nodes have the same number of states."""
+
     shape: Shape
     transitions: Floats
-    """(nodes, states, states): P(state | the parent's state). The root's is in its first row."""
+    """(nodes, parent's states, states): P(state | the parent's state).
+
+    The root has no parent, and its distribution is `transitions[0, 0]`.
+    """
     table: Floats
     """(literals, states): P(literal | the state of its column's node)."""
 
 
 def of_classes(scope: Scope, masses: Floats, table: Floats) -> Tree:
-    """A latent class model as a tree of one node, with only the row that a root uses."""
+    """Return a latent class model as a tree of one node, whose states are the classes."""
     return Tree(Shape(np.array([-1]), np.zeros(len(scope), np.intp)), masses[None, None], table)
 
 
 def is_hidden_tree(network: Network) -> bool:
-    """Whether the hidden axes form a tree as in `as_term`, and each column hangs on one of them."""
+    """Tell whether the hidden axes form a tree as in `as_term`, with each column on one node."""
     pairs = [table.axes for table in network.tables if len(table.axes) > 1]
     if any(len(axes) > 2 or axes[0] >= 0 for axes in pairs):
         return False
@@ -51,12 +60,14 @@ def is_hidden_tree(network: Network) -> bool:
 
 
 def of_term(scope: Scope, network: Network) -> Tree:
-    """The inverse of `as_term`, which leaves out the tables of one hidden state or one literal.
+    """Return the tree of a nested term for which `is_hidden_tree` holds. This undoes `as_term`.
 
-    It assumes `is_hidden_tree`. Tables that are no conditionals are scaled to be, so the tree is
+    A term may lack the tables of a single hidden state or a single literal, so missing tables are
+    taken as uniform. Tables that are not conditional distributions are scaled to be. The tree is
     then only near the term, which is enough for a start of EM.
     """
-    n_nodes, n_states = max(1, network.n_hidden), network.sizes.get(~0, 1)
+    n_nodes = max(1, network.n_hidden)
+    n_states = network.sizes.get(~0, 1)
     shape = Shape(np.full(n_nodes, -1), np.zeros(len(scope), np.intp))
     transitions = np.ones((n_nodes, n_states if n_nodes > 1 else 1, n_states))
     table = np.ones((scope.offsets[-1], n_states))
@@ -67,7 +78,8 @@ def of_term(scope: Scope, network: Network) -> Tree:
                 shape.emitters[axes[-1]] = ~axes[0]
             table[scope.literals(axes[-1])] *= values.T.reshape(scope.sizes[axes[-1]], -1)
         elif len(axes) == 2:
-            shape.parents[~axes[0]], transitions[~axes[0]] = ~axes[1], values.T
+            shape.parents[~axes[0]] = ~axes[1]
+            transitions[~axes[0]] = values.T
         elif axes == (~0,):
             transitions[0] = values
     transitions /= transitions.sum(axis=2, keepdims=True)
@@ -76,7 +88,7 @@ def of_term(scope: Scope, network: Network) -> Tree:
 
 
 def as_term(scope: Scope, weight: float, tree: Tree) -> Term:
-    """Node n is the hidden axis ~n. Columns are eliminated first, and then children."""
+    """Return the tree as a nested term, which eliminates the columns and then children first."""
     parents, emitters = (part.tolist() for part in tree.shape)
     tables = [Table((~0,), tree.transitions[0, 0])]
     for node, parent in enumerate(parents[1:], 1):

@@ -1,4 +1,8 @@
-"""Smoothed stepwise EM on a hidden tree."""
+"""The steps of smoothed, stepwise EM for a hidden tree.
+
+Each run draws a shape at its start and keeps it, so EM learns only the probabilities. A run lasts a
+fixed number of epochs. Stopping early limits overfitting, so that number is tuned.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +10,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlrpoly.learning.em import Counts, Schedule, Steps
-from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.trees.expectation import Rows
+from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps
+from mlrpoly.learning.shared.priors import Priors
+from mlrpoly.learning.trees.expectation import TreeRows
 from mlrpoly.learning.trees.model import Tree
 from mlrpoly.learning.trees.structure import Shapes
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
-_STAY = 0.95  # of the identity in the first transitions: EM starts near a latent class model
-_BATCH_ROWS, _MOST_BATCHES = 200, 32
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
+# A node at first copies its parent's state with this probability, as in a latent class model.
+_STAY = 0.95
+_BATCH_ROWS = 200
+_MOST_BATCHES = 32
 
 
 @dataclass(frozen=True)
-class Choices:
+class TreeChoices:
+    """All the settings of a fit of hidden trees."""
+
     hidden_states: int
     group_size: int
     """The fewest columns that a hidden variable emits."""
@@ -30,21 +39,29 @@ class Choices:
     trees: int = 1
 
 
-class TreeSteps(Steps[Tree]):
-    def __init__(self, rows: Rows, priors: Priors, shapes: Shapes | None, choices: Choices) -> None:
-        self.rows, self.priors, self.shapes, self.choices = rows, priors, shapes, choices
-        self.sample, self.threads = rows.sample, rows.threads(choices.hidden_states)
+class TreeSteps(EMSteps[Tree]):
+    """EM for one tree. `shapes` may be None if every run starts from a given tree."""
 
-    def schedule(self) -> Schedule:
+    def __init__(
+        self, rows: TreeRows, priors: Priors, shapes: Shapes | None, choices: TreeChoices
+    ) -> None:
+        self.rows = rows
+        self.priors = priors
+        self.shapes = shapes
+        self.choices = choices
+        self.sample = rows.sample
+        self.threads = rows.threads(choices.hidden_states)
+
+    def schedule(self) -> EMSchedule:
         batches = len(self.sample) // max(_BATCH_ROWS, 3 * self.choices.hidden_states)
-        return Schedule(min(max(1, batches), _MOST_BATCHES), self.choices.epochs)
+        return EMSchedule(min(max(1, batches), _MOST_BATCHES), self.choices.epochs)
 
     def start(self, rng: np.random.Generator) -> Tree:
-        assert self.shapes is not None  # only runs from given trees do without
+        assert self.shapes is not None  # Without shapes, every run must be given its start.
         shape = self.shapes.draw(self.choices.group_size, rng)
         count = self.choices.hidden_states
         table = self.priors.start(count, rng)
-        table = table[:, np.arange(count) % table.shape[1]]  # there may be fewer rows than states
+        table = table[:, np.arange(count) % table.shape[1]]  # There may be fewer rows than states.
         first = _STAY * np.eye(count) + (1 - _STAY) / count
         transitions = np.tile(first, (len(shape.parents), 1, 1))
         transitions[0] = 1 / count

@@ -1,4 +1,9 @@
-"""The shapes of hidden trees: spanning trees of the greatest mutual information (Chow and Liu)."""
+"""Choosing the shapes of hidden trees by the algorithm of Chow and Liu.
+
+The columns are linked by the spanning tree of the greatest mutual information. Each column, or
+small group of columns, then gets a hidden node, and the nodes are linked as their columns are.
+Random noise on the information makes the trees of an average differ.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +11,25 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from mlrpoly.base.arrays import MISSING, Floats, Integers, blocks
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.trees.model import Shape
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
-_NOISE = 0.12  # by which the information is scaled at random, so that trees differ
-_MOST_LITERALS, _MOST_STATES = 3000, 32  # beyond these, a column's rare states count as one
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
+# The log of each mutual information gets normal noise with this standard deviation.
+_NOISE = 0.12
+# Past this many literals in all, or states in a column, a column's rare states count as one.
+_MOST_COMPARED_LITERALS = 3000
+_MOST_COMPARED_STATES = 32
 
 
 def mutual_information(sample: Sample) -> Floats:
-    """(columns, columns), each pair on the rows that show both, less what chance would give."""
-    most = min(_MOST_STATES, max(2, _MOST_LITERALS // len(sample.sizes)))
+    """Return the (columns, columns) mutual information, each pair on the rows that show both.
+
+    What independent columns would show by chance is subtracted (the Miller-Madow correction), but
+    at least a tenth of each value is kept, so that weak links still have an order.
+    """
+    most = min(_MOST_COMPARED_STATES, max(2, _MOST_COMPARED_LITERALS // len(sample.sizes)))
     sizes = np.minimum(sample.sizes, most)
     starts = sizes.cumsum() - sizes
     order = np.lexsort((-sample.counts, sample.owners))
@@ -44,14 +57,15 @@ def mutual_information(sample: Sample) -> Floats:
 
 
 class Shapes:
-    """The trees of one sample."""
+    """A source of random tree shapes for one sample, whose mutual information is computed once."""
 
     def __init__(self, sample: Sample) -> None:
-        self._information, self._literals = mutual_information(sample), len(sample.owners)
+        self._information = mutual_information(sample)
+        self._literals = len(sample.owners)
         self._nodes: dict[int, int] = {}
 
     def n_nodes(self, group_size: int) -> int:
-        """The most that `draw` gives: a few more than a tree usually has."""
+        """Return the most nodes that `draw` gives, which is a few more than a tree usually has."""
         if group_size not in self._nodes:
             tree = _spanning_tree(self._information)
             usual = len(_grouped(*tree, group_size, len(self._information)).parents)
@@ -59,17 +73,18 @@ class Shapes:
         return self._nodes[group_size]
 
     def size(self, n_states: int, group_size: int) -> int:
-        """At least the size of a tree's nested term."""
+        """Return an upper bound on the size of a drawn tree's nested term."""
         return n_states * self._literals + (self.n_nodes(group_size) - 1) * n_states**2
 
     def draw(self, group_size: int, rng: np.random.Generator) -> Shape:
+        """Return a random shape, whose nodes below the root emit `group_size` columns or more."""
         noise = np.exp(_NOISE * rng.normal(size=self._information.shape))
         tree = _spanning_tree(self._information * noise)
         return _grouped(*tree, group_size, self.n_nodes(group_size))
 
 
 def _spanning_tree(information: Floats) -> tuple[Integers, Integers]:
-    """The columns with parents first, and the parent of each."""
+    """Return the maximum spanning tree: the columns with parents first, and each one's parent."""
     tree = csgraph.minimum_spanning_tree(np.triu(-1 - information, 1))
     degrees = np.bincount(np.concatenate(tree.nonzero()), minlength=len(information))
     order, above = csgraph.breadth_first_order(tree, degrees.argmax(), directed=False)
@@ -77,19 +92,28 @@ def _spanning_tree(information: Floats) -> tuple[Integers, Integers]:
 
 
 def _grouped(order: Integers, above: Integers, group_size: int, most: int) -> Shape:
-    """One node for each column, except that leaves, and groups below this size, join the parent.
+    """Turn a spanning tree of the columns into a tree of at most `most` hidden nodes.
 
-    A leaf's own hidden variable would add cost and no power. Beyond `most` nodes, the smallest
-    groups join their parents too.
+    `order` lists the columns with parents first, and `above` gives each one's parent. A column gets
+    its own node unless it joins its parent's. A leaf always joins, since its own node would add
+    cost and no power. So does a group of fewer than `group_size` columns. If too many nodes remain,
+    the smallest groups join their parents too.
     """
-    held, joins = np.ones(len(order), int), np.isin(np.arange(len(order)), above, invert=True)
+    held = np.ones(len(order), int)
+    joins = np.isin(np.arange(len(order)), above, invert=True)
     for column in order[:0:-1]:
         joins[column] |= held[column] < group_size
-        held[above[column]] += held[column] * joins[column]
+        if joins[column]:
+            held[above[column]] += held[column]
     kept = order[1:][~joins[order[1:]]]
     joins[kept[np.argsort(-held[kept], kind="stable")[most - 1 :]]] = True
-    parents, emitters = [-1], np.zeros(len(order), np.intp)
+    parents = [-1]
+    emitters = np.zeros(len(order), np.intp)
     for column in order[1:]:
-        emitters[column] = emitters[above[column]] if joins[column] else len(parents)
-        parents += [] if joins[column] else [emitters[above[column]]]
+        node_above = emitters[above[column]]
+        if joins[column]:
+            emitters[column] = node_above
+        else:
+            emitters[column] = len(parents)
+            parents.append(node_above)
     return Shape(np.array(parents, np.intp), emitters)

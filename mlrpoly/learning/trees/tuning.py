@@ -1,7 +1,12 @@
-"""Choosing the settings of hidden trees on held-out rows."""
+"""Choosing the settings of hidden trees, by coordinate-wise hill climbing on held-out rows.
+
+Trees are costly, so the search has a budget. Work is counted as rows times epochs times size, and
+not as time, so that the result does not depend on the machine.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,36 +18,47 @@ import numpy as np
 from mlrpoly.base.arrays import Floats
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError
-from mlrpoly.learning.em import run_restarts, seeds
-from mlrpoly.learning.priors import Priors
-from mlrpoly.learning.sample import Sample
 from mlrpoly.learning.settings import HiddenTrees
-from mlrpoly.learning.trees.expectation import Rows
-from mlrpoly.learning.trees.steps import Choices, TreeSteps
+from mlrpoly.learning.shared.em import run_restarts, seeds
+from mlrpoly.learning.shared.priors import Priors
+from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.tuning import CONFIRMING_RUNS, HeldOut, Score, Trial, climb, nearest
+from mlrpoly.learning.trees.expectation import TreeRows
+from mlrpoly.learning.trees.steps import TreeChoices, TreeSteps
 from mlrpoly.learning.trees.structure import Shapes
-from mlrpoly.learning.tuning import CONFIRMING_RUNS, HeldOut, Score, Trial, climb, nearest
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
 _STATES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 _GROUP_SIZES = (1, 2, 4, 8)
 _SMOOTHINGS = tuple(4.0**power for power in range(-4, 4))
 _EPOCHS = (6, 12, 24, 48)
-_MOST_TREES, _TRIAL_TREES, _FEWEST_TREES = 32, 2, 4
-_MOST_TABLES = 12_000  # in a tuned model; each takes its time to compile and to save
-_MOST_SIZE = 2**26  # of all the trees together: EM holds several arrays of that many floats
-_FIT_WORK = 6e11  # rows times epochs times size, for the final fit and for all the trials:
-_TUNING_WORK = 3e11  # a core does about 1e10 in a second
-_WORTH = 0.004  # nats per row for which it is worth doubling the states or the epochs
-_COSTS = {"hidden_states": _WORTH, "group_size": -_WORTH, "epochs": _WORTH}
-_MANY_STATES, _ROWS_PER_STATE = 128, 40
+_MOST_TREES = 32
+_TRIAL_TREES = 2
+_FEWEST_TREES = 4
+# A tuned model has at most this many tables, since each takes time to compile and to save.
+_MOST_TABLES = 12_000
+# This limits the size of all the trees together. EM holds several arrays of that many floats.
+_MOST_SIZE = 2**26
+# These are the budgets of the final fit and of all the trials. A core does about 1e10 a second.
+_FIT_WORK = 6e11
+_TUNING_WORK = 3e11
+# Doubling the states or the epochs, or halving the groups, must gain this many nats per row.
+_DOUBLING_COST = 0.004
+_COSTS = {"hidden_states": _DOUBLING_COST, "group_size": -_DOUBLING_COST, "epochs": _DOUBLING_COST}
+# Beside a rival, the probe also tries this many states, if there are enough rows for each.
+_MANY_STATES = 128
+_ROWS_PER_STATE = 40
+# The progress bar expects this many trials.
 _USUAL_TRIALS = 16
 
 
-class Tuner:
-    """Hill climbing on one setting at a time, cheap ones first, within a budget of work.
+class TreeTuner:
+    """The search for the settings that the user left open, one at a time and cheap ones first.
 
-    A trial stands for as many trees as size and work would allow, so small trees are credited
-    with the gain of averaging more of them.
+    A trial fits only two trees on each split, but stands for as many as the limits on size and work
+    would allow. So small trees are credited with the gain from averaging more of them. `best` holds
+    the best settings so far, and `trials` every trial that was made.
     """
 
     def __init__(
@@ -54,13 +70,18 @@ class Tuner:
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self.sample, self.shapes, self.held_out = sample, shapes, held_out
-        self.given, self.rng, self.progress = given, rng, progress
+        """List the values to try. A setting that the user gave has only that value."""
+        self.sample = sample
+        self.shapes = shapes
+        self.held_out = held_out
+        self.given = given
+        self.rng = rng
+        self.progress = progress
         self.splits = [
-            (Rows(train), Priors(train), Shapes(train), Rows(test))
+            (TreeRows(train), Priors(train), Shapes(train), TreeRows(test))
             for train, test in held_out.splits
         ]
-        self.seeds = seeds(rng, _TRIAL_TREES)  # the same in every trial, which steadies them
+        self.seeds = seeds(rng, _TRIAL_TREES)  # Shared seeds steady the comparison of trials.
         smoothings = (
             [given.smoothing] if given.smoothing else [s * sample.unit for s in _SMOOTHINGS]
         )
@@ -72,17 +93,20 @@ class Tuner:
             "group_size": _GROUP_SIZES,
             "epochs": _EPOCHS,
         }
-        self.trials: dict[Choices, Trial] = {}
-        self.work, self.best = 0.0, self._first()
+        self.trials: dict[TreeChoices, Trial] = {}
+        self.work = 0.0
+        self.best = self._first()
 
-    def _first(self) -> Choices:
-        """The usual settings, or the nearest ones within `max_size`."""
-        smoothings, states = self.options["smoothing"], self.options["hidden_states"]
+    def _first(self) -> TreeChoices:
+        """Return the usual settings or the nearest that fit `max_size`, or raise LimitError."""
+        smoothings = self.options["smoothing"]
+        states = self.options["hidden_states"]
         light, plain = (smoothings[nearest(smoothings, s * self.sample.unit)] for s in (0.25, 1))
         epochs, usual = (12, 16) if len(self.sample) > 1000 else (24, 8)
         for count in states[nearest(states, usual) :: -1]:
             for group_size in _GROUP_SIZES:
-                if self._trees(choices := Choices(count, group_size, light, plain, epochs)):
+                choices = TreeChoices(count, group_size, light, plain, epochs)
+                if self._trees(choices):
                     return choices
         size = self._size(choices) * (self.given.trees or 1)
         if size > _MOST_SIZE:
@@ -95,15 +119,16 @@ class Tuner:
             f"{self.given.max_size:,}. Raise max_size, or lower hidden_states or trees."
         )
 
-    def _size(self, choices: Choices) -> int:
+    def _size(self, choices: TreeChoices) -> int:
         return self.shapes.size(choices.hidden_states, choices.group_size)
 
-    def _trees(self, choices: Choices) -> int:
-        """How many the final model would have; 0 if it cannot be made."""
-        size, given = self._size(choices), self.given
+    def _trees(self, choices: TreeChoices) -> int:
+        """Return how many trees the final model would have, or 0 if it would be too large."""
+        size = self._size(choices)
+        given = self.given
         room = min(given.max_size or _MOST_SIZE, _MOST_SIZE) // size
         if given.trees:
-            return given.trees * (given.trees <= room)
+            return given.trees if given.trees <= room else 0
         tables = self.shapes.n_nodes(choices.group_size) + len(self.sample.sizes)
         affordable = min(
             _FIT_WORK / len(self.sample) / choices.epochs / size, _MOST_TABLES / tables
@@ -111,28 +136,39 @@ class Tuner:
         most = 1 if choices.hidden_states == 1 else _MOST_TREES
         return min(room, most, max(_FEWEST_TREES, int(affordable)))
 
-    def untuned(self) -> Choices:
+    def untuned(self) -> TreeChoices:
+        """Return the settings for a fit that has no held-out rows."""
         return replace(self.best, trees=self._trees(self.best))
 
     def probe(self) -> Trial:
-        """A first trial. A strong rival may gain only from many states, so then also one such."""
-        options, states = [self.best], self.options["hidden_states"]
+        """Return a first trial.
+
+        Only many states may add to a strong rival, so those are tried too.
+        """
+        options = [self.best]
+        states = self.options["hidden_states"]
         if self.held_out.rival is not None and len(self.sample) >= _ROWS_PER_STATE * _MANY_STATES:
             many = states[nearest(states, _MANY_STATES)]
             options.append(replace(self.best, hidden_states=many, group_size=4))
         self.best = max(
-            options, key=lambda choices: self._score(choices) - _WORTH * options.index(choices)
+            options,
+            key=lambda choices: self._score(choices) - _DOUBLING_COST * options.index(choices),
         )
         return self.trials[self.best]
 
     def tune(self) -> Trial:
+        """Climb in each setting until none moves, and return the best trial with its curves.
+
+        A curve gives, for each value of a setting, the best score of any trial that had it.
+        """
         self.progress.stage("tuning", _USUAL_TRIALS)
         start = None
         self._score(self.best)
         while start != self.best:
             for name in ("smoothing", "transition_smoothing"):
                 self._climb(name)
-            start, inner = self.best, None
+            start = self.best
+            inner = None
             while inner != self.best:
                 inner = self.best
                 self._climb("group_size")
@@ -147,6 +183,7 @@ class Tuner:
         )
 
     def _climb(self, name: str, steps: int = len(_STATES)) -> None:
+        """Move `best` to a local maximum in one setting, at most `steps` values away."""
         values = self.options[name]
         at = values.index(getattr(self.best, name))
         values = values[max(0, at - steps) : at + steps + 1]
@@ -154,10 +191,11 @@ class Tuner:
         place = climb(score, min(at, steps), len(values), _COSTS.get(name, 0.0))
         self.best = replace(self.best, **{name: values[place]})
 
-    def _score_at(self, line: list[Choices], place: int) -> float:
+    def _score_at(self, line: list[TreeChoices], place: int) -> float:
         return self._score(line[place])
 
-    def _score(self, choices: Choices) -> float:
+    def _score(self, choices: TreeChoices) -> float:
+        """Return the score of a trial, which is made once, or -inf if size or budget forbids it."""
         if choices not in self.trials:
             trees = self._trees(choices)
             rows = sum(len(train) for train, _ in self.held_out.splits)
@@ -166,17 +204,18 @@ class Tuner:
                 return -np.inf
             self.work += work
             logs = self._logs(choices, self.seeds[:trees])
-            score, size = self.held_out.score(logs, trees), self._size(choices) * trees
+            score = self.held_out.score(logs, trees)
+            size = self._size(choices) * trees
             self.trials[choices] = Trial(replace(choices, trees=trees), score, size, {}, [])
             self.progress.step()
         return self.trials[choices].score.value
 
     def confirmed(self, trial: Trial) -> Score:
-        more = seeds(self.rng, min(-(-trial.choices.trees // 4), CONFIRMING_RUNS))
+        more = seeds(self.rng, min(math.ceil(trial.choices.trees / 4), CONFIRMING_RUNS))
         return self.held_out.score(self._logs(trial.choices, more), len(more))
 
-    def _logs(self, choices: Choices, chosen: list[int]) -> Floats:
-        """(seeds, held-out rows), from a tree for each seed on each split."""
+    def _logs(self, choices: TreeChoices, chosen: list[int]) -> Floats:
+        """Return the (seeds, held-out rows) log-likelihoods of a tree for each seed and split."""
         steps = [
             TreeSteps(rows, priors, shapes, choices) for rows, priors, shapes, _ in self.splits
         ]

@@ -1,4 +1,9 @@
-"""Choosing settings on held-out rows, for a model that will be an average of runs."""
+"""Tools for choosing settings by hill climbing on the likelihood of held-out rows.
+
+The final model is an average of many runs of EM. To compare settings quickly, each is fitted with
+only two or four short runs, which is a `Trial`. More runs would score better, so `HeldOut.score`
+estimates that gain and adds it. Each family's tuner moves between trials with `climb`.
+"""
 
 from __future__ import annotations
 
@@ -9,47 +14,57 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlrpoly.base.arrays import Floats
-from mlrpoly.learning.sample import HELD_OUT, Sample
+from mlrpoly.learning.shared.sample import HELD_OUT, Sample
 from mlrpoly.report import Curve
 
-# Checked on rows held out of the training rows of benchmarks/accuracy.py.
+# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
+
+# The best trial is scored again with at most this many new runs.
 CONFIRMING_RUNS = 8
-_HELD_OUT_CELLS = 140_000  # rows times literals: a wide row tells more, and costs more
+# We hold out about this many rows times literals, since a wide row tells more and costs more.
+_HELD_OUT_CELLS = 140_000
 _LEAST_HELD_OUT = 300
 
 
 class Score(NamedTuple):
-    """How some runs do on the held-out rows."""
+    """How well the average of some runs predicts the held-out rows."""
 
     value: float
-    """What tuning compares: the mean of `logs`, or that of their best mixture with a rival's, plus
-    what the runs still to come will add."""
+    """The number that tuning maximises, in nats per row.
+
+    It is the mean of `logs`, or that of their best mixture with a rival model, plus the estimated
+    gain from the runs that the final model will add.
+    """
     logs: Floats
-    """For each row, under the average of the runs."""
+    """(held-out rows,): the log-likelihood of each row under the average of the runs."""
     averaging_gain: float
-    """How much better that is than one run, counting at most 1 nat for a row."""
+    """How much the average beats a single run, in nats per row. No row counts for more than 1."""
 
 
 class Trial(NamedTuple):
-    """One setting, fitted on each split."""
+    """One choice of settings, fitted on each split and scored on its held-out rows."""
 
     choices: Any
     score: Score
     size: int
-    """The numbers that a pass over the final model will read."""
+    """The number of parameters that the final model would have, which query time follows."""
     curves: dict[str, Curve]
     members: list[Any]
-    """The runs on the first split."""
+    """The models of the runs on the first split. Only factored terms keep them."""
 
 
 class HeldOut(NamedTuple):
-    """Splits into training rows, in random order, and test rows. A tiny table has none."""
+    """The (training, test) splits of a sample. A tiny table has none.
+
+    The training rows are shuffled for stepwise EM. An array over the held-out rows lists the test
+    rows of all the splits, one split after another.
+    """
 
     splits: list[tuple[Sample, Sample]]
     shares: Floats
     """The weights of all the test rows, scaled to sum to 1."""
     rival: Floats | None = None
-    """The `logs` of a model with which the one being tuned will be mixed."""
+    """The log-likelihoods of the held-out rows under a model that this one will be mixed with."""
 
     @classmethod
     def of(cls, sample: Sample, rng: np.random.Generator) -> HeldOut:
@@ -63,7 +78,11 @@ class HeldOut(NamedTuple):
         return cls([], np.empty(0))
 
     def score(self, logs: Floats, final_runs: int) -> Score:
-        """From (runs, rows) logs. The gain of averaging n runs goes about as 1 - 1/√n."""
+        """Score some runs from their (runs, held-out rows) log-likelihoods.
+
+        The final model will average `final_runs` runs. The gain from averaging n runs grows about
+        as 1 - 1/√n, so the gain that these runs show is extrapolated to that number.
+        """
         peaks = logs.max(axis=0)
         together = peaks + np.log(np.exp(logs - peaks).mean(axis=0))
         # More runs add nothing on a row where one run failed badly, and another has made up for it.
@@ -78,11 +97,15 @@ class HeldOut(NamedTuple):
         return float(logs @ self.shares)
 
     def mixed(self, first: Floats, second: Floats) -> tuple[float, float]:
-        """The best weight of the first of two models, and the mean log of that mixture."""
+        """Return the best weight for the first of two models, and that mixture's mean score.
+
+        The arguments are the log-likelihoods of the held-out rows under each model.
+        """
         peaks = np.maximum(first, second)
-        one, other = np.exp(first - peaks), np.exp(second - peaks)
+        one = np.exp(first - peaks)
+        other = np.exp(second - peaks)
         low, high = 0.0, 1.0
-        for _ in range(14):  # the score is concave in the weight
+        for _ in range(14):  # The score is concave in the weight, so we bisect on its slope.
             weight = (low + high) / 2
             density = other + weight * (one - other)
             low, high = (weight, high) if (one / density) @ self.shares > 1 else (low, weight)
@@ -92,9 +115,11 @@ class HeldOut(NamedTuple):
 def climb(
     score: Callable[[int], float], start: int, count: int, cost: float = 0.0, slack: float = 0.0
 ) -> int:
-    """A local best among the places 0 to `count - 1`, each costing `cost` more than the last.
+    """Return a local maximum of `score` among the places 0 to `count - 1`, by hill climbing.
 
-    It looks past places that are less than `slack` below the best.
+    The search goes up from `start`, and goes down only if that found nothing better. Each step up
+    must gain more than `cost`, and each step down may lose that much. It goes on past a place that
+    is less than `slack` below the best. `score` is called repeatedly, so it should cache.
     """
     best = start
     for step in (1, -1):
@@ -110,5 +135,5 @@ def climb(
 
 
 def nearest(values: Sequence[float], target: float) -> int:
-    """The place of the value with the smallest ratio to the target."""
+    """Return the index of the value that is nearest to the target on a logarithmic scale."""
     return min(range(len(values)), key=lambda place: abs(math.log(values[place] / target)))

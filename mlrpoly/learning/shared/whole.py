@@ -1,4 +1,8 @@
-"""Passes over all the rows of a table, which may be more than tuning looks at."""
+"""Passes over all the rows of a table, which may be more than tuning looks at.
+
+A learner tunes and starts its runs on a sample of bounded size. It reaches the other rows only
+through `Whole`, so the same learner works on rows in memory and on the partitions of a Dask table.
+"""
 
 from __future__ import annotations
 
@@ -10,36 +14,46 @@ import numpy as np
 
 from mlrpoly.base.arrays import Floats
 from mlrpoly.base.threads import map_threads
-from mlrpoly.learning.em import Counts
-from mlrpoly.learning.sample import Sample
+from mlrpoly.learning.shared.em import Counts
+from mlrpoly.learning.shared.sample import Sample
 
 TUNING_ROWS = 30_000
-"""Distinct rows on which settings are chosen and runs start. More only add some passes."""
+"""Settings are chosen, and runs start, on about this many distinct rows at most."""
 
 Layout: TypeAlias = Callable[[Sample], Any]
-"""A family's `Rows`: a sample laid out for `counts` and `log_likelihoods`."""
+"""`MixtureRows` or `TreeRows`: a class that lays out a sample for its family's E-step."""
 
 Member: TypeAlias = tuple[float, Layout, Any]
-"""A model in a mixture: its weight, the `Rows` of its family, and itself."""
+"""One model in a weighted average: its weight, the layout of its family, and its parameters."""
 
 
 class Whole(ABC):
+    """All the rows of a table, seen only through sums over them.
+
+    A subclass sets both attributes, and counts each row once, by its weight, in both methods.
+    """
+
     total: float
+    """The total weight of the rows."""
     is_larger: bool
-    """Than the sample on which the runs start."""
+    """Whether there are more rows here than in the sample on which the runs start."""
 
     @abstractmethod
     def passes(self, layout: Layout, models: Sequence[Any]) -> list[Counts]:
-        """The E-step of each model."""
+        """Return the E-step of each model on all the rows. The models are of `layout`'s family."""
 
     @abstractmethod
     def mean_log(self, members: Sequence[Member]) -> float:
-        """The mean log-likelihood of a mixture."""
+        """Return the mean log-likelihood of the rows under the weighted average of the members."""
 
 
 class InMemory(Whole):
+    """A table that is held as one sample. Each family's layout of it is made once."""
+
     def __init__(self, sample: Sample, *, is_larger: bool = False) -> None:
-        self.total, self.is_larger, self._sample = sample.total, is_larger, sample
+        self.total = sample.total
+        self.is_larger = is_larger
+        self._sample = sample
         self._rows: dict[Layout, Any] = {}
 
     def _laid_out(self, layout: Layout) -> Any:
@@ -65,6 +79,6 @@ class InMemory(Whole):
 
 
 def tuning_rows(sample: Sample, rng: np.random.Generator) -> tuple[Sample, Whole]:
-    """The rows on which to tune and start, and the passes over all."""
+    """Return the sample on which to tune and start, and the whole table for the last passes."""
     part = sample.at_most(TUNING_ROWS, rng)
     return part, InMemory(sample, is_larger=part is not sample)

@@ -1,4 +1,9 @@
-"""Reading the table and the weights that `learn` is given."""
+"""Reading the table and the weights that `learn` is given.
+
+`read_rows` checks them and returns a frame with a weight for each row. `Training.of` settles the
+kind of the weights, infers the variables and codes the cells. `Training.sample` then merges equal
+rows for the learners.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +16,8 @@ import pandas as pd
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Codes, Floats
 from mlrpoly.errors import DataError, listing
-from mlrpoly.learning.sample import Sample
-from mlrpoly.learning.weights import (
+from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.weights import (
     check_weight_kind,
     effective_weights,
     evident_kind,
@@ -27,7 +32,10 @@ _UNDECLARED_ADVICE = " Add it to states=, or make the cell missing."
 
 
 class Training(NamedTuple):
-    """The rows of positive weight, in the table's order."""
+    """The rows of positive weight, in the table's order, both as given and as codes.
+
+    If `sampling` is true, the weights are a survey's, scaled to sum to the effective sample size.
+    """
 
     frame: pd.DataFrame
     scope: Scope
@@ -47,13 +55,16 @@ class Training(NamedTuple):
         known: Scope | None = None,
         advice: str | None = None,
     ) -> Training:
-        """Code the result of `read_rows`. With `known`, those are the variables.
+        """Check and code the frame and the weights that `read_rows` returned.
 
-        `advice` ends the message about an unknown label, in place of the advice to use `states`.
+        The variables are those of `known`, if it is given. Otherwise they are inferred from the
+        cells, `states` and `bins`. `advice` ends the message about an unknown label, in place of
+        the advice to use `states`.
         """
         check_weight_kind(weight_kind)
-        if not weights.all():  # a row of weight 0 is as good as absent, and so are its labels
-            frame, weights = frame[weights > 0], weights[weights > 0]
+        if not weights.all():  # A row of weight 0 is as good as absent, and so are its labels.
+            frame = frame[weights > 0]
+            weights = weights[weights > 0]
         if not len(weights):
             raise DataError("All the weights are 0. Give at least one row a weight above 0.")
         sampling = (weight_kind or evident_kind(frame, weights)) == "sampling"
@@ -77,6 +88,7 @@ class Training(NamedTuple):
         return "sampling" if self.sampling else "counts"
 
     def sample(self, weights: Floats | None = None) -> Sample:
+        """Return the distinct rows. The bootstrap gives `weights` to replace the rows' own."""
         chosen = self.weights if weights is None else weights
         return Sample.of(self.scope, self.codes, chosen, sampling=self.sampling)
 
@@ -89,11 +101,8 @@ def read_rows(table: Any, weights: Any, known: Scope | None = None) -> tuple[pd.
     return frame, row_weights(weights, frame)
 
 
-def read_sample(table: Any, states: Any, bins: Any, weights: Any) -> Sample:
-    return Training.of(*read_rows(table, weights), "counts", states, bins).sample()
-
-
 def _with_columns(table: Any, scope: Scope) -> pd.DataFrame:
+    """Return the table as a frame, after checking that it has exactly the scope's columns."""
     frame = as_frame(
         as_pandas(table, list(scope.positions)) if isinstance(table, np.ndarray) else table
     )
@@ -118,5 +127,6 @@ def check_filled(frame: pd.DataFrame) -> None:
 def coded_sample(
     frame: pd.DataFrame, scope: Scope, weights: Floats, *, sampling: bool = False
 ) -> Sample:
+    """Return the rows of a frame as a sample over variables that are already known."""
     codes = encode(frame, scope, unknown_advice=_UNDECLARED_ADVICE)
     return Sample.of(scope, codes, weights, sampling=sampling)

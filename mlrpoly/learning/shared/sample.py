@@ -1,4 +1,8 @@
-"""Training rows as codes, and their splits for tuning."""
+"""The training rows as integer codes with weights, and their random splits for tuning.
+
+Every learner works on a `Sample`, and never sees the user's table. The splits are the folds of
+five-fold cross-validation, of which a large table needs only the first.
+"""
 
 from __future__ import annotations
 
@@ -11,30 +15,36 @@ import numpy as np
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers
 
-HELD_OUT = 1500  # rows that make a choice steady; a smaller table is split several times
+# This many held-out rows make a choice steady. A smaller table is split several times.
+HELD_OUT = 1500
 UNTUNED = "There were too few rows to hold any out, so nothing was tuned."
-_HEAVY = 4  # times the mean weight
-_FOLDS = 5  # so each split is 8:2, as in the paper
+# A row that weighs more than this many times the mean is spread over several batches.
+_HEAVY = 4
+# With five folds, each split is 8:2, as in the paper.
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Distinct rows in sorted order, each with a positive weight.
+    """The distinct rows of a table in sorted order, each with a positive weight.
 
     So a model depends neither on the order of the rows, nor on whether a row came twice or with
-    weight 2.
+    weight 2. Only `shuffled` returns a sample that is not sorted and distinct.
     """
 
     scope: Scope
     codes: Codes
+    """(rows, columns): the number of each cell's state, or `MISSING`."""
     weights: Floats
     respondents: Integers | None = None
-    """Under sampling weights, how many rows of the table each stands for. None is for counts."""
+    """Under sampling weights, the number of the table's rows behind each row. Otherwise None."""
 
     @classmethod
     def of(cls, scope: Scope, codes: Codes, weights: Floats, *, sampling: bool = False) -> Sample:
+        """Drop the rows of weight 0, and merge equal rows by adding their weights."""
         if not weights.all():
-            codes, weights = codes[weights > 0], weights[weights > 0]
+            codes = codes[weights > 0]
+            weights = weights[weights > 0]
         firsts, groups = distinct_rows(codes, scope.sizes)
         totals = np.bincount(groups, weights).astype(float)
         respondents = np.bincount(groups) if sampling else None
@@ -49,19 +59,22 @@ class Sample:
 
     @cached_property
     def sizes(self) -> Integers:
+        """(columns,): the number of states of each column."""
         return np.array(self.scope.sizes, np.intp)
 
     @cached_property
     def offsets(self) -> Integers:
+        """(columns + 1,): the first literal of each column, and then the number of literals."""
         return np.array(self.scope.offsets, np.intp)
 
     @cached_property
     def owners(self) -> Integers:
+        """(literals,): the column to which each literal belongs."""
         return np.array(self.scope.owners, np.intp)
 
     @cached_property
     def counts(self) -> Floats:
-        """(literals,): the weight of the rows that show each."""
+        """(literals,): the total weight of the rows that show each literal."""
         columns = zip(self.codes.T, self.scope.sizes, strict=True)
         return np.concatenate(
             [np.bincount(c.astype(np.intp) - MISSING, self.weights, k + 1)[1:] for c, k in columns]
@@ -73,7 +86,7 @@ class Sample:
         return min(1.0, self.total / len(self))
 
     def at_most(self, count: int, rng: np.random.Generator) -> Sample:
-        """All the rows if there are no more than this, and otherwise an even share of them."""
+        """Return a random part of about `count` rows, or this very sample if it has no more."""
         if len(self) <= count:
             return self
         # Each unit of weight is kept on its own, as a repeated row would be.
@@ -84,7 +97,10 @@ class Sample:
         return part if self.respondents is None else replace(part, respondents=kept[kept > 0])
 
     def shuffled(self, rng: np.random.Generator) -> Sample:
-        """In random order, so that any slice is a fair batch. For that, a heavy row is repeated."""
+        """Return the rows in random order, so that any slice of them is a fair batch.
+
+        A very heavy row would dominate its batch, so it is split into several lighter copies.
+        """
         copies = np.ceil(self.weights * (len(self) / self.total / _HEAVY)).astype(np.intp).clip(1)
         order = rng.permutation(np.repeat(np.arange(len(self)), copies))
         return Sample(self.scope, self.codes[order], (self.weights / copies)[order])
@@ -93,10 +109,11 @@ class Sample:
         return Sample(self.scope, self.codes[weights > 0], weights[weights > 0])
 
     def splits(self, rng: np.random.Generator, held_out: float) -> list[tuple[Sample, Sample]]:
-        """Up to five 8:2 splits, as many as it takes to hold out about this many rows in all.
+        """Return up to five (training, test) pairs, which hold out about `held_out` rows in all.
 
-        Each unit of a row's weight is dealt on its own, as a repeated row would be; but a
-        respondent stays whole. A table too small to split gives none.
+        A row with a count of 3 is dealt into the folds as three separate rows would be. Under
+        sampling weights, each respondent goes whole into one fold. If the table is too small to
+        split, the list is empty.
         """
         even = [1 / _FOLDS] * _FOLDS
         if self.respondents is None:
@@ -116,10 +133,15 @@ class Sample:
 
 
 def distinct_rows(codes: Codes, sizes: list[int]) -> tuple[Array, Array]:
-    """One row number for each distinct row, in sorted order, and each row's place among those."""
-    keys, span = np.zeros(len(codes), np.int64), 1
+    """Group equal rows. `sizes` gives the number of states of each column.
+
+    Return the index of the first row of each group, with the groups in sorted order, and the group
+    of each row. Rows are compared by packing each into one integer, with a digit for each column.
+    """
+    keys = np.zeros(len(codes), np.int64)
+    span = 1
     for column, size in zip(codes.T, sizes, strict=True):
-        if span * (size + 1) >= 2**63:  # ranks keep the order, and take fewer digits
+        if span * (size + 1) >= 2**63:  # Ranks keep the order, and avoid an overflow.
             ranked, keys = np.unique(keys, return_inverse=True)
             span = len(ranked)
         keys *= size + 1

@@ -1,4 +1,9 @@
-"""The weights of rows: counts, or a survey's sampling weights."""
+"""Checking the weights of rows, and telling counts from a survey's sampling weights.
+
+The kind matters because it decides how much evidence the rows are, and so how much is smoothed. A
+count of 2 is two observations. Sampling weights give only proportions, so they are scaled to Kish's
+effective sample size.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +18,14 @@ from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import ArgumentError, DataError, brief
 from mlrpoly.tables.frames import factorize
 
-_LARGE = 5  # a weight that is large for a count
-_SCALED = 2  # weights that were scaled to the number of rows, or to 1, have a mean below this
-_FEW_ROWS, _MANY_ROWS = 10, 50
+# A weight of this size is large for a count.
+_LARGE = 5
+# Weights that were scaled to sum to the number of rows, or to 1, have a mean below this.
+_SCALED = 2
+# Whole weights on fewer rows than this are taken for counts.
+_FEW_ROWS = 10
+# A table of counts that lists a case twice is believed only if it has fewer rows than this.
+_MANY_ROWS = 50
 
 
 def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
@@ -23,6 +33,7 @@ def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
 
 
 def row_weights(weights: Any, frame: pd.DataFrame) -> Floats:
+    """Return one finite, nonnegative weight for each row, by position. None gives each row 1."""
     if weights is None:
         return np.ones(len(frame))
     if isinstance(weights, pd.Series) and _is_reordered(weights.index, frame.index):
@@ -55,9 +66,10 @@ def check_weight_kind(kind: object) -> None:
 
 
 def effective_weights(weights: Floats) -> Floats:
-    """Scaled to sum to Kish's effective sample size, (Σw)² / Σw²."""
+    """Return the weights scaled to sum to Kish's effective sample size, (Σw)² / Σw²."""
+    # Rounding makes the result the same, bit for bit, whatever scale the weights came in.
     mantissas, exponents = np.frexp(weights / weights.max())
-    relative = np.ldexp(mantissas.round(9), exponents)  # so that no trace of their scale is left
+    relative = np.ldexp(mantissas.round(9), exponents)
     return np.asarray(relative * (relative.sum() / (relative @ relative)))
 
 
