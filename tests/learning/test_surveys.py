@@ -84,7 +84,7 @@ STARTS = [
     mp.Factored(),
     mp.Classes(3, starts=2),
     mp.HiddenTrees(hidden_states=3, trees=2),
-    mp.FixedSize(2),
+    mp.FixedSize(4),  # Smaller terms leave most columns uniform, which biases every margin.
 ]
 
 
@@ -104,7 +104,17 @@ def test_a_start_keeps_its_variables_and_follows_the_new_rows(terms):
         mp.learn(new, start=d)
     wider = mp.learn(new, start=d, states={"v1": [7, 0, 1, 2]})
     assert wider.total() == pytest.approx(1)
-    assert 0.02 < wider.prob({"v1": 7}) < 0.12
+    assert 0.02 < wider.prob({"v1": 7}) < 0.1
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_monomials_give_a_new_state_its_share_of_the_rows(share):
+    optimum = mp.Exact(early_stopping=False)
+    d = mp.learn({"x": [0, 1, 1, 1] * 25}, terms=mp.FixedSize(1, 0), coefficients=optimum)
+    count = round(100 * share)
+    rows = {"x": [2] * count + [0, 1] * ((100 - count) // 2)}
+    wider = mp.learn(rows, start=d, states={"x": [2, 0, 1]})
+    assert wider.prob({"x": 2}) == pytest.approx(share, abs=1e-3)
 
 
 def test_a_start_keeps_its_bins_and_refuses_what_contradicts_it():

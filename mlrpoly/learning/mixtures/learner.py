@@ -40,7 +40,6 @@ class MixtureLearner(Learner[Factored]):
     """The learner of `mp.Factored`."""
 
     name = "factored terms, smoothed EM"
-    layout = MixtureRows
     passes_over_whole = 8
 
     def _check_size(self) -> None:
@@ -73,7 +72,7 @@ class MixtureLearner(Learner[Factored]):
         counts = [run.counts for run in runs]
         if self.whole.is_larger:
             models = [steps.m_step(run.model, run.counts) for run in runs]
-            _, counts = self.continued_on_whole(steps, models)
+            _, counts = self.continued_on_whole(steps, MixtureRows, models)
         # EM ran with light smoothing. The tuned smoothing enters only in this last M-step.
         members = [choices.components(priors, c, priors.similar(c.table)) for c in counts]
         least = _NOTHING * self.sample.unit / self.whole.total

@@ -220,8 +220,12 @@ class Start:
         keys = [tuple(sorted(self._literals[k] for k in key)) for key in scorer.monomials]
         masses = {(): 0.0} | dict(zip(keys, np.exp(scorer.log_masses).tolist(), strict=True))
         masses[()] += _FRESH
+        # A new state needs a term of its own. The old terms reach it only where they leave its
+        # variable free, so they could never give it more than an even share.
+        new_literals = sorted(set(range(self.scope.offsets[-1])) - set(self._literals))
+        masses |= {(literal,): _FRESH for literal in new_literals}
         if not settings:
-            report = learn_monomials(sample, given_family(keys), Exact(), rng, bar)[1]
+            report = learn_monomials(sample, given_family(list(masses)), Exact(), rng, bar)[1]
             settings = monomial_settings(Exact(), report)
         families = {"monomials": settings}
         return MonomialsStart(report, families, list(masses), np.array(list(masses.values())))

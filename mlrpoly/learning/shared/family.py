@@ -56,7 +56,7 @@ class Tuning(Protocol):
 class Learner(ABC, Generic[Settings]):
     """The learner of one family, for one table.
 
-    A subclass sets the three class attributes, and implements `tuner` and `fit`. It must keep every
+    A subclass sets the two class attributes, and implements `tuner` and `fit`. It must keep every
     setting that the user fixed in `given`, and take all its randomness from `rng`.
     """
 
@@ -70,8 +70,6 @@ class Learner(ABC, Generic[Settings]):
 
     name: ClassVar[str]
     """What the report calls the learner."""
-    layout: ClassVar[Layout]
-    """The class that lays out a sample for this family's E-step."""
     passes_over_whole: ClassVar[int]
     """The number of EM steps on the whole table, if that is larger than the sample."""
 
@@ -112,7 +110,7 @@ class Learner(ABC, Generic[Settings]):
         return run_restarts(tasks, schedule, self.progress, bar_steps=1)
 
     def continued_on_whole(
-        self, steps: EMSteps[Model], models: list[Model]
+        self, steps: EMSteps[Model], layout: Layout, models: list[Model]
     ) -> tuple[list[Model], list[Counts]]:
         """Take some plain EM steps on the whole table, with one pass for all the models in each.
 
@@ -121,7 +119,7 @@ class Learner(ABC, Generic[Settings]):
         """
         counts: list[Counts] = []
         for _ in range(self._n_passes):
-            counts = list(map(steps.pruned, self.whole.passes(type(self).layout, models)))
+            counts = list(map(steps.pruned, self.whole.passes(layout, models)))
             models = list(map(steps.m_step, models, counts))
             self.progress.step()
         return models, counts

@@ -27,7 +27,6 @@ class TreeLearner(Learner[HiddenTrees]):
     """The learner of `mp.HiddenTrees`."""
 
     name = "hidden Chow-Liu trees, stepwise EM"
-    layout = TreeRows
     passes_over_whole = 4
 
     @cached_property
@@ -47,7 +46,7 @@ class TreeLearner(Learner[HiddenTrees]):
         rows = TreeRows(self.sample.shuffled(self.rng))
         steps = TreeSteps(rows, Priors(self.sample), self.shapes, choices)
         runs = self.final_runs(steps, steps.schedule(), choices.trees)
-        trees, _ = self.continued_on_whole(steps, [run.model for run in runs])
+        trees, _ = self.continued_on_whole(steps, TreeRows, [run.model for run in runs])
         members = [(1 / len(trees), TreeRows, tree) for tree in trees]
         scope = self.sample.scope
         terms = Nested.collect(scope, (as_term(scope, weight, t) for weight, _, t in members))
