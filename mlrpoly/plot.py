@@ -172,7 +172,11 @@ def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None 
 
 
 def _grouped(evaluator: Evaluator, known: Any, usual: Floats) -> tuple[Floats, Floats, Array]:
-    """By the state that stands out most, largest first: shares, mean profiles, counts of terms."""
+    """Group the terms by the state that sets each furthest apart from the `usual` marginals.
+
+    Return the (groups,) shares of the evidence, the (literals, groups) mean profiles, and the
+    (groups,) counts of terms. The group with the largest share comes first.
+    """
     engine, evidence = evaluator._engine, evaluator._evidence(known)
     engine.check_possible(evidence)
     shares, table = engine.scorer.responsibilities(evidence.weights()), engine.scorer.profiles()

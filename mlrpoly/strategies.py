@@ -360,6 +360,7 @@ def _polynomials(
     exact: bool,
     negative: bool,
 ) -> Polynomial:
+    """Draw a polynomial with numeric coefficients, which prints as the code that rebuilds it."""
     scope, factored = draw(scopes), _is_factored(draw, form)
     if form == "nested":
         return _written(draw(_nested(scope, range(max_terms + 1), exact=exact, negative=negative)))
@@ -379,6 +380,7 @@ def _distributions(
     exact: bool,
     negative: bool,
 ) -> Distribution:
+    """Draw a numeric distribution. Terms that may be negative get a constant that outweighs them."""
     scope, factored = draw(scopes), _is_factored(draw, form)
     signed = negative and max_terms > 1
     sizes = range(1, max_terms + 1 - signed)
@@ -429,6 +431,7 @@ def _in_form(made: _Drawn, form: _Form) -> _Drawn:
 def _events(
     draw: st.DrawFn, scopes: st.SearchStrategy[Sequence[Variable]], max_leaves: int, form: _Form
 ) -> Polynomial:
+    """Draw a random tree of connectives over indicators, and return its event on the scope."""
     scope = draw(scopes)
 
     def formula(leaves: int) -> Polynomial:

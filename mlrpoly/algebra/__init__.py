@@ -1,1 +1,1 @@
-"""Variables, coefficients, and the two forms of terms."""
+"""The algebra of polynomials: scopes, coefficients, and the expanded, factored and nested forms."""

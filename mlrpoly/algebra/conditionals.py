@@ -13,7 +13,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import code_of
 from mlrpoly.errors import DataError, NotADistributionError, brief, listing
 
-_ROUNDING = 1e-9
+_SUM_TOLERANCE = 1e-9
 
 
 def check_probabilities(values: list[Coefficient], what: str) -> None:
@@ -21,7 +21,7 @@ def check_probabilities(values: list[Coefficient], what: str) -> None:
     for value in filter(is_negative, values):
         raise NotADistributionError(f"{what} must not be negative, but one is {value}.")
     total = simplified(add_all(values))
-    if total != 1 and not (isinstance(total, float) and abs(total - 1) <= _ROUNDING):
+    if total != 1 and not (isinstance(total, float) and abs(total - 1) <= _SUM_TOLERANCE):
         raise NotADistributionError(
             f"{what} must sum to 1, but {listing(values)} sum to {total}. Divide by that sum; "
             "for exact thirds and the like, give Fractions."

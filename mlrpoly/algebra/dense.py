@@ -19,12 +19,12 @@ from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array
 from mlrpoly.errors import LimitError, listing
 
-_MOST_AXES = 64  # NumPy's own limit
+_NUMPY_AXES = 64  # NumPy's own limit
 
 
 def check_cells(scope: Scope, work: int = 0) -> None:
-    if len(scope) > _MOST_AXES or scope.volume() > limits.CELLS:
-        problem = f"has more than {limits.CELLS:,} cells or {_MOST_AXES} axes"
+    if len(scope) > _NUMPY_AXES or scope.volume() > limits.CELLS:
+        problem = f"has more than {limits.CELLS:,} cells or {_NUMPY_AXES} axes"
     elif work > limits.TABLE_WORK:
         problem = f"has {scope.volume():,} cells, too many to fill from so many terms"
     else:

@@ -26,7 +26,7 @@ from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, blocks
 from mlrpoly.base.deadline import NEVER, Deadline
 
-_FEW_PAIRS = 100
+_FEWEST_PAIRS_FOR_TABLES = 100  # with fewer pairs of terms than this, the product is simply built
 
 
 def fingerprint(terms: Form) -> Residue:
@@ -90,10 +90,13 @@ def _spelling(label: Label) -> str:
 
 
 def product_fingerprint(left: Form, right: Form, deadline: Deadline = NEVER) -> Residue:
-    """That of left·right. Factored terms are paired as arrays, and their product is never built."""
+    """Return the fingerprint of left·right.
+
+    Many factored terms are paired as arrays, so that their product is never built.
+    """
     left, right = arithmetic.aligned(left, right)
     both = isinstance(left, Products) and isinstance(right, Products)
-    if not both or len(left) * len(right) < _FEW_PAIRS:
+    if not both or len(left) * len(right) < _FEWEST_PAIRS_FOR_TABLES:
         return fingerprint(arithmetic.multiply(left.exact(), right.exact()))
     limits.check_pairs(len(left) * len(right), limits.SLOW_PAIRS, limits.TERMS)
     used = sorted({*left.used(), *right.used()})

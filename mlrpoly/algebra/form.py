@@ -1,4 +1,9 @@
-"""What every form of a polynomial offers. The layers above assume nothing more."""
+"""The interface that every representation of a polynomial implements.
+
+The subclasses are `Monomials` (expanded), `Products` (factored) and `Nested`. The layers above are
+written against this interface. Most questions are answered by `fold`, which evaluates the
+polynomial in a semiring.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +20,17 @@ Value = TypeVar("Value")
 
 
 class Form(ABC):
-    """A sum of terms on a scope, each a nonzero coefficient times something. Never changed.
+    """A sum of terms on a scope. Each term is a nonzero coefficient times a function.
 
-    Binary operations need both sides on one scope and in one form, which `arithmetic.aligned`
-    arranges. The length is the number of terms.
+    A subclass sets `form` to the name that users know it by, sets `scope`, and implements the
+    abstract methods. It never changes an instance once built, so results may share data with their
+    operands. It drops a term whose coefficient becomes 0, so the zero polynomial has length 0.
+
+    Variables are given by position and states by code, as `Scope` explains. A term is constant in
+    the variables that it lacks. Weights are the numbers inside a term's factors.
+
+    Binary operations assume that both sides have one scope and one form. `arithmetic.aligned`
+    arranges that.
     """
 
     __slots__ = ("scope",)
@@ -28,71 +40,86 @@ class Form(ABC):
     # What it is made of
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """Return the number of terms."""
 
     @abstractmethod
     def size(self) -> int:
-        """The steps in one pass."""
+        """Return the number of steps in one pass over the terms, for estimates of cost."""
 
     def cells(self) -> int:
-        """The numbers that one pass reads."""
+        """Return how many numbers one pass over the terms reads."""
         return self.size()
 
     @abstractmethod
     def degree(self) -> int:
-        """The most variables in one term."""
+        """Return the largest number of variables in one term."""
 
     @abstractmethod
     def used(self) -> list[int]:
-        """The variables that stand in some term, in rising order."""
+        """Return the positions of the variables that appear in some term, in rising order."""
 
     @abstractmethod
     def numbers(self) -> Iterator[Coefficient]:
-        """Every coefficient and weight."""
+        """Yield every coefficient and every weight."""
 
     @abstractmethod
     def split(self) -> list[Self]:
-        """Each term on its own, on the same scope."""
+        """Return each term as a polynomial of its own, on the same scope."""
 
     @abstractmethod
     def split_signs(self) -> tuple[Self, Self, Self]:
-        """For exact numbers, (a, b, c) with self = a - b + c, and negative numbers only in c."""
+        """Return (a, b, c) such that self = a - b + c, and only c holds negative numbers.
+
+        The numbers must be exact.
+        """
 
     @abstractmethod
     def as_number(self) -> Coefficient | None:
-        """The value, if no term holds a variable."""
+        """Return the constant value if no term holds a variable, and otherwise None."""
 
     @abstractmethod
     def same_terms(self, other: Self) -> bool:
-        """Whether both have the same terms, in whatever order."""
+        """Return whether both have the same terms, in any order.
+
+        Different terms can still add up to the same function; `fingerprint` decides that.
+        """
 
     # Ring operations
 
     @classmethod
     @abstractmethod
-    def constant(cls, scope: Scope, value: Coefficient) -> Self: ...
+    def constant(cls, scope: Scope, value: Coefficient) -> Self:
+        """Return the polynomial that equals `value` everywhere. For 0, it has no terms."""
 
     @classmethod
     @abstractmethod
     def sum(cls, scope: Scope, parts: Sequence[Self]) -> Self:
-        """The sum of many, in time linear in their sizes."""
+        """Return the sum of parts that are all on `scope`, in time linear in their sizes."""
 
     def add(self, other: Self) -> Self:
         return self.sum(self.scope, [self, other])
 
     @abstractmethod
-    def multiply(self, other: Self, max_terms: int | None) -> Self: ...
+    def multiply(self, other: Self, max_terms: int | None) -> Self:
+        """Return the pointwise product of the two functions.
+
+        Raise a `LimitError` if it would have more than `max_terms` terms. None lifts that limit.
+        """
 
     @abstractmethod
     def map(self, function: Callable[[Coefficient], Coefficient]) -> Self:
-        """With a function applied to each coefficient."""
+        """Return a copy with `function` applied to each coefficient, but not to the weights."""
 
     @abstractmethod
     def map_numbers(self, function: Callable[[Coefficient], Coefficient]) -> Self:
-        """With a function applied to each coefficient and weight."""
+        """Return a copy with `function` applied to each coefficient and each weight."""
 
     def derivative(self, function: Callable[[Coefficient], Coefficient]) -> Self:
-        """Given the derivative of each number. A form with weights applies the product rule."""
+        """Return the derivative by a symbol, where `function` differentiates one number.
+
+        A subclass that has weights must override this to apply the product rule.
+        """
         return self.map(function)
 
     def scale(self, factor: Coefficient) -> Self:
@@ -108,47 +135,58 @@ class Form(ABC):
 
     @abstractmethod
     def with_scope(self, scope: Scope) -> Self:
-        """The same terms on a scope in which their positions and codes stay as they are."""
+        """Return the same terms on another scope, without renumbering them.
+
+        The caller ensures that the positions and codes in use are valid there, as after a renaming.
+        """
 
     @abstractmethod
     def moved(self, scope: Scope) -> Self:
-        """The same function on a scope that holds every variable in use, in any order."""
+        """Return the same function on another scope, matching variables by name and states by
+        label.
+
+        That scope must hold every variable in use. Its variables and states may be in any order.
+        """
 
     @abstractmethod
     def contract(self, weights: Contraction) -> Self:
-        """Σ_x p(x, rest)·Π_v weights[v][x_v], over the rest of the scope, in one pass.
+        """Sum out the variables in `weights`, and return a polynomial on the rest of the scope.
 
-        This one sum is marginalizing, substituting states and weighing evidence.
+        The result is Σ_x p(x, rest)·Π_v weights[v][x_v]. Weights of 1 marginalize a variable, a
+        weight on a single state substitutes that state, and other weights apply soft evidence.
         """
 
     # Passes
 
     @abstractmethod
     def fold(self, semiring: Semiring[Value]) -> Value:
-        """The polynomial, with the semiring's own indicators, numbers, products and sums."""
+        """Evaluate the polynomial with the semiring's numbers, indicators, products and sums.
+
+        An implementation must never put one variable into a product twice.
+        """
 
     @abstractmethod
     def marginals(self) -> list[list[Coefficient]]:
-        """By position and code, the total over the assignments with that state: the gradient."""
+        """Return totals such that `result[position][code]` sums the assignments with that state."""
 
     def total(self, weights: Contraction | None = None) -> Coefficient:
-        """The sum over all assignments, weighted where `weights` says so."""
+        """Return the sum over all assignments. States weigh 1 unless `weights` has their variable."""
         every: dict[int, Likelihood | None] = dict.fromkeys(range(len(self.scope)))
         every.update(weights or {})
         return self.fold(Total(self.scope, every))
 
     def value_at(self, codes: Mapping[int, int]) -> Coefficient:
-        """The value where each variable has the given code, or else its first state."""
+        """Return the value at `{position: code}`. A variable that is left out has code 0."""
         return self.total({place: {codes.get(place, 0): 1} for place in range(len(self.scope))})
 
     def linear_form(self, position: int) -> Weights:
-        """The value at each state, for terms in no variable but this one."""
+        """Return the value at each state of a variable, assuming that no other is in use."""
         return tuple(self.value_at({position: code}) for code in range(self.scope.sizes[position]))
 
     # Kinds of numbers
 
     def exact(self) -> Self:
-        """With every float replaced by the exact number that it stores."""
+        """Return the terms with every float replaced by the exact number that it stores."""
         return self.map_numbers(numbers.exact) if self.has_floats() else self
 
     def number_types(self) -> set[type]:

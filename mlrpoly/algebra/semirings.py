@@ -1,6 +1,8 @@
-"""The arithmetic that `Form.fold` takes, and the semirings of totals and of bounds.
+"""The `Semiring` interface that `Form.fold` takes, with the semirings of totals and of bounds.
 
-Those of fingerprints, dense tables and SymPy expressions stand beside their uses.
+`Total` sums a polynomial over all assignments, and `Bounds` encloses its values by interval
+arithmetic. The semirings of fingerprints, dense tables and SymPy expressions are defined where they
+are used.
 """
 
 from __future__ import annotations
@@ -39,27 +41,45 @@ def one_hot(size: int, code: int) -> Weights:
 
 
 class Semiring(ABC, Generic[Value]):
-    """What a polynomial's parts stand for. No product ever holds one variable twice."""
+    """The operations with which `Form.fold` evaluates a polynomial, on values of type `Value`.
+
+    A subclass implements `number`, `indicator`, `product` and `sum`. Products must distribute over
+    sums. No product ever holds one variable twice, so a subclass need not know that x·x = x.
+
+    The iterables may be lazy, and can be read only once. A value may be used several times, so a
+    method must not change its arguments.
+    """
 
     @abstractmethod
-    def number(self, value: Coefficient) -> Value: ...
+    def number(self, value: Coefficient) -> Value:
+        """Return the value of a coefficient or a weight."""
 
     @abstractmethod
-    def indicator(self, position: int, code: int) -> Value: ...
+    def indicator(self, position: int, code: int) -> Value:
+        """Return the value of the indicator that the variable at `position` has the state `code`."""
 
     @abstractmethod
-    def product(self, values: Iterable[Value]) -> Value: ...
+    def product(self, values: Iterable[Value]) -> Value:
+        """Return the product of values in distinct variables. The empty product is one."""
 
     @abstractmethod
-    def sum(self, values: Iterable[Value]) -> Value: ...
+    def sum(self, values: Iterable[Value]) -> Value:
+        """Return the sum of the values. The empty sum is zero."""
 
     def factor(self, position: int, weights: Weights) -> Value:
-        """A linear form."""
+        """Return the value of the linear form Σ_code weights[code]·indicator(position, code).
+
+        A subclass may override this with a faster or tighter way to evaluate the form.
+        """
         pairs = ((self.number(w), self.indicator(position, c)) for c, w in enumerate(weights) if w)
         return self.sum(map(self.product, pairs))
 
     def term(self, values: Iterable[Value], positions: Iterable[int]) -> Value:
-        """A whole term's product, given the variables in it. It never visits the others."""
+        """Return the product of a whole term's values. `positions` are the variables in the term.
+
+        A fold never visits the variables that a term lacks. A subclass in which they count, such as
+        `Total`, overrides this to account for them.
+        """
         return self.product(values)
 
 
@@ -77,8 +97,7 @@ class Total(Semiring[Coefficient]):
         return 1 if row is None else row.get(code, 0)
 
     def factor(self, position: int, weights: Weights) -> Coefficient:
-        row = self._weights[position]
-        return numbers.add_all(weights) if row is None else weighted_sum(weights, row)
+        return weighted_sum(weights, self._weights[position])
 
     def product(self, values: Iterable[Coefficient]) -> Coefficient:
         iterator = iter(values)
@@ -99,6 +118,7 @@ class Total(Semiring[Coefficient]):
 
 
 def weighted_sum(form: Weights, likelihood: Likelihood | None) -> Coefficient:
+    """Return Σ_code form[code]·likelihood[code]. With None, every state has weight 1."""
     if likelihood is None:
         return numbers.add_all(form)
     parts = [numbers.times(form[code], weight) for code, weight in likelihood.items()]
@@ -127,6 +147,7 @@ class Absent:
         self._whole = all(type(total) is int for total in self._totals.values())
 
     def factor(self, present: Collection[int]) -> Coefficient:
+        """Return the product of the total weights of the summed variables that are not `present`."""
         if self._zeros and not self._zeros.issubset(present):
             return 0
         if self._whole:

@@ -21,7 +21,7 @@ from mlrpoly.tables.frames import factorize, with_dictionary, without_dictionary
 def bin_generator(
     scope: Scope, within_bins: object, rng: np.random.Generator
 ) -> np.random.Generator | None:
-    """The `rng` of `decode` and `fill`, for a user's `within_bins`."""
+    """Return the `rng` for `decode` and `fill`: None for medians, and the generator for draws."""
     check_choice("within_bins", within_bins, "median", "draw")
     if within_bins == "median":
         return None
@@ -80,7 +80,11 @@ def profile_frame(scope: Scope, values: Array) -> pd.DataFrame:
 def _within_bins(
     variable: Variable, codes: Integers, rng: np.random.Generator | None
 ) -> tuple[Variable, Integers]:
-    """A number in each of these bins, as a variable whose states are those, and their codes."""
+    """Draw a number in the bin of each code, by inverse transform sampling from its quantiles.
+
+    Return a variable whose states are the numbers drawn, and each row's code in it. Without `rng`
+    or quantiles, return the variable and the codes unchanged.
+    """
     if rng is None or not variable.quantiles or not len(codes):
         return variable, codes
     values = rng.random(len(codes))
@@ -151,7 +155,10 @@ def _gaps(column: pd.Series) -> Array:
 
 
 def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers) -> pd.Series:
-    """In the column's own type, unless that cannot hold the new cells."""
+    """Return the column with its gaps filled from `codes`, which has one code for each gap.
+
+    The column keeps its type, unless that cannot hold the new cells.
+    """
     if (plain := without_dictionary(column)) is not column:
         return with_dictionary(_filled(plain, gaps, variable, codes), column.dtype)
     if isinstance(column.dtype, pd.SparseDtype):  # its cells cannot be set

@@ -19,7 +19,9 @@ from mlrpoly.algebra.scopes.labels import Label, meaning, ordinal
 from mlrpoly.errors import DataError
 from mlrpoly.tables.frames import factorize, without_dictionary
 
-_PLAIN = re.compile(r"bool|boolean|object|str|string|(u?int|U?Int)(8|16|32|64)|[fF]loat(32|64)")
+_PLAIN_TYPES = re.compile(
+    r"bool|boolean|object|str|string|(u?int|U?Int)(8|16|32|64)|[fF]loat(32|64)"
+)
 _TIMES = re.compile(r"(datetime64|timedelta64|period|interval)\[.*\]")
 
 
@@ -36,7 +38,7 @@ def dtype_name(column: pd.Series) -> str | None:
     if isinstance(dtype, pd.ArrowDtype) and not kind:  # its nullable twin, which needs no pyarrow
         with suppress(KeyError):  # pandas knows no twin for some
             dtype = column.iloc[:0].convert_dtypes(dtype_backend="numpy_nullable").dtype
-    return str(dtype) if _PLAIN.fullmatch(str(dtype)) else None
+    return str(dtype) if _PLAIN_TYPES.fullmatch(str(dtype)) else None
 
 
 def is_categorical(name: str | None) -> bool:
@@ -102,7 +104,7 @@ def as_column(labels: list[Label], name: str | None = None) -> pd.Series:
     """Distinct labels as cells of a type that `dtype_name` named, or as its categories."""
     container, _, kind = (name or "").partition(" of ")
     dtype = kind if is_categorical(name) else container
-    known = _PLAIN.fullmatch(dtype) or _TIMES.fullmatch(dtype)
+    known = _PLAIN_TYPES.fullmatch(dtype) or _TIMES.fullmatch(dtype)
     return _cast(_cells(labels, kind or container), dtype if known else None, labels)
 
 

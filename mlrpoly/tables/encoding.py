@@ -39,6 +39,7 @@ def encode(frame: pd.DataFrame, scope: Scope, *, unknown_advice: str | None) -> 
 def _encode_column(
     column: pd.Series, variable: Variable, dtype: np.dtype[Any], advice: str | None
 ) -> Integers:
+    """Return the (rows,) codes of a column. `advice` is the `unknown_advice` of `encode`."""
     if variable.edges is not None and column.dtype == np.float64 and not is_single(variable):
         values = column.to_numpy()
         warn_if_far(variable, (f.reduce(values, initial=np.nan) for f in (np.fmin, np.fmax)))

@@ -1,4 +1,7 @@
-"""The one function that turns every accepted kind of table into a pandas frame."""
+"""Converting every accepted kind of table to a pandas frame, and its columns to labels.
+
+Polars and Arrow tables are read through Narwhals. `factorize` finds a column's labels.
+"""
 
 from __future__ import annotations
 
@@ -72,6 +75,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def _from_array(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
+    """Return a frame of a 2-D or structured array. Masked cells of a 2-D array become missing."""
     array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
     if array.dtype.names:
         return pd.DataFrame(array)
@@ -94,6 +98,7 @@ def _from_array(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
 
 
 def _from_other_library(table: Any) -> pd.DataFrame:
+    """Return a pandas frame of a table that Narwhals knows, keeping integers and categories."""
     import narwhals as nw
 
     if hasattr(table, "column_names"):  # Arrow's tables and batches, whose names may repeat

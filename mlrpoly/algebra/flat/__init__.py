@@ -1,1 +1,1 @@
-"""What the expanded and the factored form share: a dict of coefficients."""
+"""The expanded and the factored form, which both store a dict from terms to coefficients."""

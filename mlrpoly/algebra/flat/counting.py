@@ -18,7 +18,11 @@ Keys = Collection[tuple[Any, ...]]
 def check_distinct_products(
     left: Keys, right: Keys, positions: Callable[[Any], Iterable[int]], max_terms: int | None
 ) -> None:
-    """Count, by their hashes, the distinct products of terms that surely share no variable."""
+    """Raise a `LimitError` if more than `max_terms` distinct products are sure to arise.
+
+    Only pairs of terms that share no variable are counted, by additive hashes of their keys. A
+    collision can only lower the count.
+    """
     if max_terms is None or len(left) * len(right) <= max_terms:
         return
     rng = random.Random(0)

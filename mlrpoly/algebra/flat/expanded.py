@@ -1,4 +1,7 @@
-"""The expanded form: a coefficient times indicators."""
+"""The expanded form, in which each term is a coefficient times a product of indicators.
+
+A term's key is its tuple of literals, as `Scope` numbers them.
+"""
 
 from __future__ import annotations
 
@@ -67,6 +70,7 @@ class Monomials(FlatSum[Monomial]):
         return add_all(parts) or 0
 
     def moved(self, scope: Scope) -> Monomials:
+        """Return the same function, with its literals renumbered for `scope`."""
         if scope is self.scope:
             return self
         images = {}
@@ -83,6 +87,7 @@ class Monomials(FlatSum[Monomial]):
         )
 
     def contract(self, weights: Contraction) -> Monomials:
+        """Return the terms with each summed literal replaced by its weight, and like terms merged."""
         scope, rest = self.scope, self.scope.without(weights)
         owners, offsets = scope.owners, scope.offsets
         shifts = {

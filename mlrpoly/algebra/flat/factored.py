@@ -1,4 +1,8 @@
-"""The factored form: a coefficient times one-variable linear forms."""
+"""The factored form, in which each term is a coefficient times one-variable linear forms.
+
+This is a canonical polyadic (CP) decomposition. With nonnegative numbers, it is a mixture of
+product distributions. Terms pass through `reduced`, so that like terms have equal keys.
+"""
 
 from __future__ import annotations
 
@@ -128,6 +132,7 @@ class Products(FlatSum[Product]):
         )
 
     def contract(self, weights: Contraction) -> Products:
+        """Return the terms with each summed variable's factor replaced by its weighted sum."""
         rest = self.scope.without(weights)
         places = {self.scope.positions[name]: place for name, place in rest.positions.items()}
         absent = Absent(self.scope, weights)
@@ -145,6 +150,7 @@ class Products(FlatSum[Product]):
         return Products.collect(rest, (contracted(*term) for term in self.coefficients.items()))
 
     def multiply(self, other: Products, max_terms: int | None) -> Products:
+        """Return the product, pair by pair. Factors in one variable multiply state by state."""
         limits.check_pairs(len(self) * len(other), limits.SLOW_PAIRS, max_terms)
         check_distinct_products(self.coefficients, other.coefficients, self.positions, max_terms)
         sizes = self.scope.sizes
@@ -194,6 +200,7 @@ class Products(FlatSum[Product]):
         return Monomials(self.scope, {key: value for key, value in result.items() if value})
 
     def _check_expansion(self, max_terms: int) -> None:
+        """Raise a `LimitError` if expanding could take too many terms, indicators or steps."""
         # Terms over the same variables share their monomials, so each such group is bounded by
         # its number of assignments. A small marginal of a large model therefore expands.
         counts: dict[tuple[int, ...], int] = {}

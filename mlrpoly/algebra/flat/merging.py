@@ -1,4 +1,8 @@
-"""Merging terms that differ in one variable, without changing the function."""
+"""Shortening a flat polynomial without changing its function, as in x·y + x·~y = x.
+
+Each round finds families of terms that differ in one variable only, by Zobrist hashing, and
+greedily rewrites each family in fewer terms. The result need not be the shortest possible.
+"""
 
 from __future__ import annotations
 
@@ -66,7 +70,11 @@ def _without(terms: FlatSum[Any], key: Any, position: int) -> Any:
 def _merge(
     terms: FlatSum[Any], family: dict[Any, Coefficient], rest: Any, position: int
 ) -> list[tuple[Any, Coefficient]]:
-    """A family as `rest` times one linear form, in the fewest terms."""
+    """Return a family's sum as `(key, coefficient)` pairs. `rest` is the key that its terms share.
+
+    Factored terms become one term. For monomials, a common value of the states moves to `rest`
+    itself, so that those states need no term.
+    """
     literals = terms.scope.literals(position)
     if isinstance(terms, Products):
         forms = [dict(key).get(position, (1,) * len(literals)) for key in family]

@@ -18,14 +18,14 @@ from mlrpoly.base.arrays import Array, blocks, bulk_allocation
 
 Sum: TypeAlias = dict[tuple[int, ...], Coefficient]
 
-_FEW_PAIRS = 400  # below this, setting up the arrays costs more than it saves
+_FEW_PAIRS_FOR_MASKS = 400  # below this, setting up the arrays costs more than it saves
 _MOST_WORDS = 16  # beyond this, masks are mostly zeros and tuples are as fast
 
 
 def multiply_monomials(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum:
     """The product of two sums on one scope. The limits apply after like terms have merged."""
     pairs = len(left) * len(right)
-    if pairs > _FEW_PAIRS:
+    if pairs > _FEW_PAIRS_FOR_MASKS:
         left_used, right_used = set().union(*left), set().union(*right)
         owner = scope.owners.__getitem__
         if set(map(owner, left_used)).isdisjoint(map(owner, right_used)):  # nothing can merge
@@ -42,6 +42,7 @@ def multiply_monomials(scope: Scope, left: Sum, right: Sum, max_terms: int | Non
 
 
 def _by_pairs(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum:
+    """Return the product by a loop over all pairs of terms. It takes any kind of coefficient."""
     owner = scope.owners.__getitem__
     others = [(key, set(map(owner, key)), value) for key, value in right.items()]
     product: Sum = {}
@@ -122,6 +123,10 @@ class _Masks:
 def _by_masks(
     layout: _Masks, left: Sum, right: Sum, arrays: tuple[Array, Array, int | None], most: int | None
 ) -> Sum:
+    """Return the product, multiplying blocks of monomials by a bitwise or of their masks.
+
+    `arrays` comes from `_as_arrays`, and `most` is the limit on the number of terms.
+    """
     left_values, right_values, denominator = arrays
     left_masks, right_masks = layout.pack(left, layout.bits), layout.pack(right, layout.bits)
     rivals = layout.pack(left, layout.rivals)

@@ -19,6 +19,10 @@ from mlrpoly.base import limits
 def substitute_flat(
     terms: FlatSum[Any], images: Mapping[int, Sequence[Form]], scope: Scope
 ) -> Form:
+    """Return the terms on `scope`, with each indicator replaced by `images[position][code]`.
+
+    Variables without images stay. `scope` must hold them, and the variables of the images.
+    """
     factored = isinstance(terms, Products)
 
     # Terms that agree on the replaced variables share one product of images.

@@ -1,4 +1,7 @@
-"""A flat sum: a coefficient for each key."""
+"""The base class of the expanded and the factored form: a sparse sum, stored as a dict.
+
+`FlatSum` implements the operations that do not depend on how a term is written.
+"""
 
 from __future__ import annotations
 
@@ -21,9 +24,15 @@ Term: TypeAlias = tuple[Coefficient, tuple[Factor, ...]]
 
 
 class FlatSum(Form, Generic[Key]):
-    """A term's key has one entry per variable in it, in the order of the scope.
+    """A polynomial stored in `coefficients`, a dict from each term's key to a nonzero number.
 
-    So the constant term is `()` in both flat forms.
+    A key is a tuple with one hashable entry for each variable in the term, in the order of the
+    scope. So its length is the term's degree, and the constant term has the key `()`. The
+    constructor neither checks nor copies the dict; `collect` merges like terms and drops zeros.
+
+    A subclass explains its keys through `factors`, `positions` and `_entries`, and implements
+    `multiply`, `moved`, `contract` and `fold`. If its keys hold weights, it also overrides `cells`,
+    `numbers`, `map_numbers`, `derivative` and `_has_negative_weight`.
     """
 
     __slots__ = ("coefficients",)
@@ -61,11 +70,11 @@ class FlatSum(Form, Generic[Key]):
 
     @abstractmethod
     def factors(self, key: Key) -> Iterable[Factor]:
-        """A term as a product of linear forms."""
+        """Return a `(position, weights)` linear form for each entry of the key, in its order."""
 
     @abstractmethod
     def positions(self, key: Key) -> Iterable[int]:
-        """The variables in a term."""
+        """Return the position of the variable of each entry of the key, in its order."""
 
     def terms(self) -> Iterator[Term]:
         return ((value, tuple(self.factors(key))) for key, value in self.coefficients.items())
@@ -145,9 +154,10 @@ class FlatSum(Form, Generic[Key]):
 
     @abstractmethod
     def _entries(self, entry: Any) -> Iterable[tuple[int, Coefficient]]:
-        """The codes and the weights in one entry of a key."""
+        """Return the `(code, weight)` pairs of one entry of a key. Zeros may be left out."""
 
     def marginals(self) -> list[list[Coefficient]]:
+        """Return totals such that `result[position][code]` sums the assignments with that state."""
         # A term contributes its own total with the one factor left out, and the terms that lack a
         # variable are shared evenly among its states.
         scope = self.scope
@@ -165,7 +175,8 @@ class FlatSum(Form, Generic[Key]):
             masses.append(0 if zeros else mass)
             for (position, weights), own in zip(factors, sums, strict=True):
                 holders[position].append(masses[-1])
-                if zeros == (not own):
+                other_zeros = zeros if own else zeros - 1
+                if not other_zeros:
                     others = mass if own == 1 or not own else numbers.divide(mass, own)
                     for code, weight in enumerate(weights):
                         if weight:

@@ -146,6 +146,7 @@ def bit_size(value: Coefficient) -> int:
 
 
 def times(left: Coefficient, right: Coefficient) -> Coefficient:
+    """Return the product. It is exact for exact numbers, and a `Wide` where no float holds it."""
     left_type, right_type = type(left), type(right)
     if left_type in EXACT and right_type in EXACT:
         return left * right

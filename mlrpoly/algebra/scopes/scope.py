@@ -73,6 +73,14 @@ class Scope:
         """These variables, in this order."""
         return Scope(self.variables[position] for position in positions)
 
+    def unused_names(self, count: int) -> list[str]:
+        """Return `count` distinct names that this scope lacks, for stand-in variables.
+
+        The scope does not reserve them, so a second call returns the same names.
+        """
+        candidates = (f"#{number}" for number in range(count + len(self)))
+        return [name for name in candidates if name not in self.positions][:count]
+
     def position(self, variable: str | Variable) -> int:
         """Where a variable stands, given its name or itself."""
         name = variable
@@ -104,10 +112,10 @@ class Scope:
     def relocation(
         self, positions: Iterable[int], other: Scope
     ) -> tuple[dict[int, int], dict[int, list[int]]] | None:
-        """Where these variables stand in another scope; None if nothing changes for them.
+        """Return `(places, orders)` to move these variables to `other`, or None if nothing changes.
 
-        First their positions there, and then, where the order of the states differs, each new
-        code's old one.
+        `places` maps each old position to the new one. For a variable whose states are in another
+        order there, `orders[old position][new code]` is the old code.
         """
         places, orders = {}, {}
         for position in positions:

@@ -208,6 +208,7 @@ def unreadable_cell(variable: Variable, value: object) -> VariableError:
 
 
 def _checked_states(name: str, states: Iterable[Label]) -> dict[Label, int]:
+    """Return the code of each state by its label. Refuse states that repeat or are no labels."""
     if isinstance(states, str | bytes) or not isinstance(states, Iterable):
         raise VariableError(f"The states of {name!r} must be a list, not {brief(states)}.")
     labels = []
@@ -246,6 +247,7 @@ def _checked_edges(name: str, edges: Iterable[float]) -> tuple[float, ...]:
 def _checked_representatives(
     name: str, edges: tuple[float, ...] | None, given: Iterable[float] | None
 ) -> tuple[float, ...] | None:
+    """Return one number in each bin: those given, once checked, or by default the bins' edges."""
     if given is None:
         if edges is None:
             return None
@@ -263,6 +265,7 @@ def _checked_representatives(
 
 
 def _checked_quantiles(name: str, edges: tuple[float, ...] | None, given: Any) -> Quantiles:
+    """Return the quantiles as tuples, after checking that they rise within each bin."""
     found: Any = ()
     with suppress(TypeError, ValueError):
         found = tuple(tuple((float(p), as_label(value)) for p, value in row) for row in given)
