@@ -160,14 +160,16 @@ def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None 
     ]
     labels = [
         _describe(states, d._terms.scope.owners, profile, usual)
-        + f"  [{count} terms]" * (count > 1)
+        + (f"  [{count} terms]" if count > 1 else "")
         for profile, count in zip(table.T[:top], counts.tolist(), strict=False)
     ]
     ax = _axes(ax, 4 + 0.075 * max(map(len, labels)), 1.2 + 0.3 * len(labels))
     ax.barh(range(len(labels)), shares[:top], color=np.where(shares[:top] < 0, "C3", "C0"))
     title = "share of the probability"
-    title += f"\nthese bars hold {shares[:top].sum():.0%}" * (len(shares) > top)
-    title += "\n(in the term | overall)" * any("%" in label for label in labels)
+    if len(shares) > top:
+        title += f"\nthese bars hold {shares[:top].sum():.0%}"
+    if any("%" in label for label in labels):
+        title += "\n(in the term | overall)"
     return _finish_bars(ax, range(len(labels)), labels, title)
 
 
@@ -201,12 +203,15 @@ def _contrasts(profile: Floats, usual: Floats) -> Floats:
 
 
 def _describe(states: list[str], owners: list[int], profile: Floats, usual: Floats) -> str:
-    """Up to three variables, each by its most telling state. One that is uniform tells nothing."""
+    """Return a term's label: up to three variables, each with the state that stands out most.
+
+    Variables that are uniform in the term are left out. Each argument has one entry per literal.
+    """
     varies = np.bincount(owners, np.abs(profile - 1 / np.bincount(owners)[owners])) > 1e-9
     best: dict[int, str] = {}
     for k in np.argsort(-_contrasts(profile, usual), kind="stable").tolist():
         if varies[owners[k]] and profile[k]:
-            odds = f" ({profile[k]:.0%} | {usual[k]:.0%})" * bool(profile[k] < 1 - 1e-9)
+            odds = f" ({profile[k]:.0%} | {usual[k]:.0%})" if profile[k] < 1 - 1e-9 else ""
             best.setdefault(owners[k], states[k] + odds)
     return ", ".join(list(best.values())[:3]) or "constant"
 
@@ -243,7 +248,8 @@ def profiles(
     names, table = asked[: _MOST_VARIABLES if variables is None else None], d.profiles()
     sizes = d.compile("numpy").memberships({}).iloc[0, :top]
     width = min(2.6, 11 / len(sizes))
-    ax, lefts = _axes(ax, 1.6 + width * len(sizes), 1.2 + 0.3 * len(names)), 1.08 * sizes.index
+    ax = _axes(ax, 1.6 + width * len(sizes), 1.2 + 0.3 * len(names))
+    lefts = 1.08 * sizes.index  # each class is 1 wide, with a gap before the next
     for row, name in enumerate(names):
         parts, start = table.loc[name].iloc[:, :top], np.array(lefts)
         for code, (state, shares) in enumerate(zip(parts.index, parts.to_numpy(), strict=True)):
@@ -253,7 +259,7 @@ def profiles(
                 "ha": "center",
                 "va": "center",
                 "size": 7,
-                "color": "wk"[shade < 0.55],
+                "color": "k" if shade < 0.55 else "w",
                 **_TEXT,
             }
             for middle, room in zip(start + shares / 2, shares * width * 14, strict=True):
@@ -265,7 +271,8 @@ def profiles(
     ax.spines[:].set_visible(False)
     ax.margins(x=0.005)
     title = "share of each state, in their order" + _shown_note(len(names), len(asked))
-    title += f"\n{len(sizes)} of {d.n_terms:,} classes" * (len(sizes) < d.n_terms)
+    if len(sizes) < d.n_terms:
+        title += f"\n{len(sizes)} of {d.n_terms:,} classes"
     return _finish_bars(ax, range(len(names)), [_short(name, 24) for name in names], title)
 
 

@@ -285,7 +285,10 @@ def _numbers(*, exact: bool, negative: bool) -> st.SearchStrategy[Any]:
 def _nested(
     draw: st.DrawFn, variables: Sequence[Variable], sizes: range, *, exact: bool, negative: bool
 ) -> Nested:
-    """Terms of up to four tables, over the variables and up to two hidden ones."""
+    """Draw nested terms of up to four tables, over the variables and up to two hidden ones.
+
+    `sizes` is the range for the number of terms. Hidden variables have negative axes.
+    """
     scope, number = Scope(variables), _numbers(exact=exact, negative=negative)
     cell, terms = number | st.just(0 if exact else 0.0), []
     for _ in range(draw(st.integers(sizes[0], min(sizes[-1], max(sizes[0], 3))))):
@@ -308,7 +311,7 @@ def _declared(variables: Sequence[Variable]) -> str:
 
 
 def _written(terms: Nested) -> Polynomial:
-    """Read from its own text, so that the recipe gives the very same terms."""
+    """Return the terms as parsed from their own text, so that the recipe rebuilds them exactly."""
     text, variables = str(Polynomial._of(terms)), terms.scope.variables
     declared = _declared(variables)
     made = parse(text, variables).as_form("nested")
@@ -318,7 +321,7 @@ def _written(terms: Nested) -> Polynomial:
 def _terms(
     scope: Sequence[Variable], sizes: range, *, factored: bool, exact: bool, negative: bool
 ) -> st.SearchStrategy[_Terms]:
-    """Terms with nonzero coefficients and factors."""
+    """Return a strategy for lists of `(coefficient, factors)` pairs, none of which is 0."""
     number = _numbers(exact=exact, negative=negative)
 
     def factor(variable: Variable) -> st.SearchStrategy[Any]:
@@ -335,14 +338,14 @@ def _built(terms: _Terms, scope: Sequence[Variable], factored: bool) -> Polynomi
     declared = _declared(scope)
     made = Polynomial.from_terms(terms, scope)
     recipe = f"mp.Polynomial.from_terms({terms!r}, variables=[{declared}])"
-    if factored and not any(
-        factors for _, factors in terms
-    ):  # it has no factors to tell the form by
+    if factored and not any(factors for _, factors in terms):
+        # Without any factor, `from_terms` cannot tell that the factored form is meant.
         made, recipe = product([made]), f"mp.product([{recipe}])"
     return _showing(made, recipe)
 
 
 def _showing(polynomial: _Drawn, recipe: str) -> _Drawn:
+    """Return the polynomial, set to print as `recipe`, the code that rebuilds it."""
     vars(polynomial)["_recipe"] = recipe
     return polynomial
 
@@ -380,10 +383,10 @@ def _distributions(
     exact: bool,
     negative: bool,
 ) -> Distribution:
-    """Draw a numeric distribution. Terms that may be negative get a constant that outweighs them."""
+    """Draw a numeric distribution. A constant is added to outweigh any negative terms."""
     scope, factored = draw(scopes), _is_factored(draw, form)
     signed = negative and max_terms > 1
-    sizes = range(1, max_terms + 1 - signed)
+    sizes = range(1, max_terms if signed else max_terms + 1)  # leave room for the constant
     if form == "nested":
         nested = draw(_nested(scope, sizes, exact=exact, negative=signed))
         if signed:  # the total of the absolute values outweighs any one value
@@ -398,7 +401,9 @@ def _distributions(
         # rounding where like terms merge.
         deficit = sum(map(_deficit, terms))
         lift = deficit if exact else float(deficit + sum(map(_reach, terms)) / 10**9)
-        terms.append((lift + (not Polynomial.from_terms([*terms, (lift, {})], scope).total()), {}))
+        if not Polynomial.from_terms([*terms, (lift, {})], scope).total():
+            lift += 1
+        terms.append((lift, {}))
     return _normalized(_built(terms, scope, factored), signed)
 
 
@@ -436,7 +441,7 @@ def _events(
 
     def formula(leaves: int) -> Polynomial:
         if not scope:
-            return _built([(1, {})] * draw(st.booleans()), scope, False)
+            return _built([(1, {})] if draw(st.booleans()) else [], scope, False)
         if leaves == 1:
             variable = draw(st.sampled_from(scope))
             states = draw(st.lists(st.sampled_from(variable.states), min_size=1, unique=True))
@@ -474,7 +479,7 @@ def _symbolic_polynomials(
     form: _Form,
     negative: bool,
 ) -> Polynomial:
-    """A plain polynomial, plus a formula times another."""
+    """Draw a numeric polynomial plus a formula times another one."""
     scope, (weight, code) = st.just(draw(scopes)), _weight(draw)
     plain, scaled = (
         draw(_polynomials(scope, most, form, True, negative))
@@ -494,9 +499,10 @@ def _blends(
     negative: bool,
     full_support: bool,
 ) -> Distribution:
-    """Distributions with symbolic shares, and for full support a constant beside them."""
+    """Draw a mixture of distributions with symbolic shares, or with a constant for full support."""
     scope, exact = draw(scopes), coefficients != "float"
-    room, parts = max_terms - full_support, []
+    room = max_terms - 1 if full_support else max_terms
+    parts = []
 
     def part(most: int) -> Distribution:
         return draw(_distributions(st.just(scope), most, form, exact, negative))

@@ -105,6 +105,7 @@ class _Rehearsal(_Basis[Array]):
         return np.array(rows, np.int64).reshape(-1, 3).T
 
     def product(self, values: Iterable[Array]) -> Array:
+        """Return the (3, monomials) product, without the monomials above the largest degree."""
         product = self.number(1)
         for value in values:
             parts = []

@@ -48,7 +48,10 @@ def _row_name(scope: Scope, codes: tuple[int, ...]) -> str:
 
 
 def _leaves(scope: Scope, codes: tuple[int, ...], node: Any) -> Iterator[tuple[Any, Any]]:
-    """The cells below a node of nested dicts and lists, which `codes` lead to."""
+    """Yield a `(codes, cell)` pair for each cell below a node of nested dicts and lists.
+
+    `codes` are the states of the first variables, which lead to the node.
+    """
     depth = len(codes)
     if depth == len(scope):
         yield codes, node

@@ -1,4 +1,7 @@
-"""Dense tables, with one axis per variable."""
+"""Converting between polynomials and dense tables, which have one axis for each variable.
+
+A table is filled by folding the polynomial in a semiring of broadcast NumPy arrays.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,10 @@ def from_cells(scope: Scope, cells: Iterable[Coefficient]) -> Monomials:
 
 
 def to_array(terms: Form) -> Array:
-    """The values: float64 for floats that stay in range, and otherwise exact objects."""
+    """Return the value at every assignment, in an array of shape `scope.sizes`.
+
+    It holds float64 if the terms have floats that stay in range, and otherwise exact objects.
+    """
     check_cells(terms.scope)
     types = terms.number_types()
     if types & ROUNDED and not terms.is_symbolic():
@@ -93,6 +99,7 @@ class _Dense(Semiring[_Patch]):
         return codes, arrays
 
     def sum(self, values: Iterable[_Patch]) -> _Patch:
+        """Return the patches added into one table. An axis that none depends on has length 1."""
         patches, sizes = list(values), self._scope.sizes
         shapes = {array.shape for _, arrays in patches for array in arrays}
         fixed = set().union(*(codes for codes, _ in patches))

@@ -115,7 +115,7 @@ def product_fingerprint(left: Form, right: Form, deadline: Deadline = NEVER) -> 
 
 
 def _tables(terms: Products, positions: list[int]) -> tuple[Array, list[Array]]:
-    """As residues: the coefficients, and the (terms, states) weights of each variable."""
+    """Return residues: the (terms,) coefficients, and (terms, states) weights per variable."""
     tables = {p: np.ones((len(terms), terms.scope.sizes[p]), object) for p in positions}
     for row, (_, factors) in enumerate(terms.terms()):
         for position, weights in factors:

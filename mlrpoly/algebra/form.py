@@ -170,7 +170,7 @@ class Form(ABC):
         """Return totals such that `result[position][code]` sums the assignments with that state."""
 
     def total(self, weights: Contraction | None = None) -> Coefficient:
-        """Return the sum over all assignments. States weigh 1 unless `weights` has their variable."""
+        """Return the sum over all assignments, with `weights` on the states of some variables."""
         every: dict[int, Likelihood | None] = dict.fromkeys(range(len(self.scope)))
         every.update(weights or {})
         return self.fold(Total(self.scope, every))

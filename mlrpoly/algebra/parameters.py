@@ -1,4 +1,10 @@
-"""Symbols with bounds, and what can be said of a formula within them."""
+"""Symbols with bounds, and the signs of formulas within those bounds.
+
+The bounds of a formula's parameters make a box. `holds_on_box` proves a formula nonnegative there,
+by root isolation in one parameter and by Bernstein coefficients in several. `trial_points` proposes
+points at which it may be negative. The other functions substitute values for symbols, or
+differentiate by them.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +30,7 @@ MOST_CORNERS = 10
 
 
 class Parameter(sympy.Symbol):
-    """A real symbol between `low` and `high`. Those of other bounds are other symbols."""
+    """A real symbol between `low` and `high`. The bounds are part of its identity."""
 
     __slots__ = ("high", "low")
     low: Any
@@ -68,7 +74,10 @@ def parameters_in(symbols: Any) -> list[Any]:
 
 
 def check_known(terms: Form, *symbols: Any) -> None:
-    """A symbol may have cancelled, but one that only shares its name with another is a slip."""
+    """Refuse a symbol that only shares its name with a variable or another symbol of the terms.
+
+    A symbol that is simply absent is allowed, since it may have cancelled.
+    """
     known = symbols_of(terms)
     names = {*terms.scope.positions, *map(str, known)}
     for symbol in symbols:
@@ -80,7 +89,7 @@ def check_known(terms: Form, *symbols: Any) -> None:
 
 
 def with_values(terms: Form, values: Mapping[Any, Any], *, keep_signs: bool = False) -> Form:
-    """Computed exactly, and then rounded if a float took part.
+    """Return the terms with values for symbols, computed exactly and rounded if a float took part.
 
     With `keep_signs`, terms that may cancel are not rounded, since that could undo a proof.
     """
@@ -120,7 +129,12 @@ def is_allowed(symbol: Any, value: Any) -> bool:
 
 
 def holds_on_box(value: Any) -> bool:
-    """Whether a formula is surely nonnegative. Exact in one parameter, or if multilinear."""
+    """Return whether a formula is proved nonnegative for all values of its parameters.
+
+    If the whole formula cannot be proved so, the signs of its factors are tried. The answer is
+    exact for a polynomial in one parameter and for a multilinear one. Otherwise False proves
+    nothing.
+    """
     if value.is_nonnegative or not parameters_in(value.free_symbols):
         return bool(value.is_nonnegative)
     if _has_sign(value, 1):
@@ -140,7 +154,11 @@ def holds_on_box(value: Any) -> bool:
 
 
 def _has_sign(value: Any, sign: int) -> bool:
-    """By Bernstein coefficients, which for a multilinear formula are its values at the corners."""
+    """Return whether sign·value is proved nonnegative on the box of its parameters.
+
+    In several parameters this checks the Bernstein coefficients, which for a multilinear formula
+    are its values at the corners.
+    """
     value, held = sign * value, parameters_in(value.free_symbols)
     if value.is_nonnegative or not held or len(held) > MOST_CORNERS:
         return bool(value.is_nonnegative)
@@ -158,7 +176,7 @@ def _has_sign(value: Any, sign: int) -> bool:
 
 
 def trial_points(value: Any) -> Iterator[dict[Any, Any]]:
-    """Corners, the centre and, in one parameter, a point between any two roots."""
+    """Yield the box's corners, its centre and, in one parameter, a point between any two roots."""
     held = parameters_in(value.free_symbols)
     if len(held) <= MOST_CORNERS:
         corners = product(*((t.low, t.high) for t in held))

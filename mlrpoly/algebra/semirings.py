@@ -56,7 +56,7 @@ class Semiring(ABC, Generic[Value]):
 
     @abstractmethod
     def indicator(self, position: int, code: int) -> Value:
-        """Return the value of the indicator that the variable at `position` has the state `code`."""
+        """Return the value of the indicator of the state `code` of the variable at `position`."""
 
     @abstractmethod
     def product(self, values: Iterable[Value]) -> Value:
@@ -147,7 +147,7 @@ class Absent:
         self._whole = all(type(total) is int for total in self._totals.values())
 
     def factor(self, present: Collection[int]) -> Coefficient:
-        """Return the product of the total weights of the summed variables that are not `present`."""
+        """Return the product of the total weights of the summed variables not in `present`."""
         if self._zeros and not self._zeros.issubset(present):
             return 0
         if self._whole:

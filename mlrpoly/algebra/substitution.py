@@ -32,12 +32,13 @@ def rename(terms: Form, names: Mapping[int, str]) -> Form:
 
 
 def substitute(terms: Form, images: Mapping[int, Sequence[Form]]) -> Form:
-    """With the indicator of each code of each position replaced by `images[position][code]`.
+    """Return the terms with each indicator replaced by `images[position][code]`.
 
     All are replaced at once. A variable's images must be events that sum to 1.
     """
     every_image = list(chain.from_iterable(images.values()))
     scope = terms.scope.without(images).union(v for image in every_image for v in image.scope)
     form = common_form([terms, *every_image])
-    made: Form = by_form(_CASES, lifted := raised(terms, form))(lifted, images, scope)
+    lifted = raised(terms, form)
+    made: Form = by_form(_CASES, lifted)(lifted, images, scope)
     return made

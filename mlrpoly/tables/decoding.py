@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def state_frame(variable: Variable, values: Array, index: pd.Index) -> pd.DataFr
 
 
 def profile_frame(scope: Scope, values: Array) -> pd.DataFrame:
-    """For (literals, terms) values."""
+    """Return (literals, terms) values as a frame whose rows are indexed by variable and state."""
     states = list(dict.fromkeys(state for variable in scope for state in variable.states))
     places = {state: place for place, state in enumerate(states)}
     index = pd.MultiIndex(
@@ -94,13 +94,15 @@ def _within_bins(
             *knots[[0, -1]]
         )
     whole = all(type(value) is int for pairs in variable.quantiles for _, value in pairs)
-    values = (
-        values.round() if whole else values.astype(np.float32 if is_single(variable) else float)
-    )
+    as_number: Callable[[Any], Any]
+    if whole:
+        values, as_number = values.round(), int
+    elif is_single(variable):
+        values, as_number = values.astype(np.float32), single_precision
+    else:
+        as_number = float
     distinct, places = np.unique(values, return_inverse=True)
-    numbers = list(
-        map(int if whole else single_precision if is_single(variable) else float, distinct.tolist())
-    )
+    numbers = list(map(as_number, distinct.tolist()))
     dtype = None if is_categorical(variable.dtype) else variable.dtype
     return Variable(variable.name, numbers, dtype=dtype), places
 
@@ -120,9 +122,10 @@ def fill(
     rows: Array,
     rng: np.random.Generator | None = None,
 ) -> pd.DataFrame:
-    """A copy of the frame, with the empty cells of the marked rows taken from `codes`.
+    """Return a copy of the frame, with the empty cells of some rows taken from `codes`.
 
-    A variable without a column gets one, at the end. `rng` is as for `decode`.
+    `codes` has shape (rows, variables), and `rows` is a Boolean mask of the rows to fill. A
+    variable without a column gets one, at the end. `rng` is as for `decode`.
     """
     columns = {str(name): column for name, column in frame.reset_index(drop=True).items()}
     for position, variable in enumerate(scope):
@@ -182,7 +185,10 @@ def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers)
 def with_categories(
     column: pd.Series, variable: Variable, codes: Iterable[int]
 ) -> tuple[pd.Series, Integers]:
-    """A categorical column that has a category for these states, and each state's place in it."""
+    """Return the categorical column with categories added for these codes, and a lookup array.
+
+    The array gives the place of each state among the categories, or -1 if it has none.
+    """
     labels, categories = _labels(variable), factorize(column)[1]
     if variable.edges is not None and any(isinstance(label, str) for label in categories):
         labels = list(variable.states)

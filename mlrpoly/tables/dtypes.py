@@ -30,7 +30,8 @@ def dtype_name(column: pd.Series) -> str | None:
     column = without_dictionary(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         kind = _cell_kind(pd.Series(column.dtype.categories))
-        return "ordered " * bool(column.dtype.ordered) + "category" + f" of {kind}" * bool(kind)
+        container = "ordered category" if column.dtype.ordered else "category"
+        return f"{container} of {kind}" if kind else container
     kind = _cell_kind(column)
     if kind and kind != "decimal":
         return kind if "[" in kind else f"object of {kind}"
@@ -46,7 +47,10 @@ def is_categorical(name: str | None) -> bool:
 
 
 def _cell_kind(column: pd.Series) -> str | None:
-    """For cells that their labels only spell: a pandas type, or a key of `_READERS`."""
+    """Return the kind of cells that differ from their labels, such as dates, or else None.
+
+    The kind is the name of a pandas type, or a key of `_READERS`.
+    """
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype):
         arrow = str(dtype.pyarrow_dtype)
@@ -78,7 +82,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def _cells(labels: list[Label], kind: str | None) -> pd.Series:
-    """As objects of this kind, if all spell one."""
+    """Return the labels read as objects of this kind, or unchanged if some cannot be read."""
     read = _READERS.get(re.sub(r"(64)?\[.*", "", kind or ""))
     if read is not None:
         with suppress(TypeError, ValueError, LookupError, ArithmeticError):

@@ -176,13 +176,13 @@ def factorize(column: pd.Series) -> tuple[Integers, list[Label]]:
     cells = values.to_numpy() if values.dtype.kind == "f" else values.tolist()
     # Cells that differ may have one label, or none: a day and its midnight, or NaN beside null.
     found: dict[Label, int] = {}
-    ranks = [
-        -1
-        if (label := _cell_label(column.name, cell)) is None
-        else found.setdefault(label, len(found))
-        for cell in cells
-    ]
-    return places if len(found) == len(ranks) else np.array([*ranks, -1])[places], list(found)
+    ranks = []
+    for cell in cells:
+        label = _cell_label(column.name, cell)
+        ranks.append(-1 if label is None else found.setdefault(label, len(found)))
+    if len(found) < len(ranks):
+        places = np.array([*ranks, -1])[places]  # the place -1 takes the last entry
+    return places, list(found)
 
 
 def _cell_label(name: object, cell: object) -> Label | None:

@@ -138,10 +138,13 @@ def _check_discrete(name: str, values: list[Any], cells: float, *, numeric: bool
         too_many = count > max(50, cells / 2) or count > max(20, 0.9 * cells)
     if not too_many:
         return
-    looks = "continuous" if fractional else "like an identifier"
+    if fractional:
+        looks = "continuous"
+    else:
+        looks = "continuous or like an identifier" if numeric else "like an identifier"
     ways = f"Bin it with bins={{{name!r}: 8}}, or drop it" if numeric else "Drop it"
     raise DataError(
-        f"Column {name!r} looks {'continuous or ' * (numeric and not fractional)}{looks}: it has "
+        f"Column {name!r} looks {looks}: it has "
         f"{count:,} distinct values in {cells:,.0f} rows ({listing(values, 3)}). {ways}. To keep "
         "each value as a state, list them in states= or use astype('category')."
     )

@@ -39,5 +39,6 @@ def check_distinct_products(
     for rows in blocks(len(left), len(right), cells=2**22):
         apart = (masks[rows, None] & other_masks) == 0
         found = np.sort(np.append(found, (hashes[rows, None] + other_hashes)[apart]))
+        # Drop repeats. The first hash is compared with its complement, so it always stays.
         found = found[np.diff(found, prepend=~found[:1]) != 0]
         limits.check_product(len(found), 0, max_terms)

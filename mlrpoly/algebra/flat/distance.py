@@ -1,4 +1,9 @@
-"""The mean square of flat terms, in floats and without multiplying them out."""
+"""The mean square of flat terms, computed in floats without multiplying them out.
+
+It is a quadratic form in the Gram matrix of the terms. The inner product of two terms is the
+product, over the variables, of the inner products of their factors. Each factor is scaled to unit
+norm and the norms are kept as logs, so that nothing overflows.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +40,7 @@ class MeanSquare:
         )
 
     def mean(self, log_unit: float) -> tuple[float, float]:
-        """The mean square in units of exp(log_unit)², and a bound on its rounding error."""
+        """Return the mean square in units of exp(log_unit)², and a bound on its rounding error."""
         norms = self.signs * np.exp(self.logs - log_unit)
         total = magnitude = 0.0
         for part in blocks(len(norms), len(norms), cells=2**20):

@@ -63,7 +63,7 @@ class Monomials(FlatSum[Monomial]):
     def total(self, weights: Contraction | None = None) -> Coefficient:
         if weights:
             return super().total(weights)
-        # The same as `fold` gives, three times sooner; `normalize` starts with it.
+        # This gives the same result as `fold` in a third of the time. `normalize` starts with it.
         volume, size = self.scope.volume(), [self.scope.sizes[p] for p in self.scope.owners]
         terms = self.coefficients.items()
         parts = [times(c, volume // math.prod(map(size.__getitem__, key))) for key, c in terms]
@@ -87,7 +87,7 @@ class Monomials(FlatSum[Monomial]):
         )
 
     def contract(self, weights: Contraction) -> Monomials:
-        """Return the terms with each summed literal replaced by its weight, and like terms merged."""
+        """Return the terms with each summed literal replaced by its weight."""
         scope, rest = self.scope, self.scope.without(weights)
         owners, offsets = scope.owners, scope.offsets
         shifts = {

@@ -43,6 +43,7 @@ def _weights(variable: Variable, factor: Any) -> Weights:
 
 
 def to_labels(terms: FlatSum[Any]) -> Iterator[tuple[Coefficient, dict[str, Any]]]:
+    """Yield the terms in print order, as `(coefficient, {name: state or weights})` pairs."""
     scope = terms.scope
     for key in terms.ordered_keys():
         factors: dict[str, Any]

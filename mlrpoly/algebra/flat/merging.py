@@ -43,7 +43,8 @@ def _one_round(terms: Flat, deadline: Deadline) -> Flat:
     by_tag, families = {}, defaultdict(list)
     for key in deadline.watch(terms.coefficients):
         own = [tags[entry] for entry in key]
-        by_tag[whole := sum(own)] = key
+        whole = sum(own)
+        by_tag[whole] = key
         for position, tag in zip(terms.positions(key), own, strict=True):
             families[whole - tag, position].append(key)
 

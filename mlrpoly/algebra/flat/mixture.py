@@ -14,7 +14,11 @@ from mlrpoly.base.logarithms import log_sum_exp, quiet_log
 
 
 def log_mixture(terms: Products) -> tuple[Floats, Floats]:
-    """The (terms,) log masses, and the (literals, terms) logs of each factor scaled to sum to 1."""
+    """Return the (terms,) log masses and the (literals, terms) log probabilities of states.
+
+    Each factor is scaled to sum to 1, and its total moves into the term's mass. No number may be
+    negative.
+    """
     log_masses = np.array([log_abs(value) for value in terms.coefficients.values()])
     table = _log_weights(terms)
     for low, high in pairwise(terms.scope.offsets):

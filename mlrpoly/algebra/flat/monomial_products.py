@@ -1,4 +1,9 @@
-"""Multiplying sums of monomials: pair by pair, or for large operands as arrays of bit masks."""
+"""Multiplying sums of monomials, by the schoolbook method with like terms merged.
+
+Small or symbolic operands are multiplied pair by pair in Python. For large ones, each monomial
+becomes a bit mask with one bit for each literal. A product is then a bitwise or, and like terms are
+merged by sorting.
+"""
 
 from __future__ import annotations
 
@@ -66,9 +71,10 @@ def _by_pairs(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum
 def _as_arrays(
     left: Collection[Coefficient], right: Collection[Coefficient]
 ) -> tuple[Array, Array, int | None] | None:
-    """Both sides' coefficients as arrays whose products and sums stay in range, if there are such.
+    """Return both sides' coefficients as arrays, and the denominator of their products.
 
-    Fractions become integers over the denominator that is returned third.
+    Fractions become integers, and without any the denominator is None. The whole result is None if
+    the coefficients are symbolic, or if their products could leave the range of floats.
     """
     left_types, right_types = set(map(type, left)), set(map(type, right))
     types = left_types | right_types
@@ -103,7 +109,7 @@ class _Masks:
         return np.frombuffer(raw, "<u8").reshape(-1, self.words)
 
     def unpack(self, masks: Array, degree: int) -> Iterable[tuple[int, ...]]:
-        """The monomials of masks that all have `degree` bits set."""
+        """Return the monomials of (terms, words) masks that all have `degree` bits set."""
         if not degree:
             return [()] * len(masks)
         if self.words == 1:

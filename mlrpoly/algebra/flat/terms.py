@@ -42,6 +42,7 @@ class FlatSum(Form, Generic[Key]):
         self.coefficients = coefficients
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle's protocols 0 and 1 cannot save a class with slots on their own.
         return type(self), (self.scope, self.coefficients)
 
     def __len__(self) -> int:
@@ -136,7 +137,8 @@ class FlatSum(Form, Generic[Key]):
     def add(self, other: Self) -> Self:
         merged = self.coefficients.copy()
         for key, value in other.coefficients.items():
-            if total := numbers.plus(merged[key], value) if key in merged else value:
+            total = numbers.plus(merged[key], value) if key in merged else value
+            if total:
                 merged[key] = total
             else:
                 del merged[key]
@@ -183,7 +185,8 @@ class FlatSum(Form, Generic[Key]):
                             plain = type(weight) is int and weight == 1
                             part = others if plain else numbers.times(others, weight)
                             parts[position][code].append(part)
-        # Exactly, since a small remainder would drown in the rounding of this difference.
+        # The terms that lack a variable are found by subtraction. It is done exactly, since
+        # rounding would drown a small remainder.
         total = numbers.add_all(list(map(numbers.exact, masses)))
         rounds = bool(self.number_types() & numbers.ROUNDED)
         result = []

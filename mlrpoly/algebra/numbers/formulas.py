@@ -1,4 +1,8 @@
-"""Keeping symbolic coefficients short, and seeing the numbers that they hide."""
+"""Keeping symbolic coefficients short, and recognizing formulas that are constant.
+
+SymPy's `cancel` and `factor` can take exponential time, so they run only on formulas that have few
+symbols or few monomials. Larger ones are tested for being constant by their residues.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +43,10 @@ def _length(value: Any) -> int:
 
 
 def compact(value: Coefficient) -> Coefficient:
-    """For the middle of a long pass: a formula in few symbols multiplied out, lest it double."""
+    """Multiply out a polynomial formula in few symbols, and return any other value unchanged.
+
+    A long pass calls this between steps, since a nested formula could double in size at each.
+    """
     if (
         is_symbolic(value)
         and _monomial_count(value) > 1
@@ -64,7 +71,7 @@ def common_ring(values: Set[Coefficient]) -> Any:
 
 
 def simplified(value: Coefficient) -> Coefficient:
-    """With common factors cancelled, unless its product shape is far shorter.
+    """Return the value with common factors cancelled, unless another shape is far shorter.
 
     A formula that is constant always comes back as its number.
     """
@@ -86,7 +93,7 @@ def simplified(value: Coefficient) -> Coefficient:
 
 
 def _upright(product: Any) -> Any:
-    """With each factor such as p·q - 1 written 1 - p·q."""
+    """Return the same product, with each factor such as p·q - 1 written as 1 - p·q."""
     sympy = sys.modules["sympy"]
     sign, factors = 1, []
     for base, power in (factor.as_base_exp() for factor in sympy.Mul.make_args(product)):

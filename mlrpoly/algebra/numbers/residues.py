@@ -108,7 +108,7 @@ class Surd:
     __radd__, __rmul__ = __add__, __mul__
 
     def inverse(self) -> Residue:
-        """By Gaussian elimination on the multiples of self, until one of them is 1."""
+        """Return 1/self, by Gaussian elimination on the powers of self until they combine to 1."""
         basis: list[tuple[_Roots, Residue, Residue]] = []  # a pivot, self·factor, and the factor
 
         def remainder(value: Residue, factor: Residue) -> tuple[Residue, Residue]:
@@ -157,7 +157,9 @@ def _product(values: Iterable[Residue]) -> Residue:
 def _power(base: Residue, exponent: int) -> Residue:
     if not isinstance(base, Surd):
         return pow(base, exponent, prime())
-    base, result = inverse(base) if exponent < 0 else base, 1
+    if exponent < 0:
+        base = inverse(base)
+    result = 1
     for digit in f"{abs(exponent):b}":
         result = _product([result, result, base if digit == "1" else 1])
     return result
@@ -182,6 +184,7 @@ def _free(text: str) -> int:
 
 @lru_cache(maxsize=4096)
 def _of_expression(expression: Any) -> Residue:
+    """Return the residue of a SymPy expression, by recursion over its tree."""
     sympy = sys.modules["sympy"]
     if expression.is_Number:
         return residue(as_coefficient(expression)) % prime()
@@ -209,7 +212,11 @@ def _of_expression(expression: Any) -> Residue:
 
 
 def _of_power(base: Any, exponent: Any) -> Residue:
-    """base^(Σ q·m) is Π (base^m)^q, for rational q."""
+    """Return the residue of base^exponent.
+
+    The exponent is expanded into terms q·m with rational q, and the result is Π (base^m)^q. A
+    positive rational base is first split into its prime factors.
+    """
     sympy = sys.modules["sympy"]
     if exponent.is_Integer and base is not sympy.E:
         return _power(_of_expression(base), int(exponent))

@@ -49,6 +49,7 @@ def as_label(value: object) -> Label | None:
 
 
 def _as_text(value: Any) -> str | None:
+    """Return the text that labels a time, duration, interval or period, and otherwise None."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         import pandas
 
@@ -94,7 +95,10 @@ def single_precision(value: Any) -> Any:
 
 
 def meaning(label: Label | None) -> tuple[str, Any] | None:
-    """The kind and the value of text that spells a time, in nanoseconds, or an interval."""
+    """Return `(kind, value)` for text that spells a time or an interval, and otherwise None.
+
+    Times and durations are in nanoseconds. An interval's value holds its ends and its brackets.
+    """
     if not isinstance(label, str):
         return None
     if found := _DURATION.fullmatch(label):
@@ -121,7 +125,10 @@ def _ends(found: re.Match[str]) -> tuple[Any, Any]:
 
 
 def ordinal(label: Label | None) -> tuple[str, Any] | None:
-    """As `meaning`, and numbers too, written or not: values of one kind can be compared."""
+    """Return `(kind, value)` as `meaning` does, but also for numbers and text that spells one.
+
+    Values of the same kind can be compared.
+    """
     if isinstance(label, str):
         return ("number", Decimal(label)) if _NUMBER.fullmatch(label) else meaning(label)
     return ("number", Decimal(str(label))) if is_number(label) else None

@@ -37,6 +37,7 @@ class Scope:
                 self.offsets.append(len(self.owners))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle's protocols 0 and 1 cannot save a class with slots on their own.
         return Scope, (self.variables,)
 
     def __len__(self) -> int:

@@ -1,4 +1,8 @@
-"""Variables and their states."""
+"""Discrete variables, with the checks on their definitions and the lookup of their states.
+
+`find_code` turns a user's value into the number of a state. It accepts a label, another spelling of
+the same time, or a raw number that falls in a bin.
+"""
 
 from __future__ import annotations
 
@@ -139,7 +143,10 @@ def is_only_sorted(variable: Variable) -> bool:
 
 
 def with_declared_order(variable: Variable) -> Variable:
-    """For a variable that has just been made: its order is meant, even if it looks sorted."""
+    """Mark the order of a variable's states as intended, even if it looks sorted, and return it.
+
+    This changes the variable, so call it only on one that has just been made.
+    """
     if is_only_sorted(variable) and any(isinstance(state, str) for state in variable.states):
         vars(variable)["_ordered"] = True
     return variable
@@ -159,7 +166,7 @@ def renamed(variable: Variable, name: str) -> Variable:
 
 
 def find_code(variable: Variable, value: Any) -> int | None:
-    """The position of the state that a label or a raw number stands for, if there is one."""
+    """Return the code of the state that a label or a raw number stands for, or None."""
     try:
         code = variable._codes.get(value)
     except TypeError:  # unhashable

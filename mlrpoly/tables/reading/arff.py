@@ -19,7 +19,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _NUMERIC = ("numeric", "real", "integer")
 
 
-class _Attribute(NamedTuple):
+class _ArffAttribute(NamedTuple):
     name: str
     kind: str
     """One of numeric, nominal and text."""
@@ -44,7 +44,7 @@ class _Attribute(NamedTuple):
 
 def read_arff(path: Path) -> pd.DataFrame:
     """A frame in which nominal attributes are categorical, and strings and dates are text."""
-    attributes: list[_Attribute] = []
+    attributes: list[_ArffAttribute] = []
     rows: list[list[Any]] | None = None
     for number, line in enumerate(re.split(r"\r\n|\r|\n", read_text(path)), 1):
         tokens = [token for token in _TOKEN.findall(line) if token[0] != "%"]
@@ -68,7 +68,7 @@ def read_arff(path: Path) -> pd.DataFrame:
     return pd.concat(columns, axis=1)
 
 
-def _column(attribute: _Attribute, cells: list[Any]) -> pd.Series:
+def _column(attribute: _ArffAttribute, cells: list[Any]) -> pd.Series:
     if attribute.kind == "nominal":
         return pd.Series(pd.Categorical(cells, list(attribute.states)), name=attribute.name)
     return pd.Series(
@@ -89,23 +89,23 @@ def _number(text: str) -> float:
         raise DataError(f"{brief(text)} is not a number. Write ? for a missing one.") from None
 
 
-def _attribute(tokens: list[str]) -> _Attribute:
+def _attribute(tokens: list[str]) -> _ArffAttribute:
     """The attribute that the tokens after @attribute declare."""
     if len(tokens) < 2:
         raise DataError("the attribute lacks a name or a type.")
     name, kind = _unquoted(tokens[0]), tokens[1].lower()
     if kind == "{" and "}" in tokens:
         states = map(_unquoted, tokens[2 : tokens.index("}")])
-        return _Attribute(name, "nominal", dict.fromkeys(states))
+        return _ArffAttribute(name, "nominal", dict.fromkeys(states))
     if kind in (*_NUMERIC, "string", "date"):
-        return _Attribute(name, "numeric" if kind in _NUMERIC else "text", {})
+        return _ArffAttribute(name, "numeric" if kind in _NUMERIC else "text", {})
     raise DataError(
         f"the attribute {name!r} has the type {brief(' '.join(tokens[1:]))}. Only numeric, string "
         "and date attributes, and lists of values in braces, can be columns of a table."
     )
 
 
-def _row(tokens: list[str], attributes: list[_Attribute]) -> list[Any]:
+def _row(tokens: list[str], attributes: list[_ArffAttribute]) -> list[Any]:
     """The cells of a dense or a sparse row. A weight other than 1 is an error."""
     if len(tokens) > 3 and (tokens[-3], tokens[-1]) == ("{", "}"):
         if _number(tokens[-2]) != 1:
