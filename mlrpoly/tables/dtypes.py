@@ -19,7 +19,9 @@ from mlrpoly.algebra.scopes.labels import Label, meaning, ordinal
 from mlrpoly.errors import DataError
 from mlrpoly.tables.frames import factorize, without_dictionary
 
-_PLAIN = re.compile(r"bool|boolean|object|str|string|(u?int|U?Int)(8|16|32|64)|[fF]loat(32|64)")
+_PLAIN_TYPES = re.compile(
+    r"bool|boolean|object|str|string|(u?int|U?Int)(8|16|32|64)|[fF]loat(32|64)"
+)
 _TIMES = re.compile(r"(datetime64|timedelta64|period|interval)\[.*\]")
 
 
@@ -28,7 +30,8 @@ def dtype_name(column: pd.Series) -> str | None:
     column = without_dictionary(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         kind = _cell_kind(pd.Series(column.dtype.categories))
-        return "ordered " * bool(column.dtype.ordered) + "category" + f" of {kind}" * bool(kind)
+        container = "ordered category" if column.dtype.ordered else "category"
+        return f"{container} of {kind}" if kind else container
     kind = _cell_kind(column)
     if kind and kind != "decimal":
         return kind if "[" in kind else f"object of {kind}"
@@ -36,7 +39,7 @@ def dtype_name(column: pd.Series) -> str | None:
     if isinstance(dtype, pd.ArrowDtype) and not kind:  # its nullable twin, which needs no pyarrow
         with suppress(KeyError):  # pandas knows no twin for some
             dtype = column.iloc[:0].convert_dtypes(dtype_backend="numpy_nullable").dtype
-    return str(dtype) if _PLAIN.fullmatch(str(dtype)) else None
+    return str(dtype) if _PLAIN_TYPES.fullmatch(str(dtype)) else None
 
 
 def is_categorical(name: str | None) -> bool:
@@ -44,7 +47,10 @@ def is_categorical(name: str | None) -> bool:
 
 
 def _cell_kind(column: pd.Series) -> str | None:
-    """For cells that their labels only spell: a pandas type, or a key of `_READERS`."""
+    """Return the kind of cells that differ from their labels, such as dates, or else None.
+
+    The kind is the name of a pandas type, or a key of `_READERS`.
+    """
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype):
         arrow = str(dtype.pyarrow_dtype)
@@ -76,7 +82,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def _cells(labels: list[Label], kind: str | None) -> pd.Series:
-    """As objects of this kind, if all spell one."""
+    """Return the labels read as objects of this kind, or unchanged if some cannot be read."""
     read = _READERS.get(re.sub(r"(64)?\[.*", "", kind or ""))
     if read is not None:
         with suppress(TypeError, ValueError, LookupError, ArithmeticError):
@@ -102,7 +108,7 @@ def as_column(labels: list[Label], name: str | None = None) -> pd.Series:
     """Distinct labels as cells of a type that `dtype_name` named, or as its categories."""
     container, _, kind = (name or "").partition(" of ")
     dtype = kind if is_categorical(name) else container
-    known = _PLAIN.fullmatch(dtype) or _TIMES.fullmatch(dtype)
+    known = _PLAIN_TYPES.fullmatch(dtype) or _TIMES.fullmatch(dtype)
     return _cast(_cells(labels, kind or container), dtype if known else None, labels)
 
 

@@ -1,4 +1,7 @@
-"""The one function that turns every accepted kind of table into a pandas frame."""
+"""Converting every accepted kind of table to a pandas frame, and its columns to labels.
+
+Polars and Arrow tables are read through Narwhals. `factorize` finds a column's labels.
+"""
 
 from __future__ import annotations
 
@@ -72,6 +75,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def _from_array(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
+    """Return a frame of a 2-D or structured array. Masked cells of a 2-D array become missing."""
     array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
     if array.dtype.names:
         return pd.DataFrame(array)
@@ -94,6 +98,7 @@ def _from_array(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
 
 
 def _from_other_library(table: Any) -> pd.DataFrame:
+    """Return a pandas frame of a table that Narwhals knows, keeping integers and categories."""
     import narwhals as nw
 
     if hasattr(table, "column_names"):  # Arrow's tables and batches, whose names may repeat
@@ -171,13 +176,13 @@ def factorize(column: pd.Series) -> tuple[Integers, list[Label]]:
     cells = values.to_numpy() if values.dtype.kind == "f" else values.tolist()
     # Cells that differ may have one label, or none: a day and its midnight, or NaN beside null.
     found: dict[Label, int] = {}
-    ranks = [
-        -1
-        if (label := _cell_label(column.name, cell)) is None
-        else found.setdefault(label, len(found))
-        for cell in cells
-    ]
-    return places if len(found) == len(ranks) else np.array([*ranks, -1])[places], list(found)
+    ranks = []
+    for cell in cells:
+        label = _cell_label(column.name, cell)
+        ranks.append(-1 if label is None else found.setdefault(label, len(found)))
+    if len(found) < len(ranks):
+        places = np.array([*ranks, -1])[places]  # the place -1 takes the last entry
+    return places, list(found)
 
 
 def _cell_label(name: object, cell: object) -> Label | None:

@@ -18,7 +18,11 @@ Keys = Collection[tuple[Any, ...]]
 def check_distinct_products(
     left: Keys, right: Keys, positions: Callable[[Any], Iterable[int]], max_terms: int | None
 ) -> None:
-    """Count, by their hashes, the distinct products of terms that surely share no variable."""
+    """Raise a `LimitError` if more than `max_terms` distinct products are sure to arise.
+
+    Only pairs of terms that share no variable are counted, by additive hashes of their keys. A
+    collision can only lower the count.
+    """
     if max_terms is None or len(left) * len(right) <= max_terms:
         return
     rng = random.Random(0)
@@ -35,5 +39,6 @@ def check_distinct_products(
     for rows in blocks(len(left), len(right), cells=2**22):
         apart = (masks[rows, None] & other_masks) == 0
         found = np.sort(np.append(found, (hashes[rows, None] + other_hashes)[apart]))
+        # Drop repeats. The first hash is compared with its complement, so it always stays.
         found = found[np.diff(found, prepend=~found[:1]) != 0]
         limits.check_product(len(found), 0, max_terms)

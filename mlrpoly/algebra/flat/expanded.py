@@ -1,4 +1,7 @@
-"""The expanded form: a coefficient times indicators."""
+"""The expanded form, in which each term is a coefficient times a product of indicators.
+
+A term's key is its tuple of literals, as `Scope` numbers them.
+"""
 
 from __future__ import annotations
 
@@ -60,13 +63,14 @@ class Monomials(FlatSum[Monomial]):
     def total(self, weights: Contraction | None = None) -> Coefficient:
         if weights:
             return super().total(weights)
-        # The same as `fold` gives, three times sooner; `normalize` starts with it.
+        # This gives the same result as `fold` in a third of the time. `normalize` starts with it.
         volume, size = self.scope.volume(), [self.scope.sizes[p] for p in self.scope.owners]
         terms = self.coefficients.items()
         parts = [times(c, volume // math.prod(map(size.__getitem__, key))) for key, c in terms]
         return add_all(parts) or 0
 
     def moved(self, scope: Scope) -> Monomials:
+        """Return the same function, with its literals renumbered for `scope`."""
         if scope is self.scope:
             return self
         images = {}
@@ -83,6 +87,7 @@ class Monomials(FlatSum[Monomial]):
         )
 
     def contract(self, weights: Contraction) -> Monomials:
+        """Return the terms with each summed literal replaced by its weight."""
         scope, rest = self.scope, self.scope.without(weights)
         owners, offsets = scope.owners, scope.offsets
         shifts = {

@@ -1,4 +1,9 @@
-"""Multiplying sums of monomials: pair by pair, or for large operands as arrays of bit masks."""
+"""Multiplying sums of monomials, by the schoolbook method with like terms merged.
+
+Small or symbolic operands are multiplied pair by pair in Python. For large ones, each monomial
+becomes a bit mask with one bit for each literal. A product is then a bitwise or, and like terms are
+merged by sorting.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +23,14 @@ from mlrpoly.base.arrays import Array, blocks, bulk_allocation
 
 Sum: TypeAlias = dict[tuple[int, ...], Coefficient]
 
-_FEW_PAIRS = 400  # below this, setting up the arrays costs more than it saves
+_FEW_PAIRS_FOR_MASKS = 400  # below this, setting up the arrays costs more than it saves
 _MOST_WORDS = 16  # beyond this, masks are mostly zeros and tuples are as fast
 
 
 def multiply_monomials(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum:
     """The product of two sums on one scope. The limits apply after like terms have merged."""
     pairs = len(left) * len(right)
-    if pairs > _FEW_PAIRS:
+    if pairs > _FEW_PAIRS_FOR_MASKS:
         left_used, right_used = set().union(*left), set().union(*right)
         owner = scope.owners.__getitem__
         if set(map(owner, left_used)).isdisjoint(map(owner, right_used)):  # nothing can merge
@@ -42,6 +47,7 @@ def multiply_monomials(scope: Scope, left: Sum, right: Sum, max_terms: int | Non
 
 
 def _by_pairs(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum:
+    """Return the product by a loop over all pairs of terms. It takes any kind of coefficient."""
     owner = scope.owners.__getitem__
     others = [(key, set(map(owner, key)), value) for key, value in right.items()]
     product: Sum = {}
@@ -65,9 +71,10 @@ def _by_pairs(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum
 def _as_arrays(
     left: Collection[Coefficient], right: Collection[Coefficient]
 ) -> tuple[Array, Array, int | None] | None:
-    """Both sides' coefficients as arrays whose products and sums stay in range, if there are such.
+    """Return both sides' coefficients as arrays, and the denominator of their products.
 
-    Fractions become integers over the denominator that is returned third.
+    Fractions become integers, and without any the denominator is None. The whole result is None if
+    the coefficients are symbolic, or if their products could leave the range of floats.
     """
     left_types, right_types = set(map(type, left)), set(map(type, right))
     types = left_types | right_types
@@ -102,7 +109,7 @@ class _Masks:
         return np.frombuffer(raw, "<u8").reshape(-1, self.words)
 
     def unpack(self, masks: Array, degree: int) -> Iterable[tuple[int, ...]]:
-        """The monomials of masks that all have `degree` bits set."""
+        """Return the monomials of (terms, words) masks that all have `degree` bits set."""
         if not degree:
             return [()] * len(masks)
         if self.words == 1:
@@ -122,6 +129,10 @@ class _Masks:
 def _by_masks(
     layout: _Masks, left: Sum, right: Sum, arrays: tuple[Array, Array, int | None], most: int | None
 ) -> Sum:
+    """Return the product, multiplying blocks of monomials by a bitwise or of their masks.
+
+    `arrays` comes from `_as_arrays`, and `most` is the limit on the number of terms.
+    """
     left_values, right_values, denominator = arrays
     left_masks, right_masks = layout.pack(left, layout.bits), layout.pack(right, layout.bits)
     rivals = layout.pack(left, layout.rivals)
