@@ -8,7 +8,7 @@ import pandas as pd
 
 import mlrpoly as mp
 from benchmarks import common
-from mlrpoly.base.jit import aligned_empty
+from mlrpoly.base.arrays import aligned_empty
 from mlrpoly.base.lanes import WIDTH, load, spread, total
 from mlrpoly.base.threads import map_threads
 

@@ -1,4 +1,9 @@
-"""Whether Numba can be used. Where it is installed but broken, NumPy answers, with one warning."""
+"""Decides whether Numba can be used, and whether it is worth starting.
+
+Starting Numba takes about half a second, so NumPy answers until it has spent that long itself. This
+is the break-even rule of the ski rental problem. If Numba is installed but broken, NumPy answers
+for good, after one warning.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +15,8 @@ from mlrpoly.errors import missing_extra, warn
 
 _START_MICROS = 500_000.0  # to import Numba, and to load a kernel from its cache
 
-_faults: list[str] = []
-_spent = [0.0]
+_faults: list[str] = []  # why Numba was given up; empty while it works
+_spent = [0.0]  # the estimated microseconds that NumPy has worked in this process
 
 
 @cache
@@ -50,7 +55,10 @@ def numba_has_failed() -> bool:
 
 
 def note_failure(error: Exception) -> None:
-    """A kernel loads or compiles on its first call, where a bad cache can raise anything."""
+    """Give up on Numba after a kernel has raised an error. A MemoryError is raised again.
+
+    A kernel loads or compiles on its first call, where a damaged cache can raise anything.
+    """
     if isinstance(error, MemoryError):
         raise error
     _give_up(
@@ -60,7 +68,7 @@ def note_failure(error: Exception) -> None:
 
 
 def numba_threads() -> int:
-    """What `NUMBA_NUM_THREADS` asks for; by default, every core."""
+    """Return the number of threads that `NUMBA_NUM_THREADS` asks for, or else of cores."""
     import numba
 
     # Not get_num_threads, which would start Numba's own pool of threads.
@@ -68,15 +76,16 @@ def numba_threads() -> int:
 
 
 def numba_repays(micros: float) -> bool:
-    """Whether to use Numba for work that would take NumPy this long, given all such work so far.
+    """Count `micros` of NumPy's work, and return whether Numba should do it instead.
 
-    It starts once NumPy has spent as long as that takes, so at most twice the best time is spent.
-    The count is the process's, so that equal models give equal answers at any one time.
+    Numba starts once NumPy has spent as long as the start takes, so at most twice the best time is
+    spent. The whole process shares one count, so that equal models give equal answers at any one
+    time.
     """
     _spent[0] += micros
     return _spent[0] >= _START_MICROS and numba_works()
 
 
 def note_start() -> None:
-    """Numba is loaded, so there is nothing left to repay."""
+    """Record that Numba is loaded, so that its start no longer has to be repaid."""
     _spent[0] = _START_MICROS

@@ -1,4 +1,4 @@
-"""Checks on plain arguments."""
+"""Checks on plain arguments. Each raises an `ArgumentError` that names the argument."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ def check_amount(
         or not 0 <= cast(float, value) < below
     ):
         allowed = "at least 0" + (f" and below {below}" if below < math.inf else "")
-        raise ArgumentError(
-            f"{name} must be a number of {allowed}{', or None' * optional}, not {brief(value)}."
-        )
+        if optional:
+            allowed += ", or None"
+        raise ArgumentError(f"{name} must be a number of {allowed}, not {brief(value)}.")
 
 
 def check_choice(name: str, value: object, *choices: str) -> None:

@@ -23,6 +23,8 @@ class OutOfTime(Exception):
 
 
 class Deadline:
+    """A moment after which `check` raises `OutOfTime`. With None for seconds, it never comes."""
+
     def __init__(self, seconds: float | None) -> None:
         if seconds != math.inf:
             check_amount("timeout", seconds, optional=True)
@@ -47,7 +49,9 @@ class Deadline:
         if self.remaining() > threading.TIMEOUT_MAX / 2:
             return task()
         raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
-        caller, running, lock = ctypes.c_ulong(threading.get_ident()), [True], threading.Lock()
+        caller = ctypes.c_ulong(threading.get_ident())
+        running = [True]
+        lock = threading.Lock()
         finished = threading.Event()
 
         def interrupt() -> None:
@@ -66,7 +70,7 @@ class Deadline:
             finished.set()
 
     def watch(self, items: Iterable[Item]) -> Iterator[Item]:
-        """The items, with a check after every thousand."""
+        """Yield the items, and check the deadline once for every thousand."""
         iterator = iter(items)
         yield from islice(iterator, 1000)
         while batch := list(islice(iterator, 1000)):

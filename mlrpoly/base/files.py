@@ -70,7 +70,11 @@ def write_whole(path: Path, parts: Iterable[bytes]) -> None:
 
 
 def _open_draft(target: Path) -> tuple[Path, BinaryIO]:
-    """A new, locked file under the first of the target's draft names that no live writer holds."""
+    """Create and lock a draft file beside the target, and return its path and the open file.
+
+    It takes the first of the target's draft names that no live writer holds. A draft that a dead
+    writer left under that name is removed.
+    """
     stem = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
     numbers = count()
     while True:
@@ -108,7 +112,11 @@ def _close_on_windows(file: BinaryIO) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if it is gzip, bzip2, xz or Zstandard, whatever its name."""
+    """Return a file's content, unpacked if it is gzip, bzip2, xz or Zstandard.
+
+    The content decides which it is, and not the name. A file that unpacks to more than the limits
+    allow raises a `LimitError`.
+    """
     from xopen import xopen
 
     try:
@@ -119,7 +127,8 @@ def read_bytes(path: Path) -> bytes:
         raise DataError(f"{path} is a folder. Give the path of a file.") from error
     except OSError as error:
         raise DataError(f"{brief(str(path), 200)} cannot be read: {error.strerror}.") from error
-    most, content = max(limits.UNPACKED_BYTES, limits.UNPACKED_RATIO * len(raw)), io.BytesIO()
+    most = max(limits.UNPACKED_BYTES, limits.UNPACKED_RATIO * len(raw))
+    content = io.BytesIO()
     try:
         with xopen(io.BytesIO(raw), "rb", threads=0) as stream:
             while content.tell() <= most and (part := stream.read(2**22)):
@@ -135,6 +144,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _likeliest_encoding(raw: bytes) -> str | None:
+    """Return the one of `_ENCODINGS` that chardet finds likeliest, or None if none fits."""
     import chardet
 
     guesses = chardet.detect_all(
@@ -150,7 +160,7 @@ def _likeliest_encoding(raw: bytes) -> str | None:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """A file's text, in `encoding` or else in the one of `_ENCODINGS` that chardet finds.
+    """Return a file's text, in `encoding` or else in the one of `_ENCODINGS` that chardet finds.
 
     Raises `NotTextError` for a file with null characters, which no text holds.
     """

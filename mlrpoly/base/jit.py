@@ -1,8 +1,10 @@
-"""How kernels are compiled, and the arrays that they like."""
+"""Compiles kernels with Numba, and falls back on NumPy when one fails.
+
+Importing this module imports Numba, which is slow. Ask `backends` first whether that pays.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -10,8 +12,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from mlrpoly.base.arrays import Codes, Floats
+from mlrpoly.base.arrays import Codes, aligned_empty
 from mlrpoly.base.backends import note_failure, note_start, numba_has_failed
+
+__all__ = ["aligned_empty", "kernel", "or_numpy", "plain_codes"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,16 +35,12 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, **options))
 
 
-def aligned_empty(*shape: int) -> Floats:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape)
-    raw = np.empty(size + 8)
-    start = -raw.__array_interface__["data"][0] // 8 % 8
-    return raw[start : start + size].reshape(shape)
-
-
 def or_numpy(method: Function) -> Function:
-    """For a method that calls kernels: where Numba fails, the NumPy method that it overrides."""
+    """Make a method that calls kernels fall back on the NumPy method that it overrides.
+
+    After the first failure, every such method in the process uses NumPy. The method must take only
+    positional arguments, and its class must not be subclassed further.
+    """
 
     @wraps(method)
     def guarded(self: Any, *arguments: Any) -> Any:
@@ -55,5 +55,5 @@ def or_numpy(method: Function) -> Function:
 
 
 def plain_codes(codes: Codes) -> Codes:
-    """Codes in the one type and layout for which the kernels are compiled."""
+    """Return the codes as writable, C-ordered int32, for which the kernels are compiled."""
     return np.array(codes, np.int32, order="C", copy=None if codes.flags.writeable else True)

@@ -40,7 +40,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _item(array: Any) -> Any:
-    """The type of what `load` takes from this array."""
+    """Return the type of what `load` takes from this array."""
     assert array.layout == "C"
     return array.dtype if array.ndim == 1 else _Lanes(array.dtype)
 
@@ -63,7 +63,11 @@ def _broadcast(builder: Any, value: Any, vector: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, place: Any) -> Any:
-    """From a C-ordered array, counted in lanes: a row, if its shape is (rows, WIDTH)."""
+    """Read the item at `place` from a C-ordered array, counting in whole sets of lanes.
+
+    For a float64 array of shape (rows, WIDTH), that is the row `place`. For a 1-D array it is one
+    number.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature.args[0], *values), align=4)
@@ -85,7 +89,7 @@ def store(_: Any, array: Any, place: Any, lanes: Any) -> Any:
 
 @intrinsic
 def spread(_: Any, value: Any) -> Any:
-    """One float in every lane."""
+    """Return lanes that all hold this float."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _broadcast(builder, values[0], _VECTORS[signature.args[0]])
@@ -95,7 +99,7 @@ def spread(_: Any, value: Any) -> Any:
 
 @intrinsic
 def like(_: Any, array: Any, value: Any) -> Any:
-    """One number, in the type that `load` takes from this array."""
+    """Return a number in the type that `load` takes from this array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if signature.args[0].ndim == 1:
@@ -137,6 +141,8 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
 
 
 def _reduction(combine: Any) -> Any:
+    """Return an intrinsic that reduces lanes to one number, by combining halves repeatedly."""
+
     @intrinsic
     def reduce(_: Any, lanes: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -161,11 +167,13 @@ highest = _reduction(_larger)
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
-    """The larger in each lane."""
+    """Return the larger of the two values in each lane."""
     return left(left, left), lambda context, builder, signature, values: _larger(builder, *values)
 
 
 def _define(python_operator: Any, instruction: str) -> None:
+    """Make a Python operator work on two sets of lanes, as this LLVM instruction."""
+
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

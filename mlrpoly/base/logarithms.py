@@ -11,27 +11,37 @@ TINY = 1e-280
 
 
 def scaled_exp(logs: Floats) -> tuple[Floats, Floats]:
-    """`exp(logs)` in units of each row's largest, and the log of that unit. Overwrites `logs`."""
+    """Exponentiate (rows, columns) logs without underflow, overwriting them.
+
+    It returns `exp(logs)` divided by each row's largest value, and the (rows,) logs of those
+    largest values. A row that is all -inf gives zeros and -inf.
+    """
     peaks = logs.max(axis=1, initial=-np.inf)
     logs -= np.where(peaks > -np.inf, peaks, 0)[:, None]
     return np.exp(logs, out=logs), peaks
 
 
 def log_sum_exp(logs: Floats) -> Floats:
-    """Along each row. Overwrites `logs`; several times faster than SciPy's on small blocks."""
+    """Return the log of the sum of `exp(logs)` in each row, overwriting `logs`.
+
+    On small blocks this is several times faster than SciPy's function.
+    """
     scaled, peaks = scaled_exp(logs)
     return peaks + quiet_log(scaled.sum(axis=1))
 
 
 def quiet_log(values: Array) -> Floats:
-    """The logarithm, with -inf for 0 and no warning."""
+    """Return the logarithm, with -inf for 0 and no warning."""
     with np.errstate(divide="ignore"):
         logs: Floats = np.log(values)
     return logs
 
 
 def pick(weights: Floats, draws: Floats) -> Integers:
-    """For each row, the column on which a draw from [0, 1) falls; never one of weight 0."""
+    """Choose a column in each row, in proportion to the (rows, columns) weights.
+
+    `draws` holds a uniform number from [0, 1) for each row. A column of weight 0 is never chosen.
+    """
     cumulative = weights.cumsum(axis=1)
     columns: Integers = (cumulative[:, :-1] <= (draws * cumulative[:, -1])[:, None]).sum(axis=1)
     return columns

@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def in_new_thread(task: Callable[[], Result], cancel: Callable[[], None] = lambda: None) -> Result:
-    """A solver's call, kept off the caller's thread. After Ctrl-C, `cancel` is called.
+    """Run a solver's call on a thread of its own, and wait. After Ctrl-C, call `cancel`.
 
     On the main thread, PySAT takes over the signal of Ctrl-C and never gives it back. HiGHS keeps
     a pool of workers for each calling thread, and a forked child would wait for them for ever.
@@ -30,7 +30,11 @@ def map_threads(
     threads: int,
     cancel: Callable[[], None] = lambda: None,
 ) -> list[Result]:
-    """The results in order. After an error or Ctrl-C no task starts, and `cancel` is called."""
+    """Run the task on every item, on up to `threads` threads, and return the results in order.
+
+    After an error or Ctrl-C no further task starts, and `cancel` is called to stop the running
+    ones.
+    """
     if threads == 1 or len(items) < 2:
         return [task(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:

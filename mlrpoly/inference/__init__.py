@@ -1,1 +1,6 @@
-"""Queries on term data: evidence, exact passes, and the compiled engine."""
+"""Answers queries on a distribution's terms.
+
+`evidence` turns labels into codes. `queries` picks one of the two `routes`: passes over the terms
+in their own arithmetic, or the `engine`, which works in floats. The engine hands blocks of rows to
+a `scorer`, and each form has its scorers in a folder of its own.
+"""

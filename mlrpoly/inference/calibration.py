@@ -11,13 +11,19 @@ from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.errors import ArgumentError, listing
 from mlrpoly.inference.engine import Engine
 
-_TOLERANCE, _SWEEPS = 1e-11, 2000
+_TOLERANCE = 1e-11  # the largest error in any share at which the margins count as met
+_SWEEPS = 2000  # margins that are not met after this many sweeps are refused
 
 
 def raking_weights(
     engine: Engine, margins: Mapping[int, Mapping[int, float]]
 ) -> dict[int, Likelihood]:
-    """`margins` holds the nonzero probabilities, by position and code."""
+    """Return weights by position and code that give the distribution the wanted margins.
+
+    `margins` holds the nonzero probabilities, by position and code. Each sweep sets one variable's
+    weights at a time, so that its margin is met given the other weights. Margins that cannot be met
+    raise an `ArgumentError`.
+    """
     variables, log_weighted = engine.scope.variables, engine.scorer.log_weighted
     weights: dict[int, Likelihood] = {p: dict.fromkeys(row, 1.0) for p, row in margins.items()}
     for _ in range(_SWEEPS):

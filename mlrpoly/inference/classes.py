@@ -27,15 +27,16 @@ def numbered(terms: Form) -> Form:
 
 
 def memberships(engine: Engine, codes: Codes) -> Floats:
-    """(rows, terms): P(term | row), or NaN."""
+    """Return P(term | row), with shape (rows, terms). An impossible row gets NaN."""
     scaled, peaks = scaled_exp(engine.scorer.term_logs(codes))
     return np.asarray(scaled / np.where(peaks > -np.inf, scaled.sum(axis=1), np.nan)[:, None])
 
 
 def by_size(engine: Engine) -> Integers:
-    """The terms in the order of their ids: largest first, unless they are `NumberedClasses`.
+    """Return the indices of the terms in the order of their class ids.
 
-    Ties keep their order, on any back end.
+    The largest term comes first, and ties keep their order on any back end. `NumberedClasses` stay
+    in the order that they have.
     """
     if isinstance(engine.terms, NumberedClasses):
         return np.arange(len(engine.terms))

@@ -1,4 +1,8 @@
-"""Queries on blocks of coded rows, whatever the form, the signs and the back end."""
+"""Queries on blocks of coded rows, whatever the form, the signs and the back end.
+
+An `Engine` picks the scorer for its terms, cuts tables into blocks that fit in memory, spreads the
+blocks over threads, and turns the scorer's sums into conditional probabilities.
+"""
 
 from __future__ import annotations
 
@@ -23,8 +27,11 @@ from mlrpoly.inference.signed import Difference
 _BLOCK_WORK = 2**26  # rows times multiplications in one task: some milliseconds
 
 
-class _Compiled(NamedTuple):
-    """A form's scorers, as "module:class" in its folder. Numba's load only where they are used."""
+class _ScorerNames(NamedTuple):
+    """Names a form's scorers, each as "module:class" within the form's folder.
+
+    They are imported only when they are used, because Numba is slow to load.
+    """
 
     numpy: str
     numba: str
@@ -32,26 +39,31 @@ class _Compiled(NamedTuple):
 
 
 _SCORERS = {
-    "expanded": _Compiled("scorer:MonomialMixture", "accelerated:NumbaMonomials", None),
-    "factored": _Compiled(
+    "expanded": _ScorerNames("scorer:MonomialMixture", "accelerated:NumbaMonomials", None),
+    "factored": _ScorerNames(
         "scorer:ProductMixture", "accelerated:NumbaProducts", "signed:MixedSigns"
     ),
-    "nested": _Compiled("scorer:CircuitScorer", "accelerated:NumbaCircuit", None),
+    "nested": _ScorerNames("scorer:CircuitScorer", "accelerated:NumbaCircuit", None),
 }
 
 
-def _compiled(terms: Form, kind: str) -> Any:
+def _load_scorer(terms: Form, kind: str) -> Any:
+    """Import the class that the field `kind` of `_ScorerNames` names, and build it on the terms."""
     module, name = getattr(by_form(_SCORERS, terms), kind).split(":")
     return getattr(import_module(f"{__package__}.{terms.form}.{module}"), name)(terms)
 
 
 def _scorer(terms: Form, backend: str) -> Scorer:
+    """Return the scorer for the terms. Negative terms need a `Difference` of scorers."""
     if not terms.has_negative():
-        scorer: Scorer = _compiled(terms, backend)
+        scorer: Scorer = _load_scorer(terms, backend)
         return scorer
-    positive, negative, mixed = (terms := terms.exact()).split_signs()
-    parts = {sign: _compiled(p, backend) for sign, p in ((1, positive), (-1, negative)) if len(p)}
-    return Difference(terms, parts, _compiled(mixed, "mixed_signs") if len(mixed) else None)
+    terms = terms.exact()
+    positive, negative, mixed = terms.split_signs()
+    parts = {
+        sign: _load_scorer(p, backend) for sign, p in ((1, positive), (-1, negative)) if len(p)
+    }
+    return Difference(terms, parts, _load_scorer(mixed, "mixed_signs") if len(mixed) else None)
 
 
 class Engine:
@@ -60,11 +72,12 @@ class Engine:
     def __init__(self, terms: Form, backend: str, threads: int | None = None) -> None:
         self.terms, self.scope, self.backend, self.threads = terms, terms.scope, backend, threads
         self.scorer = _scorer(terms, backend)
-        self.size, self._blank = terms.size(), np.full((2, len(self.scope)), MISSING, np.int32)
+        self.size = terms.size()
+        self._blank = np.full((2, len(self.scope)), MISSING, np.int32)
         rows = min(
             _BLOCK_WORK // self.scorer.steps(), BLOCK_CELLS // max(1, self.scope.offsets[-1])
         )
-        self._block = max(1, rows // 32) * 32
+        self._block = max(1, rows // 32) * 32  # the kernels take 32 rows at a time
 
     def _each_block(self, n_rows: int, task: Callable[[slice], None]) -> None:
         # With NumPy the default is one thread, since BLAS has threads of its own.
@@ -72,6 +85,11 @@ class Engine:
         map_threads(task, list(blocks(n_rows, 1, self._block)), threads)
 
     def log_prob(self, codes: Codes, given: Codes | None = None) -> Floats:
+        """Return log P(row | given row) for each row, with shape (rows,).
+
+        Both tables have the shape (rows, variables). A row that contradicts its given row gets
+        -inf, and one whose given row is impossible gets NaN.
+        """
         logs = np.empty(len(codes))
 
         def score(rows: slice) -> None:
@@ -92,7 +110,7 @@ class Engine:
         return np.minimum(logs, 0, out=logs)
 
     def rows(self, *evidence: Evidence) -> Codes:
-        """The fixed cells of each, as a table."""
+        """Return a row of codes for each of one or two pieces of evidence, with its fixed cells."""
         codes = self._blank[: len(evidence)].copy()
         for row, known in zip(codes, evidence, strict=True):
             for position, code in known.fixed.items():
@@ -100,19 +118,20 @@ class Engine:
         return codes
 
     def log_weight(self, evidence: Evidence) -> float:
+        """Return the log of Σ_x P(x)·evidence(x)."""
         if evidence.weighted:
             return self.scorer.log_weighted(evidence.weights())
         return min(0.0, self.scorer.log_single(self.rows(evidence))[0])
 
     def log_labelled(self, query: dict[Any, Any], given: dict[Any, Any] | None) -> float | None:
-        """`log_query` for dicts from names to plain states, which is how services ask.
+        """Answer `log_query` quickly for dicts from names to plain states, as services ask.
 
-        None stands for anything else: other evidence, a fault, or a variable on both sides.
+        It returns None for anything else: other kinds of evidence, an unknown name or state, an
+        impossible condition, or a variable on both sides. The caller then takes the general path.
         """
         cells, codes = self._cells, self._blank[: 2 if given else 1].copy()
-        row: Any = (
-            codes.data.cast("B").cast("i") if codes.size else {}
-        )  # twice as quick to write to
+        # A flat memoryview is twice as quick to write to as the array.
+        row: Any = codes.data.cast("B").cast("i") if codes.size else {}
         try:
             if given:
                 if not given.keys().isdisjoint(query):
@@ -133,6 +152,7 @@ class Engine:
 
     @cached_property
     def _cells(self) -> dict[str, tuple[int, dict[Any, int]]]:
+        """Map each name to the variable's position and the codes of its states."""
         variables = enumerate(self.scope)
         return {v.name: (position, {None: MISSING} | v._codes) for position, v in variables}
 
@@ -141,7 +161,7 @@ class Engine:
             raise impossible(self.scope, given)
 
     def log_query(self, query: Evidence, given: Evidence) -> float:
-        """One query, of any kind of evidence."""
+        """Return log P(query | given) for any kind of evidence, or raise if it is undefined."""
         if not given.fixed and not given.weighted:
             return self.log_weight(query)
         joint = query & given
@@ -157,7 +177,11 @@ class Engine:
     def conditionals(
         self, codes: Codes, positions: Sequence[int] | None = None, out: Floats | None = None
     ) -> Floats:
-        """(rows, states of these variables): P(state | the row's other cells)."""
+        """Return P(state | the row's other cells), with shape (rows, states of `positions`).
+
+        The columns go variable by variable, and None stands for all variables. The result is
+        written into `out` if that is given.
+        """
         literals = self.scorer.literals_of(positions)
         shape = len(codes), len(literals)
         result = np.empty(shape, order=self.scorer.order) if out is None else out
@@ -170,7 +194,10 @@ class Engine:
         return result
 
     def cell_logs(self, codes: Codes, conditionals: Floats) -> Floats:
-        """The log of each cell's own entry in `conditionals`; NaN for a missing cell."""
+        """Return log P(cell | the row's other cells), with shape (rows, variables).
+
+        `conditionals` is that method's result for all variables. A missing cell gets NaN.
+        """
         own = np.take_along_axis(conditionals, self.scorer.offsets[:-1] + np.maximum(codes, 0), 1)
         logs = np.where(codes == MISSING, np.nan, quiet_log(own))
         rows, columns = np.nonzero(logs < np.log(TINY))  # these may have underflowed
@@ -181,20 +208,25 @@ class Engine:
         return logs
 
     def likeliest(self, codes: Codes) -> Codes:
-        """The rows with each missing cell at its own most probable state. Each must be possible."""
+        """Return the rows with each missing cell set to its own most probable state.
+
+        The cells are chosen one by one, so together they need not be a mode. Every row must be
+        possible.
+        """
         result, gaps = codes.copy(), codes == MISSING
         positions = np.flatnonzero(gaps.any(axis=0)).tolist()
         values, start = self.conditionals(codes, positions), 0
         for position in positions:
             rows, stop = gaps[:, position], start + self.scope.sizes[position]
-            weights, start = values[rows, start:stop], stop
-            # Of states that tie but for rounding, the first, so that both back ends agree.
+            weights = values[rows, start:stop]
+            start = stop
+            # Take the first of the states that tie but for rounding, so that back ends agree.
             tied = weights >= weights.max(axis=1, keepdims=True) * (1 - 1e-12)
             result[rows, position] = tied.argmax(axis=1)
         return result
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
-        """The rows with their missing cells drawn jointly. Each row must be possible."""
+        """Return the rows with their missing cells drawn jointly. Every row must be possible."""
         result = np.empty_like(codes)
         for rows in blocks(len(codes), len(self.scope), cells=2**21):
             result[rows] = self.scorer.conditional_sample(codes[rows], rng)

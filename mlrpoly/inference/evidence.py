@@ -1,4 +1,9 @@
-"""What is known about some variables, turned from labels into codes."""
+"""What is known about some variables, turned from labels into codes.
+
+`resolve` reads what a user gives for a variable: a state, a set of states, a `Range` or a
+likelihood. The resulting `Evidence` is a weight on every assignment, which the routes multiply into
+the distribution.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +74,12 @@ class Range:
 
 @dataclass(slots=True)
 class Evidence:
-    """By position, the variables fixed to one state, and those with a weight on each state."""
+    """A weight on assignments that is a product over single variables.
+
+    `fixed` maps a variable's position to the code of its one allowed state. `weighted` maps a
+    position to weights by code, where a state that is left out has weight 0. No variable is in
+    both.
+    """
 
     fixed: dict[int, int] = field(default_factory=dict)
     weighted: dict[int, Likelihood] = field(default_factory=dict)
@@ -93,6 +103,7 @@ class Evidence:
         return Evidence(self.fixed, exact_weights(self.weighted))
 
     def __and__(self, other: Evidence) -> Evidence:
+        """Return the product of both. A contradiction leaves a variable with no weights."""
         fixed = self.fixed | other.fixed
         if (
             not self.weighted
@@ -116,7 +127,12 @@ def exact_weights(weights: Mapping[int, Likelihood]) -> dict[int, Likelihood]:
 def resolve(
     scope: Scope, pairs: Iterable[tuple[int, Any]], *, skip_unknown: bool = False, advice: str = ""
 ) -> Evidence:
-    """Evidence from `(position, value)` pairs. `skip_unknown` sums out a label never seen."""
+    """Return the evidence that `(position, value)` pairs state.
+
+    A value is a state, a `Range`, a mapping from states to likelihoods, or a collection of states.
+    A missing value says nothing. An unknown label raises an error that includes `advice`, unless
+    `skip_unknown` treats it as missing.
+    """
     evidence = Evidence()
     for position, value in pairs:
         variable = scope.variables[position]
@@ -180,7 +196,11 @@ _HOLDS = {
 
 
 def _comparable(variable: Variable, side: str, bound: Any) -> tuple[Sequence[Any], Any]:
-    """A value for each state, and the bound on the same scale."""
+    """Return a value for each state, and the bound on the same scale, so that they compare.
+
+    Bins compare by their index, numbers and times by value, and other labels by the order of the
+    states. `side` is the name of the bound's field in `Range`.
+    """
     if variable.edges is not None and is_number(bound):
         if math.isinf(bound):
             return range(len(variable.states)), bound
@@ -209,6 +229,7 @@ def _comparable(variable: Variable, side: str, bound: Any) -> tuple[Sequence[Any
 
 
 def impossible(scope: Scope, given: Evidence) -> ZeroProbabilityError:
+    """Return the error for conditioning on evidence that has probability 0."""
     shown = "" if given.weighted else listing(scope.labelled(given.fixed).items())
     return ZeroProbabilityError(
         f"The evidence {shown + ' ' if given.fixed and shown else ''}has probability 0, so nothing "

@@ -27,12 +27,12 @@ from mlrpoly.base.deadline import Deadline
 from mlrpoly.errors import LimitError
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
-from mlrpoly.inference.routes import Compiled
+from mlrpoly.inference.routes import EngineRoute
 
-_TABLE_CELLS = {False: 2**12, True: 2**20}  # for exact numbers, and for floats
+_MOST_TABULATED_CELLS = {False: 2**12, True: 2**20}  # for exact numbers, and for floats
 _PROBED_CELLS = 2**21
 _SURE = 1e-7  # a gap between logs that the engine's rounding cannot explain
-_MOST_TERMS = 3000  # whose pairs are held as arrays
+_MOST_PAIRED_TERMS = 3000  # whose pairs are held as arrays
 
 
 def independent(
@@ -43,12 +43,19 @@ def independent(
     rtol: float,
     deadline: Deadline,
 ) -> bool:
+    """Return whether the two `sides` are independent, given `context` and the evidence.
+
+    The sides and the context are disjoint lists of positions. `rtol` applies only to floats. In the
+    helpers below, the first `count` variables are the two sides, the rest are the context, and
+    `shape` holds the number of assignments of each side.
+    """
     (first, second), scope = sides, queries.scope
     shape = scope.volume(first), scope.volume(second)
-    rtol = rtol if (floats := queries.route(given, table=True) is not queries.passes) else 0
-    if (floats and not context) or scope.volume([*first, *second, *context]) <= _TABLE_CELLS[
-        floats
-    ]:
+    floats = queries.route(given, table=True) is not queries.passes
+    if not floats:
+        rtol = 0
+    most_cells = _MOST_TABULATED_CELLS[floats]
+    if (floats and not context) or scope.volume([*first, *second, *context]) <= most_cells:
         return _by_table(queries, [*context, *first, *second], shape, given, rtol)
     count = len(first) + len(second)
     stack = [
@@ -60,7 +67,7 @@ def independent(
         unused = set(range(count, len(terms.scope))).difference(terms.used())
         case = Queries(terms.contract(dict.fromkeys(unused)))
         rest = list(range(count, len(case.scope)))
-        if (floats and not rest) or case.scope.volume() <= _TABLE_CELLS[floats]:
+        if (floats and not rest) or case.scope.volume() <= most_cells:
             if not _by_table(case, [*rest, *range(count)], shape, Evidence(), rtol):
                 return False
         elif are_separated(case.terms, range(len(first)), range(len(first), count)):
@@ -75,7 +82,10 @@ def independent(
 
 
 def _gap(logs: Floats) -> float:
-    """The largest difference between the logs of both sides, for (contexts, a, b) logs."""
+    """Return the largest gap between the logs of the identity's two sides.
+
+    `logs` holds the joint probabilities, with shape (contexts, a, b).
+    """
     rows, columns = (np.logaddexp.reduce(logs, axis, keepdims=True) for axis in (2, 1))
     joint, apart = logs + np.logaddexp.reduce(rows, 1, keepdims=True), rows + columns
     possible = apart > -np.inf
@@ -89,7 +99,12 @@ def _allowed_gap(rtol: float) -> float:
 def _by_table(
     queries: Queries, axes: list[int], shape: tuple[int, int], given: Evidence, rtol: float
 ) -> bool:
-    if isinstance(route := queries.route(given, table=True), Compiled):
+    """Test the identity in every cell of the table over `axes`, where the context comes first.
+
+    Floats decide, unless their gap is within rounding of the limit and exact numbers are
+    affordable.
+    """
+    if isinstance(route := queries.route(given, table=True), EngineRoute):
         logs = route.log_table(axes, given).reshape(-1, *shape)
         gap, noise = _gap(logs), 2.0**-46 * (1 - logs[logs > -np.inf].min())
         costly = logs.size * queries.size * limits.EXACT_COST > limits.TABLE_WORK
@@ -104,7 +119,7 @@ def _by_table(
 
 
 def _shows_dependence(queries: Queries, count: int, shape: tuple[int, int], rtol: float) -> bool:
-    """Whether some probed context does. The first `count` variables are the two sides."""
+    """Return whether any of a sample of contexts shows a dependence. False proves nothing."""
     engine, sizes = queries.compiled.engine(len(queries.scope) * 100), queries.scope.sizes
     wanted = min(2000, _PROBED_CELLS // (math.prod(shape) * len(sizes)))
     if not wanted:
@@ -118,7 +133,11 @@ def _shows_dependence(queries: Queries, count: int, shape: tuple[int, int], rtol
 
 
 def _identity_holds(terms: Form, split: int, count: int, deadline: Deadline) -> bool:
-    """Exactly. Random weights on the states of both sides test all their cells at once."""
+    """Test the identity for exact terms, by comparing fingerprints of its two sides.
+
+    The first side ends at position `split`, and the second at `count`. Random weights on their
+    states test all their cells at once, by the Schwartz-Zippel lemma.
+    """
     sizes = terms.scope.sizes
     weights = {p: {c: secrets.randbits(128) + 1 for c in range(sizes[p])} for p in range(count)}
 
@@ -133,29 +152,31 @@ def _identity_holds(terms: Form, split: int, count: int, deadline: Deadline) -> 
 def _pairs_cancel(
     terms: Form, count: int, shape: tuple[int, int], rtol: float, deadline: Deadline
 ) -> bool:
-    """A sufficient test for nonnegative terms.
+    """Return True if nonnegative terms are proved independent, and False if this cannot tell.
 
     Both sides are sums over pairs of terms. Pairs whose functions of the context are proportional
     form a class, and if the sides agree within each class, they agree in every context.
     """
     try:
-        terms = as_factored(terms, _MOST_TERMS)
+        terms = as_factored(terms, _MOST_PAIRED_TERMS)
     except LimitError:
         return False
-    if len(terms) > _MOST_TERMS:
+    if len(terms) > _MOST_PAIRED_TERMS:
         return False
     log_masses, logs = log_mixture(terms)
     tables = np.split(logs, terms.scope.offsets[1:-1])
 
     def pair_factors() -> Iterator[tuple[Floats, Floats]]:
-        """For each variable: (states, pairs) logs with 0 as each pair's largest, and that peak."""
+        """Yield each context variable's (states, pairs) logs less their peaks, and the peaks."""
         for table in tables[count:]:
             deadline.check()
             both = (table[:, :, None] + table[:, None]).reshape(len(table), -1)
             peaks = both.max(axis=0)
             yield np.nan_to_num(both - np.nan_to_num(peaks, neginf=0), neginf=1.0), peaks
 
-    rng, marks = np.random.default_rng(0), np.zeros(len(terms) ** 2)
+    # A random projection gives proportional pairs the same mark, so sorting finds the classes.
+    rng = np.random.default_rng(0)
+    marks = np.zeros(len(terms) ** 2)
     scales = np.add.outer(log_masses, log_masses).ravel()
     for factors, peaks in pair_factors():
         marks += rng.normal(size=len(factors)) @ factors
@@ -187,7 +208,7 @@ def _pairs_cancel(
 
 
 def _split(queries: Queries, count: int) -> Iterator[Form]:
-    """The distribution given each possible state of the context's most common variable."""
+    """Yield the distribution given each possible state of the commonest context variable."""
     terms = queries.terms
     held = np.bincount([position for term in terms.split() for position in term.used()])
     position = count + int(held[count:].argmax())

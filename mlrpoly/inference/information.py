@@ -1,4 +1,8 @@
-"""Entropy and divergences: from the structure where it gives them, and otherwise from tables."""
+"""Entropy, Kullback-Leibler divergence and total variation distance, with logs in nats.
+
+A small scope is tabulated. For a large one the structure of the terms is tried first, which needs
+no table of all assignments.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +16,17 @@ from mlrpoly.base.arrays import Floats
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
 
-_SMALL_TABLE = 2**12
+_ALWAYS_TABULATED_CELLS = 2**12
 
 
 def entropies(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence) -> list[float]:
-    """The entropy of each group of variables. One group holds all the others."""
+    """Return the entropy of each group of variables. One group must hold all the others."""
     axes = list(dict.fromkeys(position for group in groups for position in group))
-    if queries.numeric and not given.has_symbols() and queries.scope.volume(axes) > _SMALL_TABLE:
+    if (
+        queries.numeric
+        and not given.has_symbols()
+        and queries.scope.volume(axes) > _ALWAYS_TABULATED_CELLS
+    ):
         distinct = [list(dict.fromkeys(group)) for group in groups]
         known = [structure.entropy(queries.passes.marginal(group, given)) for group in distinct]
         pairs = list(zip(distinct, known, strict=True))
@@ -28,6 +36,7 @@ def entropies(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence
 
 
 def _by_table(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence) -> list[float]:
+    """Return the entropy of each group, from one joint table of all their variables."""
     axes = list(dict.fromkeys(position for group in groups for position in group))
     table = np.exp(queries.compiled.log_table(axes, given))
     found = []
@@ -39,9 +48,9 @@ def _by_table(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence
 
 
 def kl_divergence(first: Queries, second: Queries) -> float:
-    """Both are numeric, and on one scope."""
+    """Return KL(first ‖ second) for two numeric distributions on the same scope."""
     every, nothing = list(range(len(first.scope))), Evidence()
-    if first.scope.volume() > _SMALL_TABLE:
+    if first.scope.volume() > _ALWAYS_TABULATED_CELLS:
 
         def log_table(axes: Sequence[int]) -> Floats:
             return first.compiled.log_table(list(axes), nothing)
@@ -56,7 +65,10 @@ def kl_divergence(first: Queries, second: Queries) -> float:
 
 
 def total_variation(first: Queries, second: Queries) -> Coefficient:
-    """Both are numeric, and on one scope. The result is exact if both are."""
+    """Return half the sum of |first - second|, for numeric distributions on the same scope.
+
+    The result is exact if both are.
+    """
     every, sides = list(range(len(first.scope))), (first, second)
     if first.rounded or second.rounded:
         mine, theirs = (np.exp(side.compiled.log_table(every, Evidence())) for side in sides)

@@ -1,4 +1,8 @@
-"""One query at a time, each written once over the route that suits it."""
+"""Answers single queries on a distribution, by the route that suits each.
+
+`Queries` chooses between plain passes and the engine, and between NumPy and Numba. It also computes
+expectations, which it reduces to the weights of evidence.
+"""
 
 from __future__ import annotations
 
@@ -27,11 +31,11 @@ from mlrpoly.base.logarithms import TINY
 from mlrpoly.errors import ArgumentError
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence
-from mlrpoly.inference.routes import Compiled, Passes, Route, restricted
+from mlrpoly.inference.routes import EngineRoute, Passes, Route, restricted
 
-_SMALL = 100  # steps for which a plain pass is not worth a compilation
+_LARGEST_UNCOMPILED = 100  # steps for which a plain pass is not worth a compilation
 _CELL_MICROS = 3e-4  # for NumPy to read one number for one row
-_CANCELLATION = math.log(1e-5)
+_LOG_CANCELLATION = math.log(1e-5)  # a sum this far below its largest part is redone exactly
 _FEW_LINEAR = 4  # terms in one variable, beyond which all posteriors at once are cheaper
 
 
@@ -40,7 +44,11 @@ def default_backend() -> str:
 
 
 class Queries:
-    """The answers of one distribution, with its engines cached."""
+    """Holds one distribution's routes and engines, and builds each when it is first needed.
+
+    `numeric` says that no coefficient holds a symbol. `rounded` says that, besides, some
+    coefficient is a float, so that answers are floats.
+    """
 
     def __init__(self, terms: Form) -> None:
         types = terms.number_types()
@@ -48,10 +56,10 @@ class Queries:
         self.rounded = self.numeric and bool(types & ROUNDED)
         self.passes = Passes(terms, floats=self.rounded)
         self.terms, self.scope, self.size = self.passes.terms, terms.scope, terms.size()
-        self._fastest: Engine | None = None
         self._engines: dict[tuple[str, int | None], Engine] = {}
 
     def engine(self, backend: str, threads: int | None = None) -> Engine:
+        """Return the cached engine for a back end. Symbolic coefficients are refused."""
         if not self.numeric:
             raise ArgumentError(
                 "This needs numbers, but the distribution has symbolic coefficients. Give the "
@@ -63,23 +71,28 @@ class Queries:
         return self._engines[backend, threads]
 
     def _engine_for(self, rows: float) -> Engine:
-        """For as much work as so many single queries. Numba starts only once that repays it."""
-        if self._fastest is not None:
-            return self._fastest
-        if self.size > _SMALL and numba_repays(0):
-            self._fastest = self.engine("numba")
-            return self._fastest
+        """Return the engine for about `rows` rows of work. Numba starts only once that pays."""
+        if self.size <= _LARGEST_UNCOMPILED:
+            return self.engine("numpy")
+        if (running := self._engines.get(("numba", None))) is not None:
+            return running
+        if numba_repays(0):
+            return self.engine("numba")
         engine = self.engine("numpy")
         micros = engine.scorer.single_cost() + rows * self.size * _CELL_MICROS
-        return self._engine_for(rows) if self.size > _SMALL and numba_repays(micros) else engine
+        return self.engine("numba") if numba_repays(micros) else engine
 
     @cached_property
-    def compiled(self) -> Compiled:
-        return Compiled(self._engine_for, self.passes)
+    def compiled(self) -> EngineRoute:
+        return EngineRoute(self._engine_for, self.passes)
 
     def route(self, *evidence: Evidence, table: bool = False) -> Route:
-        """The engine for floats, unless one plain pass is quicker; and otherwise exact passes."""
-        if not self.rounded or (self.size <= _SMALL and not table):
+        """Return the engine's route for a model in floats, and otherwise the plain passes.
+
+        The passes also serve a small model, unless a whole `table` is wanted, and any evidence with
+        symbolic or negative weights.
+        """
+        if not self.rounded or (self.size <= _LARGEST_UNCOMPILED and not table):
             return self.passes
         for part in evidence:
             if part.weighted and any(is_symbolic(w) or is_negative(w) for w in part.numbers()):
@@ -87,14 +100,17 @@ class Queries:
         return self.compiled
 
     def within(self, event: Form) -> Queries:
-        """Those of the distribution given an event on this scope."""
+        """Return the queries of this distribution given an event on the same scope."""
         product = logic.times_event(self.terms, event)
         return Queries(Passes(product, floats=False).conditioned(Evidence()))
 
     def mean(
         self, query: Evidence, function: Form | None, given: Evidence, event: Form | None
     ) -> Coefficient:
-        """The expectation of `query` times `function`, given evidence and an event."""
+        """Return the expectation of `query` times `function`, given evidence and an event.
+
+        None stands for the constant 1. A condition of probability 0 raises an error.
+        """
         if function is None and event is None:
             return self.route(query, given).conditional(query, given)
         factors = [terms.exact() for terms in (function, event) if terms is not None]
@@ -107,7 +123,11 @@ class Queries:
         return self.passes.answer(divide(above, self.passes.divisor(below, given)), given)
 
     def _weigh(self, evidence: Evidence, function: Form) -> Coefficient:
-        """Σ_x P(x)·evidence(x)·function(x), for an exact function on this scope."""
+        """Return Σ_x P(x)·evidence(x)·function(x), for an exact function on this scope.
+
+        The function's terms are weighed one by one. If their floats nearly cancel, the sum is
+        redone in exact numbers.
+        """
         # Settling the fixed variables first lets the terms that cancel do so exactly.
         function = restricted(function, Evidence(evidence.fixed)).moved(self.scope)
         if (terms := flat_terms(function)) is not None:
@@ -116,24 +136,26 @@ class Queries:
             parts = [self._nested_part(evidence, term) for term in function.split()]
         total = add_all(parts)
         rounds = any(map(has_floats, parts)) and not any(map(is_symbolic, parts))
-        if rounds and log_abs(total) < max(map(log_abs, parts)) + _CANCELLATION:
+        if rounds and log_abs(total) < max(map(log_abs, parts)) + _LOG_CANCELLATION:
             return rounded(Queries(self.terms.exact())._weigh(evidence.exact(), function))
         return self.passes.answer(total, evidence)
 
     def _nested_part(self, evidence: Evidence, term: Form) -> Coefficient:
-        """One term of a function, as the total of its product with the distribution."""
-        cancels = (
-            term.may_cancel() and term.negate().may_cancel()
-        )  # whatever its coefficient's sign
+        """Weigh one nested term of a function, by multiplying it into the distribution."""
+        # A term whose only minus sign is its coefficient's cannot cancel, so try both signs.
+        cancels = term.may_cancel() and term.negate().may_cancel()
         terms = self.terms.exact() if cancels else self.terms
         return Passes(arithmetic.multiply(terms, term), floats=self.rounded).weight(evidence)
 
     def _flat_parts(self, evidence: Evidence, terms: list[Term]) -> list[Coefficient]:
-        """Each term of a function is evidence in its own right."""
+        """Return the part that each flat term of a function has in the result of `_weigh`.
+
+        A term is a product of weights on single variables, so it is weighed as soft evidence. If
+        many terms hold just one variable, one computation of the posteriors serves them all.
+        """
         route, parts = self.route(evidence), []
-        whole = sum(len(factors) == 1 for _, factors in terms) > _FEW_LINEAR and route.weight(
-            evidence
-        )
+        n_linear = sum(len(factors) == 1 for _, factors in terms)
+        whole = route.weight(evidence) if n_linear > _FEW_LINEAR else 0
         posteriors = route.posteriors(evidence) if whole and not is_negative(whole) else {}
         for value, factors in terms:
             rows = {p: {code: w for code, w in enumerate(form) if w} for p, form in factors}
@@ -150,7 +172,10 @@ class Queries:
 def _mean_of(
     rows: dict[int, dict[int, Coefficient]], posteriors: dict[int, list[Coefficient]]
 ) -> Coefficient | None:
-    """The mean of one linear form; None without posteriors, or where one may have underflowed."""
+    """Return the posterior mean of the weights on the one variable in `rows`.
+
+    It returns None if that variable has no posterior, or if the posterior may have underflowed.
+    """
     [(position, row)] = rows.items()
     found = posteriors.get(position)
     if found is None or any(type(found[code]) is float and found[code] < TINY for code in row):

@@ -1,4 +1,8 @@
-"""The two ways to answer a query: in the coefficients' own arithmetic, or by the engine."""
+"""The two ways to answer a query: in the coefficients' own arithmetic, or by the engine.
+
+`Route` states what both answer. `Passes` folds the terms directly, so it keeps fractions and
+symbols exact. `EngineRoute` asks an `Engine`, which computes in floats and logs.
+"""
 
 from __future__ import annotations
 
@@ -34,50 +38,70 @@ _MARGINAL_FIRST = 2**25  # cells times size, from which summing the others out f
 
 
 class Route(ABC):
-    """The queries that both ways answer. Conditioning on the impossible raises."""
+    """A way to answer queries on one normalized distribution P.
+
+    A subclass implements all four methods, and must agree with the other routes up to rounding.
+    Variables are given by position, and states by code. A method that takes `given` raises a
+    `ZeroProbabilityError` if that evidence has weight 0.
+    """
 
     @abstractmethod
     def weight(self, evidence: Evidence) -> Coefficient:
-        """Σ_x P(x)·evidence(x)."""
+        """Return Σ_x P(x)·evidence(x), which is 0 for impossible evidence.
+
+        For evidence that only fixes or excludes states, this is its probability.
+        """
 
     @abstractmethod
     def conditional(self, query: Evidence, given: Evidence) -> Coefficient:
-        """P(query | given)."""
+        """Return P(query | given): the weight of both together over the weight of `given`."""
 
     @abstractmethod
     def posteriors(self, given: Evidence) -> dict[int, list[Coefficient]]:
-        """For each variable not fixed, the probability of each state."""
+        """Map each variable that `given` does not fix to the probabilities of its states."""
 
     @abstractmethod
     def conditional_table(self, positions: Sequence[int], given: Evidence) -> tuple[Array, Array]:
-        """(cases, states) for the last variable given the others, and the impossible cases."""
+        """Return the table of the last of `positions`, given the others and the evidence.
+
+        The table has the shape (cases, states), with a row for each assignment of the other
+        variables, in C order. The second result, of shape (cases,), marks the impossible cases,
+        whose rows are NaN.
+        """
 
 
 def at_least_zero(value: Coefficient) -> Coefficient:
-    """A probability, without the deficit that a tolerance in `normalize` can leave."""
+    """Return 0 for a negative probability, which a tolerance in `normalize` can leave."""
     return 0 if is_negative(value) else value
 
 
 def restricted(terms: Form, evidence: Evidence) -> Form:
-    """The terms times the evidence, over the variables that it does not fix. Never more terms."""
+    """Return the terms times the evidence, over the variables that it does not fix.
+
+    The number of terms never grows.
+    """
     terms = arithmetic.weighed(terms, evidence.weighted) if evidence.weighted else terms
     return terms.contract({position: {code: 1} for position, code in evidence.fixed.items()})
 
 
 class Passes(Route):
-    """Passes over the terms, exact for exact numbers. Answers are floats if any input is."""
+    """Answers by passes over the terms, in the arithmetic of their own coefficients.
+
+    Exact numbers give exact answers. If the model or the evidence holds floats, so do the answers.
+    """
 
     def __init__(self, terms: Form, *, floats: bool) -> None:
         self.signed = terms.may_cancel()
-        """If so, every pass is exact, since a rounded sum could be all rounding."""
-        self.terms, self.scope = terms.exact() if self.signed else terms, terms.scope
+        """Terms that may cancel are made exact, since their float sum could be all rounding."""
+        self.terms = terms.exact() if self.signed else terms
+        self.scope = terms.scope
         self.floats = floats
 
     def _safe(self, evidence: Evidence) -> Evidence:
         return evidence.exact() if self.signed else evidence
 
     def answer(self, value: Coefficient, evidence: Evidence) -> Coefficient:
-        """A float where the model or the evidence holds floats, however it was computed."""
+        """Return the value simplified, and rounded if the model or the evidence holds floats."""
         if type(value) in EXACT and not self.floats and not evidence.weighted:
             return value
         value = simplified(value)
@@ -85,6 +109,7 @@ class Passes(Route):
         return rounded(value) if rounds else value
 
     def divisor(self, total: Coefficient, given: Evidence) -> Coefficient:
+        """Return the weight of `given` for use as a divisor, or raise if it is impossible."""
         # A total can be below 0 only within the tolerance that `normalize` was given.
         if not total or is_negative(total):
             raise impossible(self.scope, given)
@@ -107,12 +132,15 @@ class Passes(Route):
         }
 
     def conditioned(self, given: Evidence) -> Form:
-        """The distribution of the variables that the evidence does not fix."""
+        """Return the conditional distribution of the variables that `given` does not fix."""
         terms = restricted(self.terms, self._safe(given))
         return terms.divide(self.divisor(simplified(terms.total()), given))
 
     def marginal(self, positions: Sequence[int], given: Evidence) -> Form:
-        """The distribution of these variables, in this order, even where evidence fixes one."""
+        """Return the distribution of these variables, in this order, given the evidence.
+
+        A variable that is asked for stays in the result even if the evidence fixes it.
+        """
         terms, scope = self.terms, self.scope.only(positions)
         if given:
             fixed = {p: code for p, code in given.fixed.items() if p not in positions}
@@ -122,7 +150,7 @@ class Passes(Route):
         return terms.contract(dict.fromkeys(others)).moved(scope)
 
     def exact_table(self, positions: Sequence[int], given: Evidence) -> Array:
-        """P(these variables | evidence), with an axis for each, in exact numbers."""
+        """Return P(these variables | evidence) in exact numbers, with an axis for each."""
         dense.check_cells(self.scope.only(positions))
         marginal = Passes(self.terms.exact(), floats=False).marginal(positions, given.exact())
         settle = np.frompyfunc(lambda value: at_least_zero(simplified(value)), 1, 1)
@@ -137,11 +165,11 @@ class Passes(Route):
         return np.frompyfunc(share, 2, 1)(table, totals), totals[:, 0] == 0
 
 
-class Compiled(Route):
-    """The engine, in logs. It alone draws samples."""
+class EngineRoute(Route):
+    """Answers with a compiled engine, in floats and logs. Only this route draws samples."""
 
     def __init__(self, engine: Callable[[float], Engine], passes: Passes) -> None:
-        """`engine` gives the one that suits so many rows."""
+        """`engine` takes a number of rows, and returns the engine that suits that much work."""
         self.engine, self.scope, self._passes = engine, passes.scope, passes
 
     def weight(self, evidence: Evidence) -> Coefficient:
@@ -156,7 +184,10 @@ class Compiled(Route):
         self.engine(1).check_possible(given)
 
     def _given(self, given: Evidence, rows: float) -> Engine:
-        """An engine on the whole scope that has absorbed the soft part of possible evidence."""
+        """Check the evidence, and return an engine with its soft part multiplied in.
+
+        The engine keeps the whole scope, so the caller still passes the fixed cells in its rows.
+        """
         self._check(given)
         if not given.weighted:
             return self.engine(rows)
@@ -169,12 +200,17 @@ class Compiled(Route):
         return {p: values[low:high] for p, (low, high) in spans if p not in given.fixed}
 
     def sample(self, count: int, given: Evidence, rng: np.random.Generator) -> Codes:
+        """Draw complete rows given the evidence, with shape (count, variables)."""
         engine = self._given(given, 1)  # rows with the same evidence share one pass
         row = engine.rows(given).astype(code_type(max(self.scope.sizes, default=1)))
         return engine.conditional_sample(np.repeat(row, count, axis=0), rng)
 
     def log_table(self, positions: Sequence[int], given: Evidence) -> Floats:
-        """log P(these variables | evidence), with an axis for each. No case is too light for it."""
+        """Return log P(these variables | evidence), with an axis for each variable.
+
+        Each cell is scored as one row, in logs, so none underflows. For a large table the other
+        variables are summed out first, which makes each row cheaper.
+        """
         scope, size = self.scope.only(positions), self.engine(1).size
         if len(scope) < len(self.scope) and scope.volume() * size > _MARGINAL_FIRST:
             dense.check_cells(scope)
@@ -182,10 +218,11 @@ class Compiled(Route):
             with suppress(LimitError):  # exact passes may be too large
                 own = Passes(self._passes.marginal(positions, given), floats=True)
                 engine = Engine(own.terms, "numpy")
-                return Compiled(lambda _: engine, own).log_table(range(len(scope)), Evidence())
+                return EngineRoute(lambda _: engine, own).log_table(range(len(scope)), Evidence())
         dense.check_cells(scope, scope.volume() * size // limits.COMPILED_GAIN)
         engine, cells = self._given(given, scope.volume()), np.zeros(scope.volume())
-        for part in blocks(len(cells) * bool(positions), len(self.scope), cells=2**22):
+        n_rows = len(cells) if positions else 0  # with no variables, the one cell is log 1
+        for part in blocks(n_rows, len(self.scope), cells=2**22):
             known = np.repeat(engine.rows(given), part.stop - part.start, axis=0)
             query = np.full_like(known, MISSING)
             states = np.unravel_index(np.arange(part.start, part.stop), scope.sizes)

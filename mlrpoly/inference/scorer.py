@@ -1,4 +1,8 @@
-"""What the engine asks of a compiled polynomial."""
+"""The interface between the engine and a polynomial that was compiled to float arrays.
+
+`Scorer` states what every form must compute. `Mixture` implements most of it for forms whose terms
+are nonnegative, from the logs of the single terms.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ CANCELLATION = 1e-5
 """A difference below this share of its operands may be off by more than 1e-9 of itself."""
 
 BLOCK_CELLS = 2**19
-"""Rows times literals in one block, which bounds its memory."""
+"""A block has at most this many rows times literals, which bounds its memory."""
 
 _FEW_STATES = 6  # for this many, one pass per state is cheaper than the backward pass
 
@@ -27,17 +31,29 @@ class LeaveOneOut(NamedTuple):
     """For each row and literal, the probability of the row with that one cell set to that state."""
 
     values: Floats
-    """(rows, literals), in units of `exp(log_unit)`."""
+    """The probabilities, of shape (rows, literals), in units of `exp(log_unit)`."""
     log_unit: Floats
-    """(rows,)"""
+    """The log of each row's unit, of shape (rows,)."""
     floor: Floats
-    """(rows,): a value below this is not to be trusted, and must be computed on its own."""
+    """Of shape (rows,). A value up to its row's floor is unreliable, and must be recomputed."""
 
 
 class Scorer(ABC):
-    """A form's compiled side: a forward pass, a backward pass and sampling, on rows of codes.
+    """Evaluates one polynomial, in floats, on rows of codes.
 
-    A row's sum is that of the polynomial over the assignments that agree with it.
+    `codes` always has the shape (rows, variables), with `MISSING` for an unknown cell. A row's
+    *sum* is the sum of the polynomial over all assignments that agree with the row. A *literal* is
+    one state of one variable, and the literals are numbered variable by variable.
+
+    A subclass implements the abstract methods, and may override the others for speed. It must:
+
+    - give -inf as the log of a sum that is 0, and never NaN;
+    - give a finite log for a sum that is above 0, however small that is;
+    - leave `codes` unchanged, and return arrays that the caller may overwrite;
+    - allow calls from several threads at once, since the engine scores blocks in parallel.
+
+    The arrays `sizes` and `offsets` give each variable's number of states and first literal.
+    `owners` and `literal_codes` give each literal's variable and state.
     """
 
     order: Literal["C", "F"] = "C"
@@ -53,58 +69,86 @@ class Scorer(ABC):
 
     @abstractmethod
     def log_sums(self, codes: Codes) -> Floats:
-        """The log of the sum for each row."""
+        """Return the log of each row's sum, with shape (rows,). This is the forward pass."""
 
     def log_pairs(self, joint: Codes, given: Codes) -> Floats:
-        """(2, rows): `log_sums` of both, where `joint` has every cell that `given` has."""
+        """Return `log_sums` of both tables, with shape (2, rows).
+
+        Each row of `joint` must show every cell that the same row of `given` shows, so that a
+        subclass can share the work for those cells.
+        """
         return self.log_sums(np.concatenate([joint, given])).reshape(2, -1)
 
     def log_single(self, codes: Codes) -> tuple[float, float]:
-        """The logs of the first row and the last, for one query: a row, or a pair as above.
+        """Return the log sums of the first row and the last, with little overhead.
 
-        The codes are writable, in int32 and in C order.
+        This serves one query. `codes` is one row, or a joint row and then a given row as in
+        `log_pairs`. It must be writable, in int32 and in C order.
         """
         logs = self.log_sums(codes).tolist()
         return logs[0], logs[-1]
 
     def steps(self) -> int:
-        """About how many multiplications one row takes."""
+        """Return about how many multiplications one row takes, which sets the size of blocks."""
         return self.terms.size()
 
     def single_cost(self) -> float:
-        """Roughly the microseconds of `log_single` in NumPy."""
+        """Return roughly how many microseconds `log_single` takes in NumPy."""
         return 100
 
     @abstractmethod
     def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
-        """The log of the sum with each assignment weighted by soft evidence."""
+        """Return the log of the polynomial's total, with each assignment weighted by evidence.
+
+        `weights` maps a variable's position to nonnegative weights by code. A state that is left
+        out has weight 0, and a variable that is left out has weight 1 in every state.
+        """
 
     @abstractmethod
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
-        """The backward pass."""
+        """Return, for each row and literal, the row's sum with that one cell set to that state.
+
+        This is the backward pass. It may lose small values to underflow or cancellation, provided
+        that the result's `floor` marks them.
+        """
 
     @abstractmethod
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
-        """The rows with their missing cells drawn jointly. Each row must be possible."""
+        """Return a copy of the rows with their missing cells drawn jointly, given the others.
+
+        The caller ensures that every row has a sum above 0.
+        """
 
     @abstractmethod
     def responsibilities(self, weights: Mapping[int, Likelihood]) -> Floats:
-        """(terms,): each term's share of `log_weighted`'s sum; below 0 where the term is."""
+        """Return each term's share of the total of `log_weighted`, with shape (terms,).
+
+        The total must be above 0. A negative term has a negative share.
+        """
 
     @abstractmethod
     def term_logs(self, codes: Codes) -> Floats:
-        """(rows, terms): the log of each term's part in `log_sums`."""
+        """Return the log of each term's part in each row's sum, with shape (rows, terms).
+
+        A scorer with negative terms raises an `ArgumentError`, here and in `profiles`.
+        """
 
     @abstractmethod
     def profiles(self) -> Floats:
-        """(literals, terms): the marginals of each term on its own."""
+        """Return each term's own marginals, with shape (literals, terms).
+
+        The result may be the scorer's own table, so the caller must not change it.
+        """
 
     @abstractmethod
     def probes(self, count: int, rng: np.random.Generator) -> Codes:
-        """Complete rows that come from light parts of the model as often as from heavy ones."""
+        """Return `count` complete rows on which to test a property of the model.
+
+        They should come from light parts of the model as often as from heavy ones.
+        """
 
     def literals_of(self, positions: Sequence[int] | None) -> Integers:
-        """The literals of these variables, in their order; by default of all."""
+        """Return the literals of these variables in their order, or of all for None."""
         if positions is None:
             return np.arange(len(self.owners))
         wanted = np.array(positions, np.intp)
@@ -114,34 +158,38 @@ class Scorer(ABC):
         return literals
 
     def variable_starts(self, literals: Integers) -> Integers:
-        """Where each variable begins, in the result of `literals_of`."""
+        """Return the index at which each variable begins in a result of `literals_of`."""
         return np.flatnonzero(self.literal_codes[literals] == 0)
 
     def conditionals(self, codes: Codes, literals: Integers, out: Floats) -> None:
-        """Fill `out` (rows, literals) with P(state | the row's other cells), for `literals_of`."""
+        """Fill `out`, of shape (rows, literals), with P(state | the row's other cells).
+
+        `literals` comes from `literals_of`. A variable gets NaN where the row's other cells are
+        impossible. One backward pass gives all values, and those that it cannot vouch for are
+        scored again one by one, in logs.
+        """
         starts = self.variable_starts(literals)
-        sizes = self.sizes[self.owners[literals[starts]]]
         if len(literals) <= _FEW_STATES:
-            values, doubtful = out, np.ones(out.shape, bool)
-            logs, unsure = np.empty_like(values), np.arange(len(values))
-        else:
-            values, log_unit, floor = self.leave_one_out(codes)
-            if not np.array_equal(literals, np.arange(len(self.owners))):
-                values = values[:, literals]
-            doubtful = values <= floor[:, None]
-            unsure = np.flatnonzero(doubtful.any(axis=1))
-            doubtful = doubtful[unsure]
-            logs = np.log(np.where(doubtful, 1, values[unsure])) + log_unit[unsure, None]
-        if len(unsure):
-            self._rescore(codes[unsure], literals, doubtful, logs)
-            peaks = np.maximum.reduceat(logs, starts, axis=1)
-            peaks[peaks == -np.inf] = np.nan
-            values[unsure] = np.exp(logs - np.repeat(peaks, sizes, axis=1))
+            logs = np.empty_like(out)
+            self._rescore(codes, literals, np.ones(out.shape, bool), logs)
+            out[:] = shares_from_logs(logs, starts)
+            return
+        values, log_unit, floor = self.leave_one_out(codes)
+        if not np.array_equal(literals, np.arange(len(self.owners))):
+            values = values[:, literals]
+        doubtful = values <= floor[:, None]
+        faint = np.flatnonzero(doubtful.any(axis=1))
+        logs = np.log(np.where(doubtful[faint], 1, values[faint])) + log_unit[faint, None]
+        values[faint] = 1  # these rows are redone below, and must not divide by 0 here
+        sizes = self.sizes[self.owners[literals[starts]]]
         totals = np.add.reduceat(values, starts, axis=1)
         np.divide(values, np.repeat(totals, sizes, axis=1), out=out)
+        if len(faint):
+            self._rescore(codes[faint], literals, doubtful[faint], logs)
+            out[faint] = shares_from_logs(logs, starts)
 
     def _rescore(self, codes: Codes, literals: Integers, cells: Array, logs: Floats) -> None:
-        """Fill the marked cells of `logs` by scoring each changed row on its own."""
+        """Fill the entries of `logs` that `cells` marks, by scoring each changed row anew."""
         rows, columns = np.nonzero(cells)
         for part in blocks(len(rows), codes.shape[1], BLOCK_CELLS):
             changed, chosen = codes[rows[part]].astype(np.int32), literals[columns[part]]
@@ -150,17 +198,26 @@ class Scorer(ABC):
 
 
 class Mixture(Scorer):
-    """A polynomial with nothing negative in it: each term is a mass times a distribution."""
+    """A scorer for nonnegative terms, each of which is a mass times a distribution.
+
+    A subclass sets `log_masses`, the log of each term's total, with shape (terms,). It implements
+    `term_logs`, `weighted_term_logs`, `draw`, `leave_one_out` and `profiles`, all with the terms in
+    that same order. This class derives the sums, the responsibilities and the sampling from them.
+    """
 
     log_masses: Floats
 
     @abstractmethod
     def weighted_term_logs(self, weights: Mapping[int, Likelihood]) -> Floats:
-        """(terms,): the log of each term's part in `log_weighted`."""
+        """Return the log of each term's part in `log_weighted`, with shape (terms,)."""
 
     @abstractmethod
     def draw(self, chosen: Integers, rng: np.random.Generator) -> Codes:
-        """One complete row from each of the chosen terms."""
+        """Draw a complete row from each term in `chosen`, with shape (len(chosen), variables).
+
+        The variables must be independent within a term, because `conditional_sample` keeps the
+        drawn cells only where a row has gaps.
+        """
 
     def log_sums(self, codes: Codes) -> Floats:
         logs = np.empty(len(codes))
@@ -179,7 +236,7 @@ class Mixture(Scorer):
         return self.draw(np.resize(rng.permutation(len(self.log_masses)), count), rng)
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
-        """First a term, by its responsibility, and then the cells from that term."""
+        """Draw a term for each row by its responsibility, and then the gaps from that term."""
         draws = rng.random(len(codes))
         if len(codes) and (codes == codes[0]).all():
             cumulative = scaled_exp(self.term_logs(codes[:1]))[0][0].cumsum()
@@ -191,7 +248,22 @@ class Mixture(Scorer):
         return np.where(codes == MISSING, self.draw(chosen, rng), codes)
 
 
+def shares_from_logs(logs: Floats, starts: Integers) -> Floats:
+    """Turn (rows, literals) logs of weights into shares that sum to 1 for each variable.
+
+    `starts` holds the first column of each variable, as `Scorer.variable_starts` gives it. The
+    result has the shape of `logs`. Where all of a variable's logs are -inf, its shares are NaN.
+    """
+    sizes = np.diff(starts, append=logs.shape[1])
+    peaks = np.maximum.reduceat(logs, starts, axis=1)
+    peaks[peaks == -np.inf] = np.nan
+    weights = np.exp(logs - peaks.repeat(sizes, axis=1))
+    shares: Floats = weights / np.add.reduceat(weights, starts, axis=1).repeat(sizes, axis=1)
+    return shares
+
+
 def log_likelihoods(likelihood: Likelihood, size: int) -> Floats:
+    """Return the log weight of each of `size` states, with -inf for those left out."""
     logs = np.full(size, -np.inf)
     logs[list(likelihood)] = [log_abs(weight) for weight in likelihood.values()]
     return logs

@@ -1,4 +1,8 @@
-"""The scorer for distributions with negative coefficients or weights."""
+"""The scorer for distributions with negative coefficients or weights.
+
+The positive and the negative terms are scored apart, in logs, and then subtracted. Rows in which
+the subtraction loses too many digits are recomputed in exact arithmetic.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +22,13 @@ from mlrpoly.inference.scorer import BLOCK_CELLS, CANCELLATION, LeaveOneOut, Sco
 
 
 class TwoSided(Protocol):
-    """Terms whose sign depends on the row, as a nonnegative part less another."""
+    """Scores terms whose sign depends on the row, as one nonnegative side less another."""
 
     def log_sides(self, codes: Codes) -> Floats:
-        """(2, rows): the logs of both parts' sums."""
+        """Return the logs of the positive and the negative side, with shape (2, rows)."""
 
     def leave_one_out(self, codes: Codes) -> list[tuple[int, LeaveOneOut]]:
-        """Of both parts, each with its sign."""
+        """Return the leave-one-out sums of both sides, each with its sign, 1 or -1."""
 
 
 class Difference(Scorer):
@@ -34,11 +38,16 @@ class Difference(Scorer):
     """
 
     def __init__(self, terms: Form, parts: dict[int, Scorer], mixed: TwoSided | None) -> None:
-        """Exact terms, and the scorers of what `split_signs` makes of them, by sign."""
+        """Take exact terms, and the scorers of the parts that `split_signs` makes of them.
+
+        `parts` maps 1 and -1 to the scorers of the terms with a fixed sign. `mixed` scores the
+        rest.
+        """
         super().__init__(terms)
         self.parts, self.mixed = parts, mixed
 
     def log_sums(self, codes: Codes) -> Floats:
+        """Subtract the two sides, and recompute exactly each distinct row that is in doubt."""
         sides = self.mixed.log_sides(codes) if self.mixed else np.full((2, len(codes)), -np.inf)
         for sign, part in self.parts.items():
             side = sides[int(sign < 0)]
@@ -87,7 +96,7 @@ class Difference(Scorer):
         return rows
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
-        """Negative terms are no distributions to draw from, so each variable is drawn in turn."""
+        """Draw the variables in turn, since a negative term is no distribution to draw from."""
         result, used = codes.copy(), set(self.terms.used())
         for position, size in enumerate(self.sizes.tolist()):
             gaps = np.flatnonzero(result[:, position] == MISSING)
@@ -103,6 +112,7 @@ class Difference(Scorer):
 
 
 def _combined(parts: list[tuple[int, LeaveOneOut]]) -> LeaveOneOut:
+    """Add up signed leave-one-out sums, and raise the floor to cover their cancellation."""
     scales, log_unit = scaled_exp(np.stack([found.log_unit for _, found in parts], axis=1))
     values, floor = np.zeros_like(parts[0][1].values), np.zeros(len(log_unit))
     for (sign, found), scale in zip(parts, scales.T, strict=True):

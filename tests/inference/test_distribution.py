@@ -134,7 +134,7 @@ def test_independence(cells, d, data):
         for p in oracle.assignments([first, second, *context])
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(independence._TABLE_CELLS, False, cells)
+        patch.setitem(independence._MOST_TABULATED_CELLS, False, cells)
         assert d.independent(first, second, given=context) == expected
 
 

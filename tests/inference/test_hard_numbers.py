@@ -111,7 +111,7 @@ def test_independence_weighs_all_contexts_alike(cells, d, data):
     floats = isinstance(d.prob({}), float)
     assume(not floats or abs(gap - Fraction(rtol)) > 1e-11)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(independence, "_TABLE_CELLS", {False: cells, True: cells})
+        patch.setattr(independence, "_MOST_TABULATED_CELLS", {False: cells, True: cells})
         assert d.independent(first, second, context, rtol=rtol) == (gap <= rtol * floats)
 
 

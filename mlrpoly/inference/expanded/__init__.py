@@ -1,1 +1,1 @@
-"""The compiled side of the expanded form."""
+"""The scorers of the expanded form, which is a sum of monomials."""

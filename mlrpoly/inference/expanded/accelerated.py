@@ -1,12 +1,12 @@
-"""The Numba scorer for the expanded form."""
+"""The Numba scorer for the expanded form. It runs the passes over the trie in `kernels`."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomials
-from mlrpoly.base.arrays import Codes, Floats
-from mlrpoly.base.jit import aligned_empty, or_numpy, plain_codes
+from mlrpoly.base.arrays import Codes, Floats, aligned_empty
+from mlrpoly.base.jit import or_numpy, plain_codes
 from mlrpoly.base.lanes import WIDTH
 from mlrpoly.inference.expanded import kernels
 from mlrpoly.inference.expanded.scorer import MonomialMixture
@@ -14,6 +14,7 @@ from mlrpoly.inference.expanded.trie import Trie
 
 
 def _room(rows: int) -> Floats:
+    """Return an empty (blocks, WIDTH) array with room for one sum for each row."""
     return np.empty((-(-rows // WIDTH), WIDTH))
 
 

@@ -25,7 +25,10 @@ class FlatTrie(NamedTuple):
 
 @kernel
 def _forward(trie: FlatTrie, codes: Codes, nodes: Floats) -> None:
-    """Fill `nodes` (nodes, WIDTH) for up to WIDTH rows."""
+    """Fill `nodes`, of shape (nodes, WIDTH), with the trie's values for up to WIDTH rows.
+
+    A literal's value is its gain, as `MonomialMixture` defines it.
+    """
     offsets = trie.offsets
     cells = np.full(WIDTH, -1.0)
     store(nodes, 0, spread(1.0))
@@ -45,7 +48,7 @@ def _forward(trie: FlatTrie, codes: Codes, nodes: Floats) -> None:
 
 @kernel
 def trie_sums(trie: FlatTrie, codes: Codes, nodes: Floats, sums: Floats) -> None:
-    """`sums` is (blocks of rows, WIDTH)."""
+    """Fill `sums`, of shape (blocks of rows, WIDTH), with the trie's value for each row."""
     for start in range(0, len(codes), WIDTH):
         _forward(trie, codes[start : start + WIDTH], nodes)
         result = spread(0.0)
@@ -68,7 +71,7 @@ def trie_pair(
     weights: Floats,
     codes: Codes,
 ) -> tuple[float, float]:
-    """The logs for the first row and the last, where the first has every cell of the last.
+    """Return the log sums of the first row and the last. The first has every cell of the last.
 
     It takes the parts of a `FlatTrie`, since Numba is slow to find the type of a named tuple.
     """
@@ -101,6 +104,11 @@ def trie_pair(
 def trie_leave_one_out(
     trie: FlatTrie, codes: Codes, nodes: Floats, gradients: Floats, values: Floats, sums: Floats
 ) -> None:
+    """Fill `values` (rows, literals) with the leave-one-out sums, and `sums` as `trie_sums` does.
+
+    This is reverse-mode differentiation of the trie. `nodes` and `gradients` are working arrays of
+    shape (nodes, WIDTH).
+    """
     offsets, first = trie.offsets, 1 + trie.offsets[-1]
     for start in range(0, len(codes), WIDTH):
         block = codes[start : start + WIDTH]
@@ -126,7 +134,7 @@ def trie_leave_one_out(
             without = result
             for literal in range(low, high):
                 without = without - load(nodes, 1 + literal) * load(gradients, 1 + literal)
-            store(gradients, 0, without)
+            store(gradients, 0, without)  # node 0 needs no gradient, so its row is free for this
             for lane in range(len(block)):
                 scale = 1 / (high - low) if block[lane, position] < 0 else 1.0
                 for literal in range(low, high):

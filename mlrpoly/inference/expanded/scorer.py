@@ -1,4 +1,9 @@
-"""The NumPy scorer for the expanded form."""
+"""The NumPy scorer for the expanded form.
+
+The forward pass evaluates a `Trie` of the monomials level by level. The backward pass is
+reverse-mode differentiation of that trie. Where the trie's numbers could leave the range of floats,
+both passes work on the single terms instead, in logs.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +28,7 @@ _TRIE_CELLS = 2**17  # nodes times rows in a block; tuned with benchmarks/querie
 
 
 def incidence_matrix(monomials: list[tuple[int, ...]], n_literals: int) -> sparse.csr_array:
-    """(terms, literals): 1 where the term holds the literal."""
+    """Return a sparse (terms, literals) matrix with a 1 where the term holds the literal."""
     starts = np.cumsum([0, *map(len, monomials)])
     literals = np.fromiter(chain.from_iterable(monomials), np.intp, starts[-1])
     shape = len(monomials), n_literals
@@ -55,11 +60,12 @@ class MonomialMixture(Mixture):
             self.trie = build_trie(keys, np.exp(self.log_masses), len(self.owners))
 
     def log_uniform(self, codes: Codes) -> Floats:
+        """Return the log of each row's probability under the uniform distribution."""
         logs: Floats = (codes != MISSING) @ -self.log_sizes
         return logs
 
     def gains(self, codes: Codes) -> Floats:
-        """(literals, rows)"""
+        """Return the gain of each literal in each row, with shape (literals, rows)."""
         cells = codes.T[self.owners]
         gains: Floats = (cells == self.literal_codes[:, None]) * self._literal_sizes
         gains += cells == MISSING
@@ -93,7 +99,7 @@ class MonomialMixture(Mixture):
         return quiet_log(self.trie_sums(self.trie, codes)) + self.log_uniform(codes)
 
     def trie_sums(self, trie: Trie, codes: Codes) -> Floats:
-        """Σ mass·Π gain for each row."""
+        """Return Σ mass·Π gain for each row, with shape (rows,)."""
         sums = np.empty(len(codes))
         for rows in blocks(len(codes), trie.n_nodes, _TRIE_CELLS):
             nodes = _forward(trie, self.gains(codes[rows]))
@@ -114,7 +120,10 @@ class MonomialMixture(Mixture):
         return LeaveOneOut(values, log_unit, np.maximum(sums * CANCELLATION, TINY))
 
     def trie_leave_one_out(self, trie: Trie, codes: Codes) -> tuple[Floats, Floats]:
-        """The (rows, literals) leave-one-out sums and the (rows,) sums, by two passes."""
+        """Return the (rows, literals) leave-one-out sums and the (rows,) sums.
+
+        Both are in units of the row's uniform probability.
+        """
         values, sums = np.empty((len(codes), len(self.owners))), np.empty(len(codes))
         transposed, gather_parents, gather_leaves = self._backward_matrices
         first = 1 + len(self.owners)
@@ -135,7 +144,7 @@ class MonomialMixture(Mixture):
 
     @cached_property
     def _backward_matrices(self) -> tuple[Any, list[Any], Any]:
-        """The transposed weights, and sparse matrices that add rows up by parent and by leaf."""
+        """Return the transposed weights, and matrices that add rows up by parent and by leaf."""
         trie, first = self.trie, 1 + len(self.owners)
         assert trie is not None
 
@@ -146,7 +155,11 @@ class MonomialMixture(Mixture):
         return trie.weights.T.tocsr(), by_parent, gather(trie.leaves, first)
 
     def _gradients_by_logs(self, gains: Floats) -> tuple[Floats, Floats, Floats]:
-        """(rows,) sums and (literals, rows) gradients, each scaled; and the (rows,) log scales."""
+        """Differentiate the sum in each literal's gain, without the trie.
+
+        It returns the (rows,) sums, the (literals, rows) gradients, and the (rows,) logs of the
+        unit in which both are given.
+        """
         live = np.maximum(gains, 1)
         misses = self.incidence @ (gains == 0).astype(float)  # (terms, rows)
         logs = self.incidence @ np.log(live) + self.log_masses[:, None]
@@ -160,6 +173,7 @@ class MonomialMixture(Mixture):
     def _from_gradients(
         self, codes: Codes, gains: Floats, sums: Floats, gradients: Floats
     ) -> Floats:
+        """Return the (rows, literals) leave-one-out sums, from (literals, rows) gradients."""
         # The sum is linear in one variable's gains: the terms without it, plus Σ gain·gradient.
         without = sums - np.add.reduceat(gains * gradients, self.offsets[:-1])  # (variables, rows)
         values: Floats = without[self.owners] + self._literal_sizes * gradients
@@ -179,7 +193,7 @@ class MonomialMixture(Mixture):
 
 
 def _forward(trie: Trie, gains: Floats) -> Floats:
-    """(nodes, rows)"""
+    """Return the value of every node, with shape (nodes, rows), from (literals, rows) gains."""
     nodes = np.empty((trie.n_nodes, gains.shape[1]))
     nodes[0], nodes[1 : 1 + len(gains)] = 1, gains
     inner = nodes[1 + len(gains) :]

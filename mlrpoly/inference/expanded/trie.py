@@ -25,15 +25,15 @@ class Trie:
     """
 
     parents: Integers
-    """(inner nodes,)"""
+    """For each inner node, this is the node of its prefix without the last literal."""
     leaves: Integers
-    """(inner nodes,)"""
+    """For each inner node, this is the node of its last literal."""
     levels: list[slice]
     """The inner nodes of each depth."""
     heads: Integers
     """The node of each row of `weights`."""
     weights: sparse.csr_array
-    """(heads, nodes)"""
+    """The coefficients, of shape (heads, nodes). The column is the node of the tail."""
 
     @property
     def n_nodes(self) -> int:
@@ -41,8 +41,10 @@ class Trie:
 
 
 def build_trie(monomials: Sequence[Monomial], weights: Floats, n_literals: int) -> Trie:
+    """Return the trie of Σ weight·monomial, where each monomial is a sorted tuple of literals."""
     cut = _best_cut(monomials)
-    halves = [(key[: (place := cut(key))], key[place:]) for key in monomials]
+    places = map(cut, monomials)
+    halves = [(key[:place], key[place:]) for key, place in zip(monomials, places, strict=True)]
     nodes: dict[Monomial, int] = {(): 0} | {(k,): 1 + k for k in range(n_literals)}
     inner = sorted(_prefixes(set(chain.from_iterable(halves))), key=lambda key: (len(key), key))
     nodes |= {key: 1 + n_literals + place for place, key in enumerate(inner)}
@@ -59,7 +61,7 @@ def build_trie(monomials: Sequence[Monomial], weights: Floats, n_literals: int) 
 
 
 def _prefixes(keys: set[Monomial]) -> set[Monomial]:
-    """Every prefix of two literals or more."""
+    """Return every prefix of the keys that has two literals or more."""
     found: set[Monomial] = set()
     for key in keys:
         while len(key) > 1 and key not in found:
@@ -69,7 +71,11 @@ def _prefixes(keys: set[Monomial]) -> set[Monomial]:
 
 
 def _best_cut(monomials: Sequence[Monomial]) -> Callable[[Monomial], int]:
-    """Where to cut monomials: in the middle or at a fixed literal, whichever has fewer nodes."""
+    """Return a function that gives the index at which to cut a monomial into head and tail.
+
+    It tries the middle of each monomial and a few fixed literals, and keeps the rule that needs the
+    fewest nodes.
+    """
     literals = sorted(chain.from_iterable(monomials)) or [0]
     cuts: list[Callable[[Monomial], int]] = [lambda key: len(key) // 2]
     for boundary in sorted({literals[len(literals) * tenth // 10] for tenth in (3, 4, 5, 6)}):

@@ -1,1 +1,1 @@
-"""The compiled side of the factored form."""
+"""The scorers of the factored form, which is a sum of products of one-variable factors."""

@@ -1,4 +1,8 @@
-"""The Numba scorer for the factored form."""
+"""The Numba scorer for the factored form.
+
+It lays out the NumPy scorer's table in tiles for the `kernels`, which multiply probabilities
+without taking logs. Rows that underflow there go back to the NumPy scorer.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.base.arrays import Codes, Floats
-from mlrpoly.base.jit import aligned_empty, or_numpy, plain_codes
+from mlrpoly.base.arrays import Codes, Floats, aligned_empty
+from mlrpoly.base.jit import or_numpy, plain_codes
 from mlrpoly.base.lanes import WIDTH
 from mlrpoly.base.logarithms import TINY
 from mlrpoly.inference.factored import kernels
@@ -20,7 +24,11 @@ _BLOCK_ROWS = 8  # whose posteriors share a visit to each tile; tuned with bench
 
 
 def tiled(table: Floats, masses: Floats) -> Floats:
-    """(tiles, literals + 1, WIDTH): 32 terms to a tile, their masses last, padded with zeros."""
+    """Rearrange a (literals, terms) table into the shape (tiles, literals + 1, WIDTH).
+
+    Each tile holds WIDTH terms, with their masses as its last row. The last tile is padded with
+    zeros.
+    """
     count = -(-len(masses) // WIDTH)
     padded = np.zeros((len(table) + 1, count * WIDTH))
     padded[:-1, : len(masses)], padded[-1, : len(masses)] = table, masses
@@ -44,6 +52,7 @@ class NumbaProducts(ProductMixture):
         return table
 
     def _logs(self, sums: Floats, codes: Codes) -> Floats:
+        """Return the logs of a kernel's sums, and rescore the rows that may have underflowed."""
         if sums.min(initial=1) > TINY:
             return np.log(sums) + self.log_unit
         logs: Floats = np.log(np.maximum(sums, TINY)) + self.log_unit
@@ -75,6 +84,7 @@ class NumbaProducts(ProductMixture):
 
     @or_numpy
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
+        """Run the kernel, and redo in logs the rows whose values are all near underflow."""
         block = max(1, min(len(codes), _BLOCK_ROWS))
         work = (
             aligned_empty(codes.shape[1] + 1, block, WIDTH),

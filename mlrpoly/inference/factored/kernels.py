@@ -13,7 +13,7 @@ _ROWS = 256  # rows that share one visit to a tile of terms; tuned with benchmar
 
 @kernel
 def product_sums(tiles: Floats, offsets: Integers, joint: Codes, given: Codes) -> Floats:
-    """(2, rows): the sums for `joint` and for `given`, which share the factors of `given`.
+    """Return the (2, rows) sums for `joint` and for `given`, multiplying shared factors once.
 
     `tiles` is (tiles, literals + 1, WIDTH), with the masses in the last row of each tile. If
     `given` has no rows, only the first sums are computed.
@@ -26,6 +26,7 @@ def product_sums(tiles: Floats, offsets: Integers, joint: Codes, given: Codes) -
     for start in range(0, n_rows, _ROWS):
         count, filled = min(_ROWS, n_rows - start), 0
         for row in range(count):
+            # A literal is always written, but kept only if `filled` advances. This avoids a branch.
             if paired:
                 for position in range(n_variables):
                     literals[filled] = offsets[position] + given[start + row, position]
@@ -52,7 +53,7 @@ def product_sums(tiles: Floats, offsets: Integers, joint: Codes, given: Codes) -
 
 @kernel
 def product_pair(table: Floats, offsets: Integers, codes: Codes) -> tuple[float, float]:
-    """The sums for the first row and the last, where the first has every cell of the last.
+    """Return the sums for the first row and the last, where the first has every cell of the last.
 
     `table` is (literals + 1, tiles, WIDTH), so that each factor is one run of memory.
     """
@@ -80,7 +81,10 @@ def product_pair(table: Floats, offsets: Integers, codes: Codes) -> tuple[float,
 def product_leave_one_out(
     tiles: Floats, offsets: Integers, codes: Codes, work: Floats, sums: Floats
 ) -> Floats:
-    """A matrix product for each variable: of rows by terms, without its factor, by its states.
+    """Return the leave-one-out sums, with shape (rows, literals).
+
+    For each variable this is a matrix product: the (rows, terms) values without that variable's
+    factor, times its (terms, states) table.
 
     A factor is left out by multiplying those before it by those after it. For a block of rows,
     `work` is (variables + 1, rows, WIDTH), and `sums` is (rows times literals, 4). One variable's
@@ -91,7 +95,9 @@ def product_leave_one_out(
     shown, counts = np.empty((block, n_variables), np.intp), np.empty(block, np.intp)
     places = np.empty((n_variables, block), np.intp)  # in `work`; missing cells share the last
     for start in range(0, n_rows, block):
-        cells, counts[:], sums[:] = codes[start : start + block], 0, 0.0
+        cells = codes[start : start + block]
+        counts[:] = 0
+        sums[:] = 0.0
         for row in range(len(cells)):
             for position in range(n_variables):
                 is_shown = cells[row, position] >= 0

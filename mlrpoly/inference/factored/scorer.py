@@ -1,4 +1,9 @@
-"""The NumPy scorer for the factored form."""
+"""The NumPy scorer for the factored form, which is a latent class model.
+
+One table holds the log probability of every literal in every term. The forward pass multiplies
+one-hot rows by that table. The backward pass takes one factor out of each term again, by division
+where that is safe and by subtracting logs where it is not.
+"""
 
 from __future__ import annotations
 
@@ -20,14 +25,17 @@ from mlrpoly.inference.scorer import LeaveOneOut, Mixture, log_likelihoods
 if TYPE_CHECKING:
     from scipy import sparse
 
-_NEVER = -1e200  # stands for log 0 in matrix products, where -inf times 0 would be NaN
+_FINITE_LOG_ZERO = -1e200  # stands for log 0 in matrix products, where -inf times 0 would be NaN
 _DENSE_SHARE = 1 / 12  # of one-hot cells set, from which BLAS beats a sparse product
 _SMALL_PRODUCT = 2**20  # multiplications that take less time than setting up a sparse matrix
-_SAFE_LOG = -200  # the weights above this may be divided by
+_LEAST_LOG_DIVISOR = -200  # the weights above this may be divided by
 
 
 def one_hot_rows(codes: Codes, offsets: Integers) -> sparse.csr_array:
-    """(rows, literals): 1 where the row shows the literal."""
+    """Return a sparse (rows, literals) matrix with a 1 where the row shows the literal.
+
+    `offsets` holds each variable's first literal, and then the number of literals.
+    """
     from scipy import sparse  # which takes longer to load than a first answer may
 
     codes = np.array(codes, np.int32, order="C")
@@ -54,8 +62,9 @@ class ProductMixture(Mixture):
     def __init__(self, terms: Products) -> None:
         super().__init__(terms)
         self.log_masses, self.log_table = log_mixture(terms)  # (terms,) and (literals, terms)
+        self._first_literals = self.offsets[:-1]
         self.has_zeros = bool(np.isinf(self.log_table).any())
-        np.maximum(self.log_table, _NEVER, out=self.log_table)
+        np.maximum(self.log_table, _FINITE_LOG_ZERO, out=self.log_table)
 
     def states(self, position: int) -> slice:
         return slice(self.offsets[position], self.offsets[position + 1])
@@ -65,7 +74,7 @@ class ProductMixture(Mixture):
         return np.exp(self.log_table)
 
     def _matrix(self, codes: Codes) -> Array | sparse.csr_array:
-        """`one_hot_rows`, in whichever storage multiplies faster."""
+        """Return the matrix of `one_hot_rows`, dense or sparse, whichever multiplies faster."""
         shown = np.count_nonzero(codes != MISSING)
         small = len(codes) * self.log_table.size < _SMALL_PRODUCT
         if small or len(codes) == 1 or shown > _DENSE_SHARE * len(codes) * len(self.owners):
@@ -73,23 +82,29 @@ class ProductMixture(Mixture):
         return one_hot_rows(codes, self.offsets)
 
     def term_logs(self, codes: Codes) -> Floats:
-        logs: Floats = self._matrix(codes) @ self.log_table
+        return self._with_masses(self._matrix(codes) @ self.log_table)
+
+    def _with_masses(self, logs: Floats) -> Floats:
+        """Turn sums of the factors' logs, of shape (..., terms), into the terms' logs, in place."""
         logs += self.log_masses
         if self.has_zeros:
-            logs[logs < _NEVER / 2] = -np.inf
+            logs[logs < _FINITE_LOG_ZERO / 2] = -np.inf
         return logs
 
     def log_pairs(self, joint: Codes, given: Codes) -> Floats:
         return np.stack([self.log_sums(joint), self.log_sums(given)])
 
     def log_single(self, codes: Codes) -> tuple[float, float]:
+        """Add up the table's rows for the shown cells, which is quicker than a matrix product."""
         found = []
         for row in codes:
-            logs = self.log_table[(row + self.offsets[:-1])[row != MISSING]].sum(axis=0)
-            logs += self.log_masses
-            peak = float(logs.max(initial=_NEVER))
-            total = np.exp(logs - peak).sum()
-            found.append(peak + math.log(total) if peak > _NEVER / 2 else -math.inf)
+            literals = (row + self._first_literals)[row != MISSING]
+            logs = self._with_masses(np.add.reduce(self.log_table.take(literals, axis=0)))
+            peak = float(np.maximum.reduce(logs, initial=-math.inf))
+            if peak == -math.inf:
+                found.append(peak)
+            else:
+                found.append(peak + math.log(np.add.reduce(np.exp(logs - peak))))
         return found[0], found[-1]
 
     def single_cost(self) -> float:
@@ -101,7 +116,7 @@ class ProductMixture(Mixture):
             codes = list(likelihood)
             rows = self.log_table[self.states(position)][codes].T
             logs += log_sum_exp(rows + log_likelihoods(likelihood, self.sizes[position])[codes])
-        logs[logs < _NEVER / 2] = -np.inf
+        logs[logs < _FINITE_LOG_ZERO / 2] = -np.inf
         return logs
 
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
@@ -109,15 +124,18 @@ class ProductMixture(Mixture):
         for rows in blocks(len(codes), len(self.log_masses), cells=2**18):
             find = self._by_division if self._divisors is not None else self._by_logs
             values[rows], log_unit[rows] = find(codes[rows])
-        # Dividing by a weight magnifies what underflowed, by at most exp(-_SAFE_LOG).
-        return LeaveOneOut(values, log_unit, np.full(len(codes), TINY * np.exp(-_SAFE_LOG)))
+        # Dividing by a weight magnifies what underflowed, by at most exp(-_LEAST_LOG_DIVISOR).
+        return LeaveOneOut(
+            values, log_unit, np.full(len(codes), TINY * np.exp(-_LEAST_LOG_DIVISOR))
+        )
 
     @cached_property
     def _divisors(self) -> Floats | None:
         """The reciprocals of the weights, unless some weight is too small to divide by."""
-        return 1 / self.table if self.log_table.min(initial=0) > _SAFE_LOG else None
+        return 1 / self.table if self.log_table.min(initial=0) > _LEAST_LOG_DIVISOR else None
 
     def _by_division(self, codes: Codes) -> tuple[Floats, Floats]:
+        """Return `LeaveOneOut.values` and `log_unit`, by dividing out each shown factor."""
         assert self._divisors is not None
         scaled, log_unit = scaled_exp(self.term_logs(codes))  # (rows, terms)
         values = scaled @ self.table.T  # right for every missing cell
@@ -130,8 +148,11 @@ class ProductMixture(Mixture):
         return values, log_unit
 
     def _by_logs(self, codes: Codes) -> tuple[Floats, Floats]:
-        """For tables with zeros: these are counted, and not added into the logs."""
-        zeros = self.log_table <= _NEVER
+        """Return what `_by_division` does, for tables with zeros or tiny weights.
+
+        A log of 0 could not be subtracted again, so the zeros in each term are counted apart.
+        """
+        zeros = self.log_table <= _FINITE_LOG_ZERO
         finite, matrix = np.where(zeros, 0, self.log_table), self._matrix(codes)
         logs, misses = matrix @ finite + self.log_masses, matrix @ zeros.astype(float)
         values, units = np.empty((len(codes), len(self.owners))), np.empty(codes.shape)
@@ -154,7 +175,10 @@ class ProductMixture(Mixture):
 def draw_states(
     table: Floats, offsets: Integers, chosen: Integers, rng: np.random.Generator
 ) -> Codes:
-    """One complete row from each chosen column of a table of (literals, terms) probabilities."""
+    """Draw a complete row from each chosen column of a (literals, terms) table of probabilities.
+
+    The result has the shape (len(chosen), variables).
+    """
     codes = np.empty((len(chosen), len(offsets) - 1), np.intp, order="F")
     for position, (low, high) in enumerate(pairwise(offsets)):
         weights, draws = table[low:high].T.copy(), rng.random(len(chosen))

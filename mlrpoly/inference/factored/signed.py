@@ -1,4 +1,8 @@
-"""Factored terms with weights of both signs."""
+"""Scores factored terms that have weights of both signs, for `signed.Difference`.
+
+Each number is kept as the log of its size and a sign. For each row, the positive terms and the
+negative terms are summed apart, so nothing cancels here.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ class MixedSigns:
             self.tables.append((logs.reshape(-1, size + 1).T, negative.reshape(-1, size + 1).T))
 
     def log_sides(self, codes: Codes) -> Floats:
-        """(2, rows): the logs of the positive terms' sum, and of the negative terms'."""
+        """Return the (2, rows) logs of the positive terms' sum and of the negative terms' sum."""
         sides = np.empty((2, len(codes)))
         for rows in blocks(len(codes), len(self.log_values)):
             logs = np.tile(self.log_values, (rows.stop - rows.start, 1))
@@ -38,7 +42,10 @@ class MixedSigns:
         return sides
 
     def leave_one_out(self, codes: Codes) -> list[tuple[int, LeaveOneOut]]:
-        """The positive and the negative part, from the products before and after each variable."""
+        """Return the leave-one-out sums of the positive and the negative side, with their signs.
+
+        A variable is left out by adding the logs of the factors before it to those after it.
+        """
         sides = np.empty((2, len(codes), self.scope.offsets[-1]))
         for rows in blocks(len(codes), len(self.log_values) * len(self.tables), cells=2**20):
             pairs = list(zip(self.tables, codes[rows].T, strict=True))
