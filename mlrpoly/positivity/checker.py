@@ -1,4 +1,9 @@
-"""From terms of any form and numbers of any kind to a verdict or an optimum."""
+"""Finds a verdict, a minimum or a mode for numeric terms of any form.
+
+Each function first asks the form's own `PositivitySteps`. If these do not settle the question, the
+terms become an integer `Objective`, and `Search` minimizes it. A witness is always evaluated again
+on the original terms, in exact numbers, before it is reported.
+"""
 
 from __future__ import annotations
 
@@ -18,23 +23,28 @@ from mlrpoly.positivity.optimization.objective import Assignment, Found, Goal
 from mlrpoly.positivity.optimization.search import Search
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 from mlrpoly.positivity.terms.nested_steps import NestedSteps
-from mlrpoly.positivity.terms.steps import Decision, FactoredSteps, Steps
+from mlrpoly.positivity.terms.steps import Decision, FactoredSteps, PositivitySteps
 
-_STEPS = {"expanded": Steps, "factored": FactoredSteps, "nested": NestedSteps}
+_STEPS_BY_FORM = {"expanded": PositivitySteps, "factored": FactoredSteps, "nested": NestedSteps}
 
 
-def steps_of(terms: Form, deadline: Deadline) -> Steps:
-    steps: Steps = by_form(_STEPS, terms)(terms, deadline)
+def steps_of(terms: Form, deadline: Deadline) -> PositivitySteps:
+    """Return the steps that suit the form of these terms."""
+    steps: PositivitySteps = by_form(_STEPS_BY_FORM, terms)(terms, deadline)
     return steps
 
 
 def evaluated(terms: Form, codes: Assignment) -> tuple[dict[str, Any], Any]:
-    """A full assignment in labels, and the exact value there, from the terms themselves."""
+    """Return the assignment in labels, and the terms' exact value there.
+
+    A variable that `codes` leaves out takes its first state.
+    """
     full = {position: codes.get(position, 0) for position in range(len(terms.scope))}
     return terms.scope.labelled(full), terms.exact().value_at(full)
 
 
 def negative_at(terms: Form, codes: Assignment, step: str, tolerance: Fraction) -> Positivity:
+    """Return the negative verdict for a step's witness, after confirming that it is one."""
     witness, value = evaluated(terms, codes)
     if not value < -tolerance:
         raise AssertionError(f"The step {step!r} gave a false witness. Please report this fault.")
@@ -49,7 +59,7 @@ def check(
     shortcuts: bool = True,
     conditioned: bool = False,
 ) -> Positivity:
-    """Whether numeric terms are ever below `-tolerance`.
+    """Decide whether numeric terms are ever below `-tolerance`.
 
     `conditioned` says that they may well be a nonnegative model times an event.
     """
@@ -72,7 +82,12 @@ def check(
     return negative_at(terms, found.witness, found.step, tolerance)
 
 
-def _search(steps: Steps, tolerance: Fraction, *, shortcuts: bool) -> Decision | None:
+def _search(steps: PositivitySteps, tolerance: Fraction, *, shortcuts: bool) -> Decision | None:
+    """Search the objective for a value below `-tolerance`.
+
+    Terms that are too large for an objective get a brief branch and bound instead. If that does not
+    finish, the result is None.
+    """
     try:
         objective, denominator = steps.objective()
     except LimitError:
@@ -88,7 +103,14 @@ def _search(steps: Steps, tolerance: Fraction, *, shortcuts: bool) -> Decision |
 
 
 def minimize(terms: Form, deadline: Deadline) -> Optimum:
-    steps, goal, proven = steps_of(terms, deadline), None, False
+    """Return the minimum of numeric terms.
+
+    If the time runs out, the result is marked as unproven, and holds the best assignment found and
+    a lower bound.
+    """
+    steps = steps_of(terms, deadline)
+    goal = None
+    proven = False
     best: Assignment = {}
     with suppress(OutOfTime):
         with suppress(LimitError):
@@ -113,9 +135,14 @@ def minimize(terms: Form, deadline: Deadline) -> Optimum:
 
 
 def minimize_within(terms: Form, event: Form, deadline: Deadline) -> Optimum:
-    """The minimum of the terms plus a penalty, outside the event, that no gain makes up for."""
+    """Return the minimum of the terms over the assignments at which the event holds.
+
+    This is the penalty method: outside the event it adds more than the terms' whole range, and then
+    it minimizes freely. An event that never holds raises an `ArgumentError`.
+    """
     terms = arithmetic.widened(terms, event.scope)
-    start = minimize((event := event.moved(terms.scope)).negate(), deadline)
+    event = event.moved(terms.scope)
+    start = minimize(event.negate(), deadline)  # finds some assignment within the event
     if not start.value:
         if start.proven:
             raise ArgumentError("subject_to holds at no assignment. Loosen the constraint.")
@@ -135,7 +162,11 @@ def minimize_within(terms: Form, event: Form, deadline: Deadline) -> Optimum:
 def most_probable(
     terms: Form, event: Form | None, deadline: Deadline
 ) -> tuple[dict[str, Any] | None, bool]:
-    """The MPE within an event, or None if none was found; and whether the search was complete."""
+    """Return the most probable assignment within an event, and whether the search finished.
+
+    The assignment is None if none with a value above 0 was found. Nonnegative floats are searched
+    in logs where the form offers that, and all other terms exactly.
+    """
     best = None
     with suppress(OutOfTime):
         floats = terms.used() and terms.has_floats() and not terms.has_negative()
@@ -145,5 +176,6 @@ def most_probable(
             return best, True
         terms = terms if event is None else times_event(terms, event, deadline)
         found = minimize(terms.negate(), deadline)
-        return found.assignment if found.value < 0 else None, found.proven
+        assignment = found.assignment if found.value < 0 else None
+        return assignment, found.proven
     return best, False

@@ -1,4 +1,8 @@
-"""A polynomial's positivity as a formula for any SAT solver."""
+"""Exports the question "is this polynomial ever negative?" as a formula for any SAT solver.
+
+Each term becomes a weighted clause, and a network of adders bounds the weight of the false ones, so
+that the models are the assignments with a value below 0.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +37,7 @@ class Encoding:
     _gates = range(0)  # the positions of the hidden variables, which come last
 
     def __init__(self, terms: Form) -> None:
+        """Encode numeric terms. Their integer objective is negative where it is at most -1."""
         from pysat.formula import CNF
 
         from mlrpoly.positivity.checker import steps_of

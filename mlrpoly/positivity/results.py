@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.labels import Label
@@ -72,11 +72,7 @@ class Optimum:
 
     def __post_init__(self) -> None:
         if self.proven:
-            vars(self)["bound"] = self.value
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()  # a pickle of version 0.1.0 has no bound
+            object.__setattr__(self, "bound", self.value)  # the dataclass is frozen
 
     def __repr__(self) -> str:
         shown = f"value={self.value!r}, assignment={self.assignment!r}, proven={self.proven}"

@@ -1,6 +1,6 @@
-"""The same function with no negative coefficient, in few terms.
+"""Rewrites a nonnegative polynomial so that it has few terms and no negative coefficient.
 
-Three moves, from the most local:
+It works on integer monomials, and tries three moves, beginning with the most local:
 
 - A negative term inside a positive one is absorbed: `q - q·a·b` is `q·~a + q·a·~b`.
 - Where variables can be eliminated in small tables, each table less its minimum is nonnegative,
@@ -31,7 +31,7 @@ from mlrpoly.positivity.optimization.search import Search
 
 Sum: TypeAlias = dict[Monomial, int]
 
-_DEEPEST = 200
+_DEEPEST = 200  # splits within splits, which must stay below Python's recursion limit
 
 
 class TooLarge(Exception):
@@ -39,11 +39,14 @@ class TooLarge(Exception):
 
 
 class NegativeAt(Exception):
+    """The polynomial is negative at the assignment `codes`, so no rewrite exists."""
+
     def __init__(self, codes: Assignment) -> None:
         self.codes = codes
 
 
 def rewrite(terms: Form, max_terms: int | None, deadline: Deadline) -> Monomials:
+    """Return the same function as nonnegative monomials, or raise `TooLarge` or `NegativeAt`."""
     objective, denominator = steps_of(terms, deadline).expansion()
     whole = _Rewriter(objective, max_terms).whole()
     if max_terms is not None and len(whole) > max_terms:
@@ -52,6 +55,12 @@ def rewrite(terms: Form, max_terms: int | None, deadline: Deadline) -> Monomials
 
 
 class _Rewriter:
+    """Rewrites one objective within a budget.
+
+    No sum on the way may have more than `most` terms, and `work` counts down the terms that may
+    still be visited. Passing either limit raises `TooLarge`.
+    """
+
     def __init__(self, objective: Objective, max_terms: int | None) -> None:
         self.objective, self.scope, self.deadline = objective, objective.scope, objective.deadline
         # Terms merge in the end, so the work on the way may be some times the size of the result.
@@ -70,6 +79,7 @@ class _Rewriter:
         )
 
     def whole(self) -> Monomials:
+        """Return the rewritten objective. If absorbing fails, each component is rewritten apart."""
         objective = self.objective
         merged = self._merged({(): objective.constant, **objective.terms})
         if not merged.has_negative():
@@ -90,7 +100,10 @@ class _Rewriter:
         return self._merged(total)
 
     def _part(self, part: Objective, constant: int) -> Monomials:
-        """A connected part whose minimum, with this constant, is 0."""
+        """Rewrite a connected part plus a constant that brings its minimum to exactly 0.
+
+        It tries both elimination and splitting, and returns the result with fewer terms.
+        """
         found = []
         if (order := elimination.find_order(part, int(min(self.work, 2**24)))) is not None:
             total: Sum = defaultdict(int)
@@ -110,7 +123,10 @@ class _Rewriter:
         return min(found, key=len)
 
     def _cover(self, positions: list[int], table: Array) -> Sum:
-        """A nonnegative table as terms: what all states of the first axis share, then the rest."""
+        """Return nonnegative monomials that add up to a nonnegative table over `positions`.
+
+        What all states of the first axis share is covered once, and then the rest for each state.
+        """
         if not positions or not table.any():
             return {(): int(table.item())} if not positions and table.item() else {}
         self._spend(1)
@@ -122,7 +138,11 @@ class _Rewriter:
         return terms
 
     def _absorb(self, terms: Sum) -> Sum:
-        """With each negative term taken out of the positive terms that contain it, if they can."""
+        """Return the same function with negative terms absorbed as far as that is possible.
+
+        A positive term can absorb a negative one if its literals are a subset of the negative
+        one's.
+        """
         terms = defaultdict(int, terms)
         # The positive terms by their first literal. One inside a term starts with one of its own.
         starting: dict[int, dict[Monomial, None]] = defaultdict(dict)
@@ -143,6 +163,10 @@ class _Rewriter:
         return {key: weight for key, weight in terms.items() if weight}
 
     def _split(self, terms: Sum, depth: int) -> Sum:
+        """Rewrite nonnegative terms by Shannon expansion on the variable that occurs most.
+
+        Each branch is rewritten in turn, and what all branches share is kept without the variable.
+        """
         self._spend(len(terms))
         absorbed = self._absorb(terms)
         negatives = [key for key, weight in absorbed.items() if weight < 0]
@@ -150,9 +174,12 @@ class _Rewriter:
             return absorbed
         if depth > _DEEPEST:
             raise TooLarge
-        # The terms as they came, since an absorption that falls short only scatters them.
+        # Split the terms as they came, since an absorption that falls short only scatters them.
         owners = self.scope.owners
-        stakes = Counter(owners[k] for key, w in terms.items() for k in key * (1 + 4 * (w < 0)))
+        stakes: Counter[int] = Counter()
+        for key, weight in terms.items():
+            for literal in key:
+                stakes[owners[literal]] += 5 if weight < 0 else 1  # negative terms matter most
         position = stakes.most_common(1)[0][0]
         rest = Objective(self.scope, terms.get((), 0), {k: w for k, w in terms.items() if k})
         cases = (rest.fixed({position: code}) for code in range(self.scope.sizes[position]))
@@ -171,7 +198,7 @@ def _with(key: Monomial, literal: int) -> Monomial:
 
 
 def _outside(scope: Scope, host: Monomial, inner: Monomial) -> Iterator[Monomial]:
-    """Disjoint monomials that make up `host` less `inner`."""
+    """Yield disjoint monomials that together hold where `host` does and `inner` does not."""
     for literal in sorted(set(inner) - set(host)):
         yield from (_with(host, k) for k in scope.literals(scope.owners[literal]) if k != literal)
         host = _with(host, literal)

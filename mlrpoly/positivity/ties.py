@@ -47,9 +47,9 @@ class _TieSearch:
         self.value, self.floats = terms.value_at(best), terms.has_floats()
 
     def settle(self, positions: Sequence[int]) -> None:
-        """Give these neighbouring variables their earliest states.
+        """Give these consecutive variables the earliest states that a mode allows.
 
-        Those before them are settled.
+        All variables before them must be settled already.
         """
         if not (movable := [position for position in positions if self.best[position]]):
             return
@@ -85,19 +85,22 @@ class _TieSearch:
                 (literal,): times(self.value, bonus) for literal in earlier
             }
             return arithmetic.add(self.terms, Monomials(scope, extra))
+        raised, unchanged = 1 + bonus, type(bonus)(1)
         weights = {
-            p: {code: 1 + bonus * (code < self.best[p]) for code in range(scope.sizes[p])}
+            p: {c: raised if c < self.best[p] else unchanged for c in range(scope.sizes[p])}
             for p in positions
         }
         return arithmetic.weighed(self.terms, weights)
 
     def _mode(self, terms: Form) -> Assignment | None:
+        """Return a mode of these terms within the event, or None if they are 0 throughout it."""
         found, proven = most_probable(terms, self.event, self.deadline)
         if not proven:
             raise OutOfTime
         return None if found is None else terms.scope.coded(found)
 
     def _ties(self, codes: Assignment) -> bool:
+        """Return whether an assignment is as probable as the mode, up to rounding for floats."""
         value: Coefficient = self.terms.value_at(codes)
         if not self.floats:
             return bool(value == self.value)

@@ -1,4 +1,9 @@
-"""What the public classes ask of this package. The solvers load only once they are needed."""
+"""The entry points through which the public classes check, normalize, rewrite and optimize.
+
+These functions check the arguments, start the deadline, choose between the numeric and the symbolic
+checker, and turn failures into errors for users. They import the solvers only when needed, since
+those are slow to load.
+"""
 
 from __future__ import annotations
 
@@ -25,13 +30,18 @@ from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import LimitError, NotADistributionError, brief
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 
-_ROUNDING = Fraction(1, 2**44)
+_ROUNDING_ALLOWANCE = Fraction(1, 2**44)
 _QUICK_CHECK = 2.0  # seconds spent looking for a witness before a rewrite is tried
 
 
 def verdict(
     terms: Form, timeout: float | None, tolerance: Any, *, shortcuts: bool, loaded: bool = False
 ) -> Positivity:
+    """Decide whether the terms are ever below `-tolerance`. A timeout gives "unknown".
+
+    Without `shortcuts`, numeric terms go straight to the SAT solver. `loaded` says that the terms
+    come from a saved distribution, so that they may well be a model times an event.
+    """
     check_amount("tolerance", tolerance)
     deadline, allowed = Deadline(timeout), Fraction(as_coefficient(tolerance))
     if terms.is_symbolic():
@@ -49,6 +59,7 @@ def verdict(
 
 
 def _refusal(found: Positivity, advice: str = "") -> NotADistributionError:
+    """Return the error that reports a negative verdict and its witness."""
     size = math.inf if is_symbolic(found.value) else log_abs(found.value)
     value = f"{float(found.value):.3g}" if abs(size) < 700 else brief(found.value)
     return NotADistributionError(
@@ -58,10 +69,13 @@ def _refusal(found: Positivity, advice: str = "") -> NotADistributionError:
 
 
 def _prove(terms: Form, tolerance: Any, timeout: float | None, *, loaded: bool = False) -> None:
+    """Raise an error unless the terms are proved nonnegative within the tolerance."""
     found = verdict(terms, timeout, tolerance, shortcuts=True, loaded=loaded)
     if found.status == "negative":
-        advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
-        raise _refusal(found, advice * (loaded or terms.has_floats()))
+        advice = ""
+        if loaded or terms.has_floats():
+            advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
+        raise _refusal(found, advice)
     if found.status == "unknown":
         undecided = terms.is_symbolic() and found.reason != OUT_OF_TIME
         error = NotADistributionError if undecided else LimitError
@@ -74,7 +88,7 @@ def _prove(terms: Form, tolerance: Any, timeout: float | None, *, loaded: bool =
 def confirm_distribution(
     terms: Form, *, check: bool, tolerance: Any, timeout: float | None
 ) -> None:
-    """Refuse terms that were only said to be a distribution."""
+    """Check a file's claim that the terms sum to 1 and, with `check`, are nonnegative."""
     deadline = Deadline(timeout)
     try:
         if terms.is_symbolic():
@@ -88,6 +102,7 @@ def confirm_distribution(
 
 
 def _confirm_total(terms: Form) -> None:
+    """Raise unless the total is within 1e-9 of 1. A formula is tested at one arbitrary point."""
     excess = simplified(plus(terms.total(), -1))
     if is_symbolic(excess):  # floats beside symbols leave their rounding in a formula
         point = {s: 0.3 + n / 7 for n, s in enumerate(sorted(excess.free_symbols, key=str))}
@@ -101,17 +116,19 @@ def _confirm_total(terms: Form) -> None:
 
 
 def _with_room_for_rounding(terms: Form) -> Form:
-    """With negative float coefficients a few roundings nearer to 0.
+    """Return the terms with their negative float coefficients a few roundings nearer to 0.
 
     Version 0.1.0 left floats of both signs where it conditioned on soft evidence, and their
     rounding can leave an impossible assignment just below 0. Queries give it probability 0.
     """
     if terms.is_symbolic() or not (terms.has_floats() and terms.has_negative()):
         return terms
-    return terms.map(lambda c: exact(c) * (1 - _ROUNDING * is_negative(c)))
+    shrunk, unchanged = 1 - _ROUNDING_ALLOWANCE, Fraction(1)
+    return terms.map(lambda c: exact(c) * (shrunk if is_negative(c) else unchanged))
 
 
 def normalized(terms: Form, *, check: bool, tolerance: Any, timeout: float | None) -> Form:
+    """Return the terms divided by their total. With `check`, first prove them nonnegative."""
     if check:
         _prove(terms, tolerance, timeout)
     if terms.may_cancel():  # rounding could undo the proof
@@ -126,6 +143,11 @@ def normalized(terms: Form, *, check: bool, tolerance: Any, timeout: float | Non
 
 
 def without_negatives(terms: Form, max_terms: int | None, timeout: float | None) -> Form:
+    """Return the same function with no negative coefficient, in at most `max_terms` terms.
+
+    It raises a `NotADistributionError` if the function is negative somewhere, and a `LimitError` if
+    the time runs out or the result is too large.
+    """
     deadline = Deadline(timeout)
     if not terms.has_negative():
         merged = simplify(terms)
@@ -155,6 +177,7 @@ def without_negatives(terms: Form, max_terms: int | None, timeout: float | None)
 
 
 def optimum(terms: Form, event: Form | None, timeout: float | None) -> Optimum:
+    """Return the minimum of the terms, within the event if one is given."""
     from mlrpoly.positivity.checker import minimize, minimize_within
 
     deadline = Deadline(timeout)
@@ -162,7 +185,11 @@ def optimum(terms: Form, event: Form | None, timeout: float | None) -> Optimum:
 
 
 def mode(terms: Form, event: Form | None, deadline: Deadline) -> dict[str, Label] | None:
-    """The most probable assignment within an event, or None if the event is impossible."""
+    """Return the most probable assignment within an event, or None if that is impossible.
+
+    Among ties it returns the first in lexicographic order. A search that runs out of time raises a
+    `LimitError` that carries the best assignment found.
+    """
     from mlrpoly.positivity.checker import most_probable
     from mlrpoly.positivity.ties import first_of_ties
 

@@ -1,4 +1,10 @@
-"""Objective as clauses: hard ones, and soft ones that cost their weight where they are false."""
+"""Encodes an objective as a weighted MaxSAT problem.
+
+Hard clauses must hold, and a soft clause costs its weight where it is false. `encode_terms` makes a
+clause of each term, and `encode_relaxation` starts from the tighter bound of the linear relaxation.
+`bound_soft_clauses` turns either result into plain SAT. The *slack* is the most that the false
+clauses may cost together.
+"""
 
 from __future__ import annotations
 
@@ -15,14 +21,17 @@ if TYPE_CHECKING:
     from mlrpoly.positivity.optimization.relaxation import Relaxation
 
 
-class Formula:
+class WeightedCnf:
     """Clauses over the states of some variables, and over auxiliaries.
 
     A variable of two states is one SAT variable, and others have one for each state. These come
     first, in the order of the scope.
+
+    A SAT literal is a signed number, as in DIMACS, and `top` is the highest variable in use.
     """
 
     def __init__(self, scope: Scope, positions: Iterable[int]) -> None:
+        """Give SAT variables to the variables at `positions`, and require one state of each."""
         self.scope, self.top = scope, 0
         self.hard: list[list[int]] = []
         self.soft: list[tuple[list[int], int]] = []
@@ -33,9 +42,11 @@ class Formula:
             literals, variable = scope.literals(position), scope.variables[position]
             if len(literals) == 2:
                 sign = -1 if is_boolean(variable) and variable.states[0] else 1
-                ids = [-sign * self.new(), sign * self.top]
+                second_state = sign * self.new()
+                ids = [-second_state, second_state]
             else:
-                choices.append(ids := [self.new() for _ in literals])
+                ids = [self.new() for _ in literals]
+                choices.append(ids)
             self.ids.update(zip(literals, ids, strict=True))
         for ids in choices:
             self._exactly_one(ids)
@@ -57,7 +68,7 @@ class Formula:
                 earlier = any_so_far
 
     def implying(self, ids: list[int]) -> int:
-        """A SAT literal that can be true only where all of these are."""
+        """Return a SAT literal that can be true only where all of these are."""
         if len(ids) == 1:
             return ids[0]
         conjunction = self.new()
@@ -65,14 +76,14 @@ class Formula:
         return conjunction
 
     def require(self, clause: list[int], weight: int, slack: int) -> None:
-        """A clause that costs `weight` where it is false. If that alone is too much, it is hard."""
+        """Add a clause that costs `weight` if false. It is hard if that exceeds the slack."""
         if weight > slack:
             self.hard.append(clause)
         elif weight:
             self.soft.append((clause, weight))
 
     def decode(self, model: Iterable[int]) -> Assignment:
-        """A SAT variable that the model leaves out counts as false."""
+        """Return a model's assignment. A SAT variable that it leaves out counts as false."""
         true = {number for number in model if number > 0}
         holds = (k for k, number in self.ids.items() if (abs(number) in true) == (number > 0))
         return dict(map(self.scope.locate, holds))
@@ -80,13 +91,13 @@ class Formula:
 
 def encode_terms(
     objective: Objective, slack: int, positions: Iterable[int] | None = None
-) -> Formula:
-    """The cost above `objective.lower_bound`, for assignments where that is at most `slack`.
+) -> WeightedCnf:
+    """Encode the cost above `objective.lower_bound`, wherever that is at most `slack`.
 
     A positive term costs its weight where it holds, and a negative one where it does not. For
     Theorem 2's polynomials every clause is hard, and the formula is their CNF again.
     """
-    formula = Formula(objective.scope, objective.used if positions is None else positions)
+    formula = WeightedCnf(objective.scope, objective.used if positions is None else positions)
     for key, weight in objective.items():
         ids = [formula.ids[literal] for literal in key]
         clause = [-number for number in ids] if weight > 0 else [formula.implying(ids)]
@@ -94,31 +105,35 @@ def encode_terms(
     return formula
 
 
-def encode_relaxation(objective: Objective, relaxation: Relaxation, slack: int) -> Formula:
-    """The scaled cost above `relaxation.floor`, for assignments where that is at most `slack`."""
-    formula = Formula(objective.scope, objective.used)
+def encode_relaxation(objective: Objective, relaxation: Relaxation, slack: int) -> WeightedCnf:
+    """Encode the scaled cost above `relaxation.floor`, wherever that is at most `slack`.
+
+    Each nonnegative part of the identities in the module `relaxation` becomes clauses of its
+    weight.
+    """
+    formula = WeightedCnf(objective.scope, objective.used)
     for literal, excess in relaxation.excess.items():
         formula.require([-formula.ids[literal]], excess, slack)
     for key, shifts in objective.deadline.watch(relaxation.shifts.items()):
-        ids, weight = (
-            [formula.ids[literal] for literal in key],
-            objective.terms[key] * relaxation.scale,
-        )
+        ids = [formula.ids[literal] for literal in key]
+        weight = objective.terms[key] * relaxation.scale
         if weight < 0:
             whole = formula.implying(ids)
             for number, shift in zip(ids, shifts, strict=True):
                 formula.require([-number, whole], shift, slack)
             continue
         formula.require([-number for number in ids], weight - shifts[0], slack)
+        if not shifts[0]:
+            continue
         earlier = ids[0]
-        for place in range(1, len(ids) if shifts[0] else 0):  # each false literal but the first
+        for place in range(1, len(ids)):  # each false literal but the first costs μ
             formula.require([ids[place], earlier], shifts[0], slack)
             if place + 1 < len(ids):
                 earlier = formula.implying([earlier, ids[place]])
     return formula
 
 
-def bound_soft_clauses(formula: Formula, slack: int) -> None:
+def bound_soft_clauses(formula: WeightedCnf, slack: int) -> None:
     """Make it a hard constraint that the false soft clauses weigh at most `slack`.
 
     The weights are summed by a network of binary adders, so they may have any size. PySAT's own
@@ -141,7 +156,8 @@ def bound_soft_clauses(formula: Formula, slack: int) -> None:
             columns[place + 1].append(carry)
         causes = [*column, *([] if too_large is None else [too_large])]
         too_large = None
-        if len(causes) > (limit := slack >> place & 1):
+        limit = (slack >> place) & 1  # the slack's digit at this place
+        if len(causes) > limit:
             too_large = formula.new()
             for group in combinations(causes, limit + 1):
                 formula.hard.append([*(-cause for cause in group), too_large])
@@ -150,8 +166,8 @@ def bound_soft_clauses(formula: Formula, slack: int) -> None:
         formula.hard.append([-too_large])
 
 
-def _adder(formula: Formula, inputs: list[int]) -> tuple[int, int]:
-    """The two binary digits of the sum of two or three inputs."""
+def _adder(formula: WeightedCnf, inputs: list[int]) -> tuple[int, int]:
+    """Add a half or full adder of the inputs, and return its low digit and its carry."""
     low, carry = formula.new(), formula.new()
     for values in product((0, 1), repeat=len(inputs)):
         unless = [

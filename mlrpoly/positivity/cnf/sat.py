@@ -1,4 +1,8 @@
-"""PySAT's solvers, run in short slices so that deadlines and Ctrl-C are seen."""
+"""Runs PySAT's solvers in short slices, so that deadlines and Ctrl-C are noticed.
+
+`satisfy` decides hard clauses with CaDiCaL. `minimize_soft` solves weighted MaxSAT with RC2, a
+core-guided algorithm whose lower bound rises as it goes.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from pysat.solvers import Solver
 
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.base.threads import in_new_thread
-from mlrpoly.positivity.cnf.encoding import Formula
+from mlrpoly.positivity.cnf.encoding import WeightedCnf
 from mlrpoly.positivity.optimization.objective import Assignment
 
 _SLICE = 0.25  # seconds
@@ -33,12 +37,15 @@ def _in_slices(attempt: Callable[[int], bool | None], size: int, deadline: Deadl
             return answer
         # The budget changes only in large steps, so that a run usually repeats exactly.
         elapsed = time.monotonic() - start
-        budget = budget * 2 if elapsed < _SLICE / 2 else budget
+        if elapsed < _SLICE / 2:
+            budget *= 2
+        elif elapsed > 2 * _SLICE:
+            budget = max(100, budget // 2)
         budget = max(100, budget // 2) if elapsed > 2 * _SLICE else budget
 
 
-def satisfy(formula: Formula, deadline: Deadline) -> Assignment | None:
-    """A model of the hard clauses, by CaDiCaL."""
+def satisfy(formula: WeightedCnf, deadline: Deadline) -> Assignment | None:
+    """Return an assignment that satisfies the hard clauses, or None if there is none."""
     with Solver(name="cadical195") as solver:
         for clause in deadline.watch(formula.hard):
             solver.add_clause(clause)
@@ -53,7 +60,7 @@ def satisfy(formula: Formula, deadline: Deadline) -> Assignment | None:
 
 
 class _BoundReached(Exception):
-    pass
+    """RC2's lower bound has passed the slack, so no better model exists."""
 
 
 class _Oracle:
@@ -79,12 +86,15 @@ class _Oracle:
 
 
 def minimize_soft(
-    formula: Formula,
+    formula: WeightedCnf,
     slack: Callable[[], int],
     offer: Callable[[Assignment], None],
     deadline: Deadline,
 ) -> None:
-    """Offer ever better models, by stratified RC2, until no cost within `slack()` is left."""
+    """Pass each model that stratified RC2 meets to `offer`, until none better can exist.
+
+    `slack()` returns the highest cost that is still of interest, and may fall after each offer.
+    """
     deadline = copy(deadline)  # so that Ctrl-C ends this call alone
     weighted = WCNF()
     weighted.nv = formula.top

@@ -1,4 +1,4 @@
-"""A short local search. It proves nothing, but finds easy witnesses and good first answers."""
+"""Simulated annealing. It proves nothing, but finds easy witnesses and good first answers."""
 
 from __future__ import annotations
 
@@ -9,7 +9,12 @@ from mlrpoly.positivity.optimization.objective import Assignment, Objective
 
 
 def anneal(objective: Objective, start: Assignment, sweeps: int, heat: float) -> Assignment:
-    """The best assignment met while cooling from `heat` times the median weight to 0."""
+    """Return the best assignment seen at the end of a sweep, or `start` if none is better.
+
+    Each sweep proposes one other state for every variable, under the Metropolis rule. The
+    temperature falls to 0 from about `heat` times the median weight. The seed is fixed, so runs
+    repeat.
+    """
     scope, rng = objective.scope, random.Random(0)
     weights = list(objective.terms.values())
     typical = sorted(map(abs, weights))[len(weights) // 2]
@@ -33,7 +38,7 @@ def anneal(objective: Objective, start: Assignment, sweeps: int, heat: float) ->
             old, new = (holding[scope.offsets[position] + state] for state in (code, other))
             step = sum([weights[t] for t in new if lacks[t] == 1])
             step -= sum([weights[t] for t in old if not lacks[t]])
-            # In integers, since a weight may be beyond the range of floats.
+            # The comparison is in integers, since a weight may be beyond the range of floats.
             if step <= 0 or step << 10 < typical * int(1024 * temperature * rng.expovariate(1)):
                 for term in old:
                     lacks[term] += 1

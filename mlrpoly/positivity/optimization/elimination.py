@@ -20,8 +20,8 @@ from mlrpoly.base.arrays import Array, code_type
 from mlrpoly.base.ordering import greedy_order, interaction_graph
 from mlrpoly.positivity.optimization.objective import Assignment, Objective
 
-_MOST_AXES = 30
-_TABLE_CELLS = 2**23  # in one table, which keeps each step under about a second
+_MOST_BUCKET_AXES = 30
+_MOST_BUCKET_CELLS = 2**23  # in one table, which keeps each step under about a second
 _OBJECT_COST = 30  # how many times slower a table of Python integers is
 
 
@@ -34,22 +34,24 @@ class Bucket(NamedTuple):
 
 
 def find_order(objective: Objective, budget: int) -> list[int] | None:
-    """An order of elimination that fills at most about `budget` cells, if a greedy one does."""
-    if max(map(len, objective.terms), default=0) > _MOST_AXES:
+    """Return a greedy elimination order that fills at most about `budget` cells, or None.
+
+    Cells count for more if the weights need Python's integers, which are slower.
+    """
+    if max(map(len, objective.terms), default=0) > _MOST_BUCKET_AXES:
         return None
     owners, sizes, deadline = objective.scope.owners, objective.scope.sizes, objective.deadline
     graph = interaction_graph([owners[literal] for literal in key] for key, _ in objective.items())
-    unit = (
-        1
-        if objective.number_type is np.int64
-        else _OBJECT_COST + max(weight.bit_length() for weight in objective.terms.values()) // 64
-    )
+    unit = 1  # the cost of one cell
+    if objective.number_type is not np.int64:
+        most_bits = max(weight.bit_length() for weight in objective.terms.values())
+        unit = _OBJECT_COST + most_bits // 64
     # Least degree is quick, and shows whether the slower least fill has a chance.
-    order, cells, largest = greedy_order(graph, sizes, deadline, _MOST_AXES, by_fill=False)
+    order, cells, largest = greedy_order(graph, sizes, deadline, _MOST_BUCKET_AXES, by_fill=False)
     if max(2**16, budget // 8) < cells * unit < 32 * budget:
-        by_fill = greedy_order(graph, sizes, deadline, _MOST_AXES, by_fill=True)
+        by_fill = greedy_order(graph, sizes, deadline, _MOST_BUCKET_AXES, by_fill=True)
         order, cells, largest = min((order, cells, largest), by_fill, key=lambda found: found[1])
-    return order if cells * unit <= budget and largest * unit <= _TABLE_CELLS else None
+    return order if cells * unit <= budget and largest * unit <= _MOST_BUCKET_CELLS else None
 
 
 class _Weight(NamedTuple):
@@ -95,6 +97,7 @@ class _MinSum(TraceableSemiring[Any]):
         return _Message(tuple(axes[1:]), table.min(axis=0) if axes else table, Bucket(axes, table))
 
     def record(self, operands: list[Any], message: _Message) -> Bucket | None:
+        """Keep the variable's best state for each assignment of its neighbours."""
         axes, table = message.bucket
         return Bucket(axes, _best_codes(table)) if axes else None
 

@@ -17,12 +17,16 @@ from mlrpoly.positivity.optimization.objective import Assignment, Objective
 
 _TILE = 2**16  # cells of one product, which stay in the cache; tuned with benchmarks/optima.py
 _COLUMNS = 512
-_MOST_CELLS = 2**26  # in the matrix of either half
+_MOST_MATRIX_CELLS = 2**26  # in the matrix of either half
 
 
 class Halves:
+    """Plans the enumeration of one objective. Check `work` before calling `minimum`."""
+
     def __init__(self, objective: Objective) -> None:
-        self.objective, scope, used = objective, objective.scope, objective.used
+        """Cut the variables into halves of about equal volume, and each monomial with them."""
+        self.objective = objective
+        scope, used = objective.scope, objective.used
         volume, middle = scope.volume(used), 0
         while scope.volume(used[: middle + 1]) ** 2 <= volume and middle < len(used):
             middle += 1
@@ -36,13 +40,20 @@ class Halves:
         self.shared = list(dict.fromkeys([(), *(right for left, right in self.parts if left)]))
         reach = sum(map(abs, objective.terms.values()))
         self.dtype = np.float32 if reach <= 2**24 else np.float64
-        fits = reach <= 2**53 and scope.volume(self.sides[1]) * len(self.shared) <= _MOST_CELLS
+        fits = (
+            reach <= 2**53 and scope.volume(self.sides[1]) * len(self.shared) <= _MOST_MATRIX_CELLS
+        )
         self.work = (
             volume * (len(self.shared) + 8) * np.dtype(self.dtype).itemsize if fits else None
         )
-        """In bytes that are multiplied; None if this step does not apply."""
+        """The bytes to multiply. It is None if floats would round, or a matrix is too large."""
 
     def minimum(self) -> Assignment:
+        """Return an assignment of least cost.
+
+        Both matrices have a row for each shared monomial, and a column for each assignment of their
+        half. One more row carries the terms that lie wholly in the second half.
+        """
         objective, scope = self.objective, self.objective.scope
         first, second = (_Half(scope, side) for side in self.sides)
         place = {key: number for number, key in enumerate(self.shared)}
@@ -62,17 +73,18 @@ class Halves:
 
 
 class _Half:
+    """Numbers the assignments of some variables in C order."""
+
     def __init__(self, scope: Scope, positions: list[int]) -> None:
         self.scope, self.positions = scope, positions
         self.shape = [scope.sizes[position] for position in positions]
         self.count = scope.volume(positions)
 
     def add(self, values: Array, key: Monomial, weight: int) -> None:
-        """Add a monomial to a value for each assignment."""
+        """Add the weight to the entry of `values` for each assignment where the monomial holds."""
         codes = dict(map(self.scope.locate, key))
-        values.reshape(self.shape)[tuple(codes.get(p, slice(None)) for p in self.positions)] += (
-            weight
-        )
+        where = tuple(codes.get(position, slice(None)) for position in self.positions)
+        values.reshape(self.shape)[where] += weight
 
     def codes(self, number: int) -> Assignment:
         return dict(
@@ -81,7 +93,11 @@ class _Half:
 
 
 def _least_cell(rows: Array, columns: Array, deadline: Deadline) -> tuple[int, int]:
-    """Where `rows @ columns` is least. A row skips a block in which its bound cannot win."""
+    """Return the row and the column at which `rows @ columns` is least.
+
+    The product is formed tile by tile. A row skips a block of columns if its lower bound there
+    cannot beat the best cell so far.
+    """
     best, cell = np.inf, (0, 0)
     gains, losses = np.maximum(rows, 0), np.minimum(rows, 0)
     for side in blocks(columns.shape[1], cells=_COLUMNS):

@@ -22,16 +22,16 @@ from mlrpoly.positivity.optimization.objective import Assignment, Goal, Objectiv
 from mlrpoly.positivity.optimization.relaxation import Relaxation
 
 # Tuned with benchmarks/optima.py.
-_MOST_VARIABLES = 200
-_BATCH = 2048
+_MOST_BRANCHED_VARIABLES = 200
+_NODES_PER_BATCH = 2048
 
 _Table = tuple[tuple[int, ...], Array]
 """Its axes, as rising places in the order of elimination, and its values."""
 
 
 def applies(objective: Objective) -> bool:
-    """Whether it is small enough, and its sums fit 64 bits at the relaxation's scale."""
-    small = len(objective.used) <= _MOST_VARIABLES and objective.number_type is np.int64
+    """Return whether the objective is small enough, and its scaled sums fit in 64 bits."""
+    small = len(objective.used) <= _MOST_BRANCHED_VARIABLES and objective.number_type is np.int64
     volumes = (
         objective.scope.volume(map(objective.scope.owners.__getitem__, k)) for k in objective.terms
     )
@@ -39,7 +39,10 @@ def applies(objective: Objective) -> bool:
 
 
 class MiniBuckets:
+    """The objective times `scale`, written as `floor` plus the nonnegative tables in `rests`."""
+
     def __init__(self, objective: Objective, relaxation: Relaxation, cells: int) -> None:
+        """Run mini-bucket elimination, joining tables only up to `cells` cells."""
         self.objective, scope = objective, objective.scope
         graph = interaction_graph([scope.owners[k] for k in key] for key, _ in objective.items())
         self.order = greedy_order(
@@ -62,7 +65,10 @@ class MiniBuckets:
                     self.floor += int(least)
 
     def _terms(self, relaxation: Relaxation) -> dict[int, list[_Table]]:
-        """The nonnegative parts that the relaxation leaves, so the bound starts from its floor."""
+        """Return the relaxation's nonnegative parts as tables, grouped by their first axis.
+
+        Starting from these makes the bound at least as good as the relaxation's floor.
+        """
         scope = self.objective.scope
         waiting: dict[int, list[_Table]] = defaultdict(list)
         rank = {position: place for place, position in enumerate(self.order)}
@@ -86,7 +92,10 @@ class MiniBuckets:
         return waiting
 
     def _partition(self, tables: list[_Table], cells: int) -> list[_Table]:
-        """Sums of the tables, each within so many cells. A table joins the one it widens least."""
+        """Add the tables up in groups of at most `cells` cells, and return the groups' sums.
+
+        The largest tables go first, and each joins the group to which it adds the fewest axes.
+        """
         groups: list[tuple[set[int], list[_Table]]] = []
 
         def volume(axes: set[int]) -> int:
@@ -104,7 +113,12 @@ class MiniBuckets:
         return [_sum(tuple(sorted(axes)), members[::-1]) for axes, members in groups]
 
     def search(self, goal: Goal, offer: Callable[[Assignment], None], nodes: int) -> bool:
-        """Offer ever better assignments. Whether the search ended within so many nodes."""
+        """Offer ever better assignments, and return whether the search ended within `nodes`.
+
+        The search is depth first on batches of nodes. A batch holds the place of its next variable,
+        the (nodes, variables) codes so far, and each node's excess over the floor. The codes are
+        floats, so that one BLAS product with the strides finds the cells of all tables.
+        """
         count = len(self.order)
         strides = [np.zeros((count, len(rests)), np.float32) for rests in self.rests]
         for steps, rests in zip(strides, self.rests, strict=True):
@@ -116,16 +130,18 @@ class MiniBuckets:
         while stack and nodes > 0:
             self.objective.deadline.check()
             place, codes, excess = stack.pop()
-            nodes -= len(excess) + _BATCH // 8
+            nodes -= len(excess) + _NODES_PER_BATCH // 8
             cells = (codes @ strides[place]).T.astype(np.intp)
             children = np.repeat(excess[None], self.sizes[place], axis=0)
             for (_, values), where in zip(self.rests[place], cells, strict=True):
                 children += values.reshape(len(values), -1).take(where, axis=1)
             states, parents = np.nonzero(children <= (goal.cutoff - 1) * self.scale - self.floor)
             excess = children[states, parents]
-            ranked = np.argsort(excess, kind="stable")[: None if place else 1]
-            for start in reversed(range(0, len(ranked), _BATCH)):
-                chosen = ranked[start : start + _BATCH]
+            ranked = np.argsort(excess, kind="stable")
+            if place == 0:  # the assignments are complete, so only the best one matters
+                ranked = ranked[:1]
+            for start in reversed(range(0, len(ranked), _NODES_PER_BATCH)):
+                chosen = ranked[start : start + _NODES_PER_BATCH]
                 rows = codes[parents[chosen]]
                 rows[:, place] = states[chosen]
                 if place:
@@ -140,7 +156,10 @@ def _sum(axes: tuple[int, ...], tables: list[_Table]) -> _Table:
 
 
 def _matched(parts: list[_Table]) -> list[_Table]:
-    """The same sum, shifted so that the parts agree on the minima of the axes that all share."""
+    """Return tables with the same sum, whose minima agree on the axes that they all share.
+
+    This is moment matching, which tightens the bound.
+    """
     if len(parts) < 2:
         return parts
     shared = tuple(sorted(set.intersection(*(set(axes) for axes, _ in parts))))

@@ -1,4 +1,8 @@
-"""A pseudo-Boolean objective with integer coefficients, and the goal of a search on it."""
+"""A pseudo-Boolean objective with integer coefficients, and the goal of a search on it.
+
+Every solver in this folder reads an `Objective` and reports assignments to a `Goal`. A *literal* is
+the number of one state of one variable, and a monomial is a sorted tuple of literals.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,10 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.deadline import NEVER, Deadline
 
 Assignment: TypeAlias = dict[int, int]
-"""Codes by position. A variable that is left out has its first state."""
+"""Maps a variable's position to the code of its state.
+
+A variable that is left out has its first state.
+"""
 
 
 @dataclass(frozen=True)
@@ -28,15 +35,17 @@ class Objective:
     deadline: Deadline = NEVER
 
     def items(self) -> Iterator[tuple[Monomial, int]]:
-        """The terms. Every pass over them checks the deadline."""
+        """Iterate over the monomials and their weights, checking the deadline on the way."""
         return self.deadline.watch(self.terms.items())
 
     @cached_property
     def used(self) -> list[int]:
+        """The positions of the variables that occur in some term, in rising order."""
         return sorted(set(map(self.scope.owners.__getitem__, set().union(*self.terms))))
 
     @cached_property
     def size(self) -> int:
+        """The number of literals in all terms together."""
         return sum(map(len, self.terms))
 
     @cached_property
@@ -54,19 +63,23 @@ class Objective:
         return self.constant + sum(weight for key, weight in self.terms.items() if holds(key))
 
     def fixed(self, codes: Mapping[int, int]) -> Objective:
+        """Return the objective that is left when these variables take these states."""
         true = {self.scope.offsets[position] + code for position, code in codes.items()}
         false = {k for position in codes for k in self.scope.literals(position)} - true
         sums: dict[Monomial, int] = defaultdict(int)
         for key, weight in self.items():
             if false.isdisjoint(key):
-                sums[key if true.isdisjoint(key) else tuple(k for k in key if k not in true)] += (
-                    weight
-                )
+                rest = key if true.isdisjoint(key) else tuple(k for k in key if k not in true)
+                sums[rest] += weight
         constant = self.constant + sums.pop((), 0)
         return Objective(self.scope, constant, {k: w for k, w in sums.items() if w}, self.deadline)
 
     def dominant(self) -> Assignment:
-        """The states that are at least as good as the others whatever the rest is."""
+        """Return states that can be fixed without losing the minimum.
+
+        A state qualifies if the most that it can cost is no more than the least that any other
+        state of its variable can cost, whatever the other variables are.
+        """
         best: dict[int, int] = defaultdict(int)
         worst: dict[int, int] = defaultdict(int)
         for key, weight in self.items():
@@ -84,7 +97,7 @@ class Objective:
         return found
 
     def components(self) -> list[Objective]:
-        """The parts that share no variable, smallest first, each without a constant."""
+        """Return the parts that share no variable, smallest first, each without a constant."""
         from scipy.cluster.hierarchy import DisjointSet  # small problems never need SciPy
 
         owners, sets = self.scope.owners, DisjointSet(self.used)
@@ -105,10 +118,10 @@ class Found(Exception):
 
 
 class Goal:
-    """The best assignment so far. A search looks only for values below `cutoff`."""
+    """Holds the best assignment so far. A search looks only for values below `cutoff`."""
 
     def __init__(self, objective: Objective, below: int | None = None) -> None:
-        """With `below`, the first value below that ends the search; otherwise it minimises."""
+        """Aim at any one value under `below`, or at the minimum if `below` is None."""
         self.objective, self.first_only = objective, below is not None
         self.best: Assignment | None = None if self.first_only else {}
         self.cutoff = objective.value({}) if below is None else below
@@ -116,11 +129,12 @@ class Goal:
         """No value is below this."""
 
     def offer(self, codes: Assignment) -> None:
+        """Keep an assignment if it beats the cutoff, and raise `Found` if that ends the search."""
         if (value := self.objective.value(codes)) < self.cutoff:
             self.best, self.cutoff = codes, value
             if self.first_only:
                 raise Found
 
     def completed(self) -> Assignment:
-        """The best assignment, with every variable of the objective in it."""
+        """Return the best assignment, with every variable of the objective in it."""
         return dict.fromkeys(self.objective.used, 0) | (self.best or {})

@@ -22,12 +22,16 @@ from mlrpoly.base.threads import in_new_thread
 from mlrpoly.positivity.optimization.objective import Assignment, Objective
 
 _SCALE = 2**10 * 3**3 * 5 * 7  # so that duals with small denominators round exactly
-_SECONDS = 2.0  # the solver does not see Ctrl-C
+_MOST_LP_SECONDS = 2.0  # the solver does not see Ctrl-C
 
 
 @dataclass(frozen=True)
 class Relaxation:
-    """`scale·objective = floor + Σ excess[literal]·literal + each term's rest`, all >= 0."""
+    """A lower bound on an objective, together with the identity that proves it.
+
+    The identity is `scale·objective = floor + Σ excess[literal]·literal + each term's rest`. No
+    excess and no rest is negative, so the objective is at least `floor / scale`.
+    """
 
     scale: int
     floor: int
@@ -38,17 +42,18 @@ class Relaxation:
     """The LP's value for each literal."""
 
     def slack(self, cutoff: int) -> int:
-        """The most that the nonnegative parts may add up to at a cost below `cutoff`."""
+        """Return the most that the nonnegative parts may add up to at a cost below `cutoff`."""
         return (cutoff - 1) * self.scale - self.floor
 
     def rounded(self, objective: Objective) -> Assignment:
+        """Return the assignment that gives each variable the state with the largest LP value."""
         likeliest = (
             max(objective.scope.literals(p), key=self.beliefs.__getitem__) for p in objective.used
         )
         return dict(map(objective.scope.locate, likeliest))
 
     def forced(self, objective: Objective, cutoff: int) -> Assignment:
-        """The variables that have only one state left at a cost below `cutoff`."""
+        """Return the states of the variables that have only one left at a cost below `cutoff`."""
         slack = self.slack(cutoff)
         left = (
             [k for k in objective.scope.literals(p) if self.excess[k] <= slack]
@@ -58,15 +63,17 @@ class Relaxation:
 
 
 def relax(objective: Objective) -> Relaxation | None:
-    """None if the solver fails or takes too long."""
+    """Solve the linear relaxation with HiGHS. Return None if that fails or takes too long.
+
+    The objective must have at least one term.
+    """
     scope = objective.scope
     literals = [literal for position in objective.used for literal in scope.literals(position)]
     column = {literal: place for place, literal in enumerate(literals)}
     products = [(key, weight) for key, weight in objective.items() if len(key) > 1]
     largest = max(map(abs, objective.terms.values()))
-    weights = [objective.terms.get((literal,), 0) for literal in literals] + [
-        w for _, w in products
-    ]
+    weights = [objective.terms.get((literal,), 0) for literal in literals]
+    weights += [weight for _, weight in products]
 
     # One row for each μ and each λ, over a column for each literal and each product.
     rows: list[dict[int, int]] = []
@@ -84,7 +91,7 @@ def relax(objective: Objective) -> Relaxation | None:
         A_eq=_matrix(states, len(weights)),
         b_eq=np.ones(len(states)),
         method="highs-ds",
-        options={"time_limit": min(_SECONDS, objective.deadline.remaining())},
+        options={"time_limit": min(_MOST_LP_SECONDS, objective.deadline.remaining())},
     )
     solution = in_new_thread(solve)
     if not solution.success:
@@ -102,19 +109,27 @@ def _matrix(rows: list[dict[int, int]], width: int) -> sparse.csr_array:
 
 
 def _scaled(dual: float, largest: int) -> int:
+    """Return `dual * largest * _SCALE` as the nearest integer, computed without overflow."""
     above, below = dual.as_integer_ratio()
     return (2 * above * largest * _SCALE + below) // (2 * below)
 
 
 def from_duals(objective: Objective, duals: list[int], beliefs: dict[int, float]) -> Relaxation:
-    """The bound from any integers, one for each μ and λ. They are first forced into range."""
+    """Return the bound that follows from a value for each μ and λ, in the order of the terms.
+
+    The values are first forced into their ranges, so any integers give a sound bound. `beliefs`
+    must have an entry for every literal of the variables in use.
+    """
     linear = {literal: _SCALE * objective.terms.get((literal,), 0) for literal in beliefs}
-    floor, shifts, supply = _SCALE * objective.constant, {}, iter(duals)
+    floor = _SCALE * objective.constant
+    shifts = {}
+    supply = iter(duals)
     for key, weight in objective.items():
         if len(key) == 1:
             continue
         if weight > 0:
-            shifts[key] = [shift := min(max(0, next(supply)), weight * _SCALE)]
+            shift = min(max(0, next(supply)), weight * _SCALE)
+            shifts[key] = [shift]
             floor -= shift * (len(key) - 1)
             for literal in key:
                 linear[literal] += shift

@@ -1,4 +1,13 @@
-"""The order of the steps: cheap exact ones first, and the SAT solver for the rest."""
+"""Minimizes an objective exactly, trying cheap steps first and the SAT solver last.
+
+The search first shrinks the problem. It fixes dominant states, solves small components apart, and
+fixes the states that the linear relaxation forces. It stops as soon as elimination, symmetry or
+enumeration is affordable. Annealing supplies good assignments, which lower the cutoff.
+
+What is left is the core. It goes to branch and bound, with bounds from the relaxation and from
+mini-buckets. If that spends its budget, larger eliminations and enumerations are tried, and then
+MaxSAT.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +27,15 @@ if TYPE_CHECKING:
 # Tuned with benchmarks/positivity.py.
 _QUICK_CELLS = 2**19  # of elimination: about the time of one LP
 _PATIENT_CELLS = 2**26
-_BRANCHING_WORK = (
-    200_000  # the sizes of the subproblems, added up, before the SAT solver takes over
-)
+# Branching gives up once the sizes of its subproblems add up to this.
+_BRANCHING_WORK = 200_000
 _RELAXED_SIZE = 100_000  # beyond this the LP would not finish in its time
 _DENSE = 8  # terms for each variable, from which the relaxation is too weak to be worth a try
-_MOST_ENUMERATED, _ENUMERATION_WORK = 40, 2**41
-_ANNEALING_WORK = 2_000_000
-_MINIBUCKETS = (2**11, 10**5), (2**16, 5 * 10**5)  # cells and nodes: a first try, and all others
+_MOST_ENUMERATED = 40  # variables
+_ENUMERATION_WORK = 2**41  # in the units of `Halves.work`
+_ANNEALING_WORK = 2_000_000  # sweeps times the size of the objective
+# The cells in a table and the nodes to search, for the first try and for all later ones.
+_MINIBUCKETS = (2**11, 10**5), (2**16, 5 * 10**5)
 
 
 class _Exhausted(Exception):
@@ -33,7 +43,13 @@ class _Exhausted(Exception):
 
 
 class Search:
-    """Offers a goal assignments until none below its cutoff is left. Every step is exact."""
+    """Offers a goal assignments until none below its cutoff is left. Every step is exact.
+
+    The methods take a subproblem as `fixed`, the states chosen so far, and `objective`, what those
+    leave of the goal's objective. To *settle* a subproblem is to offer its best assignment, or to
+    prove that it has none below the cutoff. A `_by_...` method that returns a bool tells whether it
+    settled the subproblem.
+    """
 
     def __init__(self, goal: Goal) -> None:
         self.goal = goal
@@ -43,17 +59,22 @@ class Search:
         self._attempts = 0
 
     def run(self, *, shortcuts: bool = True) -> None:
+        """Settle the whole problem. Without `shortcuts`, only the SAT solver is used.
+
+        It raises `Found` if the goal asked for just one value, and `OutOfTime` at the deadline.
+        """
         if shortcuts:
             self._solve(self.goal.objective, {})
         else:
             self._by_sat(self.goal.objective, {}, None)
 
     def _begin(self, step: str) -> None:
+        """Record the running step, unless it is only a part of branching."""
         if self._budget is None:
             self.step = step
 
     def _solve(self, objective: Objective, fixed: Assignment) -> None:
-        """Settle the subproblem that `fixed` leaves."""
+        """Settle a subproblem, by fixing variables for as long as that shrinks it enough."""
         annealed = self._budget is not None
         while not self._settled_at_once(objective, fixed):
             self._begin("dominance")
@@ -81,6 +102,7 @@ class Search:
                 objective, fixed = objective.fixed(more), fixed | more
 
     def _settled_at_once(self, objective: Objective, fixed: Assignment) -> bool:
+        """Try the quick steps: the trivial bound, a small elimination, and plain SAT."""
         slack = self.goal.cutoff - 1 - objective.lower_bound
         if slack < 0:
             return True
@@ -118,7 +140,10 @@ class Search:
         return True
 
     def _side_components(self, objective: Objective, fixed: Assignment) -> Assignment:
-        """The best states of all independent parts but the largest."""
+        """Solve all independent parts but the largest, and return their best states.
+
+        It returns nothing while branching, or if the objective is connected.
+        """
         if self._budget is not None or len(parts := objective.components()) == 1:
             return {}
         codes = self._anneal(objective, fixed, {}, sweeps=10, heat=1.0)
@@ -144,6 +169,7 @@ class Search:
         sweeps: int,
         heat: float,
     ) -> Assignment:
+        """Run a local search from `start`, offer its result to the goal, and return it."""
         self._begin("local search")
         codes = anneal(
             objective, start, max(2, min(sweeps, _ANNEALING_WORK // objective.size)), heat
@@ -152,9 +178,12 @@ class Search:
         return codes
 
     def _relax(self, objective: Objective, fixed: Assignment) -> Relaxation | None:
-        from mlrpoly.positivity.optimization.relaxation import (
-            relax,  # small problems never need SciPy
-        )
+        """Return the linear relaxation, or None if it is too large or its solver fails.
+
+        It also offers the rounded solution to the goal, and raises the goal's floor.
+        """
+        # Small problems never need SciPy, which is slow to import.
+        from mlrpoly.positivity.optimization.relaxation import relax
 
         relaxation = relax(objective) if objective.size <= _RELAXED_SIZE else None
         if relaxation:
@@ -168,6 +197,7 @@ class Search:
     def _settle_core(
         self, objective: Objective, fixed: Assignment, relaxation: Relaxation | None
     ) -> None:
+        """Settle what cannot be shrunk: by branching, and past its budget by the costly steps."""
         if self._budget is not None:
             self._branch(objective, fixed, relaxation)
             return
@@ -184,7 +214,10 @@ class Search:
     def _branch(
         self, objective: Objective, fixed: Assignment, relaxation: Relaxation | None
     ) -> None:
-        """Try each state of the heaviest variable that the relaxation leaves undecided."""
+        """Try each state of the heaviest variable that the relaxation leaves undecided.
+
+        It raises `_Exhausted` if the budget is spent or there is no relaxation.
+        """
         assert self._budget is not None
         self._budget -= max(objective.size, 1000)
         if relaxation is None or self._budget < 0:
@@ -206,12 +239,14 @@ class Search:
     def _by_minibuckets(
         self, objective: Objective, fixed: Assignment, relaxation: Relaxation
     ) -> bool:
+        """Search under mini-bucket bounds, and charge the nodes to the budget of branching."""
         from mlrpoly.positivity.optimization import minibuckets
 
         assert self._budget is not None
         if not minibuckets.applies(objective):
             return False
-        for cells, nodes in _MINIBUCKETS[self._attempts > 0 :]:
+        tries = _MINIBUCKETS[1:] if self._attempts else _MINIBUCKETS
+        for cells, nodes in tries:
             if self._attempts == 1:  # the problem is hard, so a better cutoff will pay
                 self._anneal(objective, fixed, {}, sweeps=100, heat=1.0)
             self._attempts += 1
@@ -224,6 +259,8 @@ class Search:
     def _by_sat(
         self, objective: Objective, fixed: Assignment, relaxation: Relaxation | None
     ) -> None:
+        """Settle a subproblem by MaxSAT, or by plain SAT if every clause is hard."""
+
         def slack() -> int:
             cutoff = self.goal.cutoff
             return relaxation.slack(cutoff) if relaxation else cutoff - 1 - objective.lower_bound

@@ -1,4 +1,9 @@
-"""Exact minimisation where variables are interchangeable, so that only counts matter."""
+"""Exact minimisation where variables are interchangeable, so that only counts matter.
+
+Variables that can be swapped without changing the objective form a class. The value then depends
+only on how many variables of each class are in each state, so all such counts are tabulated. An
+*orbit* is a set of terms that these swaps turn into one another.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ _MOST_WORK = 20_000_000  # combinations of counts times orbits of terms
 
 
 def minimize_by_counts(objective: Objective) -> Assignment | None:
-    """An assignment of least cost, or None if there are too many combinations of counts."""
+    """Return an assignment of least cost, or None if there are too many counts to tabulate."""
     if (classes := _classes(objective)) is None:
         return None
     scope = objective.scope
@@ -50,7 +55,7 @@ def minimize_by_counts(objective: Objective) -> Assignment | None:
 
 
 def _splits(count: int, states: int) -> Iterator[list[int]]:
-    """Every way to deal `count` variables among the states."""
+    """Yield every way to deal `count` variables among the states, as a count for each state."""
     for cuts in combinations_with_replacement(range(count + 1), states - 1):
         yield [high - low for low, high in pairwise((0, *cuts, count))]
 
@@ -61,7 +66,7 @@ def _combinations(objective: Objective, classes: list[list[int]]) -> int:
 
 
 def _classes(objective: Objective) -> list[list[int]] | None:
-    """The sets of variables within which any swap leaves the terms as they are."""
+    """Return the classes of interchangeable variables, or None if they allow too many counts."""
     scope = objective.scope
     holding: dict[int, list[Monomial]] = defaultdict(list)
     for key, _ in objective.items():

@@ -1,4 +1,8 @@
-"""Positivity over a box of parameters, by its corners."""
+"""Positivity over a box of parameters, by its corners.
+
+A function that is linear in each parameter takes its minimum at a corner of the box, so the numeric
+checker can decide it there. A negative corner refutes any function, linear or not.
+"""
 
 from __future__ import annotations
 
@@ -31,18 +35,18 @@ from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.positivity import checker
 from mlrpoly.positivity.results import Positivity
 
-_MOST_CELLS = 4096
-_FEW_PARAMETERS = 3
+_MOST_CORNER_MONOMIALS = 4096  # the limit on the expansion in `_corners_as_variables`
+_FEW_PARAMETERS = 3  # up to this many, each corner is checked on its own
 
 
 def with_point(witness: dict[str, Any], point: dict[Any, Any], terms: Form) -> dict[Any, Any]:
-    """With a value for every parameter."""
+    """Return the witness with a value for every parameter: the point's, or else its middle."""
     held = parameters_in(symbols_of(terms))
     return witness | {t: as_coefficient(point.get(t, (t.low + t.high) / 2)) for t in held}
 
 
 class Degrees(Semiring[dict[Any, float]]):
-    """At most the degree in each symbol; infinite where the terms are no polynomial in it."""
+    """Bounds the degree in each symbol. It is infinite if the terms are no polynomial in it."""
 
     def number(self, value: Any) -> dict[Any, float]:
         symbols = value.free_symbols if is_symbolic(value) else ()
@@ -68,7 +72,11 @@ def _merged(values: Iterable[dict[Any, float]], join: Any) -> dict[Any, float]:
 
 
 def at_corners(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity | None:
-    """Terms that are multilinear in their parameters are least at a corner of the box."""
+    """Return the verdict that the corners of the parameters' box give, or None if they give none.
+
+    There is none if some symbol is not a bounded parameter, if the corners are too many, or if they
+    are all nonnegative but the terms are not multilinear in the parameters.
+    """
     symbols = symbols_of(terms)
     held = parameters_in(symbols)
     if len(held) < len(symbols) or not held:
@@ -81,14 +89,15 @@ def at_corners(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivi
     if len(held) > MOST_CORNERS:
         return None
     for corner in product(*((t.low, t.high) for t in held)):
+        point = dict(zip(held, corner, strict=True))
         try:
-            there = with_values(scaled, point := dict(zip(held, corner, strict=True)))
+            there = with_values(scaled, point)
         except ArgumentError:  # a pole
             return None
-        if (
-            there.is_symbolic()
-            or (found := checker.check(there, deadline, tolerance)).status == "unknown"
-        ):
+        if there.is_symbolic():
+            return None
+        found = checker.check(there, deadline, tolerance)
+        if found.status == "unknown":
             return None
         if found.witness is not None:
             return _refuted(terms, found.witness, point)
@@ -96,7 +105,10 @@ def at_corners(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivi
 
 
 def _without_denominators(terms: Form) -> Form:
-    """Times the total that `normalize` divided by, if that is sure to be nonnegative."""
+    """Multiply the terms by their common denominator, if that is surely nonnegative.
+
+    This undoes the division in `normalize`, which often makes the terms multilinear again.
+    """
     below = {sympy.fraction(sympy.factor(n))[1] for n in set(terms.numbers()) if is_symbolic(n)}
     common = sympy.lcm_list([part for part in below if part.free_symbols] or [1])
     if common == 1 or not holds_on_box(common):
@@ -105,6 +117,7 @@ def _without_denominators(terms: Form) -> Form:
 
 
 def _refuted(terms: Form, witness: dict[str, Any], point: dict[Any, Any]) -> Positivity | None:
+    """Return the negative verdict at a witness and a corner, or None if the corner is a pole."""
     try:
         labels, value = checker.evaluated(with_values(terms, point), terms.scope.coded(witness))
     except ArgumentError:  # the corner is a pole
@@ -115,8 +128,12 @@ def _refuted(terms: Form, witness: dict[str, Any], point: dict[Any, Any]) -> Pos
 def _corners_as_variables(
     terms: Form, scaled: Form, held: list[Any], deadline: Deadline, tolerance: Fraction
 ) -> Positivity | None:
-    """Each parameter becomes a Boolean that chooses its end, so the solvers search the corners."""
-    monomials = as_expanded(scaled, _MOST_CELLS, deadline)
+    """Check all corners in one search, in which a Boolean variable chooses each parameter's end.
+
+    `scaled` is the terms without their denominators, and must be multilinear in the parameters
+    `held`. The result is None if the search cannot decide.
+    """
+    monomials = as_expanded(scaled, _MOST_CORNER_MONOMIALS, deadline)
     prefix = "#" * (1 + max(map(len, terms.scope.positions), default=0))
     scope = terms.scope.union(Variable(f"{prefix}{number}") for number in range(len(held)))
     literals = {t: scope.offsets[p] + 1 for p, t in enumerate(held, len(terms.scope))}
@@ -124,9 +141,8 @@ def _corners_as_variables(
     pairs = []
     for key, value in monomials.monomials().items():
         deadline.check()
-        for factors, number in (
-            sympy.S(value).xreplace(ends).expand().as_coefficients_dict().items()
-        ):
+        expanded = sympy.S(value).xreplace(ends).expand()
+        for factors, number in expanded.as_coefficients_dict().items():
             if factors != 1 and set(sympy.Mul.make_args(factors)) - literals.keys():
                 return None
             chosen = sorted(literals[t] for t in factors.free_symbols)

@@ -1,4 +1,9 @@
-"""The values of one symbol at which a polynomial is nonnegative."""
+"""Finds the values of one symbol at which a polynomial is nonnegative everywhere.
+
+Each assignment gives one inequality in the symbol, and the answer is the intersection of their
+solutions. If there are many and they are linear, a cutting-plane method finds the few that matter:
+it checks the ends of the current interval, and cuts with any inequality that fails there.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +20,15 @@ from mlrpoly.errors import ArgumentError, LimitError, brief, listing
 from mlrpoly.positivity import checker
 from mlrpoly.positivity.symbols.corners import Degrees
 
-_FEW_CELLS, _MOST_CELLS = 256, 2**14
+_FEW_INEQUALITIES = 256  # up to this many assignments, solving all is quicker than cutting
+_MOST_INEQUALITIES = 2**14  # a nonlinear problem with more assignments is refused
 
 
 def nonnegative_when(terms: Form, symbol: Any, deadline: Deadline) -> Any:
+    """Return the SymPy set of the symbol's values at which the terms are never negative.
+
+    The set lies within the symbol's own bounds and assumptions. The terms may hold no other symbol.
+    """
     terms, real = terms.exact(), sympy.Dummy(real=True)
     if others := symbols_of(terms) - {symbol}:
         raise ArgumentError(
@@ -38,16 +48,16 @@ def nonnegative_when(terms: Form, symbol: Any, deadline: Deadline) -> Any:
             raise ArgumentError(f"SymPy cannot solve {brief(value)} >= 0. Simplify it.") from error
 
     try:
-        linear = own.scope.volume() > _FEW_CELLS and own.fold(Degrees()).get(symbol, 0) <= 1
+        linear = own.scope.volume() > _FEW_INEQUALITIES and own.fold(Degrees()).get(symbol, 0) <= 1
         if linear and not with_values(own, {symbol: 2}).is_symbolic():
             slope = differentiated(own, symbol)
             while (cut := _violated(own, slope, symbol, region, deadline)) is not None:
                 region &= solved(cut)
             return region
-        if own.scope.volume() > _MOST_CELLS:
+        if own.scope.volume() > _MOST_INEQUALITIES:
             raise LimitError(
-                f"The polynomial is not linear in {symbol}, and has more than {_MOST_CELLS:,} "
-                "assignments. Fix or marginalize some variables first."
+                f"The polynomial is not linear in {symbol}, and has more than "
+                f"{_MOST_INEQUALITIES:,} assignments. Fix or marginalize some variables first."
             )
         return region.intersect(sympy.Intersection(*map(solved, set(dense.to_array(own).flat))))
     except OutOfTime:
@@ -63,14 +73,21 @@ def _domain(symbol: Any) -> Any:
 
 
 def _violated(terms: Form, slope: Form, symbol: Any, region: Any, deadline: Deadline) -> Any:
-    """For terms linear in the symbol: a value that is negative at an end of the interval."""
-    ends = [] if region.is_empty else [region.inf, region.sup]
-    for end in ends if any(end.is_finite for end in ends) or not ends else [*ends, sympy.S.Zero]:
-        there = (
-            with_values(terms, {symbol: end})
-            if end.is_finite
-            else slope.scale(int(sympy.sign(end)))
-        )
+    """Return the formula of an assignment that is negative at an end of the region, or None.
+
+    The terms must be linear in the symbol, with the derivative `slope`. At an infinite end, the
+    sign of the slope decides.
+    """
+    if region.is_empty:
+        return None
+    ends = [region.inf, region.sup]
+    if not any(end.is_finite for end in ends):  # slopes alone would miss a negative constant
+        ends.append(sympy.S.Zero)
+    for end in ends:
+        if end.is_finite:
+            there = with_values(terms, {symbol: end})
+        else:
+            there = slope.scale(int(sympy.sign(end)))
         found = checker.check(there, deadline, Fraction(0))
         if found.status == "unknown":
             raise OutOfTime

@@ -1,4 +1,9 @@
-"""Positivity where coefficients hold symbols, as far as their bounds and assumptions reach."""
+"""Positivity where coefficients hold symbols, as far as their bounds and assumptions reach.
+
+`check` tries four steps in turn: the sign of each coefficient, the corners of the parameters' box,
+a split into nonnegative parts, and the value at every assignment. None of them is complete, so the
+verdict may be unknown.
+"""
 
 from __future__ import annotations
 
@@ -26,12 +31,18 @@ from mlrpoly.positivity import checker
 from mlrpoly.positivity.results import Positivity
 from mlrpoly.positivity.symbols.corners import at_corners, with_point
 
-_MOST_CELLS = 4096
+_MOST_EVALUATED_ASSIGNMENTS = 4096  # each is a formula whose sign SymPy must decide
+_MOST_SPLIT_MONOMIALS = 4096  # each has a coefficient that SymPy must expand
 _REWRITES = (sympy.sympify, sympy.factor, sympy.expand)
 
 
 def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
-    """A verdict holds for every value of the symbols that their bounds and assumptions allow."""
+    """Decide whether symbolic terms are ever below `-tolerance`.
+
+    "Nonnegative" holds for every value of the symbols that their bounds and assumptions allow.
+    "Negative" comes with values for the parameters. An unknown verdict names a formula whose sign
+    stayed open.
+    """
     plain, originals = _without_floats(terms.exact())
     doubt: Any = None
     with suppress(OutOfTime):
@@ -45,7 +56,7 @@ def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
             if _by_parts(plain, deadline):
                 return Positivity("nonnegative", "assumptions")
         used = plain.used()
-        if plain.scope.volume(used) <= _MOST_CELLS:
+        if plain.scope.volume(used) <= _MOST_EVALUATED_ASSIGNMENTS:
             doubt = None
             for states in product(*(range(plain.scope.sizes[position]) for position in used)):
                 witness, value = checker.evaluated(plain, dict(zip(used, states, strict=True)))
@@ -70,7 +81,7 @@ def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
 
 
 def _negative_point(value: Any) -> dict[Any, Any] | None:
-    """Values of its parameters at which a formula is negative, whatever its other symbols are."""
+    """Return values of the parameters that make a formula surely negative, or None."""
     for point in trial_points(value):
         there = value.xreplace(point)
         if not there.has(sympy.Float) and any(r(there).is_negative for r in _REWRITES):
@@ -79,9 +90,10 @@ def _negative_point(value: Any) -> dict[Any, Any] | None:
 
 
 def _without_floats(terms: Form) -> tuple[Form, dict[Any, Any]]:
-    """With a new symbol for each power or function that holds a float, and what each stands for.
+    """Replace each power or function that holds a float by a new symbol.
 
-    SymPy would round where it joins two of them, as in exp(0.1·t)·exp(0.2·t).
+    It returns the new terms, and a mapping from each new symbol to what it stands for. SymPy would
+    round where it joins two of them, as in exp(0.1·t)·exp(0.2·t).
     """
     symbols = {
         part: sympy.Dummy(**assumptions(part))
@@ -95,7 +107,7 @@ def _without_floats(terms: Form) -> tuple[Form, dict[Any, Any]]:
 
 
 def _is_nonnegative(value: Any, deadline: Deadline) -> bool:
-    """False also where the bounds and assumptions leave it open."""
+    """Return True if a value is proved nonnegative, and False if it is negative or in doubt."""
     deadline.check()
     if not is_symbolic(value):
         return bool(value >= 0)
@@ -103,9 +115,13 @@ def _is_nonnegative(value: Any, deadline: Deadline) -> bool:
 
 
 def _by_parts(terms: Form, deadline: Deadline) -> bool:
-    """Whether the terms are Σ nonnegative expression · nonnegative numeric polynomial."""
+    """Try to prove the terms nonnegative by grouping them by their symbolic factors.
+
+    That succeeds if each symbolic factor is nonnegative, and so is the numeric polynomial that it
+    multiplies.
+    """
     parts: dict[Any, dict[Any, Any]] = defaultdict(dict)
-    for key, value in as_expanded(terms, _MOST_CELLS, deadline).monomials().items():
+    for key, value in as_expanded(terms, _MOST_SPLIT_MONOMIALS, deadline).monomials().items():
         deadline.check()
         for expression, number in sympy.expand(value).as_coefficients_dict().items():
             parts[expression][key] = as_coefficient(number)

@@ -18,13 +18,15 @@ from mlrpoly.algebra.numbers.coefficients import exact
 from mlrpoly.base.deadline import Deadline
 
 _Box: TypeAlias = dict[int, frozenset[int]]
-"""By position, the codes that a variable may have."""
+"""Maps a position to the codes that its variable may have. Other variables are free."""
 
 _Sum: TypeAlias = dict[tuple[int, ...], Fraction]
-"""Coefficients, by the numbers of their terms' factors."""
+"""Maps each term, written as the numbers of its factors, to its coefficient."""
 
-_PASSES, _LEAST_WORK = 100, 300_000  # the terms that may be visited, before other steps take over
-_MOSTLY = 0.75
+# The proof gives up after it has visited _LEAST_WORK terms, plus _PASSES times all the terms.
+_PASSES = 100
+_LEAST_WORK = 300_000
+_MOSTLY = 0.75  # a mask joins a box if this share of the terms in that box have it
 
 
 class _Case(NamedTuple):
@@ -36,19 +38,26 @@ class _Case(NamedTuple):
 
 
 def holds_by_cases(terms: Products, deadline: Deadline) -> bool:
-    """True if numeric terms are proved nonnegative, and False if this step cannot tell."""
+    """Return True if numeric terms are proved nonnegative, and False if this cannot tell."""
     prover = _Prover(terms, deadline)
     stack, work = [_Case(prover.whole, {}, [])], _LEAST_WORK + _PASSES * len(terms)
     while stack:
         case = stack.pop()
-        if (work := work - len(case.terms)) < 0 or (parts := prover.subcases(case)) is None:
+        work -= len(case.terms)
+        if work < 0:
+            return False
+        parts = prover.subcases(case)
+        if parts is None:
             return False
         stack += parts
     return True
 
 
 class _Prover:
+    """Splits cases into simpler ones. A *mask* is a factor that is 0 somewhere in the region."""
+
     def __init__(self, terms: Products, deadline: Deadline) -> None:
+        """Number the distinct factors, and write the terms with those numbers as `whole`."""
         self.sizes, self.deadline = terms.scope.sizes, deadline
         # For each distinct factor: its variable, its nonzero weights, and whether any is negative.
         self.owners: list[int] = []
@@ -68,21 +77,26 @@ class _Prover:
             self.whole[tuple(numbers)] += value
 
     def _numbered(self, position: int, weights: dict[int, Fraction]) -> tuple[int, Fraction]:
-        """A factor's number, which its multiples share, and its scale."""
+        """Return a factor's number, which all its multiples share, and its own scale."""
         scale = next(iter(weights.values()))
         weights = {code: weight / scale for code, weight in weights.items()}
         number = self._numbers.setdefault((position, *weights.items()), len(self.owners))
         if number == len(self.owners):
             self.owners.append(position)
             self.weights.append(weights)
-            self.signed.update([number] * (min(weights.values()) < 0))
+            if min(weights.values()) < 0:
+                self.signed.add(number)
         return number, scale
 
     def _states(self, region: _Box, position: int) -> frozenset[int]:
         return region.get(position) or frozenset(range(self.sizes[position]))
 
     def subcases(self, case: _Case) -> list[_Case] | None:
-        """Cases that together imply this one; None if no step applies."""
+        """Return cases that together imply this one, or None if no split applies.
+
+        An empty list means that the case is proved. The split is into the inside and the outside of
+        a box that the doubtful terms share, or else into the states of one variable.
+        """
         self.deadline.check()
         terms, region, excluded = case
         doubtful = [k for k, value in terms.items() if value < 0 or not self.signed.isdisjoint(k)]
@@ -100,7 +114,10 @@ class _Prover:
         return [part for box in boxes for part in self._inside(case, box)]
 
     def _common_box(self, keys: list[tuple[int, ...]], masks: set[int]) -> _Box:
-        """The commonest mask of these terms, with those that mostly go with it: a rule."""
+        """Return the box of these terms' commonest mask and the masks that mostly go with it.
+
+        Such a box is usually one rule of the event. It is empty if the terms have no mask.
+        """
         sets = {number: (self.owners[number], frozenset(self.weights[number])) for number in masks}
         held = [{sets[number] for number in key if number in sets} for key in keys]
         box: _Box = {}
@@ -113,7 +130,7 @@ class _Prover:
         return box
 
     def _masks(self, case: _Case) -> set[int]:
-        """The factors that are 0 somewhere in the region."""
+        """Return the numbers of the factors that are 0 somewhere in the region."""
         return {
             number
             for number in set().union(*case.terms)
@@ -121,7 +138,7 @@ class _Prover:
         }
 
     def _outside(self, terms: _Sum, box: _Box) -> _Sum:
-        """Without the terms that are 0 outside the box."""
+        """Return the terms without those that are 0 everywhere outside the box."""
         within = {
             number
             for number in set().union(*terms)
@@ -130,7 +147,11 @@ class _Prover:
         return {k: value for k, value in terms.items() if len(within.intersection(k)) < len(box)}
 
     def _inside(self, case: _Case, box: _Box) -> Iterator[_Case]:
-        """The case narrowed to a box, unless that box is excluded."""
+        """Yield the case narrowed to a box, or nothing if the box is wholly excluded.
+
+        A factor that is constant within the box moves into the coefficient. Terms can then become
+        alike and cancel.
+        """
         region, excluded = case.region | box, []
         for other in case.excluded:
             cut = {p: codes & self._states(region, p) for p, codes in other.items()}

@@ -23,6 +23,7 @@ class Intervals:
     """Factored terms in integers: `terms = Σ coefficient·Π table[state] / denominator`."""
 
     def __init__(self, terms: Products, deadline: Deadline) -> None:
+        """Scale the terms to integers, and tabulate the ranges of their remaining factors."""
         self.order, self.deadline = terms.used(), deadline
         sizes = terms.scope.sizes
         tables = {
@@ -40,7 +41,8 @@ class Intervals:
         integers, self.denominator = common_denominator(values)
         self.coefficients = np.array(integers, object)
         self.tables = [tables[position] for position in self.order]  # each (states, terms)
-        # By depth, the least and the greatest product of the factors from there on.
+        # ranges[depth] has the shape (2, terms). It holds each term's least and greatest product
+        # of the factors from that depth on.
         self.ranges = [np.ones((2, len(terms)), object)]
         for table in deadline.watch(reversed(self.tables)):
             ends = np.stack([table.min(axis=0), table.max(axis=0)])
@@ -49,11 +51,16 @@ class Intervals:
         self.ranges.reverse()
 
     def _bound(self, partial: Array, depth: int) -> int:
+        """Return a lower bound, given each term's product over the first `depth` variables."""
         low, high = self.ranges[depth]
         return int((partial * np.where(partial > 0, low, high)).sum())
 
     def improving(self, below: Fraction | None, nodes: float = math.inf) -> Iterator[Assignment]:
-        """Assignments of ever lower value, the last a minimum. Raises OutOfTime past `nodes`."""
+        """Yield assignments of ever lower value below `below`. The last one is a minimum.
+
+        The search is depth first, and tries the state with the lowest bound first. It raises
+        `OutOfTime` after it has expanded `nodes` nodes.
+        """
         cutoff = None if below is None else math.ceil(below * self.denominator)
         stack: list[tuple[int, Array, tuple[int, ...]]] = [
             (self._bound(self.coefficients, 0), self.coefficients, ())
@@ -67,7 +74,8 @@ class Intervals:
                 yield dict(zip(self.order, codes, strict=True))
                 continue
             self.deadline.check()
-            if (nodes := nodes - 1) < 0:
+            nodes -= 1
+            if nodes < 0:
                 raise OutOfTime
             children = [
                 (self._bound(row, len(codes) + 1), row, (*codes, code))

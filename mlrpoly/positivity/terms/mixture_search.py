@@ -1,4 +1,8 @@
-"""The most probable assignment of nonnegative float terms, by branch and bound."""
+"""The most probable assignment of nonnegative float terms, by branch and bound.
+
+The terms are read as a mixture, in logs. A node fixes some variables, and its bound lets every term
+set the free ones to its own best states. The modes of the tallest terms serve as first guesses.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +19,15 @@ from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.base.logarithms import log_sum_exp
 
-TIE = 1e-12  # in the log; what rounding cannot tell apart
-_STARTS, _TRIED_GUESSES = 256, 8
-_FAINT = 1e-9  # of the best so far: terms below this are carried as one sum, and not by row
+TIE = 1e-12  # logs closer than this count as equal, since rounding cannot tell them apart
+_STARTS = 256  # the modes of this many of the tallest terms are scored as first guesses
+_TRIED_GUESSES = 8  # this many runners-up are tried, in case the event rules out the best
+_FAINT = 1e-9  # terms below this share of the best so far are bounded together, as one sum
 
 
 class _Node(NamedTuple):
+    """A partial assignment, with its upper bound and the terms that are not 0 under it."""
+
     bound: float
     codes: Codes
     terms: Integers
@@ -29,7 +36,7 @@ class _Node(NamedTuple):
 
 
 class _Allowed:
-    """Whether a row's cells can be completed within an event."""
+    """Tells whether a partial assignment can be completed within an event."""
 
     def __init__(self, event: Form | None) -> None:
         self.positions = event.used() if event is not None else []
@@ -46,9 +53,10 @@ class _Allowed:
 def improving_modes(
     terms: Products, event: Form | None, deadline: Deadline
 ) -> Iterator[dict[int, int]]:
-    """Ever more probable assignments within an event, the last of them a mode.
+    """Yield ever more probable assignments within an event. The last one is a mode.
 
-    The event only prunes the search, so it multiplies no terms. None comes if it is impossible.
+    The event only prunes the search, so it is never multiplied into the terms. If it is impossible,
+    nothing is yielded.
     """
     allowed = _Allowed(event)
     log_masses, log_table = log_mixture(terms)
@@ -75,7 +83,7 @@ def improving_modes(
     # A variable in no term ties in all its states, so it keeps the first.
     root = np.zeros(len(starts), np.int32)
     root[[*terms.used(), *allowed.positions]] = MISSING
-    stack = [_Node(np.inf, root, np.arange(len(logs)), logs)] * allowed(root)
+    stack = [_Node(np.inf, root, np.arange(len(logs)), logs)] if allowed(root) else []
     while stack:
         deadline.check()
         node = stack.pop()
@@ -91,17 +99,22 @@ def improving_modes(
         # Branch where the fewest states are left, and among those where the bound is lowest.
         alive = np.add.reduceat(bounds > best + TIE, starts, dtype=np.intp)
         order = np.lexsort((np.maximum.reduceat(bounds, starts), alive, ~free))
-        states = spans[position := order[0]]
+        position = order[0]
+        states = spans[position]
         for code in np.argsort(-bounds[states], kind="stable")[: alive[position]][::-1]:
             codes, literal = node.codes.copy(), states.start + code
-            codes[position], logs = code, node.logs + shortfalls[node.terms, literal]
+            codes[position] = code
+            logs = node.logs + shortfalls[node.terms, literal]
             kept = logs > -1e100  # the others hold a weight of 0
             if kept.any() and (position not in allowed.positions or allowed(codes)):
                 stack.append(_Node(bounds[literal], codes, node.terms[kept], logs[kept]))
 
 
 def _bounds(node: _Node, ratios: Floats, best: float) -> Floats:
-    """(literals,): the log of the sum of the terms' own maxima, with that literal fixed too."""
+    """Return, for each literal, the log of the node's upper bound with that literal fixed too.
+
+    `ratios` has the shape (terms, literals), and holds each weight over its factor's largest.
+    """
     top = node.logs.max()
     scaled = np.exp(node.logs - top)
     large = node.logs > best + np.log(_FAINT)

@@ -28,12 +28,12 @@ from mlrpoly.errors import LimitError
 from mlrpoly.positivity.optimization.objective import Assignment, Objective
 from mlrpoly.positivity.terms.mixture_search import TIE
 from mlrpoly.positivity.terms.nested_bounds import ExactBound, LogBound
-from mlrpoly.positivity.terms.steps import Decision, Steps, integer_objective
+from mlrpoly.positivity.terms.steps import Decision, PositivitySteps, integer_objective
 
 _FEW_MONOMIALS = 4096
 
 
-class NestedSteps(Steps):
+class NestedSteps(PositivitySteps):
     branching = "branching"
     _root: Any = None  # the bound with nothing fixed, once it is known
 

@@ -1,4 +1,8 @@
-"""What each flat form adds to the general search: bounds, proofs and branching of its own."""
+"""The steps that a form offers the checker, besides the general search on an objective.
+
+`PositivitySteps` states the contract, and implements it for the expanded form. `FactoredSteps`
+adapts it to the factored form, and `nested_steps` to the nested one.
+"""
 
 from __future__ import annotations
 
@@ -25,52 +29,82 @@ _INTERVAL_WORK = 200_000  # nodes times terms, for a verdict on terms too large 
 
 
 class Decision(NamedTuple):
+    """The name of the step that decided, and a negative assignment or None if none exists."""
+
     step: str
     witness: Assignment | None = None
 
 
 def integer_objective(terms: Monomials, deadline: Deadline) -> tuple[Objective, int]:
-    """Exactly: the terms are the objective over the returned denominator."""
+    """Return an integer objective and a denominator, whose quotient is exactly the terms."""
     monomials = terms.monomials()
     integers, denominator = common_denominator(monomials.values())
     weights = dict(zip(monomials, integers, strict=True))
     return Objective(terms.scope, weights.pop((), 0), weights, deadline), denominator
 
 
-class Steps:
-    """For numeric terms. These suit the expanded form, and the other forms override them."""
+class PositivitySteps:
+    """Proofs, bounds and searches for one polynomial with numeric coefficients.
+
+    The methods here suit the expanded form. A subclass for another form overrides those that it can
+    do better, and is listed in the checker's table of forms. It must keep these rules:
+
+    - Every verdict and bound is exact. Only `float_modes` may round.
+    - A method that may take long checks the deadline, and lets `OutOfTime` pass to the caller.
+    - An assignment maps positions to codes. A variable that is left out has its first state.
+    """
 
     branching = "intervals"
-    """The name of the step that `improving` is."""
+    """A verdict that `improving` reached reports this as its step."""
 
     def __init__(self, terms: Form, deadline: Deadline) -> None:
         self.terms, self.deadline = terms, deadline
 
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
-        """A verdict that needs no objective, if there is a cheap one."""
+        """Decide cheaply whether some value is below `-tolerance`, or return None.
+
+        None is always allowed, and leaves the question to the search. `conditioned` is a hint that
+        the terms may be a nonnegative model times an event.
+        """
         if conditioned and holds_by_cases(as_factored(self.terms), self.deadline):
             return Decision("cases")
         return None
 
     def expansion(self) -> tuple[Objective, int]:
-        """The monomials as an `integer_objective`. Too many are a `LimitError`."""
+        """Return the same function as an `integer_objective`, over the same variables.
+
+        It raises a `LimitError` if there are too many monomials.
+        """
         return integer_objective(
             as_expanded(self.terms.exact(), limits.PROOF_TERMS, self.deadline), self.deadline
         )
 
     def objective(self) -> tuple[Objective, int]:
-        """One with the same minima. It may have further variables, after those of the scope."""
+        """Return an integer objective and a denominator, whose quotient has the same minima.
+
+        The objective may have further variables after those of the scope. Minimizing over those
+        must give the terms' value at every assignment. It raises a `LimitError` if it would be too
+        large, and the checker then uses `improving`.
+        """
         return self.expansion()
 
     def lower_bound(self) -> Coefficient:
-        """In one pass, whatever time is left."""
+        """Return a number that no value is below.
+
+        This is called after the time has run out, so it must be quick and ignore the deadline.
+        """
         return self.terms.fold(Bounds(NEVER))[0]
 
     def prefers_branching(self) -> bool:
+        """Return whether `improving` finds the minimum sooner than a search on `objective`."""
         return len(self.terms) < 2  # one term is its own bound
 
     def improving(self, below: Fraction | None, *, briefly: bool = False) -> Iterator[Assignment]:
-        """Assignments of ever lower value, the last a minimum, with no objective built."""
+        """Yield assignments of ever lower value below `below`, without building an objective.
+
+        The last one is a minimum. Yielding none proves that no value is below `below`, where None
+        sets no limit. With `briefly`, the search may give up early, by raising `OutOfTime`.
+        """
         intervals = self._intervals
         nodes = len(intervals.order) + _INTERVAL_WORK // (len(self.terms) + 20)
         return intervals.improving(below, nodes if briefly else math.inf)
@@ -80,23 +114,27 @@ class Steps:
         return Intervals(as_factored(self.terms), self.deadline)
 
     def float_modes(self, event: Form | None) -> Iterator[Assignment] | None:
-        """For nonnegative floats, ever more probable assignments; None leaves it to `minimize`."""
+        """Return an iterator of ever more probable complete assignments within the event.
+
+        The terms must be nonnegative floats. The last assignment is a mode up to rounding, and
+        there is none if the event is impossible. Returning None leaves the job to exact
+        minimization.
+        """
         # Many monomials over few variables, as learners give, leave the exact steps no structure.
         if 10 * len(self.terms.used()) < len(self.terms):
             return improving_modes(as_factored(self.terms), event, self.deadline)
         return None
 
 
-class FactoredSteps(Steps):
+class FactoredSteps(PositivitySteps):
+    """The steps for factored terms, which may stand for too many monomials to expand."""
+
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
         large = as_factored(self.terms).expansion_size() > _QUICK_EXPANSION
         if found := super().decide(tolerance, conditioned=conditioned or large):
             return found
-        return (
-            Decision("intervals")
-            if self.terms.fold(Bounds(self.deadline))[0] >= -tolerance
-            else None
-        )
+        least, _ = self.terms.fold(Bounds(self.deadline))
+        return Decision("intervals") if least >= -tolerance else None
 
     def float_modes(self, event: Form | None) -> Iterator[Assignment] | None:
         return improving_modes(as_factored(self.terms), event, self.deadline)
