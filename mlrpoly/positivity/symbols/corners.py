@@ -134,8 +134,7 @@ def _corners_as_variables(
     `held`. The result is None if the search cannot decide.
     """
     monomials = as_expanded(scaled, _MOST_CORNER_MONOMIALS, deadline)
-    prefix = "#" * (1 + max(map(len, terms.scope.positions), default=0))
-    scope = terms.scope.union(Variable(f"{prefix}{number}") for number in range(len(held)))
+    scope = terms.scope.union(map(Variable, terms.scope.unused_names(len(held))))
     literals = {t: scope.offsets[p] + 1 for p, t in enumerate(held, len(terms.scope))}
     ends = {t: t.low + (t.high - t.low) * t for t in held}
     pairs = []
