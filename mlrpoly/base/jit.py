@@ -12,10 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from mlrpoly.base.arrays import Codes, aligned_empty
+from mlrpoly.base.arrays import Codes
 from mlrpoly.base.backends import note_failure, note_start, numba_has_failed
-
-__all__ = ["aligned_empty", "kernel", "or_numpy", "plain_codes"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

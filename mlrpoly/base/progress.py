@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import sys
+import time
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self
 
@@ -47,6 +50,16 @@ class Progress:
             self._bar.desc, self._bar.total = name, max(1, steps)
             self._bar.update(-self._bar.n)
             self._bar.last_print_n, self._bar.miniters = 0, 0
+
+    def clock(self, name: str, seconds: float) -> Callable[[], None]:
+        """Begin a stage that may last this long, and return a function that moves the bar on."""
+        start = time.monotonic()
+        self.stage(name, round(seconds) if seconds < math.inf else 0)
+        if self._bar is None:
+            return self.tick
+        if seconds == math.inf:
+            self._bar.bar_format = "{desc}: [{elapsed}]"
+        return lambda: self.step(int(time.monotonic() - start) - self._bar.n)
 
     def step(self, count: int = 1) -> None:
         if self._bar is not None:

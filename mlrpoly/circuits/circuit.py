@@ -12,6 +12,10 @@ those of the leaves below it. A circuit that stands for a polynomial has these i
 3. **Smooth.** All the edges of a sum have the same variables. So a walk from the output that
    takes one edge of each sum, and both sides of each product, meets each variable exactly once.
 
+A circuit that is a plan has no weights: all their logs are 0, and the numbers of its term are
+further leaves. So `passes.py` can evaluate it in any kind of number. The compiled evaluator's
+circuit has floats for weights, and `program.py` and `kernels.py` run it on many rows at once.
+
 The circuits that `gradient.py` makes are only ordered, since they are only evaluated.
 """
 
@@ -143,6 +147,27 @@ class Circuit:
                 layer = layer._replace(kind=SUMS, right=layer.right[:0].copy())
             nodes[needed] = self.add(layer)
         return nodes
+
+    def include(self, other: Circuit, leaves: Integers, logs: Floats | None = None) -> Integers:
+        """Copy in a circuit without weights, with these nodes as leaves, and return its outputs.
+
+        Given the `logs` of the values of all its nodes, each copy is divided by that value.
+        """
+        made = np.empty(other.starts[-1], np.int32)
+        made[: other.starts[0]] = *leaves, self.one, self.zero
+        for span, layer in other.spans():
+            right = layer.right if len(layer.right) else np.full_like(layer.left, other.one)
+            sides = made[layer.left], made[right]
+            if layer.kind == PRODUCTS:
+                made[span] = self.products(*sides)
+                continue
+            weights = np.zeros(len(right))
+            if logs is not None:
+                weights = logs[layer.left] + logs[right] - logs[span].repeat(np.diff(layer.ends))
+            kept = (sides[0] != self.zero) & (sides[1] != self.zero)
+            counts = np.add.reduceat(kept, layer.ends[:-1], dtype=np.intp)
+            made[span] = self.sums(counts, weights[kept], sides[0][kept], sides[1][kept])
+        return made[other.outputs]
 
     def check(self, owners: Integers) -> None:
         """Raise an AssertionError that names the first invariant that is broken.

@@ -53,9 +53,11 @@ def differentiated(forward: Circuit) -> Circuit:
         owners = starts.searchsorted(uses.targets, "right") - 1
         owners[(uses.targets == circuit.one) | (uses.targets == circuit.zero)] = -2
         owners[uses.above == circuit.zero] = -2
-        distinct = np.unique(owners).tolist()
-        for owner in (owner for owner in distinct if owner != -2):
-            part = uses if len(distinct) == 1 else _Uses(*(c[owners == owner] for c in uses))
+        order = owners.argsort(kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+            if (owner := int(owners[places[0]])) == -2:
+                continue
+            part = uses if len(places) == len(owners) else _Uses(*(c[places] for c in uses))
             if owner < 0:  # added up now, or all that they read would be kept to the end
                 low, high = int(part.targets.min()), int(part.targets.max()) + 1
                 above = summed([part], low, high)

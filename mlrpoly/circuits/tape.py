@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from mlrpoly.base.arrays import Array, Codes, Floats, Integers
-from mlrpoly.base.jit import aligned_empty, plain_codes
+from mlrpoly.base.arrays import Array, Codes, Floats, Integers, aligned_empty
+from mlrpoly.base.jit import plain_codes
 from mlrpoly.base.lanes import WIDTH
 from mlrpoly.circuits.circuit import Circuit
 

@@ -1,0 +1,50 @@
+"""Racing the compilers, since each is far ahead of the other on some problems."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from mlrpoly.base.deadline import Deadline
+from mlrpoly.circuits.circuit import Circuit
+from mlrpoly.circuits.compilers import diagrams
+from mlrpoly.circuits.compilers.problem import Compiler, OutOfRoom, Problem
+from mlrpoly.circuits.compilers.search import BranchingRule, Search
+
+_FIRST_EFFORT, _GROWTH = 2**16, 1.4  # tuned with benchmarks/fault_trees.py
+
+
+def race(
+    problem: Problem,
+    rules: list[BranchingRule],
+    max_size: int | None,
+    deadline: Deadline,
+    tick: Callable[[], None],
+    most_effort: float = math.inf,
+) -> Circuit | None:
+    """Return the circuit of the compiler that finishes first, or None if all give up.
+
+    They take turns that grow ever longer. A turn is counted in steps and not in seconds, so the
+    same problem always gets the same circuit. A compiler gives up when it outgrows `max_size`, or
+    after `most_effort` steps. At the deadline, `OutOfTime` is raised.
+    """
+    limits = max_size, deadline, tick
+    starters: list[Callable[[], Compiler]] = [partial(Search, problem, rules, *limits)]
+    if diagrams.suits(problem):
+        starters.insert(0, partial(diagrams.Diagram, problem, *limits))
+    running: dict[Callable[[], Compiler], Compiler] = {}
+    effort, spent = _FIRST_EFFORT + 16 * len(problem.sizes), 0
+    while starters and spent < most_effort:
+        for starter in starters[:]:
+            try:
+                running[starter] = running.get(starter) or starter()
+                if running[starter].take_turn(effort):
+                    winner = running.pop(starter)
+                    running.clear()  # to free the loser's memory first
+                    return winner.circuit()
+            except OutOfRoom:
+                starters.remove(starter)
+                running.pop(starter, None)
+        effort, spent = int(effort * _GROWTH), spent + effort
+    return None
