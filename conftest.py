@@ -4,13 +4,15 @@ import os
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import mlrpoly as mp
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
-_patient = {"deadline": None, "suppress_health_check": list(HealthCheck)}
+# The phase that explains a failure traces every line, which makes it take many minutes here.
+_phases = [phase for phase in Phase if phase is not Phase.explain]
+_patient = {"deadline": None, "suppress_health_check": list(HealthCheck), "phases": _phases}
 settings.register_profile("quick", max_examples=60, derandomize=True, database=None, **_patient)
 settings.register_profile("thorough", max_examples=1500, derandomize=False, **_patient)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

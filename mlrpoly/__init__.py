@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import Any as _Any
 
 from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base.budget import budget
 from mlrpoly.errors import (
     ArgumentError,
     DataError,
@@ -91,6 +92,7 @@ __all__ = [
     "at_least",
     "booleans",
     "bootstrap",
+    "budget",
     "conditional",
     "from_array",
     "from_bayes_net",

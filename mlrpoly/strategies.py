@@ -302,7 +302,7 @@ def _nested(
             shape = [lengths[axis] for axis in axes]
             cells = st.lists(cell, min_size=math.prod(shape), max_size=math.prod(shape))
             tables.append(table_of(axes, shape, draw(cells)))
-        terms.append(Nested.of_tables(scope, tables, draw(number)))
+        terms.append(Nested.of_factors(scope, tables, draw(number)))
     return Nested.sum(scope, terms)
 
 

@@ -1,4 +1,8 @@
-"""The analysis of Boolean functions: other bases, influences and Shapley values."""
+"""The analysis of Boolean functions: other bases, the multilinear extension, and importance.
+
+Most of it is computed exactly, and rounded only at the end if a float took part, because the terms
+that it adds up have both signs.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +17,9 @@ from mlrpoly.algebra.fingerprint import fingerprint
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_form, labelled_tables, simplify
-from mlrpoly.algebra.nested.events import is_plain_event
-from mlrpoly.algebra.nested.gates import is_monotone
+from mlrpoly.algebra.nested.gates.builder import is_monotone
+from mlrpoly.algebra.nested.gates.events import is_plain_event
+from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import (
     Coefficient,
@@ -23,6 +28,8 @@ from mlrpoly.algebra.numbers.coefficients import (
     divide,
     exact,
     is_symbolic,
+    plus,
+    public,
     rounded,
     times,
 )
@@ -34,6 +41,7 @@ from mlrpoly.errors import LimitError, VariableError, listing
 
 
 def _answer(value: Coefficient, floats: bool) -> Coefficient:
+    """Return a result as users get it: simplified, and rounded if `floats` took part."""
     value = simplified(value)
     if is_symbolic(value):
         return value
@@ -41,7 +49,10 @@ def _answer(value: Coefficient, floats: bool) -> Coefficient:
 
 
 def canonical(terms: Form, max_terms: int | None) -> Monomials:
-    """A coefficient is a float only where one holds it exactly, so the function is the same."""
+    """Return the expanded form that holds no variable's first state.
+
+    A coefficient is a float only where one holds it exactly, so the function stays the same.
+    """
     scope, floats = terms.scope, terms.has_floats()
 
     def image(position: int, weights: Weights) -> Expansion:
@@ -57,7 +68,7 @@ def canonical(terms: Form, max_terms: int | None) -> Monomials:
 
 
 def boolean_codes(scope: Scope, positions: Iterable[int], operation: str) -> dict[int, int]:
-    """By position, the code of the state 1."""
+    """Return the code of the state 1 for each position. Refuse a variable that is no Boolean."""
     variables = {position: scope.variables[position] for position in positions}
     if others := [variable.name for variable in variables.values() if not is_boolean(variable)]:
         raise VariableError(
@@ -68,6 +79,7 @@ def boolean_codes(scope: Scope, positions: Iterable[int], operation: str) -> dic
 
 
 def fourier(terms: Form, max_degree: int | None, max_terms: int | None) -> dict[Any, Coefficient]:
+    """Return the coefficient of each set of names in the products of 1 - 2x, if it is not 0."""
     ones, floats = boolean_codes(terms.scope, terms.used(), "fourier"), terms.has_floats()
 
     def image(position: int, weights: Weights) -> Expansion:
@@ -83,7 +95,7 @@ def fourier(terms: Form, max_degree: int | None, max_terms: int | None) -> dict[
 
 
 def extension(terms: Form, weights: Contraction, floats: bool) -> Coefficient:
-    """The total under weights that sum to 1. It is exact where terms may cancel."""
+    """Return the total under weights that sum to 1. It is computed exactly if terms may cancel."""
     floats |= terms.has_floats()
     scale, numbers = 1, (w for row in weights.values() for w in (row or {}).values())
     if not terms.is_symbolic() and terms.has_negative() and not any(map(is_symbolic, numbers)):
@@ -98,14 +110,36 @@ def extension(terms: Form, weights: Contraction, floats: bool) -> Coefficient:
     return rounded(value) if floats and not is_symbolic(value) else value
 
 
+def gradient(terms: Form, weights: Contraction, floats: bool) -> list[Any]:
+    """Return for each position the derivative of `extension`, by one backward pass.
+
+    A Boolean has one number: its derivative by the probability of 1, with that of 0 moving in step.
+    Any other variable has `{state: derivative}`, which is the mean given each state.
+    """
+    floats |= terms.has_floats()
+    if terms.has_negative() or not isinstance(terms, Nested):  # flat terms may be added up first
+        terms = terms.exact()
+    if terms.has_negative():
+        weights = {p: {c: exact(w) for c, w in (row or {}).items()} for p, row in weights.items()}
+    found: list[Any] = []
+    for variable, row in zip(terms.scope, as_nested(terms).gradient(weights), strict=True):
+        if is_boolean(variable):
+            one = code_of(variable, 1)
+            found.append(public(_answer(plus(row[one], -row[1 - one]), floats)))
+        else:
+            pairs = zip(variable.states, row, strict=True)
+            found.append({state: public(_answer(value, floats)) for state, value in pairs})
+    return found
+
+
 def difference(terms: Form, position: int) -> Form:
-    """p[x=1] - p[x=0], over the other variables."""
+    """Return p[x=1] - p[x=0], over the other variables."""
     one = boolean_codes(terms.scope, [position], "diff")[position]
     return terms.contract({position: {one: 1, 1 - one: -1}})
 
 
 def influences(terms: Form) -> list[Coefficient]:
-    """By position, the mean of the squared difference."""
+    """Return for each position the mean of the squared `difference`, under uniform inputs."""
     floats, terms, used = terms.has_floats(), terms.exact(), set(terms.used())
     boolean_codes(terms.scope, used, "influences")
     volume = terms.scope.volume()
@@ -123,7 +157,10 @@ def influences(terms: Form) -> list[Coefficient]:
 
 
 def shapley(terms: Form) -> list[Coefficient]:
-    """By position. The value is linear, and a term gives nothing to a variable that it lacks."""
+    """Return the Shapley value of each position.
+
+    It is linear, so it is added up term by term. A term gives nothing to a variable that it lacks.
+    """
     boolean_codes(terms.scope, terms.used(), "shapley")
     parts: list[list[Coefficient]] = [[] for _ in terms.scope]
     for term in terms.exact().split():
@@ -136,7 +173,11 @@ def shapley(terms: Form) -> list[Coefficient]:
 
 
 def _shapley_of_term(term: Form) -> Iterator[Coefficient]:
-    """From one gradient, with a weight b on each 1: its powers sort the coalitions by size."""
+    """Yield the values of one term, from a single gradient.
+
+    Each variable at 1 gets the weight b. In a total, the coefficient of b^k then comes from the
+    coalitions of k members.
+    """
     count, ones = len(term.scope), boolean_codes(term.scope, range(len(term.scope)), "shapley")
     base, by_size = _symbol_base(count) if term.is_symbolic() else _integer_base(term)
     weighed = arithmetic.weighed(term, {p: {one: base, 1 - one: 1} for p, one in ones.items()})
@@ -150,6 +191,7 @@ _Digits: TypeAlias = Callable[[Coefficient], list[Coefficient]]
 
 
 def _symbol_base(count: int) -> tuple[Any, _Digits]:
+    """Do as `_integer_base` does for symbolic terms, with a new symbol as the base."""
     import sympy
 
     def coefficients(value: Coefficient) -> list[Coefficient]:
@@ -161,7 +203,10 @@ def _symbol_base(count: int) -> tuple[Any, _Digits]:
 
 
 def _integer_base(term: Form) -> tuple[int, _Digits]:
-    """A power of 2 so large that each size's sum is one signed digit."""
+    """Return a base b, and a function that reads the coefficients of its powers off a number.
+
+    The base is a power of 2 so large that each coefficient is one signed digit.
+    """
     scale = 1
     if term.number_types() != {int}:
         [(value, tables)] = labelled_tables(term)
@@ -181,7 +226,7 @@ def _integer_base(term: Form) -> tuple[int, _Digits]:
 
 
 def simplest(terms: Form) -> Form:
-    """Merged and, if the function is constant, that number in the same form."""
+    """Merge terms and, if the function is constant, return that number in the same form."""
     merged = simplify(terms)
     if not merged.used():
         return merged

@@ -1,4 +1,9 @@
-"""Arithmetic across scopes and forms: scopes unite, and `forms` says which form comes out."""
+"""Arithmetic on polynomials of any scopes and forms.
+
+A `Form` can be combined only with another of the same scope and form. The functions here arrange
+that first: the scopes are united, and the result has the latest form, in the order of `FORMS`, that
+any operand has.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +34,7 @@ def constant(value: Coefficient, scope: Scope = _NO_VARIABLES) -> Form:
 
 
 def widened(terms: Form, variables: Iterable[Variable]) -> Form:
-    """The same function, with these variables in its scope too."""
+    """Return the same function, with these variables in its scope too."""
     scope = terms.scope.union(variables) if terms.scope else _as_scope(variables)
     return terms if scope is terms.scope else terms.with_scope(scope)
 
@@ -39,13 +44,12 @@ def _as_scope(variables: Iterable[Variable]) -> Scope:
 
 
 def aligned(left: Form, right: Form) -> tuple[Form, Form]:
-    """Both operands on one scope and in one form."""
+    """Return both operands on one scope and in one form."""
     left = widened(left, right.scope)
-    right = right.moved(left.scope)
-    if left.form == right.form:
-        return left, right
-    form = common_form([left, right])
-    return raised(left, form), raised(right, form)
+    if left.form != right.form:
+        form = common_form([left, right])
+        left, right = raised(left, form), raised(right, form)
+    return left, right.moved(left.scope)
 
 
 def add(left: Form, right: Form) -> Form:
@@ -66,23 +70,24 @@ def multiply(left: Form, right: Form, max_terms: int | None = limits.TERMS) -> F
 
 
 def sum_of(parts: Sequence[Form], scope: Scope = _NO_VARIABLES) -> Form:
-    """The sum of many, in time linear in their sizes."""
+    """Add up many polynomials, in time linear in their sizes. The scope starts with `scope`."""
     scope = scope.union(chain.from_iterable(p.scope for p in parts if p.scope is not scope))
     form = common_form(parts)
     return FORMS[form].sum(scope, [raised(part.moved(scope), form) for part in parts])
 
 
 def power(base: Form, exponent: int) -> Form:
-    """By repeated squaring, so an event takes any exponent."""
+    """Raise to a power by repeated squaring, so that an event takes any exponent at once."""
     result = type(base).constant(base.scope, 1)
-    most_tables = max(limits.POWER_TABLES, 4 * len(base) * base.size())
+    n_factors = base.n_factors() if isinstance(base, Nested) else 0
+    most_tables = max(limits.POWER_TABLES, 4 * len(base) * n_factors)
     for digit in f"{exponent:b}":
         if 2 * max(map(bit_size, result.numbers()), default=0) > limits.COEFFICIENT_BITS:
             raise LimitError(
                 f"Raised to {brief(exponent)}, a coefficient has more than "
                 f"{limits.COEFFICIENT_BITS:,} bits. Use a smaller exponent."
             )
-        if isinstance(result, Nested) and len(result) * result.n_tables() > most_tables:
+        if isinstance(result, Nested) and len(result) * result.n_factors() > most_tables:
             raise LimitError(
                 f"Raised to {brief(exponent)}, the nested terms have more than {most_tables:,} "
                 "tables. Use a smaller exponent, or raise p.as_form('expanded') to it."
@@ -95,7 +100,7 @@ def power(base: Form, exponent: int) -> Form:
 
 
 def factored_product(parts: Sequence[Form], scope: Scope = _NO_VARIABLES) -> Form:
-    """The product in factored form. Only parts in several variables multiply out."""
+    """Return the product in factored form. Only sums in several variables are multiplied out."""
     scope = scope.union(chain.from_iterable(p.scope for p in parts if p.scope is not scope))
     coefficient: Coefficient = 1
     forms: dict[int, Weights] = {}
@@ -119,24 +124,28 @@ def factored_product(parts: Sequence[Form], scope: Scope = _NO_VARIABLES) -> For
 
 
 def nested_product(
-    parts: Sequence[Form], scope: Scope = _NO_VARIABLES, max_size: int | None = limits.SIZE
+    parts: Sequence[Form], scope: Scope = _NO_VARIABLES, *, limited: bool = True
 ) -> Nested:
-    """The product in nested form. Nothing is multiplied out."""
+    """Return the product in nested form. Nothing is multiplied out, and nothing is planned."""
     scope = scope.union(chain.from_iterable(p.scope for p in parts if p.scope is not scope))
-    return Nested.product(scope, [as_nested(part.moved(scope)) for part in parts], max_size)
+    return Nested.product(scope, [as_nested(part).moved(scope) for part in parts], limited=limited)
 
 
 def product(parts: Sequence[Form], form: str | None, max_size: int | None) -> Form:
-    """In this form; by default nested if any part is, and otherwise factored."""
+    """Return the product in this form.
+
+    By default it is nested if any part is, and else factored.
+    """
+    made: Form
     if Nested.form in (form, common_form(parts)):
-        made: Form = nested_product(parts, max_size=max_size)
+        made = nested_product(parts, limited=max_size is not None).within(max_size)
     else:
         made = factored_product(parts)
     return made if form is None else as_form(made, form, limits.TERMS, max_size)
 
 
 def written_product(parts: Sequence[Form], scope: Scope) -> Form:
-    """The product of a text's factors, in the form in which they are written."""
+    """Return the product of a text's factors, in the form in which they are written."""
     if common_form(parts) == Nested.form:
         return nested_product(parts, scope)
     return (
@@ -147,7 +156,7 @@ def written_product(parts: Sequence[Form], scope: Scope) -> Form:
 
 
 def _is_linear_form(terms: Form) -> bool:
-    """Whether this is a weighted sum of one variable's indicators, which stays one factor."""
+    """Return whether it is a weighted sum of one variable's indicators, which stays one factor."""
     return len(terms) > 1 and len(terms.used()) == 1 and all(t.degree() for t in terms.split())
 
 
@@ -156,7 +165,7 @@ def _flat(terms: Form) -> FlatSum[Any]:
 
 
 def weighed(terms: Form, weights: Mapping[int, Likelihood]) -> Form:
-    """The terms times a weight for each state of some variables. Never more terms.
+    """Multiply by a weight for each state of some variables, without adding any term.
 
     So expanded terms turn factored where they would otherwise multiply.
     """
@@ -171,7 +180,7 @@ def weighed(terms: Form, weights: Mapping[int, Likelihood]) -> Form:
 
 
 def identical(left: Form, right: Form) -> bool:
-    """Whether variables, form and terms are the same, in whatever order."""
+    """Return whether the variables, the form and the terms are the same, in whatever order."""
     if left.form != right.form or len(left) != len(right) or set(left.scope) != set(right.scope):
         return False
     right = right.moved(left.scope)

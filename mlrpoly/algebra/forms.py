@@ -1,8 +1,12 @@
-"""The forms that there are: which one an operation gives, and the conversions between them."""
+"""The three forms: which one an operation gives, and the conversions between them.
+
+Code that needs a case for each form keeps a dict by the form's name, and reads it with `by_form`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 from mlrpoly.algebra import dense
@@ -27,12 +31,15 @@ FORMS: dict[str, type[Form]] = {"expanded": Monomials, "factored": Products, "ne
 
 _FEW_CASES = 4096  # factored terms on the way to monomials, which may then merge
 _LARGEST_TABLE = 2**12  # cells, beyond which nobody reads a table, and it is slow to fill
+# A fold takes a step in Python for each cell of a plan. On a larger plan than this, up to so many
+# passes on whole arrays are quicker.
+_FOLDED_SIZE, _FEW_PASSES = 2**12, 64
 _SIMPLIFIERS = {"expanded": merge_terms, "factored": merge_terms, "nested": Nested.simplify}
 _RANKS = {name: rank for rank, name in enumerate(FORMS)}
 
 
 def by_form(table: Mapping[str, Any], terms: Form) -> Any:
-    """A form's entry in a table of cases. A form that the table lacks is a fault in the package."""
+    """Return a form's entry in a dict of cases. A missing case is a fault in the package."""
     if terms.form not in table:
         raise NotImplementedError(f"This has no case for the {terms.form} form.")
     return table[terms.form]
@@ -43,13 +50,14 @@ def common_form(parts: Iterable[Form]) -> str:
 
 
 def raised(terms: Form, form: str) -> Form:
-    """The same function in this form or a later one, whichever comes first."""
+    """Return the same function in this form, unless it is in a later one already."""
     if _RANKS[terms.form] >= _RANKS[form]:
         return terms
-    return as_form(terms, form, None, None)
+    return as_nested(terms) if form == Nested.form else as_form(terms, form, None, None)
 
 
 def as_form(terms: Form, form: str, max_terms: int | None, max_size: int | None) -> Form:
+    """Return the same function in this form. The limits are for flat and for nested results."""
     if form != Nested.form:
         return (as_expanded if form == Monomials.form else as_factored)(terms, max_terms)
     made = as_nested(terms)
@@ -64,7 +72,7 @@ def as_factored(terms: Form, max_terms: int | None = limits.TERMS) -> Products:
 
 
 def as_expanded(terms: Form, max_terms: int | None, deadline: Deadline = NEVER) -> Monomials:
-    """One that may pass `max_terms` is refused before any monomial is built."""
+    """Multiply out. A result that may pass `max_terms` is refused before it is built."""
     if isinstance(terms, Monomials):
         return terms
     most = None if max_terms is None else max(max_terms, _FEW_CASES)
@@ -72,19 +80,19 @@ def as_expanded(terms: Form, max_terms: int | None, deadline: Deadline = NEVER) 
 
 
 def flat_terms(terms: Form) -> list[Term] | None:
-    """Each coefficient with its linear forms; None for the nested form."""
+    """Return each coefficient with its linear forms, or None for the nested form."""
     return list(terms.terms()) if isinstance(terms, FlatSum) else None
 
 
 def expanded_if_free(terms: Form, most: int) -> Form:
-    """The expanded form if it has at most `most` terms, and otherwise the terms as they are."""
+    """Return the expanded form if it has at most `most` terms, and else the terms as they are."""
     if isinstance(terms, Products) and terms.expansion_size() <= most:
         return terms.expand(None)
     return terms
 
 
 def simplify(terms: Form, deadline: Deadline = NEVER) -> Form:
-    """The same function in the same form, merged where it can be. Nothing turns negative."""
+    """Merge terms wherever that can be done within their form. Nothing turns negative."""
     made: Form = by_form(_SIMPLIFIERS, terms)(terms, deadline)
     return made
 
@@ -99,7 +107,7 @@ def labelled_terms(terms: Form) -> list[tuple[Any, dict[str, Any]]]:
 
 
 def labelled_tables(terms: Form) -> list[tuple[Coefficient, list[tuple[tuple[Any, ...], Array]]]]:
-    """Each term's coefficient and tables. A visible axis has a name, and a hidden one a number."""
+    """List each term's coefficient and tables. A hidden axis has a number in place of a name."""
 
     def shown(table: Table) -> tuple[tuple[Any, ...], Array]:
         names = (terms.scope.variables[a].name if a >= 0 else ~a for a in table.axes)
@@ -108,7 +116,10 @@ def labelled_tables(terms: Form) -> list[tuple[Coefficient, list[tuple[tuple[Any
         return tuple(names), values
 
     if isinstance(terms, Nested):
-        return [(public(value), list(map(shown, network.tables))) for value, network in terms.terms]
+        return [
+            (public(value), [*map(shown, n.tables), *(shown(gate.as_table()) for gate in n.gates)])
+            for value, n in terms.terms
+        ]
     assert isinstance(terms, FlatSum)
     return [
         (public(value), [shown(table_of([p], [len(weights)], weights)) for p, weights in factors])
@@ -117,18 +128,31 @@ def labelled_tables(terms: Form) -> list[tuple[Coefficient, list[tuple[tuple[Any
 
 
 def as_table_if_smaller(terms: Form) -> Form:
-    """The same function in the same form, with a number for each cell if that is less to read."""
+    """Return the same function in the same form, with a number for each cell if that is shorter."""
     cells = terms.scope.volume()
-    count = terms.size() if isinstance(terms, Nested) else len(terms)
-    if not terms.scope or cells >= min(count, _LARGEST_TABLE) or terms.is_symbolic():
+    if not terms.scope or cells >= _LARGEST_TABLE or terms.is_symbolic():
         return terms
-    if not isinstance(terms, Nested) and cells * (1 + len(terms.scope)) >= terms.size():
+    if isinstance(terms, Nested):
+        return _as_nested_table(terms) if cells < terms.size() else terms
+    if cells >= len(terms) or cells * (1 + len(terms.scope)) >= terms.size():
         return terms
     try:
         values = dense.to_array(terms).ravel().tolist()
     except LimitError:
         return terms
-    if isinstance(terms, Nested):
-        table = table_of(range(len(terms.scope)), terms.scope.sizes, values)
-        return Nested.of_tables(terms.scope, [table])
     return as_form(dense.from_cells(terms.scope, values), terms.form, None, None)
+
+
+def _as_nested_table(terms: Nested) -> Nested:
+    """Tabulate nested terms. One gradient gives all the states of the last variable at once."""
+    scope = terms.scope
+    if terms.size() <= _FOLDED_SIZE or scope.volume() > _FEW_PASSES * scope.sizes[-1]:
+        try:
+            values = dense.to_array(terms).ravel().tolist()
+        except LimitError:
+            return terms
+    else:
+        cases = product(*map(range, scope.sizes[:-1]))
+        weights = ({position: {code: 1} for position, code in enumerate(case)} for case in cases)
+        values = [cell for rows in weights for cell in terms.gradient(rows)[-1]]
+    return Nested.of_factors(scope, [table_of(range(len(scope)), scope.sizes, values)])

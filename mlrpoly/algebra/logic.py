@@ -1,4 +1,11 @@
-"""Events: polynomials that take only the values 0 and 1."""
+"""Events: polynomials that take only the values 0 and 1, and the logic on them.
+
+`~`, `&` and `|` keep flat events flat while they are small, since people read their terms. Every
+event also remembers the formula that built it. Once a result would be large, or an operand is
+nested, that formula becomes a deferred nested polynomial, whose size grows only with the length of
+the
+formula.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +21,8 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, expanded_if_free, simplify
-from mlrpoly.algebra.nested import events
-from mlrpoly.algebra.nested.events import gate, is_plain_event
+from mlrpoly.algebra.nested.gates import events
+from mlrpoly.algebra.nested.gates.expressions import PRODUCT, Deferred, Node, leaf, node_of
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
@@ -28,82 +35,131 @@ from mlrpoly.errors import ArgumentError, VariableError, listing
 _BOXED_WEIGHTS = 2**21  # terms times states, up to which an event's monomials are merged
 
 
+# A flat `&` or `|` may pair this many terms, and reach this degree. Past that it gives gates.
+_FLAT_PAIRS, _FLAT_DEGREE = 2**10, 2**8
+
+
 @dataclass(frozen=True)
 class Event:
-    """Terms known to be 0/1-valued.
-
-    `outside` is the complement, where that is known to be a single factored term. With it,
-    `a | b` is `a + b·outside`, which adds no terms beyond those of `b`.
-    """
+    """Exact terms that are known to be 0/1-valued."""
 
     inside: Form
+    node: Node
+    """The formula that built it, or a leaf."""
     outside: Form | None = None
+    """The complement, where that is known to be a single factored term. With it, `a | b` is
+    `a + b·outside`, which adds no terms beyond those of `b`."""
+
+
+def known_event(terms: Form, head: str = "", operands: Sequence[Form] = ()) -> Event:
+    """Return exact terms as an event, unchecked. With a `head`, it prints as that operation."""
+    if not head:
+        return Event(terms, leaf(terms))
+    node = Node(head, list(map(node_of, operands)), terms)
+    return Event(Deferred(node), node)
 
 
 def as_event(terms: Form) -> Event | None:
-    """The terms as an event, or None if they take another value than 0 and 1."""
+    """Return the terms as an event, or None if they take another value than 0 and 1.
+
+    Unless their structure shows it, the test is whether they equal their own square.
+    """
+    if isinstance(terms, Deferred) and terms.node.head != PRODUCT:
+        return Event(terms, terms.node)
     exact = terms.exact()
     used = exact.used()
-    if isinstance(exact, Nested) and is_plain_event(exact):
-        return Event(exact)
+    if isinstance(exact, Nested) and events.is_plain_event(exact):
+        return known_event(exact)
     if len(used) == 1 and not exact.is_symbolic():
         values = exact.linear_form(used[0])
         if not set(values) <= {0, 1}:
             return None
         flipped = tuple(int(not value) for value in values)
-        return Event(exact, Products.term(exact.scope, [(used[0], flipped)]))
+        return Event(exact, leaf(exact), Products.term(exact.scope, [(used[0], flipped)]))
     if product_fingerprint(exact, exact) != fingerprint(exact):
         return None
-    return Event(exact)
+    return known_event(exact)
+
+
+def _gate(head: str, parts: Sequence[Event], count: int = 0) -> Event:
+    node = Node(head, [part.node for part in parts], count=count)
+    return Event(Deferred(node), node)
+
+
+def all_of(parts: Sequence[Event]) -> Event:
+    return _gate("all_of", parts)
+
+
+def any_of(parts: Sequence[Event]) -> Event:
+    return _gate("any_of", parts)
+
+
+def parity(parts: Sequence[Event]) -> Event:
+    """Return the event that an odd number of them hold."""
+    return _gate("xor", parts)
+
+
+def at_least(count: int, parts: Sequence[Event]) -> Event:
+    return _gate("at_least", parts, count)
+
+
+def same(first: Variable, second: Variable) -> Event:
+    operands = [arithmetic.constant(0, Scope([variable])) for variable in (first, second)]
+    return known_event(events.same(first, second), "same", operands)
+
+
+def _is_large_leaf(event: Event) -> bool:
+    return not event.node.head and len(event.inside) > _FLAT_PAIRS
+
+
+def _flat(head: str, parts: Sequence[Event], inside: Form, outside: Form | None = None) -> Event:
+    """Return a result that was worked out flat, with its formula if its operands were small."""
+    if any(map(_is_large_leaf, parts)):
+        return Event(inside, leaf(inside), outside)
+    return Event(inside, Node(head, [part.node for part in parts], inside), outside)
+
+
+def _needs_gates(left: Event, right: Event) -> bool:
+    """Return whether `&` or `|` should give gates. A large flat polynomial would make poor ones."""
+    one, other = left.inside, right.inside
+    if isinstance(one, Nested) or isinstance(other, Nested):
+        return True
+    if _is_large_leaf(left) or _is_large_leaf(right):
+        return False
+    return len(one) * len(other) > _FLAT_PAIRS or one.degree() + other.degree() > _FLAT_DEGREE
 
 
 def negation(event: Event) -> Event:
     inside, outside = event.inside, event.outside
     if isinstance(inside, Nested):
-        return Event(gate(lambda truth: 1 - truth, [inside]))
+        return _gate("~", [event])
     if outside is None:
         outside = arithmetic.subtract(arithmetic.constant(1), inside)
     elif inside.form == "expanded":
         outside = expanded_if_free(outside, max(inside.scope.sizes, default=1))
-    return Event(outside, as_factored(inside) if len(inside) == 1 else _as_box(inside))
+    return _flat(
+        "~", [event], outside, as_factored(inside) if len(inside) == 1 else _as_box(inside)
+    )
 
 
 def _as_box(terms: Form) -> Form | None:
-    """Terms in a single variable as one factored term."""
+    """Return terms in a single variable as one factored term, and None for any others."""
     return arithmetic.factored_product([terms], terms.scope) if len(terms.used()) == 1 else None
 
 
 def conjunction(left: Event, right: Event) -> Event:
-    if isinstance(left.inside, Nested) or isinstance(right.inside, Nested):
+    if _needs_gates(left, right):
         return all_of([left, right])
-    return Event(arithmetic.multiply(left.inside, right.inside))
-
-
-def _folded(operation: Callable[..., Any], unit: int, parts: Sequence[Event]) -> Event:
-    padding = [arithmetic.constant(unit)] * (2 - len(parts))
-    return Event(gate(operation, [*(part.inside for part in parts), *padding]))
-
-
-def all_of(parts: Sequence[Event]) -> Event:
-    return _folded(operator.and_, 1, parts)
-
-
-def any_of(parts: Sequence[Event]) -> Event:
-    return _folded(operator.or_, 0, parts)
-
-
-def parity(parts: Sequence[Event]) -> Event:
-    """That an odd number of them hold."""
-    return _folded(operator.xor, 0, parts)
+    return _flat("all_of", [left, right], arithmetic.multiply(left.inside, right.inside))
 
 
 def disjunction(left: Event, right: Event) -> Event:
-    """`left | right`. An `|` of n indicators has at most n terms.
+    """Return `left | right`. An `|` of n indicators has at most n terms.
 
     The complement of a state of three is two monomials, so that bound needs the factored form for
     categorical variables. Expanded operands stay expanded whenever it costs no terms.
     """
-    if isinstance(left.inside, Nested) or isinstance(right.inside, Nested):
+    if _needs_gates(left, right):
         return any_of([left, right])
     scope = left.inside.scope.union(right.inside.scope)
     expanded = left.inside.form == right.inside.form == "expanded"
@@ -124,12 +180,12 @@ def disjunction(left: Event, right: Event) -> Event:
     if best.scope.variables != scope.variables:
         best = best.moved(scope)
     if left.outside is None or right.outside is None:
-        return Event(best)
-    return Event(best, arithmetic.multiply(left.outside, right.outside))
+        return _flat("any_of", [left, right], best)
+    return _flat("any_of", [left, right], best, arithmetic.multiply(left.outside, right.outside))
 
 
 def as_sets(event: Form) -> dict[int, Likelihood] | None:
-    """An event as a set of states for each variable, if it is one such box."""
+    """Return an event as a set of states for each variable, or None if it is no such box."""
     if isinstance(event, Nested) and any(network.n_hidden for _, network in event.terms):
         return None
     used = event.used()
@@ -143,7 +199,10 @@ def as_sets(event: Form) -> dict[int, Likelihood] | None:
 
 
 def times_event(terms: Form, event: Form, deadline: Deadline = NEVER) -> Form:
-    """The product, exact where terms may cancel. An event multiplies factored terms as boxes."""
+    """Multiply terms by an event, exactly if the event's terms may cancel.
+
+    For factored terms, the event is first merged into few boxes, since each box copies every term.
+    """
     if isinstance(terms, Nested):
         event = as_nested(event)  # as tables of 0 and 1, it has nothing to cancel
     terms = terms.exact() if event.may_cancel() else terms
@@ -174,22 +233,21 @@ RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def comparison(left: Form, relation: str, right: Form) -> Event:
-    """Exact: a float counts as the number that it stores."""
+    """Return the event of a relation. It is exact: a float counts as the number that it stores."""
     difference = arithmetic.subtract(left.exact(), right.exact())
     if difference.is_symbolic():
         raise ArgumentError(
             "A comparison needs numbers, but there are symbolic coefficients. Give the symbols "
             "values with substitute first."
         )
-    return Event(events.compare(difference, RELATIONS[relation]))
-
-
-def at_least(count: int, parts: Sequence[Event]) -> Event:
-    return Event(events.at_least(count, [part.inside for part in parts]))
+    with events.limited_builder() as builder:
+        signals = list(events.summands(builder, difference))
+        truth = events.sign_test(builder, signals, 0, RELATIONS[relation])
+    return known_event(events.event_of(builder, difference.scope, truth), relation, [left, right])
 
 
 def value_of(variable: Variable) -> Form:
-    """Σ number·[variable=state]."""
+    """Return the sum of each state's number times its indicator."""
     for state, mean in zip(variable.states, variable.means or (), strict=False):
         if abs(mean) == math.inf:
             raise VariableError(

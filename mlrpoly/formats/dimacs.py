@@ -1,4 +1,8 @@
-"""Reading CNF formulas, and Theorem 2's polynomial of one."""
+"""Reading formulas in conjunctive normal form: from DIMACS files, from PySAT, or from lists.
+
+The model counting competition adds comments to DIMACS that change the question. `c p weight` gives
+a literal a weight, and `c p show` asks for a projected count. Neither is ever skipped in silence.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +11,68 @@ from collections.abc import Iterable
 from fractions import Fraction
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from mlrpoly.algebra.flat.expanded import Monomials
-from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base import limits
 from mlrpoly.base.files import read_text
 from mlrpoly.errors import DataError, LimitError, brief
 
 _HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,30})\s+([0-9]{1,30})(?:\s+0)?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}")
-# Comments that change the question: the model counting competition's, and ApproxMC's "c ind".
-_COUNTING_LINE = re.compile(r"c\s+(?:p\s+(?:weight|show)\s|ind(?:\s+[0-9]+)+$)", re.IGNORECASE)
+_WEIGHT_LINE = re.compile(r"c\s+p\s+weight\b", re.IGNORECASE)
+_WEIGHT = re.compile(r"[-+]?(?:\d+/0*[1-9]\d*|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?)", re.ASCII)
+# "c ind" is ApproxMC's older way to ask for a projection.
+_PROJECTION = re.compile(r"c\s+(?:p\s+show\b|ind(?:\s+[0-9]+)+$)", re.IGNORECASE)
 
 
-def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
-    """Return the clauses of a file, and the number of variables that it declares."""
+class Clauses(NamedTuple):
+    """A formula over the variables 1 to `n_variables`.
+
+    A literal is one of them, or its negative.
+    """
+
+    clauses: list[list[int]]
+    n_variables: int
+    weights: dict[int, Fraction]
+    """By literal. If a literal has a weight, so does its negation."""
+
+
+def _formula(clauses: list[list[int]], n_variables: int, weights: dict[int, Fraction]) -> Clauses:
+    count = max(n_variables, _highest(clauses), *weights)
+    _check_variables(count)
+    return Clauses(clauses, count, weights)
+
+
+def _read_weight(line: str, where: str, weights: dict[int, Fraction]) -> None:
+    """Add the weight of a line such as "c p weight -1 0.3 0"."""
+    literal, weight, *rest = [*line.split()[3:], "", ""]
+    is_sound = _NUMBER.fullmatch(literal) and len(weight) < 4000 and _WEIGHT.fullmatch(weight)
+    if not is_sound or not int(literal) or "".join(rest) not in ("", "0"):
+        raise DataError(
+            f"{where}: expected 'c p weight <literal> <number> 0', found {brief(line)}."
+        )
+    if weights.setdefault(int(literal), Fraction(weight)) != Fraction(weight):
+        raise DataError(f"{where}: the literal {literal} has another weight already. Keep one.")
+
+
+def _with_negations(path: Path, weights: dict[int, Fraction]) -> dict[int, Fraction]:
+    """Complete the weights.
+
+    One that stands alone is a probability, so its negation gets the rest.
+    """
+    lone = {literal: weight for literal, weight in weights.items() if -literal not in weights}
+    for literal, weight in lone.items():
+        if not 0 <= weight <= 1:
+            raise DataError(
+                f"{path} gives the literal {literal} the weight {weight}, which is no probability, "
+                f"and its negation none. Add a line 'c p weight {-literal} <number> 0'."
+            )
+    return weights | {-literal: 1 - weight for literal, weight in lone.items()}
+
+
+def read_dimacs(path: Path, *, counting: bool) -> Clauses:
+    """Return the formula of a file. Weights of literals are refused unless it is for `counting`."""
+    weights: dict[int, Fraction] = {}
     clauses: list[list[int]] = [[]]
     declared = None
     if ".wcnf" in path.name.lower():
@@ -32,12 +81,18 @@ def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
         line = text.strip()
         if line.startswith("%"):  # SATLIB's end mark, which a stray 0 follows
             break
-        if _COUNTING_LINE.match(line):
+        if _PROJECTION.match(line):
             raise DataError(
-                f"{path}, line {number}: {brief(line)} gives a weight or a projection for model "
-                "counting, which this polynomial would ignore. Delete such lines to ask only "
-                "whether the formula can be satisfied."
+                f"{path}, line {number}: {brief(line)} asks for a projected count, which is no sum "
+                "of a polynomial. Delete such lines to work with all the variables."
             )
+        if _WEIGHT_LINE.match(line):
+            if not counting:
+                raise DataError(
+                    f"{path}, line {number}: {brief(line)} weighs a literal. Give counting=True "
+                    "for the weighted count, or delete such lines."
+                )
+            _read_weight(line, f"{path}, line {number}", weights)
         if not line or line[0] in "cC":
             continue
         if re.match(r"h\s|p\s+wcnf", line):
@@ -68,14 +123,14 @@ def read_dimacs(path: Path) -> tuple[list[list[int]], int]:
     if declared is None and not clauses:
         raise DataError(f"{path} holds neither a 'p cnf' line nor a clause.")
     if declared is not None:
-        return _against_header(path, clauses, *declared)
-    if all(len(clause) > 1 and clause[0] > 0 for clause in clauses):
+        _check_against_header(path, clauses, *declared)
+    elif all(len(clause) > 1 and clause[0] > 0 for clause in clauses):
         raise DataError(
             f"{path} has no 'p cnf' line, and every clause starts with a positive number, as the "
             "clauses of a weighted CNF do. If those numbers are literals, start the file with the "
             f"line 'p cnf {_highest(clauses)} {len(clauses)}'. If they are weights, delete them."
         )
-    return clauses, 0
+    return _formula(clauses, declared[0] if declared else 0, _with_negations(path, weights))
 
 
 def _weighted(path: Path) -> DataError:
@@ -85,11 +140,11 @@ def _weighted(path: Path) -> DataError:
     )
 
 
-def _against_header(
+def _check_against_header(
     path: Path, clauses: list[list[int]], n_variables: int, n_clauses: int
-) -> tuple[list[list[int]], int]:
-    """Return the clauses and the declared variables, unless the file has too few clauses."""
-    if clauses[n_clauses:] == [[]]:  # a 0 that only marks the end
+) -> None:
+    """Drop a last 0 that only marks the end, and refuse a file that has too few clauses."""
+    if clauses[n_clauses:] == [[]]:
         clauses.pop()
     highest = _highest(clauses)
     _check_variables(highest)
@@ -100,11 +155,10 @@ def _against_header(
             "been cut short. Fetch it again or, if it is whole, change its header to "
             f"'p cnf {max(highest, n_variables)} {len(clauses)}'."
         )
-    return clauses, n_variables
 
 
-def listed_clauses(source: Any) -> tuple[list[list[int]], int]:
-    """Return the clauses of a PySAT formula or a list, and how many variables it declares."""
+def listed_clauses(source: Any) -> Clauses:
+    """Return the formula of a PySAT object, or of a list of clauses."""
     # A Formula's `clauses` are those of its top connective only. Iterating gives them all.
     clauses = source if hasattr(source, "clausify") else getattr(source, "clauses", source)
     if not isinstance(clauses, Iterable) or getattr(source, "atmosts", None):
@@ -118,7 +172,7 @@ def listed_clauses(source: Any) -> tuple[list[list[int]], int]:
                 "such as [1, -2]."
             )
         checked.append([int(literal) for literal in literals])  # type: ignore[arg-type]
-    return checked, getattr(source, "nv", 0)
+    return _formula(checked, getattr(source, "nv", 0), {})
 
 
 def _highest(clauses: list[list[int]]) -> int:
@@ -131,15 +185,3 @@ def _check_variables(count: int) -> None:
             f"The formula has {brief(count)} variables, and the limit is {limits.CNF_VARIABLES:,}. "
             "Number its variables from 1 without gaps, or give it to a SAT solver directly."
         )
-
-
-def reduction(clauses: list[list[int]], n_variables: int) -> Monomials:
-    """Return the number of false clauses less 1/2, which is negative where the formula holds."""
-    count = max(n_variables, _highest(clauses))
-    _check_variables(count)
-    scope = Scope(Variable(f"x{number}") for number in range(1, count + 1))
-    terms: list[tuple[tuple[int, ...], Any]] = [((), Fraction(-1, 2))]
-    for clause in map(set, clauses):
-        if not any(-literal in clause for literal in clause):  # otherwise it is never false
-            terms.append((tuple(sorted(2 * (abs(k) - 1) + (k < 0) for k in clause)), 1))
-    return Monomials.collect(scope, terms)

@@ -4,74 +4,91 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.gates.expressions import Node, node_of
 from mlrpoly.algebra.numbers.coefficients import divide, times
 from mlrpoly.algebra.scopes.variables import Variable, is_boolean, numeric_values
 from mlrpoly.base import limits
 from mlrpoly.formats.text import NAME, Writer
 
 _LONGEST = 50_000  # characters; formulas that share their parts can double at each step
-_GLANCE = 240  # The most characters in a repr.
+_GLANCE = 240  # the most characters in a repr
 _ASSOCIATIVE = ("all_of", "any_of", "xor")
 
 
-class EventText(NamedTuple):
-    """The text of an event: `head(operands)`, or for a relation `(left head right)`.
+def formula(terms: Form, *, short: bool = False) -> str | None:
+    """Return the formula that built a nested event, or None if it has none that can be written.
 
-    With an empty head, it is its one operand. `depth` counts how deeply calls are nested in it.
+    With `short`, only its start is given. Otherwise it is None where the parser would find it too
+    long or too deep.
     """
-
-    head: str
-    operands: tuple[str, ...]
-    depth: int = 0
-
-    def __str__(self) -> str:
-        if self.head in ("", "~"):
-            return self.head + self.operands[0]
-        if self.head.isidentifier():
-            return f"{self.head}({', '.join(self.operands)})"
-        return f"({f' {self.head} '.join(self.operands)})"
-
-    def short(self) -> str:
-        """Return the text, with its middle left out if it is long."""
-        text = str(self)
-        if len(text) <= _GLANCE:
-            return text
-        start, end = text[: _GLANCE - 70].rpartition(" ")[0], text[-60:].partition(" ")[2]
-        return f"{start} ... {end}"
-
-
-def applied(head: str, operands: Sequence[EventText | None]) -> EventText | None:
-    """Return the text of `head` applied to the operands.
-
-    The result is None if an operand has no text, or if the parser would find it too long or deep.
-    """
-    texts: list[str] = []
-    depth = 0
-    for operand in operands:
-        if operand is None or (head == "~" and not operand.head):
+    if not (node := node_of(terms)).head:
+        return None
+    pieces, length = [], 0
+    for piece, depth in _pieces(node):
+        if piece is None:
             return None
-        merged = head == operand.head and head in _ASSOCIATIVE
-        texts += operand.operands if merged else [str(operand)]
-        depth = max(depth, operand.depth if merged else operand.depth + 1)
-    readable = texts and depth < limits.NESTING - 4 and sum(map(len, texts)) <= _LONGEST
-    return EventText(head, tuple(texts), depth) if readable else None
+        pieces.append(piece)
+        length += len(piece)
+        if short and length > _GLANCE:
+            return "".join(pieces)[: _GLANCE - 4].rpartition(" ")[0] + " ..."
+        if not short and (length > _LONGEST or depth >= limits.NESTING - 4):
+            return None
+    return "".join(pieces)
 
 
-def written(terms: Form) -> EventText | None:
+def _pieces(root: Node) -> Iterator[tuple[str | None, int]]:
+    """Yield the text from left to right, each piece with its depth. None cannot be written."""
+    stack: list[tuple[Node | str | None, int]] = [(root, 0)]
+    while stack:
+        item, depth = stack.pop()
+        if not isinstance(item, Node):
+            yield item, depth
+        else:
+            stack += ((part, depth + 1) for part in reversed(_parts(item)))
+
+
+def _is_written_out(node: Node) -> bool:
+    return not node.head or isinstance(node.terms, FlatSum)
+
+
+def _parts(node: Node) -> list[Node | str | None]:
+    """Return the texts and the operands of which a node's text consists."""
+    if node.terms is not None and _is_written_out(node):
+        return [_written(node.terms)]
+    if node.head == "same":
+        return [_same(*(v for operand in node.operands for v in operand.scope()))]
+    if node.head == "~":
+        [operand] = node.operands
+        return ["~(", operand, ")"] if _is_written_out(operand) else ["~", operand]
+    if not node.head.isidentifier():
+        return ["(", node.operands[0], f" {node.head} ", node.operands[1], ")"]
+    parts: list[Node | str | None] = [str(node.count), ", "] if node.head == "at_least" else []
+    waiting = list(reversed(node.operands))
+    while waiting and len(parts) <= _LONGEST:
+        operand = waiting.pop()
+        if operand.head == node.head in _ASSOCIATIVE and not _is_written_out(operand):
+            waiting += reversed(operand.operands)
+        else:
+            parts += [operand, ", "]
+    return [f"{node.head}(", *parts[:-1], ")"] if len(parts) > 1 else [None]
+
+
+def _written(terms: Form) -> str | None:
     """Return the terms as the text of an operand, or None if they are symbolic or too many.
 
     Where the terms of one variable are a multiple of its value, they are written as `value(name)`.
     """
-    if terms.cells() > _LONGEST // 10 or terms.is_symbolic():
+    if terms.is_symbolic() or next(islice(terms.numbers(), _LONGEST // 10, None), None) is not None:
         return None
     writer, variables = Writer(), terms.scope.variables
-    if all(is_boolean(variables[position]) for position in terms.used()):
-        return EventText("", (writer.polynomial(terms),))
+    if not isinstance(terms, FlatSum) or all(is_boolean(variables[p]) for p in terms.used()):
+        return writer.polynomial(terms)
     groups, rest, texts = defaultdict(list), [], []
     for term in terms.split():
         groups[tuple(term.used())].append(term)
@@ -85,7 +102,7 @@ def written(terms: Form) -> EventText | None:
     if rest or not texts:
         texts.append(writer.polynomial(arithmetic.sum_of(rest, terms.scope)))
     joined = "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in texts[1:])
-    return EventText("", (texts[0] + joined,))
+    return texts[0] + joined
 
 
 def _as_value(variable: Variable, weights: Sequence[object]) -> str | None:
@@ -100,9 +117,11 @@ def _as_value(variable: Variable, weights: Sequence[object]) -> str | None:
     return {"1": "", "1.0": "", "-1": "-"}.get(number, f"{number}*") + f"value({variable.name})"
 
 
-def same(first: Variable, second: Variable) -> EventText | None:
+def _same(first: Variable, second: Variable) -> str | None:
     """Return the text of the event that two variables agree, if their names can be parsed."""
     names = first.name, second.name
     if not all(re.fullmatch(NAME, name) for name in names):
         return None
-    return EventText("==" if is_boolean(first) and is_boolean(second) else "same", names, 1)
+    if is_boolean(first) and is_boolean(second):
+        return f"({first.name} == {second.name})"
+    return f"same({first.name}, {second.name})"

@@ -43,6 +43,12 @@ class LatexWriter(Writer):
     def table(self, axes: list[str], cells: str) -> str:
         return rf"\left[{cells}\right]_{{{', '.join(axes)}}}"
 
+    def conditional(self, child: str, given: list[str], cells: str) -> str:
+        return self.table([rf"{child} \mid {', '.join(given)}" if given else child], cells)
+
+    def gate(self, output: str, size: int, inputs: list[str], cells: str) -> str:
+        return rf"\left[{output} = {cells}_{{{', '.join(inputs)}}}\right]"
+
     def braces(self, text: str) -> str:
         return f"({text})"
 

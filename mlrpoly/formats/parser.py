@@ -3,9 +3,11 @@
 The operators and their precedence are Python's: `|`, `&`, `+ -`, `* /`, unary `+ - ~`, `**`.
 The atoms are numbers, Boolean names, indicators `[name=state]`, parentheses, and nested terms:
 `table(x, ([c=red], [c=blue]): {{1, 2}, {3, 4}})`, and `sum(#1: table(#1, x: ...)*table(...))`.
-Events may be written as they print: `any_of(a, b)`, `all_of`, `xor`, `at_least(2, a, b, c)`,
-`same(u, v)` and, in parentheses, comparisons such as `(value(die) + x >= 4)`.
-A coefficient may hold declared symbols, their powers, and elementary functions such as `exp(K)`.
+A conditional names its child first, as in `table(wet | rain: ...)`, with the child's axis last in
+the cells. Within a sum, `gate(#1 < 3 | x, y: {{0, 1}, {1, 2}})` gives #1 one of three states for
+each case. Events may be written as they print: `any_of(a, b)`, `all_of`, `xor`, `at_least(2, a, b,
+c)`, `same(u, v)` and, in parentheses, comparisons such as `(value(die) + x >= 4)`. A coefficient
+may hold declared symbols, their powers, and elementary functions such as `exp(K)`.
 """
 
 from __future__ import annotations
@@ -22,7 +24,13 @@ import numpy as np
 from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.events import same
+from mlrpoly.algebra.nested.factors import (
+    Factor,
+    Gate,
+    conditional_if_sound,
+    factor_sizes,
+    gates_are_in_order,
+)
 from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import Coefficient, bit_size, rounded
@@ -44,7 +52,7 @@ from mlrpoly.formats.text import LITERAL_LABEL, NAME, NUMBER
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _TOKEN = re.compile(
     rf"""(?P<number>{NUMBER})|(?P<operator>\*\*|[=!<>]=|[-+*/()~&|^·,:{{}}<>]
-    |(?:table|sum|any_of|all_of|xor|at_least|same|value|{"|".join(functions.NAMES)})\()
+    |(?:table|gate|sum|any_of|all_of|xor|at_least|same|value|{"|".join(functions.NAMES)})\()
     |(?P<name>{NAME})|(?P<hidden>\#[0-9]{{1,9}})
     |(?P<indicator>\[\s*+(?P<variable>{_QUOTED}|[^][="']++)\s*+=
                      \s*+(?P<state>{_QUOTED}|[^]["']++)\s*+\])
@@ -273,21 +281,51 @@ class _Parser:
     def _summed(self) -> Form:
         start, names = self.place, dict.fromkeys(self._listed(self._hidden, ":"))
         hidden = {name: ~number for number, name in enumerate(names)}
-        tables: list[Table] = []
-        while not tables or self._take("*", "·"):
-            self._expect("table(")
-            tables.append(self._table(hidden))
+        factors: list[Factor] = []
+        while not factors or self._take("*", "·"):
+            if self._take("gate("):
+                factors.append(self._hidden_gate(hidden))
+            else:
+                self._expect("table(")
+                factors.append(self._table(hidden))
         self._expect(")")
-        shapes = {pair for t in tables for pair in zip(t.axes, t.values.shape, strict=True)}
+        shapes = {pair for factor in factors for pair in factor_sizes([factor]).items()}
         if sorted(axis for axis, _ in shapes if axis < 0) != sorted(hidden.values()):
             raise self._error("each hidden variable in a table, with one number of states", start)
-        return Nested.of_tables(self.scope, tables)
+        if not gates_are_in_order(factors):
+            raise self._error("one gate for a variable, after the gates that it reads", start)
+        return Nested.of_factors(self.scope, factors)
+
+    def _hidden_gate(self, hidden: dict[str, int]) -> Gate:
+        """Read the rest of `gate(#1 < 3 | x, y: cells)`."""
+        start, (output, _) = self.place, self._axis(hidden)
+        self._expect("<")
+        size = self._coefficient()
+        self._expect("|")
+        inputs, codes = self._array(self._listed(partial(self._axis, hidden), ":"))
+        cells = codes.ravel().tolist()
+        is_size = type(size) is int and size <= limits.CELLS
+        if output >= 0 or not is_size or not all(type(c) is int and 0 <= c < size for c in cells):
+            raise self._error("a hidden variable, its number of states, and states of it", start)
+        return Gate(inputs, codes.astype(np.int32), output, size)
 
     def _table(self, hidden: dict[str, int]) -> Table:
-        start, axes = self.place, self._listed(partial(self._axis, hidden), ":")
+        """Read the rest of `table(x, y: cells)`, or of `table(child | parents: cells)`."""
+        first = self._axis(hidden)
+        if self._take("|"):
+            given = [] if self._take(":") else self._listed(partial(self._axis, hidden), ":")
+            return conditional_if_sound(self._array([*given, first]), first[0])
+        if self._take(","):
+            return self._array([first, *self._listed(partial(self._axis, hidden), ":")])
+        self._expect(":")
+        return self._array([first])
+
+    def _array(self, axes: list[tuple[int, list[int]]]) -> Table:
+        """Read cells up to the closing parenthesis, and put them in the states' own order."""
+        start = self.place
         if len({axis for axis, _ in axes}) < len(axes) or len(axes) > 32:
             raise self._error("at most 32 axes, all different", start)
-        start, (shape, cells) = self.place, self._cells(len(axes))
+        shape, cells = self._cells(len(axes))
         if any(codes and len(codes) != size for (_, codes), size in zip(axes, shape, strict=True)):
             raise self._error("a cell for each state of each axis", start)
         self._expect(")")
@@ -360,7 +398,7 @@ class _Parser:
         if self._take("sum("):
             return self._summed()
         if self._take("table("):
-            return Nested.of_tables(self.scope, [self._table({})])
+            return Nested.of_factors(self.scope, [self._table({})])
         if call := self._take(*_GATES, "at_least("):
             return self._gate(call)
         if call := self._take(*_FUNCTIONS):
@@ -369,7 +407,7 @@ class _Parser:
         if self._take("value("):
             return logic.value_of(self._variable(")")).moved(self.scope)
         if self._take("same("):
-            return same(self._variable(","), self._variable(")")).moved(self.scope)
+            return logic.same(self._variable(","), self._variable(")")).inside.moved(self.scope)
         if self._take("("):
             terms = self._nested(self._disjunction)
             if relation := self._take(*logic.RELATIONS):

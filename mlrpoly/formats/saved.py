@@ -53,7 +53,7 @@ class _Layout(NamedTuple):
 
     version: int
     structure: Callable[[Any], flat.Structure]
-    read: Callable[[Scope, Array, Array, flat.Numbers, int | None], Form]
+    read: Callable[[Scope, Array, Array, flat.Numbers, Any, int | None], Form]
 
 
 _LAYOUTS = {
@@ -140,7 +140,7 @@ def _encoded(
     """Return the header's entries for some terms, their arrays, and the version that they need."""
     layout = by_form(_LAYOUTS, terms)
     numbers = list(terms.numbers())
-    degrees, entries = layout.structure(terms)
+    degrees, entries, additions = layout.structure(terms)
     is_float = np.array([type(number) is float for number in numbers], bool)
     arrays = {
         "degrees": _smallest(degrees),
@@ -152,11 +152,12 @@ def _encoded(
         "form": terms.form,
         "arrays": {name: [array.dtype.str[1:], len(array)] for name, array in arrays.items()},
         "numbers": [encode(number) for number in numbers if type(number) is not float],
+        **additions,
     }
     symbols = (s for number in numbers for s in getattr(number, "free_symbols", ()))
     has_parameters = terms.is_symbolic() and any(hasattr(symbol, "low") for symbol in symbols)
     body = b"".join(array.tobytes() for array in arrays.values())
-    return entry, body, max(layout.version, 2 if has_parameters else 1)
+    return entry, body, 3 if additions else max(layout.version, 2 if has_parameters else 1)
 
 
 def pack(header: dict[str, Any], body: bytes, version: int = VERSION) -> list[bytes]:
@@ -250,7 +251,7 @@ def _terms(header: Any, scope: Scope, body: bytes, max_size: int | None, decode:
     degrees, entries, is_float, floats = _arrays(header["arrays"], body)
     require(degrees.sum() == len(entries), "the degrees do not add up to the entries")
     numbers = partial(_numbers, is_float, floats, header["numbers"], decode)
-    terms = _LAYOUTS[header["form"]].read(scope, degrees, entries, numbers, max_size)
+    terms = _LAYOUTS[header["form"]].read(scope, degrees, entries, numbers, header, max_size)
     require(len(terms) == len(degrees), "a term is zero or repeated")
     return terms
 

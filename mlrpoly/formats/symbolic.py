@@ -154,12 +154,12 @@ _CONNECTIVES: dict[type, Callable[[list[Event]], Event]] = {
 
 def _truth(expression: Any, scope: Scope, literals: dict[str, int]) -> Event:
     if isinstance(expression, BooleanAtom):
-        return Event(arithmetic.constant(int(bool(expression)), scope))
+        return logic.known_event(arithmetic.constant(int(bool(expression)), scope))
     if expression.is_Relational:
         left, right = (_convert(side, scope, literals) for side in expression.args)
         return logic.comparison(left, expression.rel_op, right)
     if expression.is_Symbol and expression.name in literals:
-        return Event(_convert(expression, scope, literals))
+        return logic.known_event(_convert(expression, scope, literals))
     if type(expression) not in _CONNECTIVES:
         raise ArgumentError(
             f"{brief(expression)} is not a formula of logic in the variables. Every symbol under "

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
+from mlrpoly.algebra.nested.factors import Gate, child_of
 from mlrpoly.algebra.nested.network import Network
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
@@ -73,25 +74,39 @@ class Writer:
         return texts + [self.ellipsis] * (len(texts) < len(factors))
 
     def _network(self, terms: Form, network: Network, longest: int | None) -> list[str]:
-        texts = [self._table(terms, table) for table in network.tables[:longest]]
-        texts += [self.ellipsis] * (len(texts) < len(network.tables))
+        texts = [self._factor(terms, factor) for factor in network.factors[:longest]]
+        texts += [self.ellipsis] * (len(texts) < len(network.factors))
         if not network.n_hidden:
             return texts
         hidden = [self.hidden(number + 1) for number in range(network.n_hidden)[:longest]]
         hidden += [self.ellipsis] * (len(hidden) < network.n_hidden)
         return [self.summed(hidden, self.times.join(texts))]
 
-    def _table(self, terms: Form, table: Table) -> str:
+    def _factor(self, terms: Form, factor: Table | Gate) -> str:
+        """Write a table, a conditional with its child first, or a gate with its output first."""
+        child, variables = child_of(factor), terms.scope.variables
+        table = Table(factor.inputs, factor.codes) if isinstance(factor, Gate) else factor
         brief = self.short and table.values.size > _GLANCED_CELLS
-        variables = terms.scope.variables
-        axes = [self.hidden(-a) if a < 0 else self._axis(variables[a], brief) for a in table.axes]
+        others = [axis for axis in table.axes if axis != child]
+
+        def name(axis: int) -> str:
+            return self.hidden(-axis) if axis < 0 else self._axis(variables[axis], brief)
 
         def cells(values: Any) -> str:
             if isinstance(values, list):
                 return self.braces(", ".join(map(cells, values)))
             return self._sum([(values, [])])
 
-        return self.table(axes, self.ellipsis if brief else cells(table.values.tolist()))
+        in_order = table.spread([*others, *(axis for axis in table.axes if axis == child)])
+        shown = self.ellipsis if brief else cells(in_order.tolist())
+        given = list(map(name, others))
+        if isinstance(factor, Gate):
+            return self.gate(name(factor.output), factor.size, given, shown)
+        return (
+            self.table(given, shown)
+            if child is None
+            else self.conditional(name(child), given, shown)
+        )
 
     def _axis(self, variable: Variable, brief: bool) -> str:
         """Write a table's axis: its name if its states are 0 and 1, or else its indicators."""
@@ -155,6 +170,12 @@ class Writer:
 
     def table(self, axes: list[str], cells: str) -> str:
         return f"table({', '.join(axes)}: {cells})"
+
+    def conditional(self, child: str, given: list[str], cells: str) -> str:
+        return f"table({child} |{' ' if given else ''}{', '.join(given)}: {cells})"
+
+    def gate(self, output: str, size: int, inputs: list[str], cells: str) -> str:
+        return f"gate({output} < {size} | {', '.join(inputs)}: {cells})"
 
     def braces(self, text: str) -> str:
         return f"{{{text}}}"

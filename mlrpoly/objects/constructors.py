@@ -13,16 +13,17 @@ from mlrpoly.algebra import arithmetic, dense
 from mlrpoly.algebra.conditionals import check_probabilities, conditional_cells
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.forms import FORMS
+from mlrpoly.algebra.nested.lifting import FlatConditional
 from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, as_coefficient, divide, exact
 from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.base import limits
+from mlrpoly.base import budget, limits
 from mlrpoly.base.checks import as_list, check_choice, check_count
 from mlrpoly.base.files import as_path
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
-from mlrpoly.formats import dimacs, parser, saved
+from mlrpoly.formats import clauses, dimacs, parser, saved
 from mlrpoly.objects.arguments import (
     VariableLike,
     Variables,
@@ -146,7 +147,8 @@ def product(
     Args:
         factors: polynomials or coefficients.
         form: that of the result. By default it is nested if any factor is, and otherwise factored.
-        max_size: the most cells in the cliques of a nested product. None lifts the limit.
+        max_size: the most cells in the cliques of a nested product; by default, what `mp.budget`
+            allows. None lifts the limit.
 
     Returns:
         The product. It is one factored term if each factor is in one variable, and one nested term
@@ -158,7 +160,7 @@ def product(
         VariableError: one name stands for two different variables.
         LimitError: flat factors multiply out to too many terms, or nested ones are too entangled.
 
-    Cost: linear for one-variable or nested factors, with the planning; other terms multiply.
+    Cost: linear for one-variable or nested factors. With no gates and no zeros, it is planned too.
 
     >>> x, y, z = mp.booleans("x y z")
     >>> mp.product([1 + x, 2 + y])
@@ -244,28 +246,40 @@ def from_sympy(expression: Any, variables: Variables | None = None) -> Polynomia
     return Polynomial._of(symbolic.from_sympy(expression, scope))
 
 
-def from_cnf(source: Any) -> Polynomial:
-    """Build Theorem 2's polynomial of a formula: the number of false clauses, less 1/2.
+def from_cnf(source: Any, *, counting: bool = False) -> Polynomial:
+    """Build a polynomial from a formula in conjunctive normal form.
 
     Args:
         source: a list of clauses, a PySAT `CNF`, or the path of a DIMACS file, compressed or not.
+        counting: whether to build the event that all clauses hold, whose `total` counts the models.
+            It is multiplied by the weights of any lines such as `c p weight -1 0.3 0`, exactly. A
+            literal without a weight has 1 less that of its negation, or 1 if neither has one.
 
     Returns:
-        A polynomial over x1..xn that is negative exactly at the models of the formula.
+        A polynomial over x1..xn. Without `counting` it is that of Theorem 2, the number of false
+        clauses less 1/2, which is negative exactly at the models of the formula.
 
     Raises:
-        DataError: the file is missing, malformed or weighted, or a clause is not a list of nonzero
-            whole numbers.
+        DataError: the file is missing or malformed, weighs its clauses, asks for a projected count,
+            or weighs its literals without `counting`; or a clause is not a list of nonzero whole
+            numbers.
+        ArgumentError: `counting` is not True or False.
         LimitError: there are over 1,000,000 variables, or the file unpacks to too much.
 
     Cost: linear in the variables and the literals.
 
     >>> mp.from_cnf([[1, -2], [2]])
     -1/2 + ~x2 + ~x1*x2
+    >>> mp.from_cnf([[1, 2], [-1, 3]], counting=True).total()
+    4
     """
-    is_path = isinstance(source, str | os.PathLike)
-    formula = dimacs.read_dimacs(as_path(source)) if is_path else dimacs.listed_clauses(source)
-    return Polynomial._of(dimacs.reduction(*formula))
+    if not isinstance(counting, bool | np.bool_):
+        raise ArgumentError(f"counting must be True or False, not {brief(counting)}.")
+    if isinstance(source, str | os.PathLike):
+        formula = dimacs.read_dimacs(as_path(source), counting=bool(counting))
+    else:
+        formula = dimacs.listed_clauses(source)
+    return Polynomial._of(clauses.models(formula) if counting else clauses.reduction(formula))
 
 
 def load(
@@ -306,7 +320,7 @@ def load(
     Fraction(3, 4)
     """
     check_count("max_size", max_size)
-    model = saved.read(as_path(path), max_size)
+    model = saved.read(as_path(path), budget.size_allowed(max_size))
     if not model.is_distribution:
         return Polynomial._of(model.terms)
     verdicts.confirm_distribution(model.terms, check=check, tolerance=tolerance, timeout=timeout)
@@ -379,7 +393,8 @@ def conditional(
     Fraction(11, 50)
     """
     scope = distinct_scope([given, variable_key(variable)])
-    terms = dense.from_cells(scope, conditional_cells(scope, table, exact=exact))
+    cells = dense.from_cells(scope, conditional_cells(scope, table, exact=exact))
+    terms = FlatConditional(scope, cells.monomials(), child=len(scope) - 1)
     return Distribution._of(terms) if len(scope) == 1 else Polynomial._of(terms)
 
 

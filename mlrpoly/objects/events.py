@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
 from numbers import Integral
 
 from mlrpoly.algebra import logic
-from mlrpoly.algebra.nested import events as gates
 from mlrpoly.base.checks import as_list
 from mlrpoly.errors import ArgumentError, brief
-from mlrpoly.formats import events as notation
 from mlrpoly.objects.arguments import VariableLike, one_variable
-from mlrpoly.objects.methods.core import connected
+from mlrpoly.objects.methods.core import as_event
 from mlrpoly.objects.polynomial import Polynomial
+
+
+def _events(events: Iterable[Polynomial], function: str) -> list[logic.Event]:
+    return list(map(as_event, as_list(events, function, "events")))
 
 
 def value(variable: VariableLike) -> Polynomial:
@@ -56,7 +57,7 @@ def same(first: VariableLike, second: VariableLike) -> Polynomial:
     (same(car, pick), 3)
     """
     pair = *one_variable(first), *one_variable(second)
-    return Polynomial._of_event(logic.Event(gates.same(*pair)), notation.same(*pair))
+    return Polynomial._of_event(logic.same(*pair))
 
 
 def any_of(events: Iterable[Polynomial]) -> Polynomial:
@@ -72,15 +73,14 @@ def any_of(events: Iterable[Polynomial]) -> Polynomial:
         ArgumentError: `events` is not a list of polynomials.
         NotAnEventError: one of them is not 0/1-valued.
         VariableError: one name stands for two different variables.
-        LimitError: they share so many variables that the result is too wide.
 
-    Cost: linear in their sizes, if they share few variables.
+    Cost: linear in their number. The gates are built and planned when they are first needed.
 
     >>> x, y, z = mp.booleans("x y z")
     >>> mp.any_of([x & y, ~z])
     any_of(x*y, ~z)
     """
-    return connected("any_of", logic.any_of, as_list(events, "any_of", "events"))
+    return Polynomial._of_event(logic.any_of(_events(events, "any_of")))
 
 
 def all_of(events: Iterable[Polynomial]) -> Polynomial:
@@ -96,15 +96,14 @@ def all_of(events: Iterable[Polynomial]) -> Polynomial:
         ArgumentError: `events` is not a list of polynomials.
         NotAnEventError: one of them is not 0/1-valued.
         VariableError: one name stands for two different variables.
-        LimitError: they share so many variables that the result is too wide.
 
-    Cost: linear in their sizes, if they share few variables.
+    Cost: linear in their number. The gates are built and planned when they are first needed.
 
     >>> x, y, z = mp.booleans("x y z")
     >>> mp.all_of([x ^ y, z]).total()
     2
     """
-    return connected("all_of", logic.all_of, as_list(events, "all_of", "events"))
+    return Polynomial._of_event(logic.all_of(_events(events, "all_of")))
 
 
 def at_least(k: int, events: Iterable[Polynomial]) -> Polynomial:
@@ -121,15 +120,12 @@ def at_least(k: int, events: Iterable[Polynomial]) -> Polynomial:
         ArgumentError: `k` is not a whole number, or `events` is not a list of polynomials.
         NotAnEventError: one of them is not 0/1-valued.
         VariableError: one name stands for two different variables.
-        LimitError: the counter, or what the events share, makes the result too large.
 
-    Cost: k² for each event, if they share few variables.
+    Cost: linear in their number. The counter, with up to k states for each, is built when needed.
 
     >>> mp.at_least(2, mp.booleans("x y z")).total()
     4
     """
     if not isinstance(k, Integral):
         raise ArgumentError(f"k must be a whole number, not {brief(k)}. The events come second.")
-    count = notation.EventText("", (str(int(k)),))
-    listed = as_list(events, "at_least", "events")
-    return connected("at_least", partial(logic.at_least, int(k)), listed, count)
+    return Polynomial._of_event(logic.at_least(int(k), _events(events, "at_least")))

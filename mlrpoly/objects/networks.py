@@ -13,6 +13,7 @@ import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import FORMS, as_form
+from mlrpoly.algebra.nested.factors import with_child
 from mlrpoly.algebra.nested.flattening import factored_if_small
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
@@ -62,7 +63,8 @@ def from_bayes_net(
         form: that of the result. By default it is factored if that takes at most `max_terms`
             terms, and otherwise nested.
         max_terms: the most terms in a flat result. None lifts the limit.
-        max_size: the most cells in the cliques of a nested result. None lifts the limit.
+        max_size: the most cells in the cliques of a nested result; by default, what `mp.budget`
+            allows. None lifts the limit.
 
     Returns:
         A `Distribution` with float coefficients.
@@ -96,8 +98,9 @@ def from_bayes_net(
         # The last axis moves to the front, so that a child comes first, as in `conditional`.
         order = np.roll(np.arange(len(names)), 1).tolist()
         axes = tuple(scope.positions[names[axis]] for axis in order)
-        tables.append(Table(axes, cells.transpose(order).copy()))
-    nested = Nested.of_tables(scope, tables, max_size=None)
+        table = Table(axes, cells.transpose(order).copy())
+        tables.append(with_child(table, axes[0] if data.is_bayesian else None))
+    nested = Nested.of_factors(scope, tables)
     terms: Form
     if form is None:
         terms = factored_if_small(nested, max_terms) or nested.within(max_size)

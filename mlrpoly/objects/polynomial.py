@@ -27,6 +27,7 @@ from mlrpoly.errors import (
     VariableError,
     brief,
 )
+from mlrpoly.formats import events as notation
 from mlrpoly.formats import saved, suffixes, text
 from mlrpoly.formats.latex import LatexWriter
 from mlrpoly.objects.arguments import (
@@ -148,7 +149,7 @@ class Polynomial(
 
     @property
     def size(self) -> int:
-        """The numbers that one pass reads; for the nested form, the cells of its cliques."""
+        """The count of numbers that one pass reads. A nested polynomial is planned to tell it."""
         return self._terms.cells()
 
     def tables(self) -> list[tuple[Coefficient, list[tuple[tuple[str | int, ...], Array]]]]:
@@ -187,15 +188,16 @@ class Polynomial(
         return forms.labelled_terms(self._terms)
 
     def __str__(self) -> str:
-        return str(self._formula or text.Writer().polynomial(self._terms))
+        return notation.formula(self._terms) or text.Writer().polynomial(self._terms)
 
     def __repr__(self) -> str:
-        if self._formula and not self._recipe:
-            return self._formula.short()
-        return self._recipe or text.Writer(short=True).polynomial(self._terms)
+        shown = self._recipe or notation.formula(self._terms, short=True)
+        return shown or text.Writer(short=True).polynomial(self._terms)
 
     def _repr_latex_(self) -> str | None:
-        return None if self._formula else f"${LatexWriter(short=True).polynomial(self._terms)}$"
+        if notation.formula(self._terms, short=True):
+            return None
+        return f"${LatexWriter(short=True).polynomial(self._terms)}$"
 
     @cached_property
     def _fingerprint(self) -> Any:

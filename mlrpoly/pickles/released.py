@@ -19,7 +19,9 @@ from typing import Any, Self, TypeAlias
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products, reduced
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.network import Term, build
+from mlrpoly.algebra.nested.building import build
+from mlrpoly.algebra.nested.gates.recognition import recognized
+from mlrpoly.algebra.nested.network import Term
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import Coefficient, divide
@@ -50,7 +52,7 @@ def _old_nested_term(coefficient: Coefficient, tables: Sequence[Any], order: Seq
     An axis from 0 is the position of a variable, and a negative one is hidden. Every old nested
     term is rebuilt here.
     """
-    return build(coefficient, [Table(axes, values) for axes, values in tables], order=order)
+    return build(coefficient, recognized([Table(*pair) for pair in tables]), order=order)
 
 
 class _OldTuple(tuple[Any, ...]):

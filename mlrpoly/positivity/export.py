@@ -34,7 +34,6 @@ class Encoding:
     """
 
     cnf: CNF
-    _gates = range(0)  # the positions of the hidden variables, which come last
 
     def __init__(self, terms: Form) -> None:
         """Encode numeric terms. Their integer objective is negative where it is at most -1."""
@@ -52,6 +51,7 @@ class Encoding:
         bound_soft_clauses(formula, max(0, slack))
         self.cnf = CNF(from_clauses=formula.hard)
         self.cnf.nv = formula.top
+        # The positions of the hidden variables, which come last.
         self._gates = range(len(terms.scope), len(objective.scope))
 
     def decode(self, model: Iterable[int]) -> dict[str, Label]:

@@ -1,4 +1,9 @@
-"""Entropy and cross-entropy from the marginals of tables, where the log of a term is their sum."""
+"""Entropy and cross-entropy from a distribution's structure, with no table of all its states.
+
+If a distribution is one term with no free hidden variable, the log of a probability is the sum of
+the logs of its tables' cells. So its mean needs only the marginal of each table, which one pass up
+and down the plan gives.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +15,13 @@ import numpy as np
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.gates import separate
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.network import Term
 from mlrpoly.algebra.nested.number_kinds import computed
-from mlrpoly.algebra.nested.tables import Axes
+from mlrpoly.algebra.nested.plans.dense import DensePlan, beliefs
+from mlrpoly.algebra.nested.plans.plan import Plan
+from mlrpoly.algebra.nested.plans.traced import CircuitPlan
+from mlrpoly.algebra.nested.tables import Axes, Table
 from mlrpoly.algebra.numbers.coefficients import log_abs
 from mlrpoly.base.arrays import Floats
 
@@ -24,37 +31,48 @@ def _one_term(terms: Form) -> Term | None:
 
 
 def entropy(terms: Form) -> float | None:
-    """Of a whole distribution; None unless it is one term with nothing free, or disjoint terms."""
-    if (term := _one_term(terms)) is None or separate(term[1]).free:
+    """Return the entropy of a whole distribution, or None if its structure does not give it."""
+    if (term := _one_term(terms)) is None or term[1].free:
         return _disjoint_entropy(terms) if isinstance(terms, Products) else None
-    marginals = _log_marginals(term, [table.axes for table in term[1].tables])
-    return -_mean_log(term, marginals.__getitem__)
+    value, network = term
+    plan = network.plan(terms.scope)
+    if isinstance(plan, CircuitPlan) and not as_nested(terms).has_negative():
+        return -log_abs(value) - plan.mean_log()
+    marginals = _log_marginals(plan, [table.axes for table in network.tables])
+    return -_mean_log(term, marginals.__getitem__) if isinstance(plan, DensePlan) else None
 
 
 def cross_entropy(
     terms: Form, other: Form, log_table: Callable[[Sequence[int]], Floats]
 ) -> float | None:
-    """-E log other, on one scope; None unless `other` is one term without hidden variables.
+    """Return -E log `other` under `terms`, or None unless `other` is one term with nothing hidden.
 
-    `log_table` gives the marginals that no clique of the first distribution holds.
+    Both are on one scope. `log_table` gives the log marginals that no clique of `terms` holds.
     """
     if (theirs := _one_term(other)) is None or theirs[1].n_hidden:
         return None
-    own = _one_term(terms)
-    known = _log_marginals(own, [table.axes for table in theirs[1].tables]) if own else {}
+    own, scopes = _one_term(terms), [table.axes for table in theirs[1].tables]
+    known = _log_marginals(own[1].plan(terms.scope), scopes) if own else {}
     return -_mean_log(theirs, lambda axes: known[axes] if axes in known else log_table(axes))
 
 
-def _log_marginals(term: Term, scopes: list[Axes]) -> dict[Axes, Floats]:
-    network = term[1]
+def _log_marginals(plan: Plan, scopes: list[Axes]) -> dict[Axes, Floats]:
+    """Return the log probabilities of the sets of axes that lie in a clique of a dense plan."""
+    if not isinstance(plan, DensePlan):
+        return {}
+    # A table of floats among the others asks for float arithmetic. Each result is normalized, so
+    # the common scale does not matter.
     tables, _ = computed(
-        lambda arithmetic: network.beliefs(scopes, arithmetic), {*network.types, float}
+        lambda arithmetic: beliefs(plan.tree, plan.tables, dict.fromkeys(scopes), arithmetic, {}),
+        [*plan.tables, Table((), np.ones(()))],
+        scaled=True,
     )
-    logs = {axes: table.logs().values for axes, table in tables.items()}
+    logs = {table.axes: table.logs().values for table in tables}
     return {axes: values - np.logaddexp.reduce(values, None) for axes, values in logs.items()}
 
 
 def _mean_log(term: Term, log_marginal: Callable[[Axes], Floats]) -> float:
+    """Return the mean of a term's log, given the log marginal on the axes of each of its tables."""
     parts = [log_abs(term[0])]
     for table in term[1].tables:
         marginal, logs = log_marginal(table.axes), table.logs().values
@@ -66,7 +84,7 @@ def _mean_log(term: Term, log_marginal: Callable[[Axes], Floats]) -> float:
 
 
 def _disjoint_entropy(terms: Products) -> float | None:
-    """Where some variables tell the term, as in a network that was written flat."""
+    """Return the entropy where some variables tell the term, as in a network written flat."""
     if terms.has_negative():
         return None
     log_masses, logs = log_mixture(terms)

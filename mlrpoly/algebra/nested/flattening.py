@@ -1,7 +1,8 @@
-"""Nested terms in factored form.
+"""Writing nested terms in factored form, by conditioning on a vertex cover.
 
-Given the states of a vertex cover of the graph, each table holds at most one free variable, so the
-rest is one factored term. Only the cover is enumerated, and its impossible cases are dropped early.
+A vertex cover is a set of variables that leaves at most one other variable in each table. Once its
+states are given, what is left is a product of one-variable tables, which is one factored term. So
+only the cases of the cover are enumerated, and the impossible ones are dropped early.
 """
 
 from __future__ import annotations
@@ -14,10 +15,11 @@ from functools import partial
 import numpy as np
 
 from mlrpoly.algebra.flat.factored import Product, Products, reduced
-from mlrpoly.algebra.nested.gates import separate
+from mlrpoly.algebra.nested.factors import Gate
 from mlrpoly.algebra.nested.network import Network, Term
 from mlrpoly.algebra.nested.number_kinds import joined
-from mlrpoly.algebra.nested.summing import without_hidden
+from mlrpoly.algebra.nested.plans.planning import can_be_searched
+from mlrpoly.algebra.nested.summing import known_tree, without_hidden
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import Coefficient, times
@@ -33,8 +35,8 @@ _ROW = -(2**62)  # the axis of the cover's cases
 
 
 def light_cover(network: Network) -> list[int]:
-    """All but the heaviest set of visible variables of which no two share a table."""
-    groups = [[axis for axis in table.axes if axis >= 0] for table in network.tables]
+    """Return a vertex cover with few cases. It holds every hidden axis."""
+    groups = [[axis for axis in factor.axes if axis >= 0] for factor in network.factors]
     groups, sizes = [group for group in groups if len(group) > 1], network.sizes
     taken: set[int] = set()
     for group in groups:
@@ -45,6 +47,7 @@ def light_cover(network: Network) -> list[int]:
 
 
 def _lightest(groups: list[list[int]], sizes: dict[int, int]) -> set[int] | None:
+    """Return a cover that leaves at most one axis of each group, by an integer linear program."""
     from scipy import optimize, sparse
 
     axes, columns = np.unique(np.concatenate(groups), return_inverse=True)
@@ -63,9 +66,9 @@ def _lightest(groups: list[list[int]], sizes: dict[int, int]) -> set[int] | None
 
 
 def least_cases(network: Network) -> int:
-    """A quick lower bound on any cover's cases: tables that share no variable each need theirs."""
+    """Return a quick lower bound on any cover's cases, from factors that share no variable."""
     count, seen = 1, set[int]()
-    for table in network.tables:
+    for table in network.factors:
         fresh = sorted(network.sizes[axis] for axis in table.axes if axis not in seen)
         if len(fresh) > 1:
             count *= math.prod(fresh[:-1])
@@ -74,7 +77,7 @@ def least_cases(network: Network) -> int:
 
 
 def factored_if_small(terms: Nested, max_terms: int | None) -> Products | None:
-    """For one term: None if its cover has more cases than this, possible or not."""
+    """Write one term flat, or return None if its cover has more cases, possible or not."""
     if max_terms is None or not terms.terms:
         return factored(terms, None)
     [(_, network)] = terms.terms
@@ -86,7 +89,7 @@ def factored_if_small(terms: Nested, max_terms: int | None) -> Products | None:
 
 
 def factored(terms: Nested, max_terms: int | None, cover: list[int] | None = None) -> Products:
-    """`cover` is that of a single term, if it is known already."""
+    """Return the factored form. `cover` is that of a single term, if it is known already."""
     most = math.inf if max_terms is None else max_terms
     cells = math.inf if max_terms is None else limits.FACTORS * max(1, max_terms // limits.TERMS)
     found: list[tuple[Product, Coefficient]] = []
@@ -95,7 +98,7 @@ def factored(terms: Nested, max_terms: int | None, cover: list[int] | None = Non
         volume = terms.scope.volume(term[1].visible)
         # Where the hidden variables have more cases than the visible ones, they are summed first.
         cases = _cases(term[1], min(room, max(volume, _FEW)), cover)
-        if cases is None and (plain := without_hidden(term, limits.SIZE)):
+        if cases is None and (plain := without_hidden(term, limits.SIZE, known_tree(term[1]))):
             term, cases = plain, _cases(plain[1], room, None)
         if cases is None:
             raise LimitError(
@@ -110,16 +113,21 @@ def factored(terms: Nested, max_terms: int | None, cover: list[int] | None = Non
 def _cases(
     network: Network, most: float, cover: list[int] | None
 ) -> tuple[int, dict[int, Integers]] | None:
-    """The number of the cover's possible cases, and the code of each of its axes in each."""
-    has_zeros = any((table.values == 0).any() for table in network.tables)
-    if most < 1 or (not has_zeros and least_cases(network) > most):
+    """Return the number of the cover's possible cases, and the code of each of its axes in each.
+
+    It returns None as soon as there are more than `most`, and also for gates too large to tabulate.
+    """
+    if most < 1 or (not can_be_searched(network.factors) and least_cases(network) > most):
         return None
-    chosen = set(light_cover(network) if cover is None else cover)
-    # Each gate right after what it reads, and the rest down the tree, so zeros prune early.
-    read = (axis for gate in separate(network).gates.values() for axis in reversed(gate.axes))
-    order = [axis for axis in dict.fromkeys([*read, *network.plan.order[::-1]]) if axis in chosen]
+    if sum(gate.codes.size * gate.size for gate in network.gates) > limits.SIZE:
+        return None
+    chosen, tree = set(light_cover(network) if cover is None else cover), known_tree(network)
+    # Each gate right after what it reads, and the rest down the tree, so that zeros prune early.
+    read = (axis for gate in network.gates for axis in gate.axes)
+    rest = reversed(tree.order) if tree else network.sizes
+    order = [axis for axis in dict.fromkeys([*read, *rest]) if axis in chosen]
     holding = defaultdict(list)
-    for table in network.tables:
+    for table in _as_tables(network):
         for axis in table.axes:
             holding[axis].append(table)
     count, codes = 1, dict[int, Integers]()
@@ -139,14 +147,19 @@ def _cases(
     return count, codes
 
 
+def _as_tables(network: Network) -> list[Table]:
+    return [*network.tables, *map(Gate.as_table, network.gates)]
+
+
 def _terms(
     term: Term, count: int, codes: dict[int, Integers]
 ) -> Iterator[tuple[Product, Coefficient]]:
+    """Yield the factored term of each case of the cover. All cases are multiplied out at once."""
     coefficient, network = term
     if not count:
         return
     by_free: dict[int | None, list[Table]] = defaultdict(list)
-    for table in network.tables:
+    for table in _as_tables(network):
         known = [axis for axis in table.axes if axis in codes]
         free = [axis for axis in table.axes if axis not in codes]
         values: Array = table.spread([*known, *free])[tuple(codes[axis] for axis in known)]
@@ -169,6 +182,6 @@ def _terms(
 
 
 def _shared(position: int, rows: Iterator[tuple[Coefficient, ...]]) -> list[Factor]:
-    """Most factors repeat, and are then stored once."""
+    """Return a linear form for each row of weights. Most repeat, and are then stored once."""
     known: dict[object, Factor] = {}
     return [known.setdefault(row, (position, row)) for row in rows]

@@ -1,4 +1,10 @@
-"""Flat terms in nested form, in whichever of four shapes suits them."""
+"""Writing flat terms in nested form, in whichever of four shapes suits them.
+
+1. Terms in a few variables become one table.
+2. Exact terms become a chain of gates, if they have a narrow decision diagram.
+3. A mixture becomes one term, in which a hidden variable chooses the class.
+4. Otherwise each flat term becomes a nested term of its own.
+"""
 
 from __future__ import annotations
 
@@ -7,36 +13,71 @@ from typing import Any
 import numpy as np
 
 from mlrpoly.algebra import dense
+from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum, Term
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.network import build
-from mlrpoly.algebra.nested.tables import Table, mask_table, table_of
+from mlrpoly.algebra.nested.building import build
+from mlrpoly.algebra.nested.factors import Factor, Gate, conditional_if_sound
+from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import EXACT
+from mlrpoly.algebra.scopes.scope import Scope
 
 _SMALL_TABLE, _LARGEST_TABLE = 256, 2**20
-_SPARSE = 32  # times the flat size, beyond which a table of terms by states is mostly ones
-_MOST_STATES, _DIAGRAM_WORK = 64, 300_000
+# A table of classes by states is mostly ones, and not worth making, if it is this many times larger
+# than the flat terms.
+_SPARSE = 32
+_MOST_STATES, _DIAGRAM_WORK = 64, 300_000  # the width of a diagram, and the steps to find it
 
 
-def nested(terms: FlatSum[Any]) -> Nested:
-    scope, listed, used = terms.scope, list(terms.terms()), terms.used()
-    by_class = len(listed) * sum(scope.sizes[position] for position in used)
-    # A table would round a float mixture's sums, and lose its classes.
-    is_mixture = isinstance(terms, Products) and terms.has_floats() and len(used) > 2
-    if len(listed) < 2:
-        tables = None
-    elif not is_mixture and scope.volume(used) <= min(max(_SMALL_TABLE, by_class), _LARGEST_TABLE):
-        cells = dense.to_array(terms.moved(scope.only(used)))
-        tables = [table_of(used, cells.shape, cells.ravel().tolist())]
-    else:
-        tables = None if is_mixture else _decision_diagram(terms)
-        if tables is None and by_class <= _SPARSE * terms.cells() + 4096:
-            tables = _with_class(listed, scope.sizes)
-    if tables is not None:
-        return Nested.of_tables(scope, tables, max_size=None)
+class FlatConditional(Monomials):
+    """The monomials of a conditional table, which remember its child for when they are nested.
+
+    The flat operations make their results with the same class but with no child, so those are
+    plain.
+    """
+
+    __slots__ = ("child",)
+
+    def __init__(
+        self, scope: Scope, coefficients: dict[Any, Any], child: int | None = None
+    ) -> None:
+        super().__init__(scope, coefficients)
+        self.child = child
+
+    def with_scope(self, scope: Scope) -> FlatConditional:
+        return FlatConditional(scope, self.coefficients, self.child)
+
+
+def as_nested(terms: Form) -> Nested:
+    """Return the same function in nested form, on the same scope."""
+    if isinstance(terms, Nested):
+        return terms
+    assert isinstance(terms, FlatSum)
+    scope, used = terms.scope, terms.used()
+    if isinstance(terms, FlatConditional) and terms.child is not None:
+        return Nested.of_factors(
+            scope, [conditional_if_sound(_tabulated(terms, used), terms.child)]
+        )
+    listed = list(terms.terms())
+    if len(listed) > 1:
+        by_class = len(listed) * sum(scope.sizes[position] for position in used)
+        # A table would round a float mixture's sums, and lose its classes.
+        is_mixture = isinstance(terms, Products) and terms.has_floats() and len(used) > 2
+        is_small = scope.volume(used) <= min(max(_SMALL_TABLE, by_class), _LARGEST_TABLE)
+        if not is_mixture and is_small:
+            return Nested.of_factors(scope, [_tabulated(terms, used)])
+        if not is_mixture and (factors := _decision_diagram(terms)):
+            return Nested.of_factors(scope, factors)
+        if by_class <= _SPARSE * terms.cells() + 4096:
+            return Nested.of_factors(scope, _with_class(listed, scope.sizes))
     return Nested.collect(scope, (build(value, _unary(factors)) for value, factors in listed))
+
+
+def _tabulated(terms: Form, used: list[int]) -> Table:
+    cells = dense.to_array(terms.moved(terms.scope.only(used)))
+    return table_of(used, cells.shape, cells.ravel().tolist())
 
 
 def _unary(factors: Any) -> list[Table]:
@@ -44,7 +85,7 @@ def _unary(factors: Any) -> list[Table]:
 
 
 def _with_class(terms: list[Term], sizes: list[int]) -> list[Table]:
-    """One hidden variable chooses the term."""
+    """Return the tables of a mixture, in which the hidden axis -1 chooses the term."""
     held = [dict(factors) for _, factors in terms]
     tables = [table_of([-1], [len(terms)], (value for value, _ in terms))]
     for position in sorted(set().union(*held)):
@@ -58,9 +99,10 @@ def _with_class(terms: list[Term], sizes: list[int]) -> list[Table]:
     return tables
 
 
-def _decision_diagram(terms: FlatSum[Any]) -> list[Table] | None:
-    """Gates that read one variable after another, if few distinct polynomials are ever left.
+def _decision_diagram(terms: FlatSum[Any]) -> list[Factor] | None:
+    """Return gates that read one variable after another, and a last table; None if too wide.
 
+    Each state of a gate stands for a polynomial that can be left once the variables so far are set.
     So an event of many rules gets tables of 0 and 1, whatever minus signs its monomials have.
     """
     if not terms.number_types() <= EXACT or (
@@ -70,7 +112,7 @@ def _decision_diagram(terms: FlatSum[Any]) -> list[Table] | None:
     # The variables of one short term stay together.
     order = list(dict.fromkeys(p for _, factors in terms.ordered_terms() for p, _ in factors))
     level, work = [terms.moved(terms.scope.only(order))], _DIAGRAM_WORK
-    tables: list[Table] = []
+    gates: list[Factor] = []
     for depth, position in enumerate(order):
         size = terms.scope.sizes[position]
         work -= size * sum(part.size() + len(order) for part in level)
@@ -79,17 +121,11 @@ def _decision_diagram(terms: FlatSum[Any]) -> list[Table] | None:
         parts = [part.contract({0: {code: 1}}) for part in level for code in range(size)]
         axes, shape = (~depth, position), (len(level), size)
         if depth == len(order) - 1:
-            return [*tables, table_of(axes, shape, (part.as_number() for part in parts))]
+            return [*gates, table_of(axes, shape, (part.as_number() for part in parts))]
         distinct: dict[Any, tuple[int, Any]] = {}
         codes = [distinct.setdefault(frozenset(p.terms()), (len(distinct), p))[0] for p in parts]
-        mask = np.reshape(codes, (*shape, 1)) == np.arange(len(distinct))
-        tables.append(mask_table((*axes, ~(depth + 1)), mask))
+        gates.append(
+            Gate(axes, np.array(codes, np.int32).reshape(shape), ~(depth + 1), len(distinct))
+        )
         level = [part for _, part in distinct.values()]
     return None
-
-
-def as_nested(terms: Form) -> Nested:
-    if isinstance(terms, Nested):
-        return terms
-    assert isinstance(terms, FlatSum)
-    return nested(terms)

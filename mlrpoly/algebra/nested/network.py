@@ -1,133 +1,118 @@
-"""One nested term without its coefficient: tables, and the junction tree that sums them."""
+"""One nested term without its coefficient: a product of factors, summed over hidden variables."""
 
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.nested.number_kinds import Arithmetic, Careful, computed, in_ring, joined
-from mlrpoly.algebra.nested.plans import dense
-from mlrpoly.algebra.nested.plans.elimination import eliminate
-from mlrpoly.algebra.nested.plans.junction import JunctionTree, best_tree, tree_of_order
-from mlrpoly.algebra.nested.tables import Axes, Table, sizes_of
-from mlrpoly.algebra.numbers.coefficients import EXACT, NUMERIC, Coefficient, as_coefficient, times
-from mlrpoly.algebra.semirings import Semiring, Value
+from mlrpoly.algebra.nested.factors import Factor, Gate, factor_sizes
+from mlrpoly.algebra.nested.plans.dense import DensePlan
+from mlrpoly.algebra.nested.plans.junction import JunctionTree, TooWide, tree_of_order
+from mlrpoly.algebra.nested.plans.plan import Plan
+from mlrpoly.algebra.nested.plans.planning import best_plan
+from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base import budget
+from mlrpoly.errors import LimitError, listing, rough
 
 
 class Network:
-    """Σ_hidden Π tables, as `build` leaves them: hidden axes -1, -2, ..., and axes in order."""
+    """The factors of a term, in the shape that `building.build` gives them. It is never changed.
 
-    def __init__(self, tables: tuple[Table, ...], plan: JunctionTree) -> None:
-        self.tables, self.plan, self.sizes = tables, plan, sizes_of(tables)
+    The hidden axes are -1, -2, and so on, with no gap, and every axis has at least two states. A
+    table's axes are in rising order. Each gate is read by some factor, and comes after the gates
+    that it reads. A hidden axis that no gate determines is called *free*.
+    """
+
+    def __init__(
+        self, tables: tuple[Table, ...], gates: tuple[Gate, ...], order: Sequence[int] | None
+    ) -> None:
+        """`order`, if given, is an order of elimination that is known to give a good dense plan."""
+        self.tables, self.gates, self._order = tables, gates, order
+        self.factors: tuple[Factor, ...] = tables + gates
+        self.sizes = factor_sizes(self.factors)
         self.visible = sorted(axis for axis in self.sizes if axis >= 0)
         self.n_hidden = len(self.sizes) - len(self.visible)
+        self.known_plan: Plan | None = None
+        """The plan, once some pass has needed it."""
+        self.allowance = 0
+        """A size that its plan may have whatever the budget, since its parts were allowed as much.
+        """
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, ([tuple(table) for table in self.tables], self.plan.order)
+    @cached_property
+    def free(self) -> set[int]:
+        return set(range(-self.n_hidden, 0)).difference(gate.output for gate in self.gates)
 
     @cached_property
     def key(self) -> frozenset[Any]:
-        """Equal for networks with the same tables."""
-        return frozenset((t.axes, t.values.shape, _contents(t)) for t in self.tables)
+        """A value that is equal for networks with the same factors."""
+        tables = Counter((t.axes, t.values.shape, _contents(t)) for t in self.tables)
+        gates = ((gate.axes, gate.size, gate.codes.tobytes()) for gate in self.gates)
+        return frozenset([*tables.items(), *gates])
 
     @cached_property
     def types(self) -> set[type]:
         return set().union(*(table.types() for table in self.tables))
 
-    def shifted(self, offset: int) -> list[Table]:
-        """The tables, with their hidden axes numbered after `offset` others."""
-        return [table.renamed(lambda axis: axis - offset * (axis < 0)) for table in self.tables]
+    @property
+    def order(self) -> Sequence[int] | None:
+        """The order of its dense plan, if that is known. Slices of it can use the same order."""
+        plan = self.known_plan
+        return plan.tree.order if isinstance(plan, DensePlan) else self._order
 
-    def total(self, leaves: Mapping[int, Table]) -> Coefficient:
-        """The sum over all its variables, with weights on some.
+    def plan(self, scope: Scope) -> Plan:
+        """Return the plan, which is made within the current budget if there is none yet.
 
-        `fold` gives the same, but in Python cell by cell, where this takes whole arrays.
+        The scope serves only to name the variables in a `LimitError`.
         """
-        types = self.types.union(*(leaf.types() for leaf in leaves.values()))
-        tables = [*self.tables, *leaves.values()]
-        if not types <= NUMERIC and (ring := in_ring(tables)):
-            return as_coefficient(ring.result(eliminate(self.plan, tables, ring)))
-        root, scale = computed(partial(eliminate, self.plan, tables), types)
-        return times(root.values.item(), scale)
+        if self.known_plan is None and self._order is not None:
+            self.known_plan = DensePlan(self.tree_of(self._order), self.factors)
+        if self.known_plan is None:
+            max_size = budget.current().max_size
+            max_size = max_size and max(max_size, self.allowance)
+            try:
+                self.known_plan = best_plan(self.factors, self.sizes, max_size)
+            except TooWide as fault:
+                raise too_wide(fault, scope, max_size) from None
+        return self.known_plan
 
-    def marginals(self) -> dict[int, list[Coefficient]]:
-        """For each visible variable, the total with each state."""
-        arithmetic = Arithmetic() if self.types <= EXACT else Careful()
-        tables = self.beliefs([(axis,) for axis in self.visible], arithmetic)
-        return {axes[0]: table.cells() for axes, table in tables.items()}
+    def tree_of(self, order: Sequence[int]) -> JunctionTree:
+        return tree_of_order(order, [factor.axes for factor in self.factors], self.sizes)
 
-    def beliefs(self, scopes: Iterable[Axes], arithmetic: Arithmetic) -> dict[Axes, Table]:
-        """The total for each cell of these sets of axes, where one lies in a clique. Two passes."""
-        return dense.beliefs(self.plan, self.tables, scopes, arithmetic)
+    def tables_in_chain_order(self) -> list[Table]:
+        """Return the tables so that a chain of gates through them adds little width.
 
-    def fold(self, semiring: Semiring[Value]) -> Value:
-        return dense.fold(self.plan, self.tables, semiring)
-
-
-def _contents(table: Table) -> Any:
-    """A large table of floats goes by a digest, since its cells as objects take far more room."""
-    if table.values.dtype == float and table.values.size > 64:
-        return hashlib.sha256(np.ascontiguousarray(table.values + 0.0).data).digest()
-    return tuple(table.cells())
+        That is depth first along the junction tree if one is known, and else by their variables.
+        """
+        if self.order is None:
+            return sorted(self.tables, key=lambda table: table.axes[::-1])
+        numbers = self.tree_of(self.order).tree_order()
+        return [self.tables[number] for number in numbers if number < len(self.tables)]
 
 
 Term: TypeAlias = tuple[Coefficient, Network]
 
 
-def _unpickled(tables: list[Any], order: Sequence[int]) -> Network:
-    return build(1, [Table(*table) for table in tables], order=order)[1]
+def _contents(table: Table) -> Any:
+    """Return a hashable value for the cells. As objects, many floats would take far more room."""
+    if table.values.dtype == float and table.values.size > 64:
+        return hashlib.sha256(np.ascontiguousarray(table.values + 0.0).data).digest()
+    return tuple(table.cells())
 
 
-def build(
-    coefficient: Coefficient,
-    tables: Iterable[Table],
-    *,
-    order: Sequence[int] | None = None,
-    max_size: int | None = None,
-) -> Term:
-    """A term from any tables, planned afresh unless an order of all their axes is given.
-
-    Tables on the same axes are multiplied, and constant ones go into the coefficient.
-    """
-    groups: dict[tuple[int, ...], list[Table]] = defaultdict(list)
-    for table in map(_in_order, tables):
-        groups[table.axes].append(table)
-    kept = []
-    for axes, group in groups.items():
-        table, scale = joined(group, axes) if len(group) > 1 else (group[0], 1)
-        first = table.values.item(0)
-        if (min(axes, default=0) >= 0 or not first) and (table.values == first).all():
-            scale = times(scale, first)
-        else:
-            kept.append(table)
-        coefficient = (
-            coefficient if type(scale) is int and scale == 1 else times(coefficient, scale)
-        )
-    if not coefficient:
-        kept = []
-    hidden = sorted({axis for table in kept for axis in table.axes if axis < 0}, reverse=True)
-    names = {axis: ~number for number, axis in enumerate(hidden)}
-    if hidden and hidden[-1] != -len(hidden):
-        kept = [table.renamed(lambda axis: names.get(axis, axis)) for table in kept]
-    scopes, sizes = [table.axes for table in kept], sizes_of(kept)
-    if order is None:
-        plan = best_tree(scopes, sizes, max_size)
-    else:
-        plan = tree_of_order(
-            [names.get(a, a) for a in order if a >= 0 or a in names], scopes, sizes
-        )
-    return coefficient, Network(tuple(kept), plan)
-
-
-def _in_order(table: Table) -> Table:
-    """With its axes in rising order, and without those of one state."""
-    if 1 in table.values.shape:
-        wide = (axis for axis, size in zip(table.axes, table.values.shape, strict=True) if size > 1)
-        table = Table(tuple(wide), table.values.squeeze())
-    axes = tuple(sorted(table.axes))
-    return table if axes == table.axes else Table(axes, table.spread(axes))
+def too_wide(fault: TooWide, scope: Scope, max_size: int | None) -> LimitError:
+    """Return the error for a junction tree that is too large, which names its widest clique."""
+    names = [scope.variables[axis].name for axis in fault.widest if axis >= 0]
+    among = f", among them {listing(names)}" if names else ", all of them summed out"
+    limit = f", and max_size is {max_size:,}" if max_size else ""
+    return LimitError(
+        f"The nested form would have a size of {'' if fault.whole else 'at least '}"
+        f"{rough(fault.size)} cells{limit}. Its widest clique has {len(fault.widest)} "
+        f"variables{among}. Fix or drop some variables first, or {budget.ADVICE}."
+    )

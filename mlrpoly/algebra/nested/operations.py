@@ -1,52 +1,60 @@
-"""Operations that have a way of their own for nested terms."""
+"""Substitution, separation and the mean square, which have ways of their own for nested terms."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.flat.expanded import Monomials
+import numpy as np
+
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.events import gate
+from mlrpoly.algebra.nested.building import build
+from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, constant
+from mlrpoly.algebra.nested.gates.events import limited_builder, truth_of
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import is_negative, log_abs, rounded
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base import limits
 from mlrpoly.base.ordering import interaction_graph
 
 
 def substitute_nested(terms: Nested, images: Mapping[int, Sequence[Form]], scope: Scope) -> Form:
-    """Each replaced variable becomes a hidden one, with a table that ties it to its images."""
-    taken = {*scope.positions, *terms.scope.positions}
-    prefix = "#" * (1 + max(map(len, taken)))  # so that the stand-ins' names are new
-    stand_ins = {p: Variable(f"{prefix}{p}", range(terms.scope.sizes[p])) for p in images}
-    parts: list[Form] = [
-        terms.with_scope(Scope(stand_ins.get(p, v) for p, v in enumerate(terms.scope)))
-    ]
-    for position in set(images).intersection(terms.used()):
-        own, row = Scope([stand_ins[position]]), images[position]
-        states = [Monomials(own, {(code,): 1}) for code in range(len(row))]
-        if len(row) == 2:
-            parts.append(gate(lambda a, b: 1 - (a - b) ** 2, [states[1], row[1]]))
-        else:
-            parts.append(arithmetic.sum_of(list(map(arithmetic.multiply, states, row))))
-    whole = arithmetic.nested_product(parts, scope, max(limits.SIZE, 2 * terms.size()))
-    # A stand-in that no term holds has no tie, and any one state will do for it.
-    tied = {stand_ins[position].name for position in terms.used() if position in images}
-    weights = {
-        whole.scope.positions[v.name]: None if v.name in tied else {0: 1}
-        for v in stand_ins.values()
-    }
-    return whole.contract(weights).moved(scope)
+    """Put in the place of each variable a gate that says which of its images holds.
+
+    `images` has an exact event for each state of each replaced variable. `scope` is the result's.
+    """
+    places = {p: scope.positions[v.name] for p, v in enumerate(terms.scope) if p not in images}
+    found = []
+    for value, network in terms.terms:
+        with limited_builder() as builder:
+            names = {p: places[p] for p in network.visible if p in places}
+            for position in images.keys() & set(network.visible):
+                states = [image.moved(scope) for image in images[position]]
+                names[position] = _chosen_state(builder, states)
+            tables = builder.include(network, names)
+        found.append(build(value, [*tables, *builder.gates.values()]))
+    return Nested.collect(scope, found)
+
+
+def _chosen_state(builder: GateBuilder, states: list[Form]) -> int:
+    """Return an axis whose code is the place of the one event that holds."""
+    truths = [truth_of(builder, event) for event in states[1:]]
+    parts = (Signal(axis, code * values) for code, (axis, values) in enumerate(truths, 1))
+    axis, codes = builder.fold(np.add, [constant(0), *parts])
+    if axis is not None and codes.tolist() == list(range(len(states))):
+        return axis
+    inputs = () if axis is None else (axis,)
+    return builder.gate(inputs, codes.astype(np.int32).reshape([-1] * len(inputs)), len(states))
 
 
 def are_separated(terms: Form, first: Iterable[int], second: Iterable[int]) -> bool:
-    """Whether only the other visible variables link these two sets, in one nested term."""
+    """Return whether, in one nested term, every path between two sets has a visible variable.
+
+    The sets are then independent given all the other visible variables.
+    """
     if not isinstance(terms, Nested) or len(terms) != 1:
         return False
-    graph, goals = interaction_graph(t.axes for t in terms.terms[0][1].tables), set(second)
+    graph, goals = interaction_graph(f.axes for f in terms.terms[0][1].factors), set(second)
     seen = set(queue := list(first))
     for axis in queue:
         around = graph.get(axis, set())
@@ -69,11 +77,11 @@ class NestedSquare:
         bound = total if plain is terms else plain.multiply(plain, limits.TERMS).total()
         self._log = -math.inf if is_negative(total) else log_abs(total) - volume
         self.log_scale = (log_abs(bound) - volume) / 2
-        steps = max((len(network.tables) for _, network in square.terms), default=0)
+        steps = max((len(network.factors) for _, network in square.terms), default=0)
         self._rounding = 2.0**-50 * (steps + 4 + volume + min(abs(self.log_scale), 1e9))
 
     def mean(self, log_unit: float) -> tuple[float, float]:
-        """The mean square in units of exp(log_unit)², and a bound on its rounding error."""
+        """Return the mean square in units of exp(log_unit)², and a bound on its rounding error."""
         if self.log_scale == -math.inf:
             return 0.0, 0.0
         error = self._rounding * math.exp(2 * (self.log_scale - log_unit))

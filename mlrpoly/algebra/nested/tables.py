@@ -1,4 +1,4 @@
-"""Tables over a few variables, and their arithmetic in each kind of number."""
+"""Tables: arrays that know the variable of each of their axes."""
 
 from __future__ import annotations
 
@@ -19,14 +19,17 @@ Axes: TypeAlias = tuple[int, ...]
 
 
 class Table(NamedTuple):
-    """An axis is a variable's position or, if it is negative, a hidden variable of the term."""
+    """A number for each case of some variables.
+
+    An axis is a variable's position or, if it is negative, a hidden variable of the term.
+    """
 
     axes: tuple[int, ...]
     values: Array
     """float64 if every nonzero cell is a float, int8 for a mask of 0 and 1, or else objects."""
 
     def spread(self, axes: Sequence[int]) -> Array:
-        """The values, laid out to broadcast over these axes, which include its own."""
+        """Return the values, laid out to broadcast over these axes, which include its own."""
         places = [axes.index(axis) for axis in self.axes]
         shape = [1] * len(axes)
         for place, size in zip(places, self.values.shape, strict=True):
@@ -37,6 +40,26 @@ class Table(NamedTuple):
     @property
     def is_mask(self) -> bool:
         return bool(self.values.dtype == np.int8)
+
+    def sliced(self, codes: Mapping[int, int]) -> Table:
+        """Return the table without the axes that `codes` fixes to one state."""
+        if codes.keys().isdisjoint(self.axes):
+            return self
+        index = tuple(codes.get(axis, slice(None)) for axis in self.axes)
+        return Table(tuple(a for a in self.axes if a not in codes), self.values[*index, ...])
+
+    def merged(self) -> Table:
+        """Return the table with each axis once.
+
+        Of an axis that came twice, the diagonal is left.
+        """
+        distinct = list(dict.fromkeys(self.axes))
+        if len(distinct) == len(self.axes):
+            return self
+        grids = np.indices([self.values.shape[self.axes.index(a)] for a in distinct], sparse=True)
+        return Table(
+            tuple(distinct), self.values[tuple(grids[distinct.index(a)] for a in self.axes)]
+        )
 
     def renamed(self, name: Callable[[int], int]) -> Table:
         return Table(tuple(map(name, self.axes)), self.values)
@@ -54,7 +77,7 @@ class Table(NamedTuple):
         return table_of(self.axes, self.values.shape, map(function, self.cells()))
 
     def logs(self) -> Table:
-        """The logs of the absolute values."""
+        """Return the logs of the absolute values, as floats."""
         if self.values.dtype != object:
             return Table(self.axes, np.asarray(quiet_log(np.abs(self.values, dtype=float))))
         logs: Floats = np.array(list(map(log_abs, self.cells())))
@@ -62,7 +85,7 @@ class Table(NamedTuple):
 
 
 def table_of(axes: Iterable[int], shape: Sequence[int], cells: Iterable[Coefficient]) -> Table:
-    """From cells in which the last axis changes fastest."""
+    """Make a table of the tightest type, from cells in which the last axis changes fastest."""
     listed = list(cells)
     types = set(map(type, filter(None, listed)))
     dtype: type = float if types == {float} else object
@@ -72,16 +95,17 @@ def table_of(axes: Iterable[int], shape: Sequence[int], cells: Iterable[Coeffici
 
 
 def mask_table(axes: Iterable[int], mask: Array) -> Table:
-    """Exactly 1 where the mask is true, and 0 elsewhere."""
+    """Make the table that is exactly 1 where the mask is true, and 0 elsewhere."""
     return Table(tuple(axes), np.asarray(mask, np.int8))
 
 
 def sizes_of(tables: Iterable[Table]) -> dict[int, int]:
+    """Return the number of states of each axis of these tables."""
     return {a: n for table in tables for a, n in zip(table.axes, table.values.shape, strict=True)}
 
 
 def cell_places(own: Sequence[int], axes: Sequence[int], sizes: Mapping[int, int]) -> Integers:
-    """For each cell over `axes`, the flat index of the cell over `own` that agrees with it."""
+    """Return for each cell over `axes` the flat index of the cell over `own` that it lies in."""
     shape = [sizes[axis] for axis in own]
     places = Table(tuple(own), np.arange(math.prod(shape), dtype=np.int32).reshape(shape))
     return np.broadcast_to(places.spread(axes), [sizes[axis] for axis in axes]).ravel()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products, reduced
+from mlrpoly.algebra.nested.lifting import FlatConditional
 from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array
@@ -24,27 +25,37 @@ class Structure(NamedTuple):
 
     degrees: list[int]
     entries: list[int]
+    additions: dict[str, Any]
+    """Keys for the header, which need version 3 of the format."""
 
 
 def expanded_structure(terms: Monomials) -> Structure:
-    return Structure(list(map(len, terms.coefficients)), list(chain(*terms.coefficients)))
+    child = terms.child if isinstance(terms, FlatConditional) else None
+    keys = terms.coefficients
+    return Structure(
+        list(map(len, keys)), list(chain(*keys)), {} if child is None else {"child": child}
+    )
 
 
 def factored_structure(terms: Products) -> Structure:
     keys = terms.coefficients
-    return Structure(list(map(len, keys)), list(chain(*map(terms.positions, keys))))
+    return Structure(list(map(len, keys)), list(chain(*map(terms.positions, keys))), {})
 
 
 def read_expanded(
-    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, _: object
+    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, header: Any, _: object
 ) -> Monomials:
     """Return the monomials. The entries of a term are its literals."""
     keys = _keys(degrees, entries, np.array(scope.owners, np.int64)[entries])
-    return Monomials.collect(scope, zip(keys, numbers(len(degrees)), strict=True))
+    terms = Monomials.collect(scope, zip(keys, numbers(len(degrees)), strict=True))
+    if "child" not in header:
+        return terms
+    require(type(header["child"]) is int and header["child"] in terms.used(), "the child is wrong")
+    return FlatConditional(scope, terms.coefficients, header["child"])
 
 
 def read_factored(
-    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, _: object
+    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, *_: object
 ) -> Products:
     """Return the products. The entries of a term are the positions of its factors."""
     keys = _keys(degrees, entries, entries.astype(np.int64))

@@ -1,64 +1,162 @@
-"""Nested terms as the arrays of a saved file, and back."""
+"""Nested terms as the arrays of a saved file, and back. docs/files.md describes both layouts.
+
+In the plain layout of version 2 every factor is a table, and the gates and conditionals among them
+are recognised on reading. The layout with kinds, from version 3, states the kind of each factor.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.nested.network import build
-from mlrpoly.algebra.nested.plans.junction import checked, tree_of_order
-from mlrpoly.algebra.nested.tables import table_of
-from mlrpoly.algebra.nested.terms import Nested, naming_the_clique
+from mlrpoly.algebra.nested.building import build
+from mlrpoly.algebra.nested.factors import (
+    Factor,
+    Gate,
+    child_of,
+    conditional_if_sound,
+    gates_are_in_order,
+)
+from mlrpoly.algebra.nested.gates.recognition import recognized
+from mlrpoly.algebra.nested.network import Network, too_wide
+from mlrpoly.algebra.nested.plans.junction import TooWide, checked, tree_of_order
+from mlrpoly.algebra.nested.tables import Axes, table_of
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array
 from mlrpoly.formats.saved_parts.flat import Numbers, Structure
 from mlrpoly.formats.saved_parts.json_numbers import require
 
+_TABLE, _CONDITIONAL, _GATE = range(3)
+
+
+def needs_kinds(terms: Nested) -> bool:
+    """Return whether the plain layout would not give the terms back just as they are."""
+
+    def is_plain(network: Network) -> bool:
+        kinds = map(child_of, (*network.factors, *recognized(network.tables)))
+        return network.order is not None and all(kind is None for kind in kinds)
+
+    return not all(is_plain(network) for _, network in terms.terms)
+
 
 def nested_structure(terms: Nested) -> Structure:
-    """For each term, lists that each start with their length: hidden sizes, order, tables."""
-    first, structure = len(terms.scope), Structure([], [])
+    """Return for each term its lists of whole numbers, each after its length.
+
+    Nothing is planned.
+    """
+    first = len(terms.scope)
+    structure = Structure([], [], {"kinds": True} if needs_kinds(terms) else {})
+
+    def numbered(axes: Sequence[int]) -> list[int]:
+        return [axis if axis >= 0 else first + ~axis for axis in axes]
+
     for _, network in terms.terms:
         hidden = [network.sizes[~number] for number in range(network.n_hidden)]
-        entries = [len(hidden), *hidden]
-        for axes in (network.plan.order, *(table.axes for table in network.tables)):
-            entries += [len(axes), *(axis if axis >= 0 else first + ~axis for axis in axes)]
-        structure.degrees.append(len(entries))
-        structure.entries.extend(entries)
+        lists = [hidden, numbered(network.order or ())]
+        for factor in network.factors:
+            lists.append(numbered(factor.axes))
+            if isinstance(factor, Gate):
+                lists.append([_GATE, *factor.codes.ravel().tolist()])
+            elif (child := child_of(factor)) is not None:
+                lists.append([_CONDITIONAL, factor.axes.index(child)])
+            elif structure.additions:
+                lists.append([_TABLE])
+        structure.degrees.append(len(lists) + sum(map(len, lists)))
+        for own in lists:
+            structure.entries.extend([len(own), *own])
     return structure
 
 
 def _lists(entries: list[int]) -> Iterator[list[int]]:
+    """Yield the lists, each of which is stored after its length."""
     rest = iter(entries)
     for length in rest:
-        yield (found := list(islice(rest, length)))
+        found = list(islice(rest, length))
         require(len(found) == length, "a list of axes is cut short")
+        yield found
+
+
+class _Outline(NamedTuple):
+    """All of a term but its numbers."""
+
+    order: Axes | None
+    sizes: dict[int, int]
+    factors: list[tuple[Axes, list[int]]]
+    """The axes of each factor, and its kind with the details of that kind."""
+
+    def n_cells(self) -> int:
+        tables = (axes for axes, kind in self.factors if kind[0] != _GATE)
+        return sum(math.prod(self.sizes[axis] for axis in axes) for axes in tables)
+
+
+def _outline(scope: Scope, entries: list[int], has_kinds: bool) -> _Outline:
+    """Read and check the lists of one term."""
+    first = len(scope)
+    hidden, order, *listed = _lists(entries)
+    kinds = listed[1::2] if has_kinds else [[_TABLE]] * len(listed)
+    ordered, *scopes = (
+        tuple(a if a < first else ~(a - first) for a in axes)
+        for axes in (order, *listed[:: 1 + has_kinds])
+    )
+    sizes = {a: scope.sizes[a] if a >= 0 else hidden[~a] for axes in scopes for a in axes}
+    is_unplanned = has_kinds and not order
+    require(is_unplanned or sorted(ordered) == sorted(sizes), "an order does not fit its tables")
+    require(all(1 < size <= limits.SIZE for size in sizes.values()), "an axis has a wrong size")
+    require(all(0 < len(axes) == len(set(axes)) for axes in scopes), "a table's axes are wrong")
+    return _Outline(None if is_unplanned else ordered, sizes, list(zip(scopes, kinds, strict=True)))
+
+
+def _factor(
+    axes: Axes, kind: list[int], sizes: dict[int, int], numbers: Iterator[Coefficient]
+) -> Factor:
+    """Make one factor, and check that it is of the kind that the file claims."""
+    shape = [sizes[axis] for axis in axes]
+    if kind[0] == _GATE:
+        require(len(axes) > 1 and max(kind[1:]) < shape[-1], "a gate has a state that is too high")
+        return Gate(
+            axes[:-1], np.array(kind[1:], np.int32).reshape(shape[:-1]), axes[-1], shape[-1]
+        )
+    table = table_of(axes, shape, islice(numbers, math.prod(shape)))
+    if kind != [_TABLE]:
+        require(len(kind) == 2 and kind[0] == _CONDITIONAL, "a factor's kind is unknown")
+        table = conditional_if_sound(table, axes[kind[1]])
+        require(child_of(table) is not None, "a conditional does not sum to 1")
+    return table
 
 
 def read_nested(
-    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, max_size: int | None
+    scope: Scope,
+    degrees: Array,
+    entries: Array,
+    numbers: Numbers,
+    header: Any,
+    max_size: int | None,
 ) -> Nested:
-    """The shapes, the count of numbers and the size are checked before any table is made."""
-    first, flat, layouts, room = len(scope), entries.tolist(), [], max_size
-    for start, end in pairwise([0, *np.cumsum(degrees, dtype=np.int64).tolist()]):
-        hidden, *listed = _lists(flat[start:end])
-        order, *scopes = (tuple(a if a < first else ~(a - first) for a in axes) for axes in listed)
-        sizes = {axis: scope.sizes[axis] if axis >= 0 else hidden[~axis] for axis in order}
-        held = set().union(*scopes)
-        require(len(order) == len(sizes) and held == set(order), "an order does not fit its tables")
-        require(min(sizes.values(), default=2) > 1, "an axis has fewer than two states")
-        require(all(0 < len(axes) == len(set(axes)) for axes in scopes), "a table's axes are wrong")
-        with naming_the_clique(scope, max_size):
-            size = checked(tree_of_order(order, scopes, sizes), sizes, room).size
-        room = None if room is None else room - size
-        layouts.append((order, [(axes, [sizes[axis] for axis in axes]) for axes in scopes]))
-    cells = sum(math.prod(shape) for _, tables in layouts for _, shape in tables)
-    found = numbers(len(layouts) + cells)
-    terms = [
-        build(value, [table_of(a, s, islice(found, math.prod(s))) for a, s in tables], order=order)
-        for value, (order, tables) in zip(list(islice(found, len(layouts))), layouts, strict=True)
-    ]
+    """Return the terms. The shapes, the count of numbers and the sizes are checked first."""
+    flat, has_kinds, room = entries.tolist(), header.get("kinds") is True, max_size
+    ends = [0, *np.cumsum(degrees, dtype=np.int64).tolist()]
+    outlines = [_outline(scope, flat[start:end], has_kinds) for start, end in pairwise(ends)]
+    for order, sizes, listed in outlines:
+        if order is not None and room is not None:
+            try:
+                tree = tree_of_order(order, [axes for axes, _ in listed], sizes)
+                room -= checked(tree, sizes, room).size
+            except TooWide as fault:
+                raise too_wide(fault, scope, max_size) from None
+    found, terms = numbers(len(outlines) + sum(outline.n_cells() for outline in outlines)), []
+    for value, (order, sizes, listed) in zip(
+        list(islice(found, len(outlines))), outlines, strict=True
+    ):
+        factors = [_factor(axes, kind, sizes, found) for axes, kind in listed]
+        require(gates_are_in_order(factors), "the gates are out of order")
+        if not has_kinds:
+            factors = recognized([factor for factor in factors if not isinstance(factor, Gate)])
+        terms.append(build(value, factors, order=order))
     return Nested.collect(scope, terms)

@@ -1,8 +1,10 @@
-"""Nonnegative nested terms as a circuit, without their zeros, and with equal nodes shared.
+"""Compiling nonnegative nested terms to the weighted circuit that the evaluator runs.
 
-Each clique's tables are multiplied out once, and scaled to P(eliminated | separator). So no value
-is above 1, a missing cell has all its leaves at 1, sums that differ only by a factor become equal,
-and samples are drawn top down.
+Every sum is scaled so that its value is 1 when nothing is observed. For a clique, its weights are
+then P(eliminated | separator). So no value is ever above 1, a missing cell has all its leaves at 1,
+and sums that differ only by a factor become equal and are shared. Zeros are left out.
+
+A dense plan is compiled by variable elimination. A plan that is a circuit already is only scaled.
 """
 
 from __future__ import annotations
@@ -15,8 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrpoly.algebra.nested.network import Network
+from mlrpoly.algebra.nested.plans.dense import DensePlan
 from mlrpoly.algebra.nested.plans.elimination import ArraySemiring, eliminate
 from mlrpoly.algebra.nested.plans.junction import Clique
+from mlrpoly.algebra.nested.plans.traced import CircuitPlan
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import log_abs
@@ -39,6 +43,7 @@ class WeightedCircuit(NamedTuple):
 
 
 def compiled(terms: Nested) -> WeightedCircuit:
+    """Return one circuit for all the terms. Its leaves are the literals of the scope."""
     scope = terms.scope
     circuit = Circuit(scope.offsets[-1])
     nodes, log_masses = np.empty(len(terms), np.int32), np.empty(len(terms))
@@ -66,11 +71,23 @@ def _leaves(scope: Scope, position: int) -> Integers:
 
 def _add_network(circuit: Circuit, scope: Scope, network: Network) -> tuple[int, float]:
     """Add the node of the network divided by its total. Return it, and the log of that total."""
+    plan = network.plan(scope)
+    if isinstance(plan, CircuitPlan):
+        return _add_circuit(circuit, scope, plan)
+    assert isinstance(plan, DensePlan)
     semiring = _Compiling(circuit, scope, network.sizes)
-    operands = (_Operand(table.logs(), None) for table in network.tables)
-    root = eliminate(network.plan, operands, semiring)
+    root = eliminate(plan.tree, (_Operand(table.logs(), None) for table in plan.tables), semiring)
     assert root.nodes is not None
     return int(root.nodes.values.item()), math.fsum(semiring.shifts)
+
+
+def _add_circuit(circuit: Circuit, scope: Scope, plan: CircuitPlan) -> tuple[int, float]:
+    """Do as `_add_network` does. Each node is divided by its own value, so a number becomes 1."""
+    logs, leaves = plan.log_values(), np.full(plan.leaves.count, circuit.one, np.int32)
+    for position, span in plan.leaves.spans.items():
+        leaves[span] = _leaves(scope, position)
+    [root] = circuit.include(plan.circuit, leaves, logs)
+    return int(root), float(logs[plan.circuit.outputs[0]])
 
 
 class _Operand(NamedTuple):
@@ -118,7 +135,11 @@ class _Compiling(ArraySemiring[_Operand]):
 def _add_clique(
     circuit: Circuit, logs: Table, n_kept: int, operands: list[Table], sizes: Mapping[int, int]
 ) -> Integers:
-    """For each cell of the first `n_kept` axes, the node of Σ exp(logs)·Π operands."""
+    """Return for each cell of the first `n_kept` axes the node of Σ exp(logs)·Π operands.
+
+    The operands are tables of nodes. They are multiplied down to two, which become the sides of the
+    sums' edges. A full table on inputs that all sums share becomes a matrix instead.
+    """
     axes, shape = logs.axes, logs.values.shape
     weights = logs.values.reshape(math.prod(shape[:n_kept]), -1)
     alive = weights > -np.inf
@@ -163,7 +184,7 @@ def _merge(circuit: Circuit, operands: list[Table], sizes: Mapping[int, int]) ->
 
 
 def _distinct_rows(parts: list[Floats] | tuple[Floats, Integers]) -> tuple[Integers, Integers]:
-    """The first of each set of rows that are equal in all these arrays, and each row's set."""
+    """Group the rows that are equal in all arrays. Return the first rows, and each row's group."""
     rows = np.concatenate([(part + 0).view(np.int64) for part in parts], axis=1)
     keys = rows.view(f"V{rows.shape[1] * 8}")[:, 0]
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)

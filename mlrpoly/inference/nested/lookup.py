@@ -1,4 +1,8 @@
-"""Complete rows of a term with no hidden variable: one cell of each table, and no sum."""
+"""Scoring complete rows without the circuit.
+
+If a term has no hidden variable, a complete row picks one cell of each table, and its
+log-probability is the sum of those cells' logs.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,8 @@ from mlrpoly.base.arrays import Codes, Floats, blocks
 
 
 class Lookup:
+    """The logs of all tables in one flat array, and the strides by which to find a row's cells."""
+
     def __init__(self, terms: Nested) -> None:
         [(value, network)] = terms.terms
         tables = sorted((table.logs() for table in network.tables), key=lambda t: -len(t.axes))
@@ -27,11 +33,13 @@ class Lookup:
 
     @classmethod
     def of(cls, terms: Nested) -> Lookup | None:
+        """Return a lookup if there is one term, with tables and with nothing hidden."""
         networks = [network for _, network in terms.terms]
         suits = len(networks) == 1 and networks[0].tables and not networks[0].n_hidden
         return cls(terms) if suits else None
 
     def log_values(self, codes: Codes) -> Floats:
+        """Return the log of the term at each of these complete (rows, variables) codes."""
         found = np.empty(len(codes))
         for rows in blocks(len(codes), len(self.firsts)):
             columns = np.ascontiguousarray(codes[rows].T, np.int32)

@@ -1,4 +1,10 @@
-"""The NumPy scorer for the nested form."""
+"""The NumPy scorer for the nested form, which evaluates the form's circuit.
+
+A forward pass gives the probability of each row. A backward pass gives the derivative in each leaf,
+from which the posteriors follow. A walk down from the output gives a sample. Each works on plain
+floats first, and repeats in logarithms the rows whose values were small enough to underflow. The
+code calls those rows faint.
+"""
 
 from __future__ import annotations
 
@@ -19,16 +25,18 @@ from mlrpoly.circuits.gradient import differentiated
 from mlrpoly.circuits.program import Program
 from mlrpoly.inference.nested.compiling import compiled
 from mlrpoly.inference.nested.lookup import Lookup
-from mlrpoly.inference.scorer import LeaveOneOut, Scorer, log_likelihoods
+from mlrpoly.inference.scorer import LeaveOneOut, Scorer, log_likelihoods, shares_from_logs
 
 FAINT = 1e-200
 """A total below which a row's posteriors and draws are redone in logs."""
 
-_DRAWN_CELLS = 2**22  # rows times variables, or times the edges that one layer weighs for a row
+# The most numbers that the sampler holds at once: rows times variables, or rows times the edges
+# that one layer weighs for a row.
+_DRAWN_CELLS = 2**22
 
 
 class CircuitScorer(Scorer):
-    """Multiplies probabilities directly, and redoes in logs the rows that may have underflowed."""
+    """Answers queries about nested terms with nonnegative entries, from their circuit."""
 
     order = "F"
 
@@ -45,6 +53,7 @@ class CircuitScorer(Scorer):
 
     @cached_property
     def gradient(self) -> Circuit:
+        """The circuit whose outputs are the derivatives of the total in each leaf."""
         return differentiated(self.circuit)
 
     @cached_property
@@ -57,11 +66,11 @@ class CircuitScorer(Scorer):
 
     @cached_property
     def _kept(self) -> Program:
-        """With the value of every node, for sampling."""
+        """A program that keeps the value of every node, which sampling needs."""
         return Program(self.circuit, reuse=False)
 
     def _leaves(self, codes: Codes) -> Array:
-        """(literals, rows): whether the row allows the literal."""
+        """Return whether each row allows each literal, with the shape (literals, rows)."""
         cells = np.ascontiguousarray(codes.T)[self.owners]
         return np.asarray((cells == self.literal_codes.astype(np.int32)[:, None]) | (cells < 0))
 
@@ -70,21 +79,21 @@ class CircuitScorer(Scorer):
         return program.logs(np.where(leaves, 0.0, -np.inf)) if in_logs else program.values(leaves)
 
     def _outputs(self, program: Program, codes: Codes, count: int, *, in_logs: bool) -> Floats:
-        """(rows, count): the first outputs."""
+        """Return the first `count` outputs of a program for each row."""
         found = np.empty((len(codes), count), order="F")
         for rows in program.blocks(len(codes)):
-            found[rows] = self._run(program, codes[rows], in_logs=in_logs)[
-                program.outputs[:count]
-            ].T
+            values = self._run(program, codes[rows], in_logs=in_logs)
+            found[rows] = values[program.outputs[:count]].T
         return found
 
     # Forward
 
     def sums(self, codes: Codes) -> Floats:
-        """The circuit's value for each row."""
+        """Return the circuit's value for each row."""
         return self._outputs(self._forward, codes, 1, in_logs=False)[:, 0]
 
     def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
+        """Return the log value of complete rows, which needs only a lookup in each table."""
         return lookup.log_values(codes)
 
     def log_sums(self, codes: Codes) -> Floats:
@@ -122,10 +131,8 @@ class CircuitScorer(Scorer):
         return np.asarray(logs[:, 1:] + (self._log_shares + self.log_unit))
 
     def profiles(self) -> Floats:
-        found, blank = (
-            np.empty((len(self.terms), len(self.owners))),
-            np.full((1, len(self.sizes)), MISSING),
-        )
+        found = np.empty((len(self.terms), len(self.owners)))
+        blank = np.full((1, len(self.sizes)), MISSING)
         terms: Any = self.terms.split()
         for number, term in enumerate(terms):
             CircuitScorer(term).conditionals(blank, self.literals_of(None), found[number, None])
@@ -134,7 +141,7 @@ class CircuitScorer(Scorer):
     # Backward: the derivative in a leaf is a leave-one-out sum.
 
     def gradients(self, codes: Codes) -> Floats:
-        """(rows, literals)"""
+        """Return the derivative in each leaf, with the shape (rows, literals)."""
         return self._outputs(self._backward, codes, self.circuit.one, in_logs=False)
 
     def _log_gradients(self, codes: Codes) -> Floats:
@@ -149,7 +156,7 @@ class CircuitScorer(Scorer):
     def shares(self, codes: Codes, literals: Integers, out: Floats) -> Floats:
         """Fill `out` as `conditionals` does, but in plain floats, which may underflow.
 
-        It returns (rows,): the least of the totals by which each row's variables were divided.
+        It returns, for each row, the least of the totals by which its variables were divided.
         """
         values, starts = self.gradients(codes).T[literals], self.variable_starts(literals)
         totals = np.add.reduceat(values, starts)
@@ -173,7 +180,7 @@ class CircuitScorer(Scorer):
         return made
 
     def _underflowed(self, codes: Codes, literals: Integers, out: Floats, least: Floats) -> Array:
-        """(rows,): whether some entry that `shares` left in `out` may have lost digits."""
+        """Tell for each row whether an entry that `shares` left in `out` may have lost digits."""
         faint = least < FAINT
         if self._support is not None:
             small = out < TINY / np.maximum(least, FAINT)[:, None]
@@ -184,28 +191,25 @@ class CircuitScorer(Scorer):
         return faint
 
     def conditionals(self, codes: Codes, literals: Integers, out: Floats) -> None:
-        """Nothing cancels here, so a 0 needs no pass of its own, however many a network has."""
+        # Nothing cancels here, so a true 0 needs no second pass, however many a network has.
         least = self.shares(codes, literals, out)
         if len(faint := np.flatnonzero(self._underflowed(codes, literals, out, least))):
-            logs, starts = (
-                self._log_gradients(codes[faint])[:, literals],
-                self.variable_starts(literals),
-            )
-            sizes, peaks = (
-                np.diff(starts, append=len(literals)),
-                np.maximum.reduceat(logs, starts, 1),
-            )
-            values = np.exp(logs - np.where(peaks > -np.inf, peaks, np.nan).repeat(sizes, axis=1))
-            out[faint] = values / np.add.reduceat(values, starts, axis=1).repeat(sizes, axis=1)
+            logs = self._log_gradients(codes[faint])[:, literals]
+            out[faint] = shares_from_logs(logs, self.variable_starts(literals))
 
     # Sampling
 
     @cached_property
     def schedule(self) -> sampling.Schedule:
+        """The order in which a sample walks down the circuit."""
         return sampling.schedule(self.circuit, self.owners, len(self.sizes))
 
     def _descend(self, codes: Codes, keys: Array, out: Codes, power: float | None) -> Array:
-        """Fill `out`, from one row of codes for all or one for each. It marks the faint rows."""
+        """Fill `out` with one sample for each random key, and return which of them are faint.
+
+        `codes` is the evidence: one row for all samples, or one row for each. With a `power` the
+        pass runs in logarithms, and each choice is made with its weights raised to that power.
+        """
         faint, root = np.zeros(len(keys), bool), self.circuit.outputs[0]
         for part in self._kept.blocks(len(codes)):
             values = self._run(self._kept, codes[part], in_logs=power is not None)
@@ -218,6 +222,7 @@ class CircuitScorer(Scorer):
 
     @cached_property
     def _draw_width(self) -> int:
+        """The most numbers that the sampler holds at once for one row."""
         widths = (
             np.diff(layer.ends).max() if len(layer.ends) else layer.log_weights.shape[-1]
             for layer in self.circuit.layers
@@ -226,6 +231,7 @@ class CircuitScorer(Scorer):
         return int(max(1 + len(self.sizes), leads * max(widths, default=1)))
 
     def draws(self, codes: Codes, keys: Array, out: Codes) -> Array:
+        """Fill `out` with samples drawn in plain floats, and return which rows are faint."""
         return self._descend(codes, keys, out, None)
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
@@ -239,7 +245,7 @@ class CircuitScorer(Scorer):
         return result
 
     def probes(self, count: int, rng: np.random.Generator) -> Codes:
-        """At a temperature so high that all possible cells are about as likely."""
+        # The temperature is so high that all possible cells are about equally likely.
         result = np.empty((count, len(self.sizes)), np.int32)
         keys = rng.integers(2**64, size=count, dtype=np.uint64)
         self._descend(np.full((min(1, count), len(self.sizes)), MISSING), keys, result, 1e-6)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.nested.network import Network, Term, build
+from mlrpoly.algebra.nested.building import build
+from mlrpoly.algebra.nested.network import Network, Term
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats, Integers

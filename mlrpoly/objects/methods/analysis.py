@@ -12,10 +12,12 @@ from mlrpoly.algebra.numbers.coefficients import (
     Coefficient,
     as_coefficient,
     has_floats,
+    is_coefficient,
     plus,
     public,
 )
 from mlrpoly.algebra.scopes.variables import Variable, code_of, is_boolean
+from mlrpoly.algebra.semirings import Contraction
 from mlrpoly.base import limits
 from mlrpoly.base.checks import check_count
 from mlrpoly.base.deadline import Deadline, OutOfTime
@@ -67,36 +69,71 @@ class AnalysisMethods(PolynomialCore):
         except OutOfTime:
             raise LimitError(OUT_OF_TIME) from None
 
-    def extension(self, probabilities: Mapping[Any, Any]) -> Coefficient:
+    def extension(self, probabilities: Mapping[Any, Any] | Coefficient) -> Coefficient:
         """Compute the multilinear extension: the mean when the variables are independent.
 
         Args:
             probabilities: `{variable: {state: probability}}` or, for a Boolean, the probability of
-                1. They may be symbolic. Variables may be left out or added as in `evaluate`.
+                1. They may be symbolic. Variables may be left out or added as in `evaluate`. One
+                probability on its own stands for every Boolean.
 
         Returns:
             The mean: exact for exact numbers, and a formula for symbols.
 
         Raises:
-            ArgumentError: `probabilities` is not a dict, or holds something that is no number.
+            ArgumentError: `probabilities` is no dict or number, or holds what is no number.
             VariableError: a variable or state is unknown, or a variable in a term is left out.
             NotADistributionError: a variable's probabilities are negative, or do not sum to 1.
+            LimitError: a nested polynomial gets no plan within the budget.
 
         Cost: one pass over the terms.
 
         >>> mp.parse("x | y").extension({"x": 0.5, "y": 0.25})
         0.625
         """
+        return public(analysis.extension(self._terms, *self._weights(probabilities)))
+
+    def gradient(self, probabilities: Mapping[Any, Any] | Coefficient) -> dict[str, Any]:
+        """Differentiate `extension` by every probability at once.
+
+        For the top event of a fault tree, this is Birnbaum's importance of each part.
+
+        Args:
+            probabilities: the point at which to differentiate, as for `extension`.
+
+        Returns:
+            `{name: derivative}`. For a Boolean, that is by its probability of 1, so it is the mean
+            given 1 less the mean given 0. Any other variable has `{state: mean given that state}`.
+
+        Raises:
+            ArgumentError: `probabilities` is no dict or number, or holds what is no number.
+            VariableError: a variable or state is unknown, or a variable in a term is left out.
+            NotADistributionError: a variable's probabilities are negative, or do not sum to 1.
+            LimitError: a nested polynomial gets no plan within the budget.
+
+        Cost: one pass forward and one backward, for all the variables together.
+
+        >>> mp.parse("x | y").gradient({"x": 0.5, "y": 0.25})
+        {'x': 0.75, 'y': 0.5}
+        """
+        found = analysis.gradient(self._terms, *self._weights(probabilities))
+        return dict(zip(self._terms.scope.positions, found, strict=True))
+
+    def _weights(self, probabilities: Any) -> tuple[Contraction, bool]:
+        """Return the probabilities by position and code, and whether any of them is a float."""
         scope = self._terms.scope
-        given = located(scope, own_part(scope, probabilities, "The probabilities"))
+        if is_coefficient(probabilities):
+            state_probabilities(Variable("every Boolean"), probabilities)
+            given = [(position, probabilities) for position in self._terms.used()]
+        else:
+            given = located(scope, own_part(scope, probabilities, "The probabilities"))
         rows = {p: state_probabilities(scope.variables[p], row) for p, row in given}
         if lacking := [scope.variables[p].name for p in self._terms.used() if p not in rows]:
             raise VariableError(
                 f"No probabilities are given for {listing(lacking)}. Give them for every variable."
             )
         floats = any(has_floats(weight) for row in rows.values() for weight in row.values())
-        weights = {p: rows.get(p, {0: 1}) for p in range(len(scope))}
-        return public(analysis.extension(self._terms, weights, floats))
+        return {p: rows.get(p, {0: 1}) for p in range(len(scope))}, floats
 
     def diff(self, by: Any) -> Polynomial:
         """Differentiate by a symbol, or by a Boolean variable.

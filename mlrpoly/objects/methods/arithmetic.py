@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.gates import expressions
 from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, is_coefficient
 from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.base import limits
@@ -40,7 +41,7 @@ class ArithmeticMethods(PolynomialCore):
         return cast("Polynomial", (-self)._combine(other, arithmetic.add))
 
     def __mul__(self, other: Polynomial | Coefficient) -> Polynomial:
-        return cast("Polynomial", self._combine(other, arithmetic.multiply))
+        return cast("Polynomial", self._combine(other, expressions.product))
 
     __radd__ = __add__
     __rmul__ = __mul__

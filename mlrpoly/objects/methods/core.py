@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, cast
 
@@ -16,7 +15,6 @@ from mlrpoly.errors import (
     NotAnEventError,
     brief,
 )
-from mlrpoly.formats import events as notation
 from mlrpoly.objects.arguments import (
     HasTerms,
 )
@@ -32,8 +30,6 @@ class PolynomialCore(HasTerms):
     the function is written calls `_with` or `_rewritten`. `Distribution` overrides those two, so
     that the result keeps the report and what a refit needs.
     """
-
-    _formula: notation.EventText | None = None  # The formula that a nested event prints as.
 
     @classmethod
     def _of(cls, terms: Form) -> Self:
@@ -52,15 +48,10 @@ class PolynomialCore(HasTerms):
         return event
 
     @staticmethod
-    def _of_event(event: logic.Event, formula: notation.EventText | None = None) -> Polynomial:
-        """Return the polynomial of an event, which prints as the formula if there is one."""
+    def _of_event(event: logic.Event) -> Polynomial:
         made = polynomial_of(event.inside)
-        vars(made).update(_event=event, _formula=formula)
+        vars(made)["_event"] = event
         return made
-
-    def _operand(self) -> notation.EventText | None:
-        """Return the text that stands for this polynomial inside a larger formula, if any."""
-        return self._formula or notation.written(self._terms)
 
     def _with(self, terms: Form) -> Self:
         """Return the same function in these terms, as an object of the same class."""
@@ -105,15 +96,3 @@ def as_event(value: object) -> logic.Event:
             "Write x, ~x or mp.indicator(variable, state)."
         )
     return as_polynomial(value)._event
-
-
-def connected(
-    name: str,
-    gate: Callable[[list[logic.Event]], logic.Event],
-    events: Sequence[object],
-    *first: notation.EventText,
-) -> Polynomial:
-    """Apply a gate to the events. The result prints as `name(*first, *events)`."""
-    event = gate([as_event(part) for part in events])
-    operands = [as_polynomial(part)._operand() for part in events]
-    return PolynomialCore._of_event(event, notation.applied(name, [*first, *operands]))

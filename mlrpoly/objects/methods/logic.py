@@ -1,8 +1,4 @@
-"""The operators that combine events, and the comparisons that make them.
-
-`algebra.logic` computes each event. Beside it, `formats.events` keeps the formula that it prints
-as.
-"""
+"""The operators that combine events, and the comparisons that make them. See `algebra.logic`."""
 
 from __future__ import annotations
 
@@ -10,16 +6,18 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from mlrpoly.algebra import logic
+from mlrpoly.algebra.analysis import boolean_codes
+from mlrpoly.algebra.nested.gates.minimal_sets import minimal_sets
 from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.base.checks import check_count
+from mlrpoly.base.deadline import Deadline
 from mlrpoly.errors import (
     NotAnEventError,
 )
-from mlrpoly.formats import events as notation
 from mlrpoly.objects.methods.core import (
     PolynomialCore,
     as_event,
     as_polynomial,
-    connected,
     is_operand,
 )
 
@@ -31,33 +29,25 @@ class LogicMethods(PolynomialCore):
     """The logical operators and the comparisons of `Polynomial`."""
 
     def __invert__(self) -> Polynomial:
-        formula = self._formula and notation.applied("~", [self._formula])
-        return self._of_event(logic.negation(self._event), formula)
+        return self._of_event(logic.negation(self._event))
 
-    def _joined(self, other: Any, name: str, join: Callable[..., logic.Event]) -> Any:
-        """Join two events with `join`, or return NotImplemented if `other` is no operand.
-
-        The result prints as the gate `name` only if one of the two already prints as a formula.
-        """
+    def _joined(self, other: Any, join: Callable[[logic.Event, logic.Event], logic.Event]) -> Any:
+        """Join two events, or return NotImplemented if `other` is no operand."""
         if not is_operand(other):
             return NotImplemented
-        event = join(self._event, as_event(other))
-        other = as_polynomial(other)
-        if not (self._formula or other._formula):
-            return self._of_event(event)
-        return self._of_event(event, notation.applied(name, [self._operand(), other._operand()]))
+        return self._of_event(join(self._event, as_event(other)))
 
     def __and__(self, other: Polynomial | int) -> Polynomial:
-        return cast("Polynomial", self._joined(other, "all_of", logic.conjunction))
+        return cast("Polynomial", self._joined(other, logic.conjunction))
 
     def __or__(self, other: Polynomial | int) -> Polynomial:
-        return cast("Polynomial", self._joined(other, "any_of", logic.disjunction))
+        return cast("Polynomial", self._joined(other, logic.disjunction))
 
     def __xor__(self, other: Polynomial | int) -> Polynomial:
         if not is_operand(other):
             return NotImplemented
         try:
-            return connected("xor", logic.parity, [self, other])
+            return self._of_event(logic.parity([self._event, as_event(other)]))
         except NotAnEventError as error:
             raise NotAnEventError(f"{error} ^ is exclusive or; a power is **.") from None
 
@@ -66,11 +56,41 @@ class LogicMethods(PolynomialCore):
     __rxor__ = __xor__
 
     def _compared(self, relation: str, other: object) -> Polynomial:
-        other = as_polynomial(other)
-        event = logic.comparison(self._terms, relation, other._terms)
-        return self._of_event(
-            event, notation.applied(relation, [self._operand(), other._operand()])
-        )
+        return self._of_event(logic.comparison(self._terms, relation, as_polynomial(other)._terms))
+
+    def minimal_sets(
+        self, max_order: int | None = None, limit: int | None = 100_000, timeout: float | None = 60
+    ) -> list[frozenset[str]]:
+        """List the smallest sets of Booleans that make the event hold when they alone are 1.
+
+        For a fault tree, these are the minimal cut sets.
+
+        Args:
+            max_order: the most variables in a set. None lists sets of any size.
+            limit: the most sets. None lifts the limit.
+            timeout: seconds for the whole listing. None lifts the limit.
+
+        Returns:
+            The sets of names, smallest first. None of them contains another.
+
+        Raises:
+            NotAnEventError: the polynomial is not 0/1-valued.
+            VariableError: a variable in a term is not Boolean.
+            ArgumentError: an argument is out of range.
+            LimitError: there are more sets than `limit`, the time ran out, or the budget's size was
+                passed. Its `best` is the list of the sets that were found.
+
+        Cost: that of the event's decision diagram, which is exponential at worst, and of the sets.
+
+        >>> pump, spare, valve = mp.booleans("pump spare valve")
+        >>> [sorted(names) for names in (pump & spare | valve).minimal_sets()]
+        [['valve'], ['pump', 'spare']]
+        """
+        check_count("max_order", max_order, least=0)
+        check_count("limit", limit, least=0)
+        deadline, terms = Deadline(timeout), self._event.inside
+        boolean_codes(terms.scope, terms.used(), "minimal_sets")
+        return minimal_sets(terms, max_order, limit, deadline)
 
     def eq(self, other: Polynomial | Coefficient) -> Polynomial:
         """Make the event that this polynomial equals another.
@@ -86,7 +106,7 @@ class LogicMethods(PolynomialCore):
             VariableError: one name stands for two different variables.
             LimitError: too many partial sums differ.
 
-        Cost: for each term, up to the square of the number of partial sums.
+        Cost: for each term, its number of values times the number of partial sums.
 
         >>> mp.parse("x + y + z").eq(2).total()
         3
@@ -107,7 +127,7 @@ class LogicMethods(PolynomialCore):
             VariableError: one name stands for two different variables.
             LimitError: too many partial sums differ.
 
-        Cost: for each term, up to the square of the number of partial sums.
+        Cost: for each term, its number of values times the number of partial sums.
 
         >>> mp.parse("x + y + z").ne(2).total()
         5
@@ -128,7 +148,7 @@ class LogicMethods(PolynomialCore):
             VariableError: one name stands for two different variables.
             LimitError: too many partial sums differ.
 
-        Cost: for each term, up to the square of the number of partial sums.
+        Cost: for each term, its number of values times the number of partial sums.
 
         >>> mp.parse("x + y + z").lt(2).total()
         4
@@ -149,7 +169,7 @@ class LogicMethods(PolynomialCore):
             VariableError: one name stands for two different variables.
             LimitError: too many partial sums differ.
 
-        Cost: for each term, up to the square of the number of partial sums.
+        Cost: for each term, its number of values times the number of partial sums.
 
         >>> mp.parse("x + y + z").le(2).total()
         7
@@ -170,7 +190,7 @@ class LogicMethods(PolynomialCore):
             VariableError: one name stands for two different variables.
             LimitError: too many partial sums differ.
 
-        Cost: for each term, up to the square of the number of partial sums.
+        Cost: for each term, its number of values times the number of partial sums.
 
         >>> mp.parse("x + y + z").gt(2).total()
         1
@@ -191,7 +211,7 @@ class LogicMethods(PolynomialCore):
             VariableError: one name stands for two different variables.
             LimitError: too many partial sums differ.
 
-        Cost: for each term, up to the square of the number of partial sums.
+        Cost: for each term, its number of values times the number of partial sums.
 
         >>> mp.parse("x + y + z").ge(2).total()
         4

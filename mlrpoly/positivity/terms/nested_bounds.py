@@ -1,22 +1,23 @@
-"""Bounds on one nested term by variable elimination, with the assignment that each suggests.
+"""Bounds on a nested term with a dense plan, by variable elimination with a traceback.
 
-Visible variables and gates are chosen, and free hidden variables are summed. Without a free one the
-bound is the optimum. With one, each of its states may choose for itself, so it is only a bound.
+The best state is chosen for each visible variable and each gate, and free hidden variables are
+summed. Without a free variable, the bound is the optimum. With one, each of its states may choose
+for itself, so it is only a bound.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.nested.gates import separate
 from mlrpoly.algebra.nested.network import Term
+from mlrpoly.algebra.nested.plans.dense import DensePlan
 from mlrpoly.algebra.nested.plans.elimination import TraceableSemiring, eliminate_and_trace
 from mlrpoly.algebra.nested.plans.junction import Clique
 from mlrpoly.algebra.nested.tables import Table
@@ -25,8 +26,12 @@ from mlrpoly.base.arrays import Array
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.positivity.optimization.objective import Assignment
 
+Bound: TypeAlias = Callable[[Assignment], tuple[Any, Assignment]]
+"""Given the states of some variables, it returns a bound on a term, and a guess at the best
+states of all its variables. Once all of them are given, the bound is the term's value."""
 
-class _Range(NamedTuple):
+
+class _Interval(NamedTuple):
     """For each cell, the least and the greatest value, and whether the gates allow the cell."""
 
     axes: tuple[int, ...]
@@ -34,21 +39,21 @@ class _Range(NamedTuple):
     high: Array
     allowed: Array
 
-    def spread(self, axes: tuple[int, ...]) -> _Range:
+    def spread(self, axes: tuple[int, ...]) -> _Interval:
         arrays = self.low, self.high, self.allowed
-        return _Range(axes, *(Table(self.axes, array).spread(axes) for array in arrays))
+        return _Interval(axes, *(Table(self.axes, array).spread(axes) for array in arrays))
 
-    def at(self, codes: Assignment) -> _Range:
+    def at(self, codes: Assignment) -> _Interval:
         """Cut each axis that `codes` names down to that one state. The axes all stay."""
         index = tuple(
             slice(codes[a], codes[a] + 1) if a in codes else slice(None) for a in self.axes
         )
-        return _Range(
+        return _Interval(
             self.axes, self.low[*index, ...], self.high[*index, ...], self.allowed[*index, ...]
         )
 
 
-def _times(left: _Range, right: _Range) -> _Range:
+def _times(left: _Interval, right: _Interval) -> _Interval:
     """Multiply by interval arithmetic. Both must be spread over the same axes."""
     if min(left.low.min(), right.low.min()) >= 0:
         low, high = left.low * right.low, left.high * right.high
@@ -57,11 +62,11 @@ def _times(left: _Range, right: _Range) -> _Range:
         corners = np.stack([np.asarray(a * b, object) for a, b in pairs])
         low, high = corners.min(axis=0), corners.max(axis=0)
     allowed = np.asarray(left.allowed & right.allowed)
-    return _Range(left.axes, np.asarray(low, object), np.asarray(high, object), allowed)
+    return _Interval(left.axes, np.asarray(low, object), np.asarray(high, object), allowed)
 
 
-def _exactly(table: Table) -> _Range:
-    return _Range(table.axes, table.values, table.values, np.ones(table.values.shape, bool))
+def _exactly(table: Table) -> _Interval:
+    return _Interval(table.axes, table.values, table.values, np.ones(table.values.shape, bool))
 
 
 @dataclass
@@ -74,13 +79,15 @@ class _Setting:
     deadline: Deadline
 
 
-class _Ranges(_Setting, TraceableSemiring[_Range]):
+class _Intervals(_Setting, TraceableSemiring[_Interval]):
     """Interval arithmetic in integers. A goal says whether the least value is wanted.
 
     Both ends are carried, since a negative factor turns the greatest value into the least.
     """
 
-    def _prefixes(self, clique: Clique, operands: list[_Range], codes: Assignment) -> list[_Range]:
+    def _prefixes(
+        self, clique: Clique, operands: list[_Interval], codes: Assignment
+    ) -> list[_Interval]:
         """Return the products of the first 0, 1, 2, ... operands, over the clique's axes."""
         shape = [1 if axis in codes else self.sizes[axis] for axis in clique.axes]
         products = [_exactly(Table(clique.axes, np.ones(shape, object)))]
@@ -89,7 +96,7 @@ class _Ranges(_Setting, TraceableSemiring[_Range]):
             products.append(_times(products[-1], operand.at(codes).spread(clique.axes)))
         return products
 
-    def message(self, clique: Clique, operands: list[_Range]) -> _Range:
+    def message(self, clique: Clique, operands: list[_Interval]) -> _Interval:
         codes = {axis: self.fixed[axis] for axis in clique.eliminated if axis in self.fixed}
         _, low, high, allowed = self._prefixes(clique, operands, codes)[-1]
         for axis in reversed(clique.eliminated):
@@ -100,10 +107,10 @@ class _Ranges(_Setting, TraceableSemiring[_Range]):
                 high = np.where(allowed, high, -math.inf).max(axis=-1)
             allowed = np.asarray(allowed.any(axis=-1))
             low, high = (np.where(allowed, np.asarray(end, object), 0) for end in (low, high))
-        return _Range(clique.separator, low, high, allowed)
+        return _Interval(clique.separator, low, high, allowed)
 
     def choose(
-        self, clique: Clique, record: list[_Range], codes: Assignment, goal: bool
+        self, clique: Clique, record: list[_Interval], codes: Assignment, goal: bool
     ) -> Sequence[bool]:
         """Take the clique's best cell, and find which end of each child's message gave it."""
         products = self._prefixes(clique, record, codes)
@@ -158,43 +165,36 @@ class _MaxProduct(_Setting, TraceableSemiring[Table]):
         return []
 
 
-class ExactBound:
-    """An exact bound below a term of any signs, for any states of some of its variables."""
+def exact_bound(term: Term, plan: DensePlan, deadline: Deadline) -> Bound:
+    """Return an exact bound below a term of any signs."""
+    value, network = term
+    scale, operands = Fraction(exact(value)), []
+    for table in deadline.watch(network.tables):
+        integers, denominator = common_denominator(table.cells())
+        scale /= denominator
+        cells = np.array(integers, object).reshape(table.values.shape)
+        operands.append(_exactly(Table(table.axes, cells)))
+    for axes, values in (gate.as_table() for gate in network.gates):
+        ones = np.ones(values.shape, object)
+        operands.append(_Interval(axes, ones, ones, values != 0))
 
-    def __init__(self, term: Term, deadline: Deadline) -> None:
-        value, self.network = term
-        self.deadline, parts = deadline, separate(self.network)
-        self.free, self.scale = parts.free, Fraction(exact(value))
-        self.operands: list[_Range] = []
-        for table in deadline.watch(parts.rest):
-            integers, denominator = common_denominator(table.cells())
-            self.scale /= denominator
-            cells = np.array(integers, object).reshape(table.values.shape)
-            self.operands.append(_exactly(Table(table.axes, cells)))
-        for axes, values in parts.gates.values():
-            ones = np.ones(values.shape, object)
-            self.operands.append(_Range(axes, ones, ones, values != 0))
+    def bound(fixed: Assignment) -> tuple[Fraction, Assignment]:
+        semiring = _Intervals(network.sizes, network.free, fixed, deadline)
+        root, codes = eliminate_and_trace(plan.tree, operands, semiring, fixed, scale > 0)
+        end = root.low if scale > 0 else root.high
+        return scale * end.item(), {axis: codes[axis] for axis in network.visible}
 
-    def __call__(self, fixed: Assignment) -> tuple[Fraction, Assignment]:
-        """Return the bound where some variables are `fixed`, and a guess at the others."""
-        network, wants_low = self.network, self.scale > 0
-        semiring = _Ranges(network.sizes, self.free, fixed, self.deadline)
-        root, codes = eliminate_and_trace(network.plan, self.operands, semiring, fixed, wants_low)
-        end = root.low if wants_low else root.high
-        return self.scale * end.item(), {axis: codes[axis] for axis in network.visible}
+    return bound
 
 
-class LogBound:
-    """The log of a bound above a nonnegative term, in floats."""
+def log_bound(term: Term, plan: DensePlan, deadline: Deadline) -> Bound:
+    """Return the log of a bound above a nonnegative term, in floats."""
+    value, network = term
+    tables = [table.logs() for table in plan.tables]
 
-    def __init__(self, term: Term, deadline: Deadline) -> None:
-        self.log_scale, self.network = log_abs(term[0]), term[1]
-        self.deadline, self.free = deadline, separate(self.network).free
-        self.tables = [table.logs() for table in self.network.tables]
+    def bound(fixed: Assignment) -> tuple[float, Assignment]:
+        semiring = _MaxProduct(network.sizes, network.free, fixed, deadline)
+        root, codes = eliminate_and_trace(plan.tree, tables, semiring, fixed)
+        return log_abs(value) + float(root.values), {axis: codes[axis] for axis in network.visible}
 
-    def __call__(self, fixed: Assignment) -> tuple[float, Assignment]:
-        """Return the bound where some variables are `fixed`, and a guess at the others."""
-        network = self.network
-        semiring = _MaxProduct(network.sizes, self.free, fixed, self.deadline)
-        root, codes = eliminate_and_trace(network.plan, self.tables, semiring, fixed)
-        return self.log_scale + float(root.values), {axis: codes[axis] for axis in network.visible}
+    return bound

@@ -1,4 +1,9 @@
-"""The steps for nested terms: elimination, gates as constraints, and branch and bound."""
+"""What the nested form adds to the general search for a proof or an optimum.
+
+Each term's plan gives a bound on that term, which is exact if the term has no free hidden variable.
+Where the sum of those bounds does not settle the question, the gates become constraints of an
+objective for the solvers, or else the variables are branched on under the same bounds.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
-from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -16,65 +20,104 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
 from mlrpoly.algebra.logic import times_event
-from mlrpoly.algebra.nested.gates import GateBuilder, TooManyValues, separate
+from mlrpoly.algebra.nested.gates.builder import GateBuilder, TooManyValues
 from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.network import Term
+from mlrpoly.algebra.nested.plans.dense import DensePlan
+from mlrpoly.algebra.nested.plans.traced import CircuitPlan
 from mlrpoly.algebra.nested.tables import Table, sizes_of
+from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import exact, times
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.algebra.semirings import Bounds
-from mlrpoly.base import limits
+from mlrpoly.base import budget, limits
 from mlrpoly.base.deadline import NEVER
 from mlrpoly.errors import LimitError
 from mlrpoly.positivity.optimization.objective import Assignment, Objective
+from mlrpoly.positivity.terms import circuit_bounds, nested_bounds
 from mlrpoly.positivity.terms.mixture_search import TIE
-from mlrpoly.positivity.terms.nested_bounds import ExactBound, LogBound
+from mlrpoly.positivity.terms.nested_bounds import Bound
 from mlrpoly.positivity.terms.steps import Decision, PositivitySteps, integer_objective
 
 _FEW_MONOMIALS = 4096
+# A sum of terms gets only bounds from its plans, and the SAT solver may need no plan at all. So its
+# plans may take only this share of the time.
+_PLANNING_SHARE = 0.1
+_MODULES = {DensePlan: nested_bounds, CircuitPlan: circuit_bounds}
 
 
 class NestedSteps(PositivitySteps):
     branching = "branching"
     _root: Any = None  # the bound with nothing fixed, once it is known
 
+    def _plans(self, terms: Nested, share_of_time: float) -> list[tuple[Term, Any]]:
+        """Return each term with its plan. Planning keeps to this search's deadline too."""
+        seconds = min(
+            self.deadline.remaining() * share_of_time, budget.current().timeout or math.inf
+        )
+        try:
+            with budget.budget(timeout=seconds):
+                return [(term, term[1].plan(terms.scope)) for term in terms.terms]
+        except LimitError:
+            self.deadline.check()
+            raise
+
     @cached_property
-    def _bounds(self) -> list[ExactBound]:
-        return [ExactBound(term, self.deadline) for term in as_nested(self.terms).terms]
+    def _bounds(self) -> list[Bound] | None:
+        """An exact bound for each term, or None if one got no plan in its share of the time."""
+        terms = as_nested(self.terms)
+        is_alone = sum(bool(network.visible) for _, network in terms.terms) < 2
+        try:
+            plans = self._plans(terms, 0.5 if is_alone else _PLANNING_SHARE)
+        except LimitError:
+            return None
+        return [_MODULES[type(plan)].exact_bound(term, plan, self.deadline) for term, plan in plans]
 
     def _least(self, fixed: Assignment) -> tuple[Any, Assignment]:
-        found = _joined([bound(fixed) for bound in self._bounds], sum)
+        """Return a bound below the whole sum where these variables are fixed, and a guess."""
+        if self._bounds is None:  # the solvers were no help either, so planning gets all the time
+            self._plans(as_nested(self.terms), 1)
+            del self._bounds
+        found = _joined([bound(fixed) for bound in self._bounds or ()], sum)
         self._root = self._root if fixed else found[0]
         return found
 
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
+        if self._bounds is None:
+            return None
         bound, guess = self._least({})
         if bound >= -tolerance:
             return Decision("elimination")
         return Decision("elimination", guess) if self._least(guess)[0] < -tolerance else None
 
     def lower_bound(self) -> Any:
-        """By the extremes of each table, since elimination may be what the time ran out in."""
-        bound = 0
+        """Bound each term by the extremes of its tables, which needs no plan."""
+        bound, bounds = 0, Bounds(NEVER)
         for value, network in as_nested(self.terms).terms:
-            parts, bounds = separate(network), Bounds(NEVER)
-            ends = [bounds.factor(0, tuple(set(table.cells()))) for table in parts.rest]
-            cases = math.prod(network.sizes[axis] for axis in parts.free)
+            ends = [bounds.factor(0, tuple(set(table.cells()))) for table in network.tables]
+            cases = math.prod(network.sizes[axis] for axis in network.free)
             bound += cases * bounds.product([bounds.number(value), *ends])[0]
         return bound if self._root is None else max(bound, self._root)
 
     def prefers_branching(self) -> bool:
         """Where the terms share no variable and none is free, the first bound is the minimum."""
-        apart = sum(len(b.network.visible) for b in self._bounds) == len(self.terms.used())
-        return apart and not any(bound.free for bound in self._bounds)
+        networks = [network for _, network in as_nested(self.terms).terms]
+        apart = sum(len(network.visible) for network in networks) == len(self.terms.used())
+        return apart and not any(n.free for n in networks) and self._bounds is not None
 
     def improving(self, below: Fraction | None, *, briefly: bool = False) -> Iterator[Assignment]:
         return self._branch(self.terms, self._least, math.inf if below is None else below, 0)
 
     def float_modes(self, event: Form | None) -> Iterator[Assignment] | None:
+        """Branch under max-product bounds in logs.
+
+        The heaviest term's guess wins where they differ.
+        """
         terms = self.terms if event is None else times_event(self.terms, event, self.deadline)
         if terms.has_negative():
             return None
-        bounds = [LogBound(term, self.deadline) for term in as_nested(terms).terms]
+        plans = self._plans(as_nested(terms), 1)
+        bounds = [_MODULES[type(plan)].log_bound(term, plan, self.deadline) for term, plan in plans]
 
         def least(fixed: Assignment) -> tuple[Any, Assignment]:
             found = sorted((bound(fixed) for bound in bounds), key=lambda pair: pair[0])
@@ -86,8 +129,12 @@ class NestedSteps(PositivitySteps):
     def _branch(
         self, terms: Form, least: Callable[[Assignment], Any], cutoff: Any, tie: float
     ) -> Iterator[Assignment]:
-        """Depth first. `least` gives a bound and a guess, and is exact once all is fixed."""
-        axes = (axis for _, n in as_nested(terms).terms for axis in reversed(n.plan.order))
+        """Yield ever better assignments below `cutoff`, by depth-first branch and bound.
+
+        `least` is a `Bound` on the whole sum. Values within `tie` of each other count as equal.
+        """
+        networks = (network for _, network in as_nested(terms).terms)
+        axes = (axis for network in networks for axis in reversed(network.order or network.visible))
         order = [axis for axis in dict.fromkeys(axes) if axis >= 0]
 
         def beats(value: Any) -> bool:
@@ -107,6 +154,7 @@ class NestedSteps(PositivitySteps):
                 stack += (fixed | {position: code} for code in codes)
 
     def objective(self) -> tuple[Objective, int]:
+        """Take the monomials if they are few, else the gates as constraints, else all monomials."""
         with suppress(LimitError):
             monomials = as_expanded(self.terms.exact(), _FEW_MONOMIALS, self.deadline)
             return integer_objective(monomials, self.deadline)
@@ -116,33 +164,38 @@ class NestedSteps(PositivitySteps):
         return self.expansion()
 
     def _with_gates(self) -> Monomials | None:
-        """Monomials over the gates too, with a penalty on each way of breaking one.
+        """Return monomials over the gates too, with a penalty on each way of breaking one.
 
         Further gates multiply each term's tables, so that its value is one small table. No gain
-        makes up for a penalty, so the SAT solver gets the gates as hard clauses.
+        makes up for a penalty, so the SAT solver gets the gates as hard clauses. It returns None if
+        a term has a free hidden variable, or if there would be too many monomials.
         """
-        circuit, values = GateBuilder(most_cells=100 * limits.PROOF_TERMS), []
+        builder, values = GateBuilder(most_cells=100 * limits.PROOF_TERMS), []
         for value, network in self.deadline.watch(as_nested(self.terms).terms):
-            if (rest := circuit.include(network)) is None:
+            if network.free:
                 return None
-            table = circuit.combine(np.multiply, (table.map(exact) for table in rest))
+            signals = (builder.signal(table.map(exact)) for table in builder.include(network))
+            axis, cells = builder.fold(np.multiply, signals)
+            table = Table((), cells.reshape(())) if axis is None else Table((axis,), cells)
             values.append((exact(value), table))
         penalty = 1 + 2 * sum(
             abs(value * cell) for value, table in values for cell in table.cells()
         )
-        if sum(gate.values.size for gate in circuit.gates) <= limits.PROOF_TERMS:
-            values += [(penalty, Table(axes, 1 - gate)) for axes, gate in circuit.gates]
+        dense_cells = sum(gate.codes.size * gate.size for gate in builder.gates.values())
+        if dense_cells > limits.SIZE:
+            return None
+        gates = [gate.as_table() for gate in builder.gates.values()]
+        if dense_cells <= limits.PROOF_TERMS:
+            values += [(penalty, Table(axes, 1 - mask)) for axes, mask in gates]
         else:  # the same sum from the few cells that a counter allows, which suits elimination
-            values += [(-penalty, gate) for gate in circuit.gates]
-            values.append((penalty * len(circuit.gates), Table((), np.ones((), object))))
+            values += [(-penalty, gate) for gate in gates]
+            values.append((penalty * len(gates), Table((), np.ones((), object))))
         if sum(np.count_nonzero(table.values) for _, table in values) > 2 * limits.PROOF_TERMS:
             return None
         own, sizes = self.terms.scope, sizes_of(table for _, table in values)
         hidden = [axis for axis in sizes if axis < 0]
-        names = (name for number in count() if (name := f"#{number}") not in own.positions)
-        scope = own.union(
-            map(Variable, islice(names, len(hidden)), (range(sizes[a]) for a in hidden))
-        )
+        states = (range(sizes[axis]) for axis in hidden)
+        scope = own.union(map(Variable, own.unused_names(len(hidden)), states))
         first = {axis: scope.offsets[position] for position, axis in enumerate(hidden, len(own))}
         first |= {axis: own.offsets[axis] for axis in sizes if axis >= 0}
         monomials = (
@@ -159,7 +212,6 @@ class NestedSteps(PositivitySteps):
 def _joined(
     found: Sequence[tuple[Any, Assignment]], add: Callable[[list[Any]], Any]
 ) -> tuple[Any, Assignment]:
-    """The terms' bounds added up, and their guesses merged, with the later ones winning."""
-    return add([bound for bound, _ in found]), {
-        p: c for _, guess in found for p, c in guess.items()
-    }
+    """Add up the terms' bounds, and merge their guesses, with the later ones winning."""
+    merged = {position: code for _, guess in found for position, code in guess.items()}
+    return add([bound for bound, _ in found]), merged

@@ -1,1 +1,1 @@
-"""How a nested term is summed: its junction tree, and variable elimination along that tree."""
+"""How a network is summed: along a junction tree on dense arrays, or by a circuit."""

@@ -1,30 +1,63 @@
-"""The passes over a junction tree that need more than one sweep of plain sums and products."""
+"""Plans that run along a junction tree, on dense arrays.
+
+They suit narrow networks and full tables.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlrpoly.algebra.nested.factors import Factor, Gate
 from mlrpoly.algebra.nested.number_kinds import Arithmetic
 from mlrpoly.algebra.nested.plans.elimination import ArraySemiring, eliminate, elimination_steps
 from mlrpoly.algebra.nested.plans.junction import Clique, JunctionTree
+from mlrpoly.algebra.nested.plans.plan import Plan
 from mlrpoly.algebra.nested.tables import Axes, Table, cell_places, sizes_of
 from mlrpoly.algebra.semirings import Semiring, Value
 
 
+class DensePlan(Plan):
+    def __init__(self, tree: JunctionTree, factors: Sequence[Factor]) -> None:
+        self.tree, self._factors, self.size = tree, factors, tree.size
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        """All the factors, with each gate written out as a table of 0 and 1."""
+        return [f.as_table() if isinstance(f, Gate) else f for f in self._factors]
+
+    def total(self, weights: Mapping[int, Table], arithmetic: Arithmetic) -> Table:
+        return eliminate(self.tree, [*self.tables, *weights.values()], arithmetic)
+
+    def gradient(self, weights: Mapping[int, Table], arithmetic: Arithmetic) -> list[Table]:
+        scopes = [(axis,) for axis in self.tree.order if axis >= 0]
+        return beliefs(self.tree, self.tables, scopes, arithmetic, weights)
+
+    def fold(self, semiring: Semiring[Value]) -> Value:
+        root = eliminate(self.tree, self.tables, _CellByCell(semiring, sizes_of(self.tables)))
+        value: Value = root.values[0]
+        return value
+
+
 def beliefs(
-    tree: JunctionTree, tables: Sequence[Table], scopes: Iterable[Axes], arithmetic: Arithmetic
-) -> dict[Axes, Table]:
+    tree: JunctionTree,
+    tables: Sequence[Table],
+    scopes: Iterable[Axes],
+    arithmetic: Arithmetic,
+    weights: Mapping[int, Table],
+) -> list[Table]:
     """Return the total for each cell of each of `scopes` that lies within a clique.
 
     This is the algorithm of Shenoy and Shafer: one pass up the tree and one down, with no division.
+    The result for a scope leaves out the `weights` of its own axes, so it is a derivative by them.
     """
-    steps, found = list(elimination_steps(tree, tables, arithmetic)), {}
+    steps, found = list(elimination_steps(tree, [*tables, *weights.values()], arithmetic)), []
     wanted = defaultdict(list)
     for axes in scopes:
         wanted[tree.home(axes)].append(axes)
@@ -49,15 +82,9 @@ def beliefs(
         hand_down([*above, *operands[: len(operands) - len(clique.children)]], clique.children)
         for axes in wanted[number]:
             if set(axes) <= set(clique.axes):
-                found[axes] = onto([*above, *operands], axes)
+                own = {id(weights.get(axis)) for axis in axes}
+                found.append(onto([*above, *(t for t in operands if id(t) not in own)], axes))
     return found
-
-
-def fold(tree: JunctionTree, tables: Sequence[Table], semiring: Semiring[Value]) -> Value:
-    """Return the tables' product, summed over the hidden axes, in a semiring of single values."""
-    root = eliminate(tree, tables, _CellByCell(semiring, sizes_of(tables)))
-    value: Value = root.values[0]
-    return value
 
 
 class _Values(NamedTuple):

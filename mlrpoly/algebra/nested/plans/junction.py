@@ -60,6 +60,11 @@ class JunctionTree:
         root = len(self.cliques) - 1
         return min((self._eliminators.get(axis, root) for axis in axes), default=root)
 
+    def widest(self, sizes: Mapping[int, int]) -> tuple[int, ...]:
+        """Return the axes of the clique with the most cells."""
+        clique = max(self.cliques, key=lambda c: math.prod(sizes[axis] for axis in c.axes))
+        return tuple(sorted(clique.axes))
+
     def tree_order(self) -> Iterator[int]:
         """Yield the tables depth first, so that a chain of gates through them adds little width."""
         stack = [self.cliques[-1]]
@@ -122,21 +127,26 @@ def tree_of_order(
 
 def checked(plan: JunctionTree, sizes: Mapping[int, int], max_size: int | None) -> JunctionTree:
     if max_size is not None and plan.size > max_size:
-        widest = max(plan.cliques, key=lambda c: math.prod(sizes[axis] for axis in c.axes))
-        raise TooWide(plan.size, tuple(sorted(widest.axes)), True)
+        raise TooWide(plan.size, plan.widest(sizes), True)
     return plan
 
 
 def best_tree(
-    scopes: Sequence[tuple[int, ...]], sizes: Mapping[int, int], max_size: int | None
+    scopes: Sequence[tuple[int, ...]],
+    sizes: Mapping[int, int],
+    max_size: int | None,
+    *,
+    strict: bool = True,
 ) -> JunctionTree:
     """Return the tree of the best of several greedy orders, or raise `TooWide`.
 
     It tries min-degree, breadth first and then randomized min-fill, for as long as another try
-    costs less than it might save.
+    costs less than it might save. Unless it is `strict`, a tree above `max_size` is returned too.
     """
     if len(scopes) < 2:
-        return checked(tree_of_order(list(sizes), scopes, sizes), sizes, max_size)
+        return checked(
+            tree_of_order(list(sizes), scopes, sizes), sizes, max_size if strict else None
+        )
     graph, rng = interaction_graph(scopes), random.Random(0)
     least = sum(math.prod(sizes[axis] for axis in scope) for scope in scopes)
     plans: list[JunctionTree] = []
@@ -165,4 +175,4 @@ def best_tree(
         tries += 1
     if not plans:
         raise faults[0]
-    return checked(plans[0], sizes, max_size)
+    return checked(plans[0], sizes, max_size if strict else None)

@@ -1,0 +1,129 @@
+"""The signals of polynomials: whether an event holds, and how a sum compares with a number."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_factored
+from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, TooManyValues
+from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.tables import mask_table
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base import budget, limits
+from mlrpoly.base.arrays import Array
+from mlrpoly.errors import LimitError
+
+Relation = Callable[[Any, Any], Any]
+
+
+def is_plain_event(terms: Nested) -> bool:
+    """Return whether it is one term of gates and tables of 0 and 1, with no free variable."""
+    if len(terms) != 1:
+        return False
+    [(value, network)] = terms.terms
+    return value == 1 and all(table.is_mask for table in network.tables) and not network.free
+
+
+@contextmanager
+def limited_builder() -> Iterator[GateBuilder]:
+    """Lend a builder that raises a `LimitError` once its gates outgrow the budget."""
+    most = budget.current().max_size
+    most = most and max(most, limits.SIZE)  # a lower budget is for plans, and refuses those
+    try:
+        yield GateBuilder(most or math.inf)
+    except TooManyValues:
+        raise LimitError(
+            f"The gates would have more than {most:,} cells, since too many partial results "
+            f"differ. Use fewer terms or fewer distinct weights, or {budget.ADVICE}."
+        ) from None
+
+
+def event_of(builder: GateBuilder, scope: Scope, truth: Signal) -> Nested:
+    """Return the event that a signal of truth values is 1."""
+    return Nested.of_factors(scope, [*builder.masks(truth), *builder.gates.values()])
+
+
+def summands(builder: GateBuilder, terms: Form) -> Iterator[Signal]:
+    """Yield signals that add up to exact terms."""
+    parts: list[Form] = [terms]
+    if isinstance(terms, FlatSum):  # the terms in the same variables make one table
+        groups = defaultdict(list)
+        for flat in terms.split():
+            groups[tuple(flat.used())].append(flat)
+        parts = [arithmetic.sum_of(groups[key], terms.scope) for key in sorted(groups)]
+    for term in (term for part in parts for term in as_nested(part).split()):
+        [(value, network)] = term.terms
+        if network.free:  # no gate can sum a variable out, so the term is written flat
+            for piece in as_factored(term, limits.NESTED_TERMS).split():
+                yield from summands(builder, piece)
+        else:
+            axis, values = builder.fold(np.multiply, map(builder.signal, builder.include(network)))
+            yield Signal(axis, values if value == 1 else values.astype(object) * value)
+
+
+def truth_of(builder: GateBuilder, event: Form) -> Signal:
+    """Return the signal of an exact event, whose values are 0 and 1 in int64."""
+    if isinstance(event, FlatSum) and len(used := event.used()) == 1:
+        return Signal(used[0], np.array(event.linear_form(used[0]), np.int64))
+    nested = as_nested(event)
+    if len(nested) == 1 and not nested.terms[0][1].free:
+        tables = builder.include(nested.terms[0][1])
+        masks = (mask_table(table.axes, table.values != 0) for table in tables)
+        return builder.fold(np.multiply, map(builder.signal, masks))
+    return sign_test(builder, list(summands(builder, event)), 0, np.not_equal)
+
+
+def same(first: Variable, second: Variable) -> Nested:
+    """Return the event that two variables have the same label."""
+    scope = Scope([first, second])
+    if len(scope) == 1:
+        return Nested.constant(scope, 1)
+    labels = {state: code for code, state in enumerate(second.states)}
+    codes = np.array([labels.get(state, -1) for state in first.states])
+    return Nested.of_factors(scope, [mask_table((0, 1), codes[:, None] == np.arange(len(labels)))])
+
+
+def sign_test(
+    builder: GateBuilder, signals: Sequence[Signal], start: Coefficient, relation: Relation
+) -> Signal:
+    """Return whether `start` plus the signals stands in this relation to 0.
+
+    A counter holds the sum so far. Sums whose sign the rest can no longer change share one state.
+    """
+    start += sum(signal.values.item() for signal in signals if signal.axis is None)
+    # A wide signal comes last, where the counter that follows it has few states.
+    varying = sorted((s for s in signals if s.axis is not None), key=lambda s: len(s.values) > 64)
+    start, rows = _whole_numbers(start, [signal.values.tolist() for signal in varying])
+    # The least and the most that the signals from each place on can still add.
+    lows = list(accumulate(map(min, rows[::-1]), initial=0))[::-1]
+    highs = list(accumulate(map(max, rows[::-1]), initial=0))[::-1]
+    fits = abs(start) + sum(max(map(abs, row)) for row in rows) < 2**61
+    total = Signal(None, np.array([start], np.int64 if fits else object))
+    for signal, row, low, high in zip(varying, rows, lows[1:], highs[1:], strict=True):
+
+        def add(sofar: Array, cells: Array, low: int = low, high: int = high) -> Array:
+            return np.asarray(np.minimum(np.maximum(sofar + cells, -high - 1), 1 - low))
+
+        total = builder.combine(add, total, Signal(signal.axis, np.array(row, total.values.dtype)))
+    return Signal(total.axis, np.asarray(relation(total.values, 0), np.int64))
+
+
+def _whole_numbers(
+    start: Coefficient, rows: list[list[Coefficient]]
+) -> tuple[int, list[list[int]]]:
+    """Multiply exact numbers by their common denominator, which changes the sign of no sum."""
+    unit = math.lcm(start.denominator, *{cell.denominator for row in rows for cell in row})
+    return int(start * unit), [[int(cell * unit) for cell in row] for row in rows]

@@ -1,0 +1,194 @@
+"""Deferred gates and products, so that a loop of `&`, `|`, `^` or `*` takes linear time.
+
+An operator does not copy its operands' factors. It makes a `Node` that points at them, and returns
+a `Deferred` polynomial. The factors are put together once, when something first looks at the
+result. Each node is visited once then, so parts that a formula shares stay shared. The nodes also
+tell how the event is printed.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.gates import events
+from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, constant
+from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+
+PRODUCT = "*"
+_FOLDED = {"all_of": (np.bitwise_and, 1), "any_of": (np.bitwise_or, 0), "xor": (np.bitwise_xor, 0)}
+CONNECTIVES = {*_FOLDED, "~", "at_least"}
+
+
+class Node:
+    """An operation and its operands, or a leaf. It is equal only to itself."""
+
+    __slots__ = ("count", "head", "names", "operands", "terms")
+
+    def __init__(
+        self, head: str, operands: Sequence[Node] = (), terms: Form | None = None, count: int = 0
+    ) -> None:
+        """Make a node, and refuse operands in which one name stands for two variables.
+
+        `head` is a connective, `PRODUCT`, a relation such as "<=", "same", or "" for a leaf.
+        `terms` is the node's value. A connective has it only if it was small enough to work out in
+        a flat form, and a product never does. `count` is the k of "at_least".
+        """
+        self.head, self.operands, self.terms, self.count = head, tuple(operands), terms, count
+        self.names = None if terms is not None else _Names.of(self)
+
+    def walk(self, expands: Callable[[Node], bool]) -> Iterator[Node]:
+        """Yield each node once, after its operands.
+
+        Those are visited only where `expands` holds.
+        """
+        seen, stack = {self}, [(self, iter(self.operands if expands(self) else ()))]
+        while stack:
+            operand = next((other for other in stack[-1][1] if other not in seen), None)
+            if operand is None:
+                yield stack.pop()[0]
+            else:
+                seen.add(operand)
+                stack.append((operand, iter(operand.operands if expands(operand) else ())))
+
+    def scope(self) -> Scope:
+        """Return the variables in the order of first mention."""
+        known = (node.terms for node in self.walk(lambda node: node.terms is None))
+        scopes = {id(terms.scope): terms.scope for terms in known if terms is not None}
+        return Scope(variable for scope in scopes.values() for variable in scope)
+
+
+def leaf(terms: Form) -> Node:
+    return Node("", (), terms)
+
+
+class _Names:
+    """The variables below some nodes, by name, so that a clash is found when a node is made.
+
+    Listing them afresh for each node would take quadratic time. So nodes share one dict, into which
+    the smaller dicts are merged, as in union-find. It may hold more than one node's own variables,
+    so a clash in it is only a suspicion, which the node's true scope then settles.
+    """
+
+    _lock = threading.Lock()
+
+    def __init__(self, variables: Iterable[Variable] = ()) -> None:
+        self.variables = {variable.name: variable for variable in variables}
+        self.merged_into: _Names | None = None
+
+    def _root(self) -> _Names:
+        return self if self.merged_into is None else self.merged_into._root()
+
+    def _add(self, variables: Iterable[Variable]) -> bool:
+        """Add variables, and return whether none of them clashed."""
+        known = self.variables.setdefault
+        return all((other := known(v.name, v)) is v or other == v for v in variables)
+
+    @classmethod
+    def of(cls, node: Node) -> _Names:
+        """Return the names for a new node, from those of its operands."""
+        with cls._lock:
+            roots = {operand.names._root() for operand in node.operands if operand.names}
+            largest = max(roots, key=lambda names: len(names.variables), default=None) or cls()
+            scopes = (operand.terms.scope for operand in node.operands if operand.terms is not None)
+            others = [names for names in roots if names is not largest]
+            if all(map(largest._add, [*scopes, *(names.variables.values() for names in others)])):
+                for names in others:
+                    names.merged_into, names.variables = largest, {}
+                return largest
+        return cls(node.scope())
+
+
+class Deferred(Nested):
+    """Nested terms that are built from their node when `scope` or `terms` is first read."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __getattr__(self, name: str) -> Any:
+        # Python calls this only for a slot that is still empty.
+        if name == "scope":
+            known = self.node.terms
+            self.scope = self.node.scope() if known is None else known.scope
+        elif name == "terms":
+            build = _product if self.node.head == PRODUCT else _event
+            self.terms = build(self.node, self.scope).terms
+        return object.__getattribute__(self, name)
+
+    @property
+    def is_built(self) -> bool:
+        try:
+            object.__getattribute__(self, "terms")
+        except AttributeError:
+            return False
+        return True
+
+
+def node_of(terms: Form) -> Node:
+    """Return the formula of an event that has one, and otherwise a leaf."""
+    return terms.node if isinstance(terms, Deferred) and terms.node.head != PRODUCT else leaf(terms)
+
+
+def _event(root: Node, scope: Scope) -> Nested:
+    """Build the gates of a formula, from its leaves up."""
+    if root.head not in CONNECTIVES:
+        assert isinstance(root.terms, Nested)
+        return root.terms
+    truths: dict[Node, Signal] = {}
+    with events.limited_builder() as builder:
+        for node in root.walk(lambda node: node.head in CONNECTIVES):
+            if node.head in CONNECTIVES:
+                truths[node] = _connective(builder, node, [truths[part] for part in node.operands])
+            else:
+                assert node.terms is not None
+                truths[node] = events.truth_of(builder, node.terms.moved(scope))
+        return events.event_of(builder, scope, truths[root])
+
+
+def _connective(builder: GateBuilder, node: Node, truths: list[Signal]) -> Signal:
+    if node.head == "~":
+        return Signal(truths[0].axis, 1 - truths[0].values)
+    if node.head == "at_least":
+        return events.sign_test(builder, truths, -node.count, np.greater_equal)
+    operation, unit = _FOLDED[node.head]
+    return builder.fold(operation, truths or [constant(unit)])
+
+
+def product(left: Form, right: Form) -> Form:
+    """Multiply two polynomials. If either is nested, that is deferred."""
+    for terms, other in ((left, right), (right, left)):
+        is_waiting = isinstance(terms, Deferred) and not terms.is_built
+        if not is_waiting and not isinstance(other, Nested) and not other.scope:
+            return arithmetic.multiply(left, right)  # a number only scales, which keeps the plans
+    if not isinstance(left, Nested) and not isinstance(right, Nested):
+        return arithmetic.multiply(left, right)
+    return Deferred(Node(PRODUCT, [_factor(left), _factor(right)]))
+
+
+def _factor(terms: Form) -> Node:
+    return terms.node if isinstance(terms, Deferred) and not terms.is_built else leaf(terms)
+
+
+def _product(root: Node, scope: Scope) -> Nested:
+    """Multiply all the factors below a chain of products at once."""
+    nodes = list(root.walk(lambda node: node.head == PRODUCT))
+    # A node that several products share is a factor once for each way down to it.
+    uses = dict.fromkeys(nodes, 0) | {root: 1}
+    for node in reversed(nodes):
+        for operand in node.operands if node.head == PRODUCT else ():
+            uses[operand] += uses[node]
+    factors = []
+    for node in (node for node in nodes if node.head != PRODUCT):
+        terms = _event(node, node.scope()) if node.terms is None else node.terms
+        factors.append(terms if uses[node] == 1 else arithmetic.power(as_nested(terms), uses[node]))
+    return arithmetic.nested_product(factors, scope)

@@ -1,0 +1,59 @@
+"""The smallest sets of Booleans that make an event hold: for a fault tree, its minimal cut sets."""
+
+from __future__ import annotations
+
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.gates import events
+from mlrpoly.algebra.nested.gates.builder import is_monotone
+from mlrpoly.algebra.nested.plans.planning import as_problem
+from mlrpoly.algebra.nested.plans.traced import Leaves
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base import budget
+from mlrpoly.base.deadline import Deadline, OutOfTime
+from mlrpoly.base.progress import Progress
+from mlrpoly.circuits.compilers.diagrams import Diagram
+from mlrpoly.circuits.compilers.families import minimal_models
+from mlrpoly.circuits.compilers.problem import OutOfRoom
+from mlrpoly.errors import LimitError
+
+
+def minimal_sets(
+    event: Form, max_order: int | None, limit: int | None, deadline: Deadline
+) -> list[frozenset[str]]:
+    """Return the minimal sets of an exact event in Booleans, smallest first.
+
+    Past a limit, the `LimitError` carries those that were found.
+    """
+    scope = Scope(Variable(event.scope.variables[position].name) for position in event.used())
+    with events.limited_builder() as builder:  # in this scope, the code of a state is its value
+        terms = events.event_of(builder, scope, events.truth_of(builder, event.moved(scope))).terms
+    if not terms:
+        return []
+    [(_, network)] = terms
+    names = [scope.variables[position].name for position in network.visible]
+    leaves = Leaves(network.tables, network.sizes)
+    problem, _ = as_problem(network.tables, network.gates, network.sizes, leaves)
+    found: list[frozenset[str]] = []
+    try:
+        with Progress(None) as progress:
+            tick = progress.clock("minimal sets", deadline.remaining())
+            diagram = Diagram(problem, budget.current().max_size, deadline, tick)
+            for members in minimal_models(diagram, deadline, monotone=is_monotone(network)):
+                if max_order is not None and len(members) > max_order:
+                    break
+                if len(found) == limit:
+                    raise LimitError(
+                        f"There are more than {limit:,} minimal sets. The error's `best` has the "
+                        "smallest of them. Give a lower max_order, or raise limit.",
+                        found,
+                    )
+                found.append(frozenset(names[member] for member in members))
+    except OutOfTime:
+        raise LimitError("The time ran out. Raise timeout; None lifts it.", found) from None
+    except OutOfRoom:
+        raise LimitError(
+            f"The event's decision diagram is too large. Fix some variables, or {budget.ADVICE}.",
+            found,
+        ) from None
+    return found
