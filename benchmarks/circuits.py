@@ -37,7 +37,7 @@ def measure(name: str) -> dict[str, float]:
     codes, answers = np.asarray(coded._codes), np.exp(fast.log_prob(coded))
     dicts = [{k: v for k, v in row.items() if v == v} for row in rows[:SINGLES].to_dict("records")]
     tables = network_peers.tables_of(network, names)
-    einsum = network_peers.einsum_elimination(tables, d._terms.terms[0][1].plan.order)
+    einsum = network_peers.einsum_elimination(tables, d._terms.terms[0][1].order)
 
     def in_blocks(size: int) -> np.ndarray:
         return np.concatenate([einsum(codes[n : n + size]) for n in range(0, len(few), size)])
