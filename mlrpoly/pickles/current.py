@@ -29,7 +29,7 @@ from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.pickles.imports import when_imported
-from mlrpoly.positivity.cnf.encoding import Formula
+from mlrpoly.positivity.cnf.encoding import WeightedCnf
 from mlrpoly.positivity.export import Encoding
 from mlrpoly.recipe import Recipe
 from mlrpoly.tables.encoded import EncodedRows
@@ -116,7 +116,7 @@ def assembled_encoding(
     cnf: Any, variables: list[Variable], ids: dict[int, int], hidden: range
 ) -> Encoding:
     """Return an `Encoding`. Of its formula, `decode` needs only each literal's SAT variable."""
-    formula = Formula(Scope(variables), ())
+    formula = WeightedCnf(Scope(variables), ())
     formula.ids = ids
     encoding = object.__new__(Encoding)
     vars(encoding).update(cnf=cnf, _formula=formula, _gates=hidden)
