@@ -3,8 +3,7 @@
 `~`, `&` and `|` keep flat events flat while they are small, since people read their terms. Every
 event also remembers the formula that built it. Once a result would be large, or an operand is
 nested, that formula becomes a deferred nested polynomial, whose size grows only with the length of
-the
-formula.
+the formula.
 """
 
 from __future__ import annotations
