@@ -7,6 +7,7 @@ any operand has.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import chain
@@ -179,9 +180,38 @@ def weighed(terms: Form, weights: Mapping[int, Likelihood]) -> Form:
     return expanded_if_free(made, len(terms)) if isinstance(terms, Monomials) else made
 
 
+def favoured(
+    terms: Form, states: Mapping[int, range], share: Coefficient, top: Coefficient
+) -> Form:
+    """Raise the values near `top` by about `share` of it, for each of these states that holds.
+
+    Monomials get further terms and the other forms get weights, so that each keeps its form.
+    """
+    scope = terms.scope
+    if isinstance(terms, Monomials):
+        literals = (scope.literals(p)[code] for p, codes in states.items() for code in codes)
+        return add(terms, Monomials(scope, {(literal,): times(top, share) for literal in literals}))
+    more, same = 1 + share, type(share)(1)
+    weights = {
+        position: {code: more if code in codes else same for code in range(scope.sizes[position])}
+        for position, codes in states.items()
+    }
+    return weighed(terms, weights)
+
+
 def identical(left: Form, right: Form) -> bool:
     """Return whether the variables, the form and the terms are the same, in whatever order."""
     if left.form != right.form or len(left) != len(right) or set(left.scope) != set(right.scope):
         return False
     right = right.moved(left.scope)
     return left.same_terms(right) or left.map_numbers(exact).same_terms(right.map_numbers(exact))
+
+
+def grouped_by_variables(terms: Form) -> list[Form]:
+    """Split flat terms into sums whose terms use the same variables. Nested terms stay together."""
+    if isinstance(terms, Nested):
+        return [terms]
+    groups = defaultdict(list)
+    for term in terms.split():
+        groups[tuple(term.used())].append(term)
+    return [sum_of(groups[used], terms.scope) for used in sorted(groups)]

@@ -57,7 +57,7 @@ def differentiated(forward: Circuit) -> Circuit:
         for places in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
             if (owner := int(owners[places[0]])) == -2:
                 continue
-            part = uses if len(places) == len(owners) else _Uses(*(c[places] for c in uses))
+            part = uses if len(places) == len(owners) else _Uses._make(c[places] for c in uses)
             if owner < 0:  # added up now, or all that they read would be kept to the end
                 low, high = int(part.targets.min()), int(part.targets.max()) + 1
                 above = summed([part], low, high)

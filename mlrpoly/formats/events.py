@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates.expressions import Node, node_of
 from mlrpoly.algebra.numbers.coefficients import divide, times
@@ -53,26 +51,22 @@ def _pieces(root: Node) -> Iterator[tuple[str | None, int]]:
             stack += ((part, depth + 1) for part in reversed(_parts(item)))
 
 
-def _is_written_out(node: Node) -> bool:
-    return not node.head or isinstance(node.terms, FlatSum)
-
-
 def _parts(node: Node) -> list[Node | str | None]:
     """Return the texts and the operands of which a node's text consists."""
-    if node.terms is not None and _is_written_out(node):
+    if node.terms is not None and node.is_flat_or_leaf:
         return [_written(node.terms)]
     if node.head == "same":
         return [_same(*(v for operand in node.operands for v in operand.scope()))]
     if node.head == "~":
         [operand] = node.operands
-        return ["~(", operand, ")"] if _is_written_out(operand) else ["~", operand]
+        return ["~(", operand, ")"] if operand.is_flat_or_leaf else ["~", operand]
     if not node.head.isidentifier():
         return ["(", node.operands[0], f" {node.head} ", node.operands[1], ")"]
     parts: list[Node | str | None] = [str(node.count), ", "] if node.head == "at_least" else []
     waiting = list(reversed(node.operands))
     while waiting and len(parts) <= _LONGEST:
         operand = waiting.pop()
-        if operand.head == node.head in _ASSOCIATIVE and not _is_written_out(operand):
+        if operand.head == node.head in _ASSOCIATIVE and not operand.is_flat_or_leaf:
             waiting += reversed(operand.operands)
         else:
             parts += [operand, ", "]
@@ -87,18 +81,16 @@ def _written(terms: Form) -> str | None:
     if terms.is_symbolic() or next(islice(terms.numbers(), _LONGEST // 10, None), None) is not None:
         return None
     writer, variables = Writer(), terms.scope.variables
-    if not isinstance(terms, FlatSum) or all(is_boolean(variables[p]) for p in terms.used()):
+    if all(is_boolean(variables[position]) for position in terms.used()):
         return writer.polynomial(terms)
-    groups, rest, texts = defaultdict(list), [], []
-    for term in terms.split():
-        groups[tuple(term.used())].append(term)
-    for used, parts in groups.items():
-        own = arithmetic.sum_of(parts, terms.scope)
+    rest, texts = [], []
+    for own in arithmetic.grouped_by_variables(terms):
+        used = own.used()
         text = _as_value(variables[used[0]], own.linear_form(used[0])) if len(used) == 1 else None
         if text:
             texts.append(text)
         else:
-            rest += parts
+            rest.append(own)
     if rest or not texts:
         texts.append(writer.polynomial(arithmetic.sum_of(rest, terms.scope)))
     joined = "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in texts[1:])

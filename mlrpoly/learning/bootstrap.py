@@ -181,8 +181,7 @@ class Refits(Sequence[Distribution]):
             return self._of(self._training, self._refits[index], self._room)
         seed, refit = self._refits[index]
         if (made := self._made.get(seed)) is None:
-            # By position, since version 0.1 pickled a refit as a pair, with no recipe.
-            made = Distribution._refitted(refit[0](), *refit[1:])
+            made = Distribution._refitted(refit.make_terms(), refit.report, refit.recipe)
             if len(self._made) < self._room:
                 self._made[seed] = made
         return made

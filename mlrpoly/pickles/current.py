@@ -100,7 +100,7 @@ def _refits(rows: Parts, refits: list[Parts], room: int) -> Refits:
 def assembled_refits(rows: Parts, refits: list[Any], room: int) -> Refits:
     """Return `Refits` of (seed, a function that makes the terms, report, recipe) tuples."""
     from mlrpoly.learning.refits.families import Refit
-    from mlrpoly.learning.training import Training
+    from mlrpoly.learning.shared.training import Training
 
     frame, variables, codes, weights, sampling = rows
     training = Training(frame, Scope(variables), codes, weights, sampling)

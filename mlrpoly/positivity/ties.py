@@ -14,9 +14,8 @@ from contextlib import suppress
 from fractions import Fraction
 
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.flat.expanded import Monomial, Monomials
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.numbers.coefficients import Coefficient, log_abs, times
+from mlrpoly.algebra.numbers.coefficients import Coefficient, log_abs
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.positivity.checker import most_probable
@@ -78,19 +77,9 @@ class _TieSearch:
 
     def _with_bonus(self, positions: list[int]) -> Form:
         """Return the terms, slightly raised where one of these variables has an earlier state."""
-        scope, bonus = self.terms.scope, float(_BONUS) if self.floats else _BONUS
-        if self.terms.form == Monomials.form:  # a sum keeps monomials, where a product would not
-            earlier = (scope.literals(p)[code] for p in positions for code in range(self.best[p]))
-            extra: dict[Monomial, Coefficient] = {
-                (literal,): times(self.value, bonus) for literal in earlier
-            }
-            return arithmetic.add(self.terms, Monomials(scope, extra))
-        raised, unchanged = 1 + bonus, type(bonus)(1)
-        weights = {
-            p: {c: raised if c < self.best[p] else unchanged for c in range(scope.sizes[p])}
-            for p in positions
-        }
-        return arithmetic.weighed(self.terms, weights)
+        earlier = {position: range(self.best[position]) for position in positions}
+        bonus = float(_BONUS) if self.floats else _BONUS
+        return arithmetic.favoured(self.terms, earlier, bonus, self.value)
 
     def _mode(self, terms: Form) -> Assignment | None:
         """Return a mode of these terms within the event, or None if they are 0 throughout it."""

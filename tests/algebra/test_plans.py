@@ -18,7 +18,7 @@ from mlrpoly.algebra.nested.plans.dense import DensePlan
 from mlrpoly.algebra.nested.plans.junction import best_tree
 from mlrpoly.base.deadline import NEVER
 from mlrpoly.circuits.compilers import diagrams, problem, race
-from mlrpoly.circuits.compilers.search import BranchingRule, Search
+from mlrpoly.circuits.compilers.search import BranchingRule, SearchCompiler
 from tests import oracle
 
 PLANS = ["dense", "sparse", "by counts", "by order", "in turns", "diagram"]
@@ -45,7 +45,7 @@ def force(patch, kind, *, numba=False):
             compiler = diagrams.Diagram(given, None, deadline, tick)
         else:
             chosen = {"by counts": rules[:1], "by order": rules[1:2]}.get(kind, rules[:2])
-            compiler = Search(given, chosen, None, deadline, tick)
+            compiler = SearchCompiler(given, chosen, None, deadline, tick)
         effort = 2 if kind in ("in turns", "diagram") else 2**40
         while not compiler.take_turn(effort):
             effort += effort // 2
@@ -104,7 +104,7 @@ def term(rng, kind, numbers, *, signed=False, hide=True):
             factors.append(mp.from_array(cells, own))
         tests.append(lambda at, c=cells, own=own: c[tuple(at[v.name] for v in own)])
     hidden = variables[: rng.integers(2) * hide]
-    p = math.prod(factors).marginalize(hidden)
+    p = math.prod(factors).over(variables).marginalize(hidden)
     cells = [
         (at, sum(math.prod(f(at | rest) for f in tests) for rest in oracle.assignments(hidden)))
         for at in oracle.assignments(p.variables)
@@ -247,7 +247,7 @@ def test_the_race_goes_on_when_one_compiler_is_out_of_room(monkeypatch):
     given = problem.Problem(4, [2, 2], [0, 2], [((0, 1), clause)], [])
     monkeypatch.setattr(diagrams.Diagram, "take_turn", full)
     assert race.race(given, [BranchingRule()], None, NEVER, lambda: None).layers
-    monkeypatch.setattr(Search, "take_turn", full)
+    monkeypatch.setattr(SearchCompiler, "take_turn", full)
     assert race.race(given, [BranchingRule()], None, NEVER, lambda: None) is None
 
 

@@ -50,6 +50,15 @@ class Network:
         return set(range(-self.n_hidden, 0)).difference(gate.output for gate in self.gates)
 
     @cached_property
+    def undetermined(self) -> set[int]:
+        """The free axes, and the outputs of the gates that depend on one."""
+        found = set(self.free)
+        for gate in self.gates:
+            if not found.isdisjoint(gate.inputs):
+                found.add(gate.output)
+        return found
+
+    @cached_property
     def key(self) -> frozenset[Any]:
         """A value that is equal for networks with the same factors."""
         tables = Counter((t.axes, t.values.shape, _contents(t)) for t in self.tables)

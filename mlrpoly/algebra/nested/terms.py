@@ -151,7 +151,7 @@ class Nested(Form):
             tables = [renamed[id(table)] for table in network.tables_in_chain_order()]
             flips = (table.map(lambda cell: int(cell < 0)) for table in tables if _is_signed(table))
             axis, is_odd = builder.fold(np.bitwise_xor, map(builder.signal, flips))
-            shared = [*(table.map(abs) for table in tables), *builder.gates.values()]
+            shared: list[Factor] = [*(table.map(abs) for table in tables), *builder.gates.values()]
             for side, truths in ((same, 1 - is_odd), (opposite, is_odd)):
                 side.append(build(abs(value), [*builder.masks(Signal(axis, truths)), *shared]))
         scope = self.scope
@@ -299,8 +299,8 @@ class Nested(Form):
             total = totals.total(network, self.scope, weights) if len(rows) < len(sizes) else 0
             for position, size in enumerate(sizes):
                 # A variable that the term lacks only multiplies it by the sum of its weights.
-                row = rows.get(position) or [divide(total, sums[position])] * size
-                for cells, cell in zip(parts[position], row, strict=True):
+                own = rows.get(position) or [divide(total, sums[position])] * size
+                for cells, cell in zip(parts[position], own, strict=True):
                     cells.append(times(scale, cell))
         return [list(map(add_all, states)) for states in parts]
 

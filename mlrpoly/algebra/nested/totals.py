@@ -128,7 +128,7 @@ def _inputs_first(network: Network, plan: Plan) -> Plan:
     if not isinstance(plan, DensePlan) or network.free or not network.gates:
         return plan
     # A variable goes after the last gate that reads it. One that only tables read goes last.
-    readers = [*network.gates, *(table for table in network.tables if len(table.axes) > 1)]
+    readers: list[Factor] = [*network.gates, *(t for t in network.tables if len(t.axes) > 1)]
     last = {axis: place for place, factor in enumerate(readers) for axis in factor.axes}
     order = sorted(plan.tree.order, key=lambda axis: (last.get(axis, -1), axis < 0, -axis))
     with suppress(TooWide):

@@ -10,7 +10,7 @@ from mlrpoly.base.deadline import Deadline
 from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.circuits.compilers import diagrams
 from mlrpoly.circuits.compilers.problem import Compiler, OutOfRoom, Problem
-from mlrpoly.circuits.compilers.search import BranchingRule, Search
+from mlrpoly.circuits.compilers.search import BranchingRule, SearchCompiler
 
 _FIRST_EFFORT, _GROWTH = 2**16, 1.4  # tuned with benchmarks/fault_trees.py
 
@@ -30,7 +30,7 @@ def race(
     after `most_effort` steps. At the deadline, `OutOfTime` is raised.
     """
     limits = max_size, deadline, tick
-    starters: list[Callable[[], Compiler]] = [partial(Search, problem, rules, *limits)]
+    starters: list[Callable[[], Compiler]] = [partial(SearchCompiler, problem, rules, *limits)]
     if diagrams.suits(problem):
         starters.insert(0, partial(diagrams.Diagram, problem, *limits))
     running: dict[Callable[[], Compiler], Compiler] = {}

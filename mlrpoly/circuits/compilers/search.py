@@ -56,7 +56,7 @@ class BranchingRule:
         return self.order and integers(np.argsort(self.order()).tolist())
 
 
-class Search(Compiler):
+class SearchCompiler(Compiler):
     def __init__(self, problem: Problem, rules: list[BranchingRule], *limits: Any) -> None:
         super().__init__(*limits)
         self._problem, self._rules = problem, rules

@@ -1,8 +1,8 @@
 """Bounds on a nested term with a dense plan, by variable elimination with a traceback.
 
-The best state is chosen for each visible variable and each gate, and free hidden variables are
-summed. Without a free variable, the bound is the optimum. With one, each of its states may choose
-for itself, so it is only a bound.
+The best state is chosen for each visible variable, and for each gate that those determine. The free
+hidden variables, and the gates that depend on them, are summed. Without a free variable, the bound
+is the optimum. With one, each of its states may choose for itself, so it is only a bound.
 """
 
 from __future__ import annotations
@@ -71,10 +71,10 @@ def _exactly(table: Table) -> _Interval:
 
 @dataclass
 class _Setting:
-    """What both semirings know: each axis is fixed to one state, or summed if free, or chosen."""
+    """What both semirings know: each axis is fixed to one state, or summed, or chosen."""
 
     sizes: dict[int, int]
-    free: set[int]
+    summed: set[int]
     fixed: Assignment
     deadline: Deadline
 
@@ -100,7 +100,7 @@ class _Intervals(_Setting, TraceableSemiring[_Interval]):
         codes = {axis: self.fixed[axis] for axis in clique.eliminated if axis in self.fixed}
         _, low, high, allowed = self._prefixes(clique, operands, codes)[-1]
         for axis in reversed(clique.eliminated):
-            if axis in self.free:
+            if axis in self.summed:
                 low, high = low.sum(axis=-1), high.sum(axis=-1)
             else:
                 low = np.where(allowed, low, math.inf).min(axis=-1)
@@ -141,7 +141,7 @@ class _MaxProduct(_Setting, TraceableSemiring[Table]):
             if axis in self.fixed:
                 logs = logs[..., self.fixed[axis]]
             else:
-                logs = np.logaddexp.reduce(logs, -1) if axis in self.free else logs.max(axis=-1)
+                logs = np.logaddexp.reduce(logs, -1) if axis in self.summed else logs.max(axis=-1)
         return logs
 
     def message(self, clique: Clique, operands: list[Table]) -> Table:
@@ -179,7 +179,7 @@ def exact_bound(term: Term, plan: DensePlan, deadline: Deadline) -> Bound:
         operands.append(_Interval(axes, ones, ones, values != 0))
 
     def bound(fixed: Assignment) -> tuple[Fraction, Assignment]:
-        semiring = _Intervals(network.sizes, network.free, fixed, deadline)
+        semiring = _Intervals(network.sizes, network.undetermined, fixed, deadline)
         root, codes = eliminate_and_trace(plan.tree, operands, semiring, fixed, scale > 0)
         end = root.low if scale > 0 else root.high
         return scale * end.item(), {axis: codes[axis] for axis in network.visible}
@@ -193,7 +193,7 @@ def log_bound(term: Term, plan: DensePlan, deadline: Deadline) -> Bound:
     tables = [table.logs() for table in plan.tables]
 
     def bound(fixed: Assignment) -> tuple[float, Assignment]:
-        semiring = _MaxProduct(network.sizes, network.free, fixed, deadline)
+        semiring = _MaxProduct(network.sizes, network.undetermined, fixed, deadline)
         root, codes = eliminate_and_trace(plan.tree, tables, semiring, fixed)
         return log_abs(value) + float(root.values), {axis: codes[axis] for axis in network.visible}
 

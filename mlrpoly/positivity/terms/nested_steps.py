@@ -43,7 +43,7 @@ _FEW_MONOMIALS = 4096
 # A sum of terms gets only bounds from its plans, and the SAT solver may need no plan at all. So its
 # plans may take only this share of the time.
 _PLANNING_SHARE = 0.1
-_MODULES = {DensePlan: nested_bounds, CircuitPlan: circuit_bounds}
+_MODULES: dict[type, Any] = {DensePlan: nested_bounds, CircuitPlan: circuit_bounds}
 
 
 class NestedSteps(PositivitySteps):

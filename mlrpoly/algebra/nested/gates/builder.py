@@ -156,7 +156,9 @@ class GateBuilder:
             if math.prod(map(np.count_nonzero, sides)) == np.count_nonzero(cases):
                 waiting += reversed(list(zip(inputs, sides, strict=True)))
             else:
-                found.append(self._inlined(mask_table(inputs, cases)))
+                mask = mask_table(inputs, cases)
+                direct = self._inlined(mask)  # a short clause needs no gate at all
+                found.append(direct if self.gates.keys().isdisjoint(direct.axes) else mask)
         return found
 
     def _inlined(self, mask: Table) -> Table:

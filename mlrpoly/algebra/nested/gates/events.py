@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -58,12 +57,7 @@ def event_of(builder: GateBuilder, scope: Scope, truth: Signal) -> Nested:
 
 def summands(builder: GateBuilder, terms: Form) -> Iterator[Signal]:
     """Yield signals that add up to exact terms."""
-    parts: list[Form] = [terms]
-    if isinstance(terms, FlatSum):  # the terms in the same variables make one table
-        groups = defaultdict(list)
-        for flat in terms.split():
-            groups[tuple(flat.used())].append(flat)
-        parts = [arithmetic.sum_of(groups[key], terms.scope) for key in sorted(groups)]
+    parts = arithmetic.grouped_by_variables(terms)  # each of them makes one table
     for term in (term for part in parts for term in as_nested(part).split()):
         [(value, network)] = term.terms
         if network.free:  # no gate can sum a variable out, so the term is written flat

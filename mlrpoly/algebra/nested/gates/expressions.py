@@ -45,6 +45,11 @@ class Node:
         self.head, self.operands, self.terms, self.count = head, tuple(operands), terms, count
         self.names = None if terms is not None else _Names.of(self)
 
+    @property
+    def is_flat_or_leaf(self) -> bool:
+        """Whether the node is best shown by its own terms, and not by its operands."""
+        return not self.head or not (self.terms is None or isinstance(self.terms, Nested))
+
     def walk(self, expands: Callable[[Node], bool]) -> Iterator[Node]:
         """Yield each node once, after its operands.
 
@@ -100,7 +105,8 @@ class _Names:
             largest = max(roots, key=lambda names: len(names.variables), default=None) or cls()
             scopes = (operand.terms.scope for operand in node.operands if operand.terms is not None)
             others = [names for names in roots if names is not largest]
-            if all(map(largest._add, [*scopes, *(names.variables.values() for names in others)])):
+            merged = (variable for names in others for variable in names.variables.values())
+            if all(map(largest._add, scopes)) and largest._add(merged):
                 for names in others:
                     names.merged_into, names.variables = largest, {}
                 return largest
