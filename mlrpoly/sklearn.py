@@ -13,13 +13,17 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.arrays import MISSING, Array, Floats
 from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import DataError, missing_extra
 from mlrpoly.learning.learn import by_name, learn
+from mlrpoly.learning.shared.training import read_rows
+from mlrpoly.learning.shared.weights import evident_kind
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.tables.frames import as_frame, factorize
+from mlrpoly.tables.schema import infer_scope
 
 try:
     from sklearn import base, utils
@@ -90,6 +94,9 @@ class _Estimator(base.BaseEstimator):
         if len(empty) < frame.shape[1]:
             frame = frame.drop(columns=empty)
             bins = {n: bins[n] for n in bins if n not in empty} if isinstance(bins, dict) else bins
+        if bins is not None and weights is not None:
+            if variables := self._variables_of_repeats(frame, weights, states, bins):
+                states, bins = variables, None
         self.distribution_ = learn(
             frame,
             terms=self.terms,
@@ -102,6 +109,22 @@ class _Estimator(base.BaseEstimator):
             progress=False,
         )
         return self
+
+    def _variables_of_repeats(
+        self, frame: pd.DataFrame, weights: Array, states: Any, bins: Any
+    ) -> dict[str, Variable] | None:
+        """Return the variables of the table with its rows repeated, if the weights count repeats.
+
+        scikit-learn requires that a whole weight acts as that many rows. `learn` would count each
+        row only once when it decides what a bin may show.
+        """
+        frame, counts = read_rows(frame, weights)
+        frame, counts = frame[counts > 0], counts[counts > 0]
+        if (counts % 1).any() or (self.weight_kind or evident_kind(frame, counts)) != "counts":
+            return None
+        columns = {name: (column, counts) for name, column in frame.items()}
+        rows = dict.fromkeys(columns, np.minimum(counts, 2**31).astype(int))
+        return {variable.name: variable for variable in infer_scope(columns, states, bins, rows)}
 
     @property
     def _evaluator(self) -> Evaluator:

@@ -184,9 +184,10 @@ def test_a_range_on_text_that_was_only_sorted_is_refused(tmp_path):
 
 @given(st.lists(st.sampled_from([1, 1, 1, 5, 900]), min_size=1, max_size=30), st.integers(1, 8))
 def test_bins_are_as_many_as_asked(weights, count):
-    d = learn({"a": list(range(len(weights)))}, bins={"a": count}, weights=weights)
+    options = {"bins": {"a": count}, "weight_kind": "counts"}
+    d = learn({"a": list(range(len(weights)))}, weights=weights, **options)
     assert len(d.variables[0].states) <= count
-    d = learn({"a": list(range(len(weights))) * 5}, bins={"a": count}, weights=weights * 5)
+    d = learn({"a": list(range(len(weights))) * 5}, weights=weights * 5, **options)
     assert len(d.variables[0].states) == min(count, len(weights))
 
 

@@ -169,7 +169,7 @@ def test_a_count_gives_bins_of_equal_weight_to_numeric_columns_only():
         (FRAME, {"weights": [1]}, "20 rows"),
         (FRAME, {"weights": [1] * 19 + [-1]}, "position 19"),
         (FRAME[::-1], {"weights": pd.Series(range(20))}, "another order"),
-        (FRAME, {"weights": [0] * 20}, "more than 0"),
+        (FRAME, {"weights": [0] * 20}, "weight above 0"),
         (FRAME, {"bins": {"x1": 2}}, "'x1' cannot be binned"),
         (FRAME, {"bins": {"x44": 2}}, "Did you mean 'x4'"),
         (FRAME, {"states": {"x1": ["a"]}}, "no state 'b'.*states="),
