@@ -1,7 +1,7 @@
 """Textbook problems, each solved exactly in a few lines of algebra."""
 
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import sympy
 
@@ -19,9 +19,50 @@ def monty_hall():
 def fifty_dice():
     """The distribution of their sum."""
     dice = [mp.Variable(f"die{i}", range(1, 7)) for i in range(50)]
-    total = mp.Variable("total", range(50, 301))
-    throws = sum(map(mp.value, dice)).eq(mp.value(total)).normalize()
-    return throws.marginal(total).posteriors()["total"]
+    throws = mp.uniform(dice).distribution_of(sum(map(mp.value, dice)), "total")
+    return throws.posteriors()["total"]
+
+
+def range_of_five_dice():
+    """The distribution of the highest less the lowest."""
+    dice = [mp.Variable(f"die{i}", range(1, 7)) for i in range(5)]
+    return mp.uniform(dice).distribution_of(mp.maximum(dice) - mp.minimum(dice), "range")
+
+
+def second_highest():
+    """The mean of the second highest of thirty twenty-sided dice."""
+    dice = [mp.Variable(f"die{i}", range(1, 21)) for i in range(30)]
+    second = mp.reduce(lambda top, face: tuple(sorted([*top, face])[-2:]), dice, (), finish=min)
+    return mp.uniform(dice).expectation(second)
+
+
+def run_of_heads():
+    """The chance of at least 10 heads in a row, in 200 tosses."""
+    tosses = mp.booleans([f"toss{i}" for i in range(200)])
+    run = mp.any_of(mp.all_of(tosses[i : i + 10]) for i in range(191))
+    return mp.uniform(tosses).prob(run)
+
+
+def eight_queens():
+    """The number of ways to place them, with a variable for the column of each row's queen."""
+    columns = [mp.value(mp.Variable(f"row{i}", range(8))) for i in range(8)]
+    lines = ([column + slope * i for i, column in enumerate(columns)] for slope in (-1, 0, 1))
+    return mp.all_of(map(mp.all_different, lines)).total()
+
+
+def derangements():
+    """The ways to hand ten hats back so that nobody gets their own."""
+    hats = [mp.Variable(f"guest{i}", range(10)) for i in range(10)]
+    nobody = mp.all_of(~mp.indicator(hat, i) for i, hat in enumerate(hats))
+    return (mp.all_different(hats) & nobody).total()
+
+
+def ising_chain():
+    """The partition function of 50 spins, in the coupling K."""
+    coupling = sympy.Symbol("K", positive=True)
+    spins = [mp.Variable(f"spin{i}", [-1, 1]) for i in range(50)]
+    bonds = (mp.apply(lambda a, b: sympy.exp(coupling * a * b), *pair) for pair in pairwise(spins))
+    return mp.product(bonds).total()
 
 
 def bridge():
@@ -40,17 +81,14 @@ def fault_tree():
     for number in range(200):
         gate = mp.all_of if number % 3 == 0 else mp.any_of
         queue.append(gate([queue.pop(0), queue.pop(0)]))
-    [top], q = queue, 0.01
-    risk = top.extension(dict.fromkeys(parts, q))
-    # Each importance is top.diff(part).extension(...), but one gradient gives them all.
-    blame = top.normalize().posteriors({part: {0: 1 - q, 1: q} for part in parts})
-    return risk, {name: risk * (p[1] / q - p[0] / (1 - q)) for name, p in blame.items()}
+    [top] = queue
+    return top.extension(0.01), top.gradient(0.01)
 
 
 def forty_of_eighty():
     """The chance that at least 40 of 80 parts work, if each does with chance 1/2."""
     parts = mp.booleans([f"part{i}" for i in range(80)])
-    return mp.at_least(40, parts).extension(dict.fromkeys(parts, Fraction(1, 2)))
+    return mp.at_least(40, parts).extension(Fraction(1, 2))
 
 
 def shapley_shubik():
@@ -76,6 +114,12 @@ def bonferroni():
 PROBLEMS = [
     monty_hall,
     fifty_dice,
+    range_of_five_dice,
+    second_highest,
+    run_of_heads,
+    eight_queens,
+    derangements,
+    ising_chain,
     bridge,
     fault_tree,
     forty_of_eighty,

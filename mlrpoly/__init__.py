@@ -48,6 +48,7 @@ from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.events import all_of, any_of, at_least, same, value
 from mlrpoly.objects.networks import from_bayes_net
 from mlrpoly.objects.polynomial import Polynomial
+from mlrpoly.objects.random_variables import all_different, apply, maximum, minimum, reduce, uniform
 from mlrpoly.pickles import current as _current
 from mlrpoly.pickles import released as _released
 from mlrpoly.positivity.export import Encoding
@@ -87,8 +88,10 @@ __all__ = [
     "Variable",
     "VariableError",
     "ZeroProbabilityError",
+    "all_different",
     "all_of",
     "any_of",
+    "apply",
     "at_least",
     "booleans",
     "bootstrap",
@@ -102,12 +105,16 @@ __all__ = [
     "indicators",
     "learn",
     "load",
+    "maximum",
+    "minimum",
     "mixture",
     "parameter",
     "parse",
     "product",
     "read_csv",
+    "reduce",
     "same",
+    "uniform",
     "unpickle",
     "value",
 ]

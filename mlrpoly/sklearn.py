@@ -94,9 +94,9 @@ class _Estimator(base.BaseEstimator):
         if len(empty) < frame.shape[1]:
             frame = frame.drop(columns=empty)
             bins = {n: bins[n] for n in bins if n not in empty} if isinstance(bins, dict) else bins
-        if bins is not None and weights is not None:
-            if variables := self._variables_of_repeats(frame, weights, states, bins):
-                states, bins = variables, None
+        are_both_given = bins is not None and weights is not None
+        if are_both_given and (found := self._variables_of_repeats(frame, weights, states, bins)):
+            states, bins = found, None
         self.distribution_ = learn(
             frame,
             terms=self.terms,

@@ -2,16 +2,24 @@
 
 Every value is valid by construction, and shrinks towards few variables, few terms and small
 integers. A drawn polynomial prints as code that rebuilds it, given `import mlrpoly as mp`.
+
+Hypothesis favours simple values, and a simple event is a constant, against which a test checks
+little. So most draws are repeated a few times until they are not trivial. The choice to do so
+shrinks away first, which lets a failure still end at the smallest example.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
+
+import numpy as np
 
 from mlrpoly.algebra.forms import FORMS
+from mlrpoly.algebra.nested.factors import Factor, Gate
 from mlrpoly.algebra.nested.tables import table_of
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.labels import Label
@@ -50,6 +58,7 @@ _POOL = (
     Variable("only", ["one"]),
 )
 
+_MOST_TRIES = 4
 _CONNECTIVES = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 
 
@@ -152,8 +161,7 @@ def polynomials(
     Args:
         variables: the scope: a list, a strategy for lists, or by default up to 4 variables.
         max_terms: the most terms.
-        form: `"expanded"`, `"factored"` or `"nested"`. None draws one of the first two, which
-            have `terms()`.
+        form: `"expanded"`, `"factored"` or `"nested"`. None draws any of them.
         coefficients: `"exact"` for ints and Fractions, `"float"`, or `"symbolic"` for formulas in
             `mp.parameter("s")` and `mp.parameter("t")`.
         negative: whether to allow negative coefficients and weights.
@@ -195,8 +203,7 @@ def distributions(
     Args:
         variables: the scope: a list, a strategy for lists, or by default up to 4 variables.
         max_terms: the most terms.
-        form: `"expanded"`, `"factored"` or `"nested"`. None draws one of the first two, which
-            have `terms()`.
+        form: `"expanded"`, `"factored"` or `"nested"`. None draws any of them.
         coefficients: `"exact"` for ints and Fractions, `"float"`, or `"symbolic"` for formulas in
             `mp.parameter("s")` and `mp.parameter("t")`.
         negative: whether to allow negative coefficients and weights. A distribution with one holds
@@ -237,7 +244,7 @@ def events(
         form: `"expanded"`, `"factored"` or `"nested"`. None leaves it as the operators give it.
 
     Returns:
-        A strategy for 0/1-valued `Polynomial` objects, which may be constant.
+        A strategy for 0/1-valued `Polynomial` objects, of which a few are constant.
 
     Raises:
         ArgumentError: `max_leaves` is not a whole number from 1, or `form` is unknown.
@@ -265,9 +272,61 @@ def _check(max_terms: int, form: _Form, coefficients: str, *, least: int) -> Non
         check_choice("form", form, *FORMS)
 
 
+def _is_demanding(draw: st.DrawFn) -> bool:
+    """Draw whether a value must not be trivial. That is nearly always so, but it shrinks to no."""
+    return draw(st.integers(0, 31)) > 0
+
+
+@st.composite
+def _default_scopes(draw: st.DrawFn) -> Sequence[Variable]:
+    is_demanding, scope = _is_demanding(draw), draw(st.lists(variables(), max_size=4, unique=True))
+    spare = [variable for variable in _POOL if variable not in scope]
+    return scope + spare[: max(0, 2 - len(_varying(scope)))] if is_demanding else scope
+
+
+def _nontrivial(
+    make: Callable[[], _Drawn],
+    is_trivial: Callable[[_Drawn], bool],
+    otherwise: Callable[[], _Drawn],
+) -> _Drawn:
+    """Return the first of a few draws that is not trivial, or else a value known not to be."""
+    tries = (make() for _ in range(_MOST_TRIES))
+    found = next((made for made in tries if not is_trivial(made)), None)
+    return otherwise() if found is None else found
+
+
+def _varying(scope: Sequence[Variable]) -> list[Variable]:
+    return [variable for variable in scope if len(variable.states) > 1]
+
+
+def _coupled(scope: Sequence[Variable], form: FormName, exact: bool) -> Distribution:
+    """Return a distribution in which the first two variables that vary go together."""
+    pair = _varying(scope)[:2]
+    terms: _Terms = [(1 if exact else 1.0, {v.name: v.states[n] for v in pair}) for n in (0, 1)]
+    return _normalized(_in_form(_built(terms, scope, False), form), False)
+
+
+def _is_constant(event: Polynomial) -> bool:
+    return event in (0, 1)
+
+
+def _is_independent(d: Distribution) -> bool:
+    """Return whether a distribution is the product of its marginals, as far as two cases show.
+
+    Those are the cases of each variable's most and least probable state. It is quick at any size.
+    """
+    rows = d.posteriors()
+    for choose in (max, min):
+        case = {name: choose(row, key=row.__getitem__) for name, row in rows.items()}
+        apart = math.prod(rows[name][state] for name, state in case.items())
+        if not math.isclose(d.prob(case), apart):
+            return False
+    return True
+
+
 def _scopes(given: _Scopes) -> st.SearchStrategy[Sequence[Variable]]:
     if given is None:
-        return st.lists(variables(), max_size=4, unique=True)
+        return _default_scopes()
     scopes: st.SearchStrategy[Any] = (
         given if isinstance(given, st.SearchStrategy) else st.just(declared_scope(given))
     )
@@ -285,7 +344,7 @@ def _numbers(*, exact: bool, negative: bool) -> st.SearchStrategy[Any]:
 def _nested(
     draw: st.DrawFn, variables: Sequence[Variable], sizes: range, *, exact: bool, negative: bool
 ) -> Nested:
-    """Draw nested terms of up to four tables, over the variables and up to two hidden ones.
+    """Draw nested terms of up to four tables and a gate, with up to two free hidden variables.
 
     `sizes` is the range for the number of terms. Hidden variables have negative axes.
     """
@@ -302,17 +361,39 @@ def _nested(
             shape = [lengths[axis] for axis in axes]
             cells = st.lists(cell, min_size=math.prod(shape), max_size=math.prod(shape))
             tables.append(table_of(axes, shape, draw(cells)))
-        terms.append(Nested.of_factors(scope, tables, draw(number)))
+        factors: list[Factor] = list(tables)
+        if len(_varying(variables)) > 1 and draw(st.booleans()):
+            factors += _gate_with_table(draw, scope, ~len(hidden), cell)
+        terms.append(Nested.of_factors(scope, factors, draw(number)))
     return Nested.sum(scope, terms)
 
 
+def _gate_with_table(
+    draw: st.DrawFn, scope: Scope, output: int, cell: st.SearchStrategy[Any]
+) -> list[Factor]:
+    """Draw a hidden function of two variables, and a number for each of its two states."""
+    varying = [position for position, size in enumerate(scope.sizes) if size > 1]
+    inputs = draw(st.lists(st.sampled_from(varying), min_size=2, max_size=2, unique=True))
+    shape = [scope.sizes[position] for position in inputs]
+    codes = np.reshape([draw(st.booleans()) for _ in range(math.prod(shape))], shape)
+    gate = Gate(tuple(inputs), codes.astype(np.int32), output, 2)
+    return [table_of([output], [2], [draw(cell), draw(cell)]), gate]
+
+
+def _code(variable: Variable) -> str:
+    """Return the code that makes a variable. Its own repr may leave states out."""
+    if variable.edges is not None:
+        return f"mp.{variable!r}"
+    return f"mp.Variable({variable.name!r}, {list(variable.states)})"
+
+
 def _declared(variables: Sequence[Variable]) -> str:
-    return ", ".join(f"mp.{variable!r}" for variable in variables)
+    return ", ".join(map(_code, variables))
 
 
 def _written(terms: Nested) -> Polynomial:
     """Return the terms as parsed from their own text, so that the recipe rebuilds them exactly."""
-    text, variables = str(Polynomial._of(terms)), terms.scope.variables
+    text, variables = f"{Polynomial._of(terms):full}", terms.scope.variables
     declared = _declared(variables)
     made = parse(text, variables).as_form("nested")
     return _showing(made, f"mp.parse({text!r}, [{declared}]).as_form('nested')")
@@ -350,8 +431,8 @@ def _showing(polynomial: _Drawn, recipe: str) -> _Drawn:
     return polynomial
 
 
-def _is_factored(draw: st.DrawFn, form: _Form) -> bool:
-    return draw(st.booleans()) if form is None else form == "factored"
+def _chosen_form(draw: st.DrawFn, form: _Form) -> FormName:
+    return form or draw(st.sampled_from(get_args(FormName)))
 
 
 @st.composite
@@ -364,7 +445,8 @@ def _polynomials(
     negative: bool,
 ) -> Polynomial:
     """Draw a polynomial with numeric coefficients, which prints as the code that rebuilds it."""
-    scope, factored = draw(scopes), _is_factored(draw, form)
+    scope, form = draw(scopes), _chosen_form(draw, form)
+    factored = form == "factored"
     if form == "nested":
         return _written(draw(_nested(scope, range(max_terms + 1), exact=exact, negative=negative)))
     sizes = range(max_terms + 1)
@@ -383,9 +465,24 @@ def _distributions(
     exact: bool,
     negative: bool,
 ) -> Distribution:
-    """Draw a numeric distribution. A constant is added to outweigh any negative terms."""
-    scope, factored = draw(scopes), _is_factored(draw, form)
-    signed = negative and max_terms > 1
+    """Draw a numeric distribution, whose variables usually depend on each other."""
+    is_demanding, chosen, scope = _is_demanding(draw), _chosen_form(draw, form), draw(scopes)
+    make = partial(_distribution, draw, scope, max_terms, chosen, exact, negative)
+    if not is_demanding or len(_varying(scope)) < 2 or max_terms < 2:
+        return make()
+    return _nontrivial(make, _is_independent, partial(_coupled, scope, chosen, exact))
+
+
+def _distribution(
+    draw: st.DrawFn,
+    scope: Sequence[Variable],
+    max_terms: int,
+    form: FormName,
+    exact: bool,
+    negative: bool,
+) -> Distribution:
+    """Draw one distribution. A constant is added to outweigh any negative terms."""
+    factored, signed = form == "factored", negative and max_terms > 1
     sizes = range(1, max_terms if signed else max_terms + 1)  # leave room for the constant
     if form == "nested":
         nested = draw(_nested(scope, sizes, exact=exact, negative=signed))
@@ -432,12 +529,16 @@ def _in_form(made: _Drawn, form: _Form) -> _Drawn:
     return _showing(made.as_form(form), f"{made!r}.as_form({form!r})")
 
 
+def _leaf(variable: Variable, states: Sequence[Label]) -> Polynomial:
+    return _showing(indicator(variable, *states), f"mp.indicator({_code(variable)}, *{states!r})")
+
+
 @st.composite
 def _events(
     draw: st.DrawFn, scopes: st.SearchStrategy[Sequence[Variable]], max_leaves: int, form: _Form
 ) -> Polynomial:
     """Draw a random tree of connectives over indicators, and return its event on the scope."""
-    scope = draw(scopes)
+    is_demanding, scope = _is_demanding(draw), draw(scopes)
 
     def formula(leaves: int) -> Polynomial:
         if not scope:
@@ -445,9 +546,7 @@ def _events(
         if leaves == 1:
             variable = draw(st.sampled_from(scope))
             states = draw(st.lists(st.sampled_from(variable.states), min_size=1, unique=True))
-            return _showing(
-                indicator(variable, *states), f"mp.indicator(mp.{variable!r}, *{states!r})"
-            )
+            return _leaf(variable, states)
         split = draw(st.integers(1, leaves - 1))
         a, b = formula(split), formula(leaves - split)
         sign = draw(st.sampled_from([*_CONNECTIVES, "1", "2"]))
@@ -458,7 +557,13 @@ def _events(
             made = _showing(at_least(int(sign), [a, b]), f"mp.at_least({sign}, [{a!r}, {b!r}])")
         return _showing(~made, f"(~{made!r})") if draw(st.booleans()) else made
 
-    made = formula(draw(st.integers(1, max_leaves)))
+    def make() -> Polynomial:
+        return formula(draw(st.integers(1, max_leaves)))
+
+    if is_demanding and (varying := _varying(scope)):
+        made = _nontrivial(make, _is_constant, partial(_leaf, varying[0], varying[0].states[:1]))
+    else:
+        made = make()
     declared = _declared(scope)
     return _in_form(_showing(made.over(scope), f"{made!r}.over([{declared}])"), form)
 

@@ -1,7 +1,9 @@
 """The gallery's answers, each found another way."""
 
 import math
+from collections import Counter
 from fractions import Fraction
+from itertools import product
 
 import pytest
 import sympy
@@ -20,6 +22,34 @@ def test_fifty_dice():
         return sum((-1) ** k * math.comb(50, k) * math.comb(total - 6 * k - 1, 49) for k in signed)
 
     assert gallery.fifty_dice() == {n: Fraction(ways(n), 6**50) for n in range(50, 301)}
+
+
+def test_range_of_five_dice():
+    counts = Counter(max(faces) - min(faces) for faces in product(range(6), repeat=5))
+    found = gallery.range_of_five_dice().posteriors()["range"]
+    assert found == {spread: Fraction(count, 6**5) for spread, count in counts.items()}
+
+
+def test_second_highest():
+    below = [Fraction(face, 20) for face in range(20)]
+    assert gallery.second_highest() == sum(1 - q**30 - 30 * (1 - q) * q**29 for q in below)
+
+
+def test_run_of_heads():
+    without = [2**n for n in range(10)]
+    while len(without) <= 200:
+        without.append(sum(without[-10:]))
+    assert gallery.run_of_heads() == 1 - Fraction(without[200], 2**200)
+
+
+def test_queens_and_derangements():
+    assert (gallery.eight_queens(), gallery.derangements()) == (92, sympy.subfactorial(10))
+
+
+def test_ising_chain():
+    found, coupling = gallery.ising_chain(), sympy.Symbol("K", positive=True)
+    assert len(str(found)) < 50
+    assert float(found.subs(coupling, 0.3)) == pytest.approx(2 * (2 * math.cosh(0.3)) ** 49)
 
 
 def test_bridge():

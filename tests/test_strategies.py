@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from hypothesis import find, given, settings
 from hypothesis import strategies as st
@@ -75,3 +77,81 @@ def test_events_symbols_and_full_support(data, form, most):
     for drawn in (event, p, d):
         assert form in (None, drawn.form)
         assert eval(repr(drawn), {"mp": mp}).identical(drawn)
+
+
+DEFAULTS = settings(max_examples=100, database=None, derandomize=True)
+
+
+def drawn(strategy, count=200):
+    found = []
+    settings(DEFAULTS, max_examples=count)(given(strategy)(lambda value: found.append(value)))()
+    return found
+
+
+def is_independent(d):
+    cells = oracle.table(d)
+    return all(
+        value == math.prod(oracle.mass(cells, {name: state}) for name, state in at.items())
+        for at, value in cells
+    )
+
+
+def test_few_draws_are_trivial():
+    events, distributions = drawn(strategies.events()), drawn(strategies.distributions())
+    assert 0 < sum(len(set(oracle.values(event))) == 1 for event in events) <= len(events) / 4
+    assert 0 < sum(map(is_independent, distributions)) <= len(distributions) / 4
+    assert {d.form for d in distributions} == {"expanded", "factored", "nested"}
+    assert any("gate(" in repr(d) for d in distributions)
+    tables = [sorted(oracle.values(d)) for d in distributions]
+    assert sum(cells[0] == 0 for cells in tables) > 20
+    assert sum(cells[-2:-1] == cells[-1:] for cells in tables) > 20
+
+
+def first(d):
+    return {v.name: v.states[0] for v in d.variables}
+
+
+def assumes_independence(d):
+    return d.prob(first(d)) == math.prod(d.prob({n: s}) for n, s in first(d).items())
+
+
+def takes_the_mode_by_margins(d):
+    guess = {name: max(row, key=row.get) for name, row in d.posteriors().items()}
+    return d.prob(guess) == d.prob(d.mode())
+
+
+def forgets_zeros(d):
+    return math.isfinite(sum(d.log_prob(at) for at in oracle.assignments(d.variables)))
+
+
+def assumes_one_mode(d):
+    cells = oracle.values(d)
+    return cells.count(max(cells)) == 1
+
+
+def adds_overlapping_events(pair):
+    a, b = pair
+    return (a | b) == a + b or a == 1 or b == 1
+
+
+@pytest.mark.parametrize(
+    ("law", "strategy"),
+    [
+        (assumes_independence, strategies.distributions()),
+        (takes_the_mode_by_margins, strategies.distributions()),
+        (forgets_zeros, strategies.distributions()),
+        (assumes_one_mode, strategies.distributions()),
+        (adds_overlapping_events, st.tuples(strategies.events(), strategies.events())),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_planted_bug_is_found_within_a_hundred_examples(law, strategy):
+    assert not all(map(law, drawn(strategy, 100)))
+
+
+def test_a_dependent_distribution_still_shrinks():
+    found = find(
+        strategies.distributions(), lambda d: not assumes_independence(d), settings=DEFAULTS
+    )
+    assert len(found.variables) <= 3
+    assert found.n_terms <= 2

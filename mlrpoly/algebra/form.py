@@ -51,6 +51,10 @@ class Form(ABC):
         """Return how many numbers one pass over the terms reads."""
         return self.size()
 
+    def written_cells(self) -> int:
+        """Return about how many numbers and indicators its full text has. This needs no plan."""
+        return self.size()
+
     @abstractmethod
     def degree(self) -> int:
         """Return the largest number of variables in one term."""

@@ -12,6 +12,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mlrpoly.algebra import arithmetic
@@ -20,8 +21,8 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, expanded_if_free, simplify
-from mlrpoly.algebra.nested.gates import events
-from mlrpoly.algebra.nested.gates.expressions import PRODUCT, Deferred, Node, leaf, node_of
+from mlrpoly.algebra.nested.gates import events, values
+from mlrpoly.algebra.nested.gates.expressions import NUMERIC_HEADS, Deferred, Node, leaf, node_of
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
@@ -63,17 +64,17 @@ def as_event(terms: Form) -> Event | None:
 
     Unless their structure shows it, the test is whether they equal their own square.
     """
-    if isinstance(terms, Deferred) and terms.node.head != PRODUCT:
+    if isinstance(terms, Deferred) and terms.node.head not in NUMERIC_HEADS:
         return Event(terms, terms.node)
     exact = terms.exact()
     used = exact.used()
     if isinstance(exact, Nested) and events.is_plain_event(exact):
         return known_event(exact)
     if len(used) == 1 and not exact.is_symbolic():
-        values = exact.linear_form(used[0])
-        if not set(values) <= {0, 1}:
+        cells = exact.linear_form(used[0])
+        if not set(cells) <= {0, 1}:
             return None
-        flipped = tuple(int(not value) for value in values)
+        flipped = tuple(int(not cell) for cell in cells)
         return Event(exact, leaf(exact), Products.term(exact.scope, [(used[0], flipped)]))
     if product_fingerprint(exact, exact) != fingerprint(exact):
         return None
@@ -105,6 +106,43 @@ def at_least(count: int, parts: Sequence[Event]) -> Event:
 def same(first: Variable, second: Variable) -> Event:
     operands = [arithmetic.constant(0, Scope([variable])) for variable in (first, second)]
     return known_event(events.same(first, second), "same", operands)
+
+
+def _operand_node(operand: values.Operand) -> Node:
+    if isinstance(operand, Variable):
+        return Node("variable", (), arithmetic.constant(0, Scope([operand])))
+    values.check_numeric(operand)
+    node = node_of(operand)
+    return node if node.terms is not None else Node(node.head, node.operands, operand, node.count)
+
+
+def all_different(operands: Sequence[values.Operand]) -> Event:
+    """Return the event that no two operands agree."""
+    node = Node("all_different", list(map(_operand_node, operands)))
+    return Event(Deferred(node), node)
+
+
+_FUNCTIONS: dict[str, Callable[[Sequence[values.Operand]], Form]] = {
+    "maximum": partial(values.extreme, max),
+    "minimum": partial(values.extreme, min),
+    "abs": partial(values.applied, abs),
+    "%": partial(values.applied, operator.mod),
+    "//": partial(values.applied, operator.floordiv),
+}
+
+
+def function_of(head: str, operands: Sequence[values.Operand]) -> Form:
+    """Return a named function of the operands' numbers, which prints by that name."""
+    for operand in operands:
+        if isinstance(operand, Variable) and numeric_values(operand) is None:
+            value_of(operand)  # which raises the error that says why
+    try:
+        terms = _FUNCTIONS[head](operands)
+    except ZeroDivisionError:
+        raise ZeroDivisionError(
+            f"The right side of {head} can be 0. Use mp.apply with a function that allows for that."
+        ) from None
+    return Deferred(Node(head, list(map(_operand_node, operands)), terms))
 
 
 def _is_large_leaf(event: Event) -> bool:
@@ -254,7 +292,7 @@ def value_of(variable: Variable) -> Form:
                 "mean. Make such cells missing, with table.replace([math.inf, -math.inf], "
                 "math.nan), and learn the model again."
             )
-    if (values := numeric_values(variable)) is None:
+    if (numbers := numeric_values(variable)) is None:
         raise VariableError(
             f"The means of the bins of {variable.name!r} are not known. Learn the model again, or "
             "give the Variable its means."
@@ -262,4 +300,4 @@ def value_of(variable: Variable) -> Form:
             else f"{variable.name!r} has the states {listing(variable.states)}, which are not all "
             "finite numbers. Write a weighted sum of mp.indicators instead."
         )
-    return Monomials(Scope([variable]), {(code,): v for code, v in enumerate(values) if v})
+    return Monomials(Scope([variable]), {(code,): v for code, v in enumerate(numbers) if v})

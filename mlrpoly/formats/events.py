@@ -1,4 +1,4 @@
-"""The formula that an event was built from, as text that `parser` reads back."""
+"""The formula that an event or a function was built from, as text that `parser` reads back."""
 
 from __future__ import annotations
 
@@ -51,8 +51,18 @@ def _pieces(root: Node) -> Iterator[tuple[str | None, int]]:
             stack += ((part, depth + 1) for part in reversed(_parts(item)))
 
 
+def _is_sum(node: Node) -> bool:
+    """Return whether a node's text may need parentheses as the operand of a product."""
+    if node.terms is None or not node.is_flat_or_leaf:
+        return False
+    return not re.fullmatch(rf"{NAME}|[0-9.]+|value\({NAME}\)", _written(node.terms) or "")
+
+
 def _parts(node: Node) -> list[Node | str | None]:
     """Return the texts and the operands of which a node's text consists."""
+    if node.head == "variable":
+        name = node.scope().variables[0].name
+        return [name if re.fullmatch(NAME, name) else None]
     if node.terms is not None and node.is_flat_or_leaf:
         return [_written(node.terms)]
     if node.head == "same":
@@ -60,6 +70,9 @@ def _parts(node: Node) -> list[Node | str | None]:
     if node.head == "~":
         [operand] = node.operands
         return ["~(", operand, ")"] if operand.is_flat_or_leaf else ["~", operand]
+    if node.head in ("%", "//"):
+        left, right = (["(", o, ")"] if _is_sum(o) else [o] for o in node.operands)
+        return ["(", *left, f" {node.head} ", *right, ")"]
     if not node.head.isidentifier():
         return ["(", node.operands[0], f" {node.head} ", node.operands[1], ")"]
     parts: list[Node | str | None] = [str(node.count), ", "] if node.head == "at_least" else []

@@ -1,13 +1,14 @@
 """Reading polynomials from text, without `eval`.
 
-The operators and their precedence are Python's: `|`, `&`, `+ -`, `* /`, unary `+ - ~`, `**`.
+The operators and their precedence are Python's: `|`, `&`, `+ -`, `* / % //`, unary `+ - ~`, `**`.
 The atoms are numbers, Boolean names, indicators `[name=state]`, parentheses, and nested terms:
 `table(x, ([c=red], [c=blue]): {{1, 2}, {3, 4}})`, and `sum(#1: table(#1, x: ...)*table(...))`.
 A conditional names its child first, as in `table(wet | rain: ...)`, with the child's axis last in
 the cells. Within a sum, `gate(#1 < 3 | x, y: {{0, 1}, {1, 2}})` gives #1 one of three states for
 each case. Events may be written as they print: `any_of(a, b)`, `all_of`, `xor`, `at_least(2, a, b,
-c)`, `same(u, v)` and, in parentheses, comparisons such as `(value(die) + x >= 4)`. A coefficient
-may hold declared symbols, their powers, and elementary functions such as `exp(K)`.
+c)`, `same(u, v)`, `all_different(u, v, w)` and, in parentheses, comparisons such as `(value(die) +
+x >= 4)`. So may `maximum`, `minimum` and `abs`. A coefficient may hold declared symbols, their
+powers, and elementary functions such as `exp(K)`.
 """
 
 from __future__ import annotations
@@ -50,9 +51,13 @@ from mlrpoly.formats import functions
 from mlrpoly.formats.text import LITERAL_LABEL, NAME, NUMBER
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_CALLS = (
+    *("table", "gate", "sum", "any_of", "all_of", "xor", "at_least", "same", "all_different"),
+    *("value", "maximum", "minimum", "abs", *functions.NAMES),
+)
 _TOKEN = re.compile(
-    rf"""(?P<number>{NUMBER})|(?P<operator>\*\*|[=!<>]=|[-+*/()~&|^·,:{{}}<>]
-    |(?:table|gate|sum|any_of|all_of|xor|at_least|same|value|{"|".join(functions.NAMES)})\()
+    rf"""(?P<number>{NUMBER})|(?P<operator>\*\*|//|[=!<>]=|[-+*/%()~&|^·,:{{}}<>]
+    |(?:{"|".join(_CALLS)})\()
     |(?P<name>{NAME})|(?P<hidden>\#[0-9]{{1,9}})
     |(?P<indicator>\[\s*+(?P<variable>{_QUOTED}|[^][="']++)\s*+=
                      \s*+(?P<state>{_QUOTED}|[^]["']++)\s*+\])
@@ -84,6 +89,11 @@ def parse(
         _Token(m.lastgroup or "", m[0], m.start(), m["variable"] or m["name"], m["state"])
         for m in _TOKEN.finditer(text)
     ]
+    if any(t.text == "." and text.startswith("...", t.start) for t in tokens):
+        raise DataError(
+            'The text was shortened, as its "..." shows. For the whole text of a polynomial p, '
+            'use f"{p:full}".'
+        )
     declared, by_name = Scope(variables), {str(symbol): symbol for symbol in symbols}
     for symbol in symbols:
         if str(symbol) in declared.positions or by_name[str(symbol)] != symbol:
@@ -194,11 +204,22 @@ class _Parser:
         return parts[0] if len(parts) == 1 else arithmetic.sum_of(parts, self.scope)
 
     def _product(self) -> Form:
-        """Read factors joined by `*` and `/`. A divisor must be a nonzero coefficient."""
+        """Read factors joined by `*`, `/`, `%` and `//`.
+
+        A divisor for `/` must be a coefficient.
+        """
         parts = [self._unary()]
-        while operator := self._take("*", "·", "/"):
+        while operator := self._take("*", "·", "/", "%", "//"):
             start, part = self.place, self._unary()
-            if operator != "/":
+            if operator in ("%", "//"):
+                left = (
+                    parts[0] if len(parts) == 1 else arithmetic.written_product(parts, self.scope)
+                )
+                try:
+                    parts = [logic.function_of(operator, [left, part])]
+                except ZeroDivisionError:
+                    raise self._error("a divisor that is never 0", start) from None
+            elif operator != "/":
                 parts.append(part)
             elif divisor := part.as_number():
                 parts[-1] = parts[-1].divide(divisor)
@@ -383,6 +404,14 @@ class _Parser:
         self._expect(end)
         return self.scope.variables[self.scope.positions[token.text]]
 
+    def _operand(self) -> Form | Variable:
+        """Read an argument that is either the bare name of a variable, or a polynomial."""
+        token = self.tokens[self.place]
+        if token.kind == "name" and self.tokens[self.place + 1].text in (",", ")"):
+            self.place += 1
+            return self.scope.variables[self.scope.positions[token.text]]
+        return self._nested(self._disjunction)
+
     def _gate(self, call: str) -> Form:
         start, parts = self.place, self._listed(partial(self._nested, self._disjunction), ")")
         count = None if call in _GATES else parts.pop(0).as_number()
@@ -404,6 +433,14 @@ class _Parser:
         if call := self._take(*_FUNCTIONS):
             arguments = self._listed(self._coefficient, ")")
             return arithmetic.constant(functions.call(call[:-1], arguments), self.scope)
+        if call := self._take("maximum(", "minimum("):
+            return logic.function_of(call[:-1], self._listed(self._operand, ")")).moved(self.scope)
+        if self._take("abs("):
+            operand = self._nested(self._disjunction)
+            self._expect(")")
+            return logic.function_of("abs", [operand])
+        if self._take("all_different("):
+            return logic.all_different(self._listed(self._operand, ")")).inside.moved(self.scope)
         if self._take("value("):
             return logic.value_of(self._variable(")")).moved(self.scope)
         if self._take("same("):

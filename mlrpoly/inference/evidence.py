@@ -30,6 +30,7 @@ from mlrpoly.algebra.scopes.variables import (
     code_of,
     find_code,
     is_only_sorted,
+    numeric_values,
     unknown_state,
     unreadable_cell,
     warn_if_far,
@@ -211,10 +212,11 @@ def _comparable(variable: Variable, side: str, bound: Any) -> tuple[Sequence[Any
                 "above= or at_most=, or learn with other bins=."
             )
         return range(len(variable.states)), variable.edges.index(bound)
-    if isinstance(bound, Real) and not any(isinstance(state, str) for state in variable.states):
+    states = numeric_values(variable) or variable.states
+    if isinstance(bound, Real) and not any(isinstance(state, str) for state in states):
         if is_missing(bound):
             raise ArgumentError(f"{side} must be a number, not {brief(bound)}.")
-        return variable.states, bound
+        return states, bound
     values, limit = list(map(ordinal, variable.states)), ordinal(as_label(bound))
     if limit and all(value and value[0] == limit[0] for value in values):
         return values, limit

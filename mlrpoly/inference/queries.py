@@ -7,12 +7,16 @@ expectations, which it reduces to the weights of evidence.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cached_property, reduce
+
+import numpy as np
 
 from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.flat.terms import Term
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import flat_terms
+from mlrpoly.algebra.numbers import wide
 from mlrpoly.algebra.numbers.coefficients import (
     NUMERIC,
     ROUNDED,
@@ -23,9 +27,11 @@ from mlrpoly.algebra.numbers.coefficients import (
     is_negative,
     is_symbolic,
     log_abs,
+    public,
     rounded,
     times,
 )
+from mlrpoly.base.arrays import Array
 from mlrpoly.base.backends import numba_repays, numba_works
 from mlrpoly.base.logarithms import TINY
 from mlrpoly.errors import ArgumentError
@@ -55,8 +61,13 @@ class Queries:
         self.numeric = types <= NUMERIC
         self.rounded = self.numeric and bool(types & ROUNDED)
         self.passes = Passes(terms, floats=self.rounded)
-        self.terms, self.scope, self.size = self.passes.terms, terms.scope, terms.size()
+        self.terms, self.scope = self.passes.terms, terms.scope
         self._engines: dict[tuple[str, int | None], Engine] = {}
+
+    @cached_property
+    def size(self) -> int:
+        """The steps of one pass. Nested terms are planned to tell it."""
+        return self.terms.size()
 
     def engine(self, backend: str, threads: int | None = None) -> Engine:
         """Return the cached engine for a back end. Symbolic coefficients are refused."""
@@ -98,6 +109,16 @@ class Queries:
             if part.weighted and any(is_symbolic(w) or is_negative(w) for w in part.numbers()):
                 return self.passes
         return self.compiled
+
+    def table(self, positions: Sequence[int], given: Evidence) -> Array:
+        """Return P(these variables | evidence), with an axis for each, as users get numbers."""
+        if self.route(given, table=True) is self.compiled:
+            logs = self.compiled.log_table(positions, given)
+            if not ((logs < math.log(TINY)) & (logs > -math.inf)).any():
+                return np.asarray(np.exp(logs))
+            return np.asarray(np.frompyfunc(lambda log: public(wide.exp(log)), 1, 1)(logs), object)
+        answer = np.frompyfunc(lambda cell: public(self.passes.answer(cell, given)), 1, 1)
+        return np.asarray(answer(self.passes.exact_table(positions, given)), object)
 
     def within(self, event: Form) -> Queries:
         """Return the queries of this distribution given an event on the same scope."""

@@ -1,7 +1,8 @@
 """The public distribution, and the operations that turn one distribution into another.
 
 A learned distribution also keeps its report and what a refit needs, and this module carries those
-through each rewrite. The queries come from `methods.queries` and `methods.dependence`.
+through each rewrite. The queries come from `methods.queries`, `methods.dependence` and
+`methods.cases`.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ from mlrpoly.objects.arguments import (
 )
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.methods.analysis import state_probabilities
+from mlrpoly.objects.methods.cases import CaseMethods
 from mlrpoly.objects.methods.dependence import DependenceMethods
 from mlrpoly.objects.methods.queries import Given
 from mlrpoly.objects.polynomial import Polynomial
@@ -45,7 +47,7 @@ if TYPE_CHECKING:
 _CALIBRATED = "The model was calibrated afterwards. These figures are from before that."
 
 
-class Distribution(DependenceMethods):
+class Distribution(DependenceMethods, CaseMethods):
     """A polynomial known to be nonnegative and to sum to 1. `normalize` and `learn` make one.
 
     A query, and its `given`, is an event or a dict of evidence. In evidence a value is a state, a

@@ -27,9 +27,7 @@ from mlrpoly.errors import (
     VariableError,
     brief,
 )
-from mlrpoly.formats import events as notation
-from mlrpoly.formats import saved, suffixes, text
-from mlrpoly.formats.latex import LatexWriter
+from mlrpoly.formats import display, saved, suffixes
 from mlrpoly.objects.arguments import (
     HasTerms,
     Variables,
@@ -188,16 +186,21 @@ class Polynomial(
         return forms.labelled_terms(self._terms)
 
     def __str__(self) -> str:
-        return notation.formula(self._terms) or text.Writer().polynomial(self._terms)
+        return display.screenful(self._terms)
+
+    def __format__(self, specification: str) -> str:
+        """With `f"{p:full}"`, give the whole text, however long it is."""
+        if specification == "full":
+            return display.full(self._terms)
+        if specification:
+            raise ArgumentError(f'A polynomial has only the format "full", not {specification!r}.')
+        return str(self)
 
     def __repr__(self) -> str:
-        shown = self._recipe or notation.formula(self._terms, short=True)
-        return shown or text.Writer(short=True).polynomial(self._terms)
+        return self._recipe or display.glance(self._terms)
 
     def _repr_latex_(self) -> str | None:
-        if notation.formula(self._terms, short=True):
-            return None
-        return f"${LatexWriter(short=True).polynomial(self._terms)}$"
+        return display.latex(self._terms)
 
     @cached_property
     def _fingerprint(self) -> Any:

@@ -60,6 +60,19 @@ def case_index(variables: list[Variable]) -> pd.Index:
     return pd.MultiIndex(levels, codes, names=[level.name for level in levels])
 
 
+def case_frame(scope: Scope, codes: Iterable[Integers], chances: Array) -> pd.DataFrame:
+    """Return cases with their probabilities. `codes` has each variable's column, and bins keep
+    their labels.
+    """
+    columns = {
+        variable.name: decode_column(
+            variable if variable.edges is None else Variable(variable.name, variable.states), own
+        )
+        for variable, own in zip(scope, codes, strict=True)
+    }
+    return pd.DataFrame({**columns, "probability": pd.Series(chances, dtype=chances.dtype)})
+
+
 def state_frame(variable: Variable, values: Array, index: pd.Index) -> pd.DataFrame:
     """A frame with a column for each state."""
     return pd.DataFrame(values, index, state_index(variable), copy=False)

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import pandas as pd
@@ -77,6 +78,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "timedelta": pd.Timedelta,
     "interval": _interval,
     "period": pd.Period,
+    "fraction": Fraction,
     "decimal": lambda label: Decimal(str(label)),
 }
 

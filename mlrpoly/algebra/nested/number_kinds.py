@@ -11,7 +11,6 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -24,11 +23,10 @@ from mlrpoly.algebra.numbers.coefficients import (
     NUMERIC,
     Coefficient,
     add_all,
-    as_coefficient,
     plus,
     times,
 )
-from mlrpoly.algebra.numbers.formulas import common_ring, compact
+from mlrpoly.algebra.numbers.formulas import Ring, compact
 from mlrpoly.algebra.numbers.residues import prime, residue
 from mlrpoly.base.arrays import Array
 from mlrpoly.circuits.passes import Operations
@@ -147,8 +145,8 @@ class _Symbolic(_Careful):
 class _InRing(Arithmetic):
     """Works on SymPy's sparse polynomials, which multiply far faster than its expressions."""
 
-    def __init__(self, ring: Any) -> None:
-        self._element = np.frompyfunc(lambda c: c if type(c) is int else ring(c), 1, 1)
+    def __init__(self, ring: Ring) -> None:
+        self._element = np.frompyfunc(ring.element, 1, 1)
 
     def cast(self, values: Array) -> Array:
         return np.asarray(self._element(values.astype(object)), object)
@@ -171,12 +169,12 @@ def computed(
         with suppress(FloatingPointError, OverflowError), np.errstate(over="raise", under="raise"):
             return task(floats), floats.scale
     cells = (cell for table in tables if not table.is_mask for cell in table.cells())
-    ring = None if types <= NUMERIC else common_ring(set(cells))
+    ring = None if types <= NUMERIC else Ring.of(set(cells))
     if ring is None:
         with np.errstate(all="ignore"):  # `times` sees an overflow, and widens the number
             return task(_Careful() if types <= NUMERIC else _Symbolic()), 1
     results = task(_InRing(ring))
-    return [table.map(lambda cell: as_coefficient(ring(cell).as_expr())) for table in results], 1
+    return [table.map(ring.coefficient) for table in results], 1
 
 
 def joined(

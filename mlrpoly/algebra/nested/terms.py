@@ -111,6 +111,10 @@ class Nested(Form):
     def size(self) -> int:
         return sum(max(1, network.plan(self.scope).size) for _, network in self.terms)
 
+    def written_cells(self) -> int:
+        factors = (factor for _, network in self.terms for factor in network.factors)
+        return len(self) + sum((f.codes if isinstance(f, Gate) else f.values).size for f in factors)
+
     def n_factors(self) -> int:
         return sum(len(network.factors) for _, network in self.terms)
 

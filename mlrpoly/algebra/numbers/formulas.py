@@ -56,18 +56,48 @@ def compact(value: Coefficient) -> Coefficient:
     return value
 
 
-def common_ring(values: Set[Coefficient]) -> Any:
-    """SymPy's ring of rational polynomials that holds all these, if it needs only few symbols."""
-    sympy, formulas = sys.modules["sympy"], set(filter(is_symbolic, values))
-    symbols = sorted(set().union(*(value.free_symbols for value in formulas)), key=str)
-    if not 0 < len(symbols) <= _FEW_SYMBOLS or any(map(has_floats, values)):
-        return None
-    ring = sympy.ring(symbols, sympy.QQ)[0]
-    try:
-        plain = all(value.is_polynomial() and ring(value) is not None for value in formulas)
-    except ValueError:  # an irrational constant
-        return None
-    return ring if plain else None
+class Ring:
+    """SymPy's sparse polynomials in a few generators, which multiply far faster than expressions.
+
+    A generator is a symbol, or a part such as exp(K) that is no polynomial in the symbols.
+    """
+
+    def __init__(self, formulas: list[Any]) -> None:
+        self._ring, elements = sys.modules["sympy"].sring(formulas, field=True)
+        self._elements = dict(zip(formulas, elements, strict=True))
+
+    @staticmethod
+    def of(values: Set[Coefficient]) -> Ring | None:
+        """Return the ring that holds all these, or None if it would need many generators."""
+        sympy, formulas = sys.modules["sympy"], sorted(filter(is_symbolic, values), key=str)
+        symbols = set().union(*(value.free_symbols for value in formulas))
+        if not 0 < len(symbols) <= _FEW_SYMBOLS or any(map(has_floats, values)):
+            return None
+        made = Ring(formulas)
+        generators = made._ring.symbols
+        has_quotients = any(part.is_Pow and not part.base.is_Atom for part in generators)
+        is_plain = made._ring.domain == sympy.QQ and 0 < len(generators) <= 2 * _FEW_SYMBOLS
+        return made if is_plain and not has_quotients else None
+
+    def element(self, value: Any) -> Any:
+        """Return a coefficient as an element. A whole number serves as it is."""
+        if type(value) is int or getattr(value, "ring", None) is self._ring:
+            return value
+        return self._elements[value] if is_symbolic(value) else self._ring(value)
+
+    def coefficient(self, element: Any) -> Coefficient:
+        """Return an element as a coefficient.
+
+        Beyond plain symbols, repeated factors are drawn out, so a chain gives (exp(K) + 1)**49.
+        """
+        element = self._ring(element)
+        value = element.as_expr()
+        if len(element) > 4 and not all(part.is_Symbol for part in self._ring.symbols):
+            scale, factors = element.sqf_list()
+            powers = (factor.as_expr() ** power for factor, power in factors)
+            product = sys.modules["sympy"].Mul(self._ring.domain.to_sympy(scale), *powers)
+            value = min(value, product, key=_length)
+        return as_coefficient(value)
 
 
 def simplified(value: Coefficient) -> Coefficient:

@@ -7,10 +7,12 @@ the same time, or a raw number that falls in a bin.
 from __future__ import annotations
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise, starmap
 from typing import Any, TypeAlias, cast
@@ -27,6 +29,11 @@ from mlrpoly.errors import VariableError, brief, listing, suggestion, warn
 
 Quantiles: TypeAlias = tuple[tuple[tuple[float, float], ...], ...]
 """For each bin, rising `(level, value)` pairs from level 0 to level 1."""
+
+_SHOWN_STATES = 100
+_RATIO = re.compile(r"-?[0-9]+/[1-9][0-9]*")
+FRACTIONS = "object of fraction"
+"""The `dtype` of a variable whose text labels, such as "1/3", stand for exact fractions."""
 
 
 def interval_labels(edges: Iterable[float]) -> tuple[str, ...]:
@@ -128,7 +135,13 @@ class Variable:
     def __repr__(self) -> str:
         if self.edges is not None:
             return f"Variable({self.name!r}, edges={list(self.edges)})"
-        return f"Variable({self.name!r}, {list(self.states)})"
+        first, count = self.states[0], len(self.states)
+        if count <= _SHOWN_STATES:
+            return f"Variable({self.name!r}, {list(self.states)})"
+        if type(first) is int and self.states == tuple(range(first, first + count)):
+            return f"Variable({self.name!r}, range({first}, {first + count}))"
+        shown = ", ".join(map(repr, self.states[:10]))
+        return f"Variable({self.name!r}, [{shown}, ... ({count:,} states)])"
 
 
 def is_boolean(variable: Variable) -> bool:
@@ -173,6 +186,8 @@ def find_code(variable: Variable, value: Any) -> int | None:
         return None
     if code is not None:
         return code
+    if variable.dtype == FRACTIONS and is_number(value) and abs(value) < math.inf:
+        return variable._codes.get(str(Fraction(value)))
     value = value if (label := as_label(value)) is None else label
     if variable.edges is not None and is_number(value):
         return bisect_left(
@@ -324,7 +339,9 @@ def warn_if_far(variable: Variable, values: Iterable[Any]) -> None:
 
 def numeric_values(variable: Variable) -> tuple[Any, ...] | None:
     """Each state's number, which for a bin is its mean. None unless all are finite numbers."""
-    values = variable.states if variable.edges is None else variable.means
+    values: Any = variable.states if variable.edges is None else variable.means
+    if variable.dtype == FRACTIONS:
+        values = [Fraction(v) if _RATIO.fullmatch(str(v)) else v for v in values or ()] or None
     if values is None or any(isinstance(v, str) or abs(v) == math.inf for v in values):
         return None
     return tuple(int(value) if isinstance(value, bool) else value for value in values)

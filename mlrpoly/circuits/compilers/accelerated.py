@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from inspect import isfunction
+from pathlib import Path
 from typing import Any
 
 from numba.extending import register_jitable
@@ -23,3 +24,19 @@ for module in (search_steps, diagram_steps):
         else:
             # The helpers allocate nothing, so they need not count references to their many arrays.
             register_jitable(_nrt=False, forceinline=True)(function)
+
+
+def _is_in_cache(loop: Any) -> bool:
+    """Return whether Numba's cache has an index for a kernel that is newer than its source."""
+    source, folder = Path(loop.py_func.__code__.co_filename), loop.stats.cache_path
+    indexes = Path(folder).glob(f"{source.stem}.{loop.__name__}-*.nbi") if folder else ()
+    return any(index.stat().st_mtime >= source.stat().st_mtime for index in indexes)
+
+
+_LOOPS: list[Any] = [COMPILED[module.advance] for module in (search_steps, diagram_steps)]
+_IN_CACHE = [_is_in_cache(loop) for loop in _LOOPS]
+
+
+def is_compiled() -> bool:
+    """Return whether the inner loops are loaded or in Numba's cache, and so quick to start."""
+    return all(loop.signatures or known for loop, known in zip(_LOOPS, _IN_CACHE, strict=True))

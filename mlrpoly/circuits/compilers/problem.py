@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import array
-import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -18,10 +17,9 @@ from mlrpoly.circuits.circuit import Circuit
 
 # Steps between two looks at the clock, in plain Python and in Numba: some tens of milliseconds.
 _PYTHON_STEPS, _NUMBA_STEPS = 2**14, 2**19
-# Numba cannot be interrupted while it first compiles the kernels, so it starts only if there is at
-# least this much time left.
+# Numba cannot be interrupted while it first compiles the kernels, so it does that only if there is
+# at least this much time left.
 _SECONDS_TO_COMPILE = 20
-_ACCELERATED = "mlrpoly.circuits.compilers.accelerated"
 
 
 class Problem(NamedTuple):
@@ -58,7 +56,7 @@ class Compiler(ABC):
         # Nodes are numbered in 32 bits, so even a lifted limit has an end.
         self.max_size = min(max_size or 2**29, 2**29)
         self._deadline, self._tick = deadline, tick
-        self._seconds_in_python = 0.0
+        self._seconds_in_python, self._may_compile = 0.0, False
 
     @abstractmethod
     def take_turn(self, effort: int) -> bool:
@@ -92,8 +90,12 @@ class Compiler(ABC):
 
     def _uses_numba(self) -> bool:
         micros, self._seconds_in_python = 1e6 * self._seconds_in_python, 0.0
-        has_time = _ACCELERATED in sys.modules or self._deadline.remaining() > _SECONDS_TO_COMPILE
-        return has_time and numba_repays(micros)
+        if not numba_repays(micros):
+            return False
+        from mlrpoly.circuits.compilers.accelerated import is_compiled
+
+        self._may_compile |= self._deadline.remaining() > _SECONDS_TO_COMPILE
+        return self._may_compile or is_compiled()
 
 
 def integers(values: Iterable[int]) -> array.array[int]:

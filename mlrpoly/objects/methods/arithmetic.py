@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import expressions
 from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, is_coefficient
@@ -85,6 +85,26 @@ class ArithmeticMethods(PolynomialCore):
             return NotImplemented
         check_count("An exponent", exponent, least=0, optional=False)
         return polynomial_of(arithmetic.power(self._terms, int(exponent)))
+
+    def _function_of(self, head: str, *operands: Any) -> Any:
+        if not all(map(is_operand, operands)):
+            return NotImplemented
+        return polynomial_of(logic.function_of(head, [as_polynomial(o)._terms for o in operands]))
+
+    def __abs__(self) -> Polynomial:
+        return cast("Polynomial", self._function_of("abs", self))
+
+    def __mod__(self, other: Polynomial | Coefficient) -> Polynomial:
+        return cast("Polynomial", self._function_of("%", self, other))
+
+    def __rmod__(self, other: Coefficient) -> Polynomial:
+        return cast("Polynomial", self._function_of("%", other, self))
+
+    def __floordiv__(self, other: Polynomial | Coefficient) -> Polynomial:
+        return cast("Polynomial", self._function_of("//", self, other))
+
+    def __rfloordiv__(self, other: Coefficient) -> Polynomial:
+        return cast("Polynomial", self._function_of("//", other, self))
 
     def __neg__(self) -> Polynomial:
         return polynomial_of(self._terms.negate())

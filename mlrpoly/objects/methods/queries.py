@@ -204,12 +204,14 @@ class QueryMethods(Polynomial):
         >>> (1 + 4 * x * y).normalize().expectation(x + y)
         Fraction(3, 2)
         """
-        function = bool(function) if isinstance(function, np.bool_) else function  # so it warns
+        return public(self._mean(Evidence(), self._function(function), given))
+
+    def _function(self, function: Polynomial | Coefficient | str | Variable) -> Form:
+        """Return a polynomial, or the value of a variable, as terms on this scope."""
         if isinstance(function, str | Variable):
-            terms = value_of(self.variables[self._terms.scope.position(function)])
-        else:
-            terms = as_polynomial(function)._terms
-        return public(self._mean(Evidence(), self._on_scope(terms), given))
+            return self._on_scope(value_of(self.variables[self._terms.scope.position(function)]))
+        function = bool(function) if isinstance(function, np.bool_) else function  # to be refused
+        return self._on_scope(as_polynomial(function)._terms)
 
     def mode(self, given: Given = None, *, timeout: float | None = 60) -> dict[str, Label]:
         """Find the most probable explanation (MPE), exactly. Ties go the same way each time.

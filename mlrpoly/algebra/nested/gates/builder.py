@@ -53,8 +53,16 @@ class GateBuilder:
         self._n_hidden += 1
         return -self._n_hidden
 
-    def _spend(self, cells: int) -> None:
-        self._room -= cells
+    def __copy__(self) -> GateBuilder:
+        """Return a builder with the same gates, which can grow apart from this one."""
+        made = GateBuilder(self._room)
+        made.gates, made._outputs = self.gates.copy(), self._outputs.copy()
+        made._n_hidden = self._n_hidden
+        return made
+
+    def spend(self, cells: int, *, on_objects: bool = False) -> None:
+        """Count cells against the limit, before they are made."""
+        self._room -= cells * _OBJECT_COST if on_objects else cells
         if self._room < 0:
             raise TooManyValues
 
@@ -87,9 +95,10 @@ class GateBuilder:
         values = table.values.astype(np.int64 if table.is_mask else object)
         if len(table.axes) < 2:
             return Signal(table.axes[0], values) if table.axes else constant(values.item())
-        return self._through_gate(table.axes, *_coded(values))
+        return self.through_gate(table.axes, *_coded(values))
 
-    def _through_gate(self, inputs: Axes, codes: Integers, values: Array) -> Signal:
+    def through_gate(self, inputs: Axes, codes: Integers, values: Array) -> Signal:
+        """Return the signal that is `values[codes]`, where `codes` is an array over `inputs`."""
         if len(values) == 1:
             return Signal(None, values)
         return Signal(self.gate(inputs, codes, len(values)), values)
@@ -101,7 +110,7 @@ class GateBuilder:
         codes, values = _coded(signal.values)
         if 2 * len(values) > len(codes):
             return signal
-        return self._through_gate((signal.axis,), codes, values)
+        return self.through_gate((signal.axis,), codes, values)
 
     def combine(
         self, operation: Callable[[Array, Array], Any], left: Signal, right: Signal
@@ -116,12 +125,12 @@ class GateBuilder:
         # The connectives meet the same few pairs of truth values over and over.
         cells, key = len(left.values) * len(right.values), None
         has_objects = left.values.dtype == object or right.values.dtype == object
-        self._spend(cells * _OBJECT_COST if has_objects else cells)
+        self.spend(cells, on_objects=has_objects)
         if cells <= _FEW_STATES and not has_objects:
             key = operation, left.values.tobytes(), right.values.tobytes()
         if key is None or key not in self._results:
             self._results[key] = _coded(operation(left.values[:, None], right.values))
-        return self._through_gate((left.axis, right.axis), *self._results[key])
+        return self.through_gate((left.axis, right.axis), *self._results[key])
 
     def fold(self, operation: Callable[[Array, Array], Any], signals: Iterable[Signal]) -> Signal:
         """Combine signals from left to right. With none, the result is 1."""
@@ -175,6 +184,12 @@ class GateBuilder:
 
 def _coded(values: Array) -> tuple[Integers, Array]:
     """Return the place of each value among the distinct ones, and those in rising order."""
+    if values.dtype == np.int64 and values.size > 256:
+        low = values.min()
+        if (span := int(values.max()) - int(low)) < values.size:  # counting is faster than sorting
+            occurs = np.zeros(span + 1, bool)
+            occurs[values - low] = True
+            return (occurs.cumsum(dtype=np.int32) - 1)[values - low], np.flatnonzero(occurs) + low
     distinct, codes = np.unique(values, return_inverse=True)
     return codes.astype(np.int32).reshape(values.shape), distinct
 

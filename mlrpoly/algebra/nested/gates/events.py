@@ -18,7 +18,7 @@ from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, TooManyVal
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.tables import mask_table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.numbers.coefficients import Coefficient, divide
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base import budget, limits
@@ -46,7 +46,7 @@ def limited_builder() -> Iterator[GateBuilder]:
     except TooManyValues:
         raise LimitError(
             f"The gates would have more than {most:,} cells, since too many partial results "
-            f"differ. Use fewer terms or fewer distinct weights, or {budget.ADVICE}."
+            f"differ. Use fewer terms, values or states, or {budget.ADVICE}."
         ) from None
 
 
@@ -58,7 +58,15 @@ def event_of(builder: GateBuilder, scope: Scope, truth: Signal) -> Nested:
 def summands(builder: GateBuilder, terms: Form) -> Iterator[Signal]:
     """Yield signals that add up to exact terms."""
     parts = arithmetic.grouped_by_variables(terms)  # each of them makes one table
-    for term in (term for part in parts for term in as_nested(part).split()):
+    for part in parts:
+        if isinstance(part, FlatSum) and len(used := part.used()) == 1:
+            yield Signal(used[0], np.array(part.linear_form(used[0]), object))
+        else:
+            yield from _nested_summands(builder, as_nested(part))
+
+
+def _nested_summands(builder: GateBuilder, terms: Nested) -> Iterator[Signal]:
+    for term in terms.split():
         [(value, network)] = term.terms
         if network.free:  # no gate can sum a variable out, so the term is written flat
             for piece in as_factored(term, limits.NESTED_TERMS).split():
@@ -66,6 +74,19 @@ def summands(builder: GateBuilder, terms: Form) -> Iterator[Signal]:
         else:
             axis, values = builder.fold(np.multiply, map(builder.signal, builder.include(network)))
             yield Signal(axis, values if value == 1 else values.astype(object) * value)
+
+
+def total_of(builder: GateBuilder, signals: Sequence[Signal]) -> Signal:
+    """Return the sum of exact signals. A counter holds each sum so far."""
+    if len(signals) == 1:
+        return signals[0]
+    unit, rows = _whole_numbers([signal.values.tolist() for signal in signals])
+    dtype = np.int64 if sum(max(map(abs, row)) for row in rows) < 2**62 else object
+    whole = (Signal(s.axis, np.array(row, dtype)) for s, row in zip(signals, rows, strict=True))
+    axis, sums = builder.fold(np.add, [Signal(None, np.zeros(1, dtype)), *whole])
+    return Signal(
+        axis, sums if unit == 1 else np.array([divide(s, unit) for s in sums.tolist()], object)
+    )
 
 
 def truth_of(builder: GateBuilder, event: Form) -> Signal:
@@ -100,7 +121,7 @@ def sign_test(
     start += sum(signal.values.item() for signal in signals if signal.axis is None)
     # A wide signal comes last, where the counter that follows it has few states.
     varying = sorted((s for s in signals if s.axis is not None), key=lambda s: len(s.values) > 64)
-    start, rows = _whole_numbers(start, [signal.values.tolist() for signal in varying])
+    _, ([start], *rows) = _whole_numbers([[start], *(signal.values.tolist() for signal in varying)])
     # The least and the most that the signals from each place on can still add.
     lows = list(accumulate(map(min, rows[::-1]), initial=0))[::-1]
     highs = list(accumulate(map(max, rows[::-1]), initial=0))[::-1]
@@ -115,9 +136,7 @@ def sign_test(
     return Signal(total.axis, np.asarray(relation(total.values, 0), np.int64))
 
 
-def _whole_numbers(
-    start: Coefficient, rows: list[list[Coefficient]]
-) -> tuple[int, list[list[int]]]:
-    """Multiply exact numbers by their common denominator, which changes the sign of no sum."""
-    unit = math.lcm(start.denominator, *{cell.denominator for row in rows for cell in row})
-    return int(start * unit), [[int(cell * unit) for cell in row] for row in rows]
+def _whole_numbers(rows: list[list[Coefficient]]) -> tuple[int, list[list[int]]]:
+    """Return the common denominator of exact numbers, and the numbers multiplied by it."""
+    unit = math.lcm(*{cell.denominator for row in rows for cell in row})
+    return unit, [[int(cell * unit) for cell in row] for row in rows]

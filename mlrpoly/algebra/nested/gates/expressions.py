@@ -9,6 +9,7 @@ tell how the event is printed.
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.gates import events
+from mlrpoly.algebra.nested.gates import events, values
 from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, constant
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
@@ -26,6 +27,8 @@ from mlrpoly.algebra.scopes.variables import Variable
 PRODUCT = "*"
 _FOLDED = {"all_of": (np.bitwise_and, 1), "any_of": (np.bitwise_or, 0), "xor": (np.bitwise_xor, 0)}
 CONNECTIVES = {*_FOLDED, "~", "at_least"}
+NUMERIC_HEADS = {PRODUCT, "maximum", "minimum", "abs", "%", "//"}
+"""The operations whose results need not be events."""
 
 
 class Node:
@@ -38,9 +41,10 @@ class Node:
     ) -> None:
         """Make a node, and refuse operands in which one name stands for two variables.
 
-        `head` is a connective, `PRODUCT`, a relation such as "<=", "same", or "" for a leaf.
-        `terms` is the node's value. A connective has it only if it was small enough to work out in
-        a flat form, and a product never does. `count` is the k of "at_least".
+        `head` is a connective, `PRODUCT`, a relation such as "<=", a function such as "same", or ""
+        for a leaf. `terms` is the node's value. A connective has it only if it was small enough to
+        work out in a flat form. A product and "all_different" never do. `count` is the k of
+        "at_least".
         """
         self.head, self.operands, self.terms, self.count = head, tuple(operands), terms, count
         self.names = None if terms is not None else _Names.of(self)
@@ -147,18 +151,30 @@ def node_of(terms: Form) -> Node:
 
 def _event(root: Node, scope: Scope) -> Nested:
     """Build the gates of a formula, from its leaves up."""
-    if root.head not in CONNECTIVES:
-        assert isinstance(root.terms, Nested)
+    if root.head not in CONNECTIVES and isinstance(root.terms, Nested):
         return root.terms
+    nodes = list(root.walk(lambda node: node.head in CONNECTIVES))
+    constraints = {node: node.scope().positions for node in nodes if node.head == "all_different"}
+    uses = Counter(name for names in constraints.values() for name in names)
     truths: dict[Node, Signal] = {}
     with events.limited_builder() as builder:
-        for node in root.walk(lambda node: node.head in CONNECTIVES):
+        for node in nodes:
             if node.head in CONNECTIVES:
                 truths[node] = _connective(builder, node, [truths[part] for part in node.operands])
+            elif node in constraints:
+                signals = [values.signal_of(builder, _operand(o), scope) for o in node.operands]
+                is_alone = all(uses[name] == 1 for name in constraints[node])
+                truths[node] = values.all_differ(builder, signals, is_alone=is_alone)
             else:
                 assert node.terms is not None
                 truths[node] = events.truth_of(builder, node.terms.moved(scope))
         return events.event_of(builder, scope, truths[root])
+
+
+def _operand(node: Node) -> values.Operand:
+    """Return what an operand of "all_different" stands for."""
+    assert node.terms is not None
+    return node.terms.scope.variables[0] if node.head == "variable" else node.terms
 
 
 def _connective(builder: GateBuilder, node: Node, truths: list[Signal]) -> Signal:

@@ -24,7 +24,7 @@ from mlrpoly.algebra.nested.plans.plan import Plan
 from mlrpoly.algebra.nested.plans.sparse import sparse_circuit
 from mlrpoly.algebra.nested.plans.traced import CircuitPlan, Leaves
 from mlrpoly.algebra.nested.tables import Table
-from mlrpoly.base import budget
+from mlrpoly.base import budget, limits
 from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.base.ordering import Graph, greedy_order, interaction_graph
 from mlrpoly.base.progress import Progress
@@ -70,6 +70,15 @@ def best_plan(factors: Sequence[Factor], sizes: Mapping[int, int], max_size: int
             f"{len(sizes):,} variables. Fix some variables first, or {budget.ADVICE}."
         )
     return plan
+
+
+def circuit_plan(
+    plan: Plan, factors: Sequence[Factor], sizes: Mapping[int, int], deadline: Deadline
+) -> CircuitPlan | None:
+    """Return a plan as a circuit, or None if it is a dense one with too many possible cells."""
+    if isinstance(plan, DensePlan):
+        return Planner(factors, sizes, None, deadline).by_sparse_pass(plan.tree, limits.CELLS)
+    return plan if isinstance(plan, CircuitPlan) else None
 
 
 class Planner:
@@ -143,7 +152,7 @@ class Planner:
     def _leaves(self) -> Leaves:
         return Leaves(self._tables, self._sizes)
 
-    def by_sparse_pass(self, tree: JunctionTree, most_rows: float) -> Plan | None:
+    def by_sparse_pass(self, tree: JunctionTree, most_rows: float) -> CircuitPlan | None:
         with suppress(OutOfRoom):
             arguments = self._factors, self._sizes, self._leaves, most_rows, self._deadline
             return CircuitPlan(sparse_circuit(tree, *arguments), self._leaves)

@@ -1,0 +1,48 @@
+"""How much of a polynomial is shown: all of it, a screenful, or a glance.
+
+Whatever is left out is marked with "...", which the parser refuses.
+"""
+
+from __future__ import annotations
+
+from mlrpoly.algebra.form import Form
+from mlrpoly.formats.events import formula
+from mlrpoly.formats.latex import LatexWriter
+from mlrpoly.formats.text import Writer
+
+_SCREEN = 2000  # characters
+
+
+def full(terms: Form) -> str:
+    """Return the text that the parser reads back."""
+    return formula(terms) or Writer().polynomial(terms)
+
+
+def screenful(terms: Form) -> str:
+    """Return the full text if it fits on a screen, and otherwise a glance and how to see it all."""
+    text = formula(terms)
+    if text is None and terms.written_cells() < _SCREEN:
+        text = Writer().polynomial(terms)
+    if text is not None and len(text) <= _SCREEN:
+        return text
+    count = len(terms.scope)
+    return f'{glance(terms)} ... (shortened; {count:,} variables; f"{{p:full}}" is the whole text)'
+
+
+def glance(terms: Form) -> str:
+    """Return the start of the formula, or the first terms with rounded numbers.
+
+    Nothing is planned.
+    """
+    text = formula(terms, short=True) or Writer(short=True).polynomial(terms)
+    if len(text) <= _SCREEN - 200:
+        return text
+    return f"{text[: _SCREEN // 2]} ... ({len(terms):,} terms)"
+
+
+def latex(terms: Form) -> str | None:
+    """Return a glance in LaTeX, or None where the plain text reads better."""
+    if formula(terms, short=True):
+        return None
+    text = LatexWriter(short=True).polynomial(terms)
+    return f"${text}$" if len(text) <= 2 * _SCREEN else None

@@ -1,0 +1,102 @@
+"""The assignments of a distribution, from the most probable on.
+
+One nested term with no free hidden variable has a circuit in which each walk is an assignment, so
+the best walks are the answer. Any other distribution is ranked by Lawler's method on its modes:
+once an assignment is taken, the rest of its box is cut into one smaller box for each variable, and
+the mode of each is found.
+"""
+
+from __future__ import annotations
+
+import heapq
+import operator
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import count, product
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.network import Term
+from mlrpoly.algebra.nested.plans.planning import circuit_plan
+from mlrpoly.algebra.numbers import wide
+from mlrpoly.algebra.numbers.coefficients import Coefficient, exact, log_abs, times
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.deadline import Deadline, OutOfTime
+from mlrpoly.circuits.best_walks import best_walks
+from mlrpoly.positivity.checker import most_probable
+
+Case: TypeAlias = tuple[Coefficient, tuple[int, ...]]
+"""A probability, and the code of each variable."""
+
+_FEW_TERMS = 1000  # with more, flat terms are not worth trying as one nested term
+
+
+def ranked(terms: Form, deadline: Deadline) -> Iterator[Case]:
+    """Yield each assignment whose probability is above 0, best first. It may raise `OutOfTime`."""
+    cases = None
+    if len(terms) <= _FEW_TERMS:
+        nested = as_nested(terms)
+        if len(nested) == 1 and not nested.terms[0][1].free and not nested.has_negative():
+            cases = _by_walks(nested.terms[0], terms.scope, terms.has_floats(), deadline)
+    return cases or _by_modes(terms, deadline)
+
+
+def _by_walks(term: Term, scope: Scope, floats: bool, deadline: Deadline) -> Iterator[Case] | None:
+    """Return the cases from the walks of the term's circuit, or None if that is too large."""
+    value, network = term
+    plan = circuit_plan(network.plan(scope), network.factors, network.sizes, deadline)
+    if plan is None:
+        return None
+    leaves = plan.leaves
+    if floats:
+        walks = best_walks(plan.circuit, leaves.logs(), np.add, operator.sub)
+    else:
+        numbers = np.array([*[1] * leaves.n_states, *leaves.numbers, 1, 0], object)
+        walks = best_walks(plan.circuit, numbers, np.multiply, Fraction)
+
+    def cases() -> Iterator[Case]:
+        for worth, reached in walks:
+            chance = wide.exp(worth + log_abs(value)) if floats else times(value, worth)
+            codes = leaves.codes(reached)
+            # A variable that the term lacks has the same probability in each of its states.
+            states = ([codes[p]] if p in codes else range(n) for p, n in enumerate(scope.sizes))
+            for case in product(*states):
+                deadline.check()
+                yield chance, case
+
+    return cases()
+
+
+def _by_modes(terms: Form, deadline: Deadline) -> Iterator[Case]:
+    """Yield the cases by one search for a mode in each box.
+
+    A box fixes the first variables, and allows only some states of the next one.
+    """
+    scope, ages = terms.scope, count()
+    heap: list[tuple[Any, int, Case, int, list[int]]] = []
+
+    def offer(fixed: tuple[int, ...], allowed: list[int]) -> None:
+        rest = terms.contract({position: {code: 1} for position, code in enumerate(fixed)})
+        rest = arithmetic.weighed(rest, {0: dict.fromkeys(allowed, 1)})
+        found, proven = most_probable(rest, None, deadline)
+        if not proven:
+            raise OutOfTime
+        if found is not None:
+            codes = rest.scope.coded(found)
+            case = *fixed, *(codes[position] for position in range(len(codes)))
+            if chance := terms.value_at(dict(enumerate(case))):
+                entry = -exact(chance), next(ages), (chance, case), len(fixed), allowed
+                heapq.heappush(heap, entry)
+
+    offer((), list(range(scope.sizes[0])))
+    while heap:
+        _, _, (chance, case), depth, allowed = heapq.heappop(heap)
+        yield chance, case
+        for position in range(depth, len(scope)):
+            states = allowed if position == depth else range(scope.sizes[position])
+            if others := [code for code in states if code != case[position]]:
+                offer(case[:position], others)
