@@ -47,7 +47,7 @@ def test_distributions_and_their_evidence_are_valid(options, data):
 def test_failures_shrink_to_something_small():
     patient = settings(max_examples=2000)
     assert find(strategies.polynomials(), lambda p: p.degree == 2, settings=patient).n_terms == 1
-    signed = strategies.distributions(negative=True)
+    signed = strategies.distributions(form="expanded", negative=True)
     assert find(signed, lambda d: min(c for c, _ in d.terms()) < 0, settings=patient).n_terms == 2
 
 

@@ -33,41 +33,44 @@ def dice(count, sides=6):
     return [mp.Variable(f"d{number}", range(1, sides + 1)) for number in range(count)]
 
 
-def assert_is(made, function, operands):
-    plain = list(map(oracle.function, operands))
-    for at in oracle.assignments(made.variables):
-        assert made.evaluate(at) == function(*(value(at) for value in plain))
-    assert mp.parse(f"{made:full}", made.variables) == made
+FUNCTIONS = {
+    "apply": (lambda a, b: mp.apply(lambda u, v: u * u - 3 * v, a, b), lambda u, v: u * u - 3 * v),
+    "a test": (lambda a, b: mp.apply(operator.lt, a, b), operator.lt),
+    "abs": (lambda a, b: abs(a - b), lambda u, v: abs(u - v)),
+    "%": (lambda a, b: a % (abs(b) + 1), lambda u, v: u % (abs(v) + 1)),
+    "//": (lambda a, b: 7 // (abs(b) + 1) - a // 2, lambda u, v: 7 // (abs(v) + 1) - u // 2),
+    "maximum": (lambda a, b: mp.maximum([a, b, 0]), lambda u, v: max(u, v, 0)),
+    "minimum": (lambda a, b: mp.minimum([a, 1, b]), lambda u, v: min(u, 1, v)),
+    "all_different": (lambda a, b: mp.all_different([a, b, 0]), lambda *v: len({*v, 0}) == 3),
+    "overlapping": (
+        lambda a, b: mp.all_different([a, b]) & mp.all_different([b, 1]),
+        lambda u, v: u != v != 1,
+    ),
+    "reduce": (
+        lambda a, b: mp.reduce(lambda seen, v: seen | {v}, [a, 2, b], frozenset(), len),
+        lambda *v: len({*v, 2}),
+    ),
+}
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", FUNCTIONS)
 @quick
-@given(data=st.data())
-def test_functions_of_values(form, data):
-    a, b, c = (data.draw(polynomials(own)) for own in (form, None, None))
-    divisor = b * b + 1
-    cases = [
-        (mp.apply(lambda u, v: u * u - 3 * v, a, b), lambda u, v: u * u - 3 * v, [a, b]),
-        (mp.apply(operator.lt, a, b), operator.lt, [a, b]),
-        (abs(a), abs, [a]),
-        (a % divisor, operator.mod, [a, divisor]),
-        (a // divisor, operator.floordiv, [a, divisor]),
-        (7 % divisor - 7 // divisor, lambda v: 7 % v - 7 // v, [divisor]),
-        (mp.maximum([a, b, c]), max, [a, b, c]),
-        (mp.minimum([a, 1, c]), lambda u, v: min(u, 1, v), [a, c]),
-        (mp.all_different([a, b, c]), lambda *v: len(set(v)) == 3, [a, b, c]),
-        (
-            mp.all_different([a, b]) & mp.all_different([b, c]),
-            lambda u, v, w: u != v != w,
-            [a, b, c],
-        ),
-        (
-            mp.reduce(lambda seen, v: seen | {v}, [a, b, a, c], frozenset(), len),
-            lambda *v: len(set(v)),
-            [a, b, c],
-        ),
-    ]
-    assert_is(*data.draw(st.sampled_from(cases)))
+@given(a=polynomials(), b=polynomials(), by_gates=st.booleans())
+def test_functions_of_values(name, a, b, by_gates):
+    with pytest.MonkeyPatch.context() as patch:
+        if by_gates:
+            patch.setattr("mlrpoly.algebra.nested.gates.values._FEW_CASES", 0)
+        made = FUNCTIONS[name][0](a, b)
+    plain = oracle.function(a), oracle.function(b)
+    expected = [FUNCTIONS[name][1](*(f(at) for f in plain)) for at in oracle.assignments(SCOPE)]
+    assert made.to_array(*SCOPE).ravel().tolist() == expected
+    assert mp.parse(f"{made:full}", SCOPE) == made
+
+
+def test_operands_that_share_few_variables_meet_only_their_true_cases():
+    x, y = bits(2)
+    assert mp.apply(lambda part, whole: Fraction(part, whole or part + 1), x, x + y).total() == 1.5
+    assert mp.apply(lambda a, b: 1 // (a - b), 1 + x + y, x + y) == 1
 
 
 def test_variables_give_their_labels_and_floats_stay_floats():

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import accumulate, chain, combinations, product, starmap
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from mlrpoly.algebra import dense
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import events
 from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, constant
@@ -29,6 +30,7 @@ from mlrpoly.errors import ArgumentError, brief
 Operand: TypeAlias = Form | Variable
 """A polynomial stands for its value. A variable stands for its number, or else for its label."""
 
+_FEW_CASES = 2**12
 _SET_CELLS = 2**22  # the most cells in the gates of a chain of sets
 _FEW_SETS = 64  # up to which such a chain also suits constraints that overlap
 
@@ -37,7 +39,7 @@ def scope_of(operands: Sequence[Operand]) -> Scope:
     return Scope(chain.from_iterable([o] if isinstance(o, Variable) else o.scope for o in operands))
 
 
-def objects(values: Iterable[Any]) -> Any:
+def objects(values: Iterable[Any]) -> Array:
     """Return an array with one cell for each value, even where the values are tuples."""
     return np.fromiter(values, object)
 
@@ -57,15 +59,22 @@ def signal_of(builder: GateBuilder, operand: Operand, scope: Scope) -> Signal:
     """
     if isinstance(operand, Variable):
         position = scope.positions[operand.name]
-        variable = scope.variables[position]  # its states may come in another order
-        values = objects(numeric_values(variable) or variable.states)
+        values = _labels(scope.variables[position])  # there its states may come in another order
         return Signal(position if len(values) > 1 else None, values)
     check_numeric(operand)
     terms = operand.exact().moved(scope)
     axis, values = events.total_of(builder, list(events.summands(builder, terms)))
-    cells = values.tolist()
-    return Signal(
-        axis, objects(map(public, map(rounded, cells) if operand.has_floats() else cells))
+    return Signal(axis, _as_given(operand, values.tolist()))
+
+
+def _labels(variable: Variable) -> Array:
+    return objects(numeric_values(variable) or variable.states)
+
+
+def _as_given(operand: Form, exact_values: list[Any]) -> Array:
+    """Return an operand's values as a user's function gets them: floats if it has floats."""
+    return objects(
+        map(public, map(rounded, exact_values) if operand.has_floats() else exact_values)
     )
 
 
@@ -159,9 +168,42 @@ def _signals(builder: GateBuilder, operands: Sequence[Operand], scope: Scope) ->
     return (signal_of(builder, operand, scope) for operand in operands)
 
 
+def _used(operand: Operand) -> list[Variable]:
+    if isinstance(operand, Variable):
+        return [operand]
+    return [operand.scope.variables[position] for position in operand.used()]
+
+
+def _tabulated(
+    function: Callable[..., Any], operands: Sequence[Operand], scope: Scope
+) -> Nested | None:
+    """Return the function as one table, if its operands share variables and those are few.
+
+    Gates would pair every value of one operand with every value of the next, although most such
+    pairs cannot occur.
+    """
+    owns = [[scope.positions[variable.name] for variable in _used(o)] for o in operands]
+    used = sorted(set(chain(*owns)))
+    if len(used) == sum(map(len, owns)) or len(used) > 32 or scope.volume(used) > _FEW_CASES:
+        return None
+    part, columns = scope.only(used), []
+    for operand, own in zip(operands, owns, strict=True):
+        if isinstance(operand, Variable):
+            labels = _labels(scope.variables[own[0]])
+            columns.append(labels[np.indices(part.sizes)[used.index(own[0])]].ravel())
+        else:
+            check_numeric(operand)
+            cells = dense.to_array(operand.exact().moved(part)).ravel().tolist()
+            columns.append(_as_given(operand, cells))
+    results = map(_as_number, map(function, *columns))
+    return Nested.of_factors(scope, [table_of(used, part.sizes, results)])
+
+
 def applied(function: Callable[..., Any], operands: Sequence[Operand]) -> Nested:
     """Return the polynomial whose value is the function of the operands' values."""
     scope = scope_of(operands)
+    if (table := _tabulated(function, operands, scope)) is not None:
+        return table
     with events.limited_builder() as builder:
         result = _Applier(builder, function)(list(_signals(builder, operands, scope)))
     return _polynomial(builder, scope, result)
@@ -175,13 +217,16 @@ def reduced(
 ) -> Nested:
     """Return the polynomial of a state machine that reads the operands' values in turn."""
     scope, state = scope_of(operands), Signal(None, _numbered([start])[1])
+    finish = finish or (lambda last: last)
+    if (
+        table := _tabulated(lambda *row: finish(reduce(step, row, start)), operands, scope)
+    ) is not None:
+        return table
     with events.limited_builder() as builder:
         advance = _Applier(builder, lru_cache(None, typed=True)(step))
         for signal in _signals(builder, operands, scope):
             state = advance([state, signal])
-    if finish is not None:
-        state = Signal(state.axis, objects(map(finish, state.values)))
-    return _polynomial(builder, scope, state)
+    return _polynomial(builder, scope, Signal(state.axis, objects(map(finish, state.values))))
 
 
 def extreme(choose: Callable[[Any, Any], Any], operands: Sequence[Operand]) -> Nested:
