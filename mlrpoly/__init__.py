@@ -26,9 +26,11 @@ from mlrpoly.learning.settings import (
     Exact,
     Factored,
     FixedSize,
+    Graph,
     Grown,
     HiddenTrees,
 )
+from mlrpoly.objects.bayes_net import BayesNet
 from mlrpoly.objects.constructors import (
     booleans,
     conditional,
@@ -46,7 +48,7 @@ from mlrpoly.objects.constructors import (
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.events import all_of, any_of, at_least, same, value
-from mlrpoly.objects.networks import from_bayes_net
+from mlrpoly.objects.networks import from_bayes_net, from_uai
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.objects.random_variables import all_different, apply, maximum, minimum, reduce, uniform
 from mlrpoly.pickles import current as _current
@@ -62,6 +64,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Approx",
     "ArgumentError",
+    "BayesNet",
     "Classes",
     "ClosedPatterns",
     "DataError",
@@ -72,6 +75,7 @@ __all__ = [
     "Exact",
     "Factored",
     "FixedSize",
+    "Graph",
     "Grown",
     "HiddenTrees",
     "LimitError",
@@ -101,6 +105,7 @@ __all__ = [
     "from_bayes_net",
     "from_cnf",
     "from_sympy",
+    "from_uai",
     "indicator",
     "indicators",
     "learn",

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from mlrpoly.algebra.networks.directed import parents_first
 from mlrpoly.base.arrays import Array, Floats
 from mlrpoly.base.checks import check_choice, check_count
-from mlrpoly.errors import ArgumentError, brief, missing_extra
+from mlrpoly.errors import ArgumentError, LimitError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, positions, require_numbers
+from mlrpoly.objects.bayes_net import BayesNet
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.methods.queries import Given
@@ -18,14 +20,17 @@ from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.report import Report
 
 try:
-    from matplotlib import colormaps, pyplot, ticker
+    from matplotlib import colormaps, patches, pyplot, ticker
     from matplotlib.axes import Axes
 except ImportError as error:
     raise missing_extra("mlrpoly.plot", "matplotlib", "plot") from error
 
-__all__ = ["dependencies", "learning_curve", "marginals", "profiles", "terms"]
+__all__ = ["dependencies", "learning_curve", "marginals", "network", "profiles", "terms"]
 
 _MOST_BARS, _MOST_VARIABLES = 60, 30
+_LETTERS_PER_INCH = 14
+_MOST_NODES, _MOST_STATES = 150, 5
+_BOX_WIDTH, _LINE = 1.5, 0.16  # in inches: a node of a network, and one line in it
 _TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that labels stay text
 
 
@@ -146,7 +151,7 @@ def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None 
     ['x=1, y=1', 'constant']
     >>> pyplot.close(ax.figure)
     """
-    _names(d, None)
+    _names(d, None)  # refuses anything but a numeric distribution
     check_count("top", top, optional=False)
     evaluator, known = d.compile("numpy"), {} if given is None else given
     usual = np.array([float(p) for row in d.posteriors().values() for p in row.values()])
@@ -169,7 +174,7 @@ def terms(d: Distribution, given: Any = None, *, top: int = 15, ax: Axes | None 
     title = "share of the probability"
     if len(shares) > top:
         title += f"\nthese bars hold {shares[:top].sum():.0%}"
-    if any("%" in label for label in labels):
+    if any("% | " in label for label in labels):
         title += "\n(in the term | overall)"
     return _finish_bars(ax, range(len(labels)), labels, title)
 
@@ -208,7 +213,8 @@ def _describe(states: list[str], owners: list[int], profile: Floats, usual: Floa
 
     Variables that are uniform in the term are left out. Each argument has one entry per literal.
     """
-    varies = np.bincount(owners, np.abs(profile - 1 / np.bincount(owners)[owners])) > 1e-9
+    even = 1 / np.bincount(owners)[owners]  # `owners` has the variable of each state
+    varies = np.bincount(owners, np.abs(profile - even)) > 1e-9
     best: dict[int, str] = {}
     for k in np.argsort(-_contrasts(profile, usual), kind="stable").tolist():
         if varies[owners[k]] and profile[k]:
@@ -263,7 +269,9 @@ def profiles(
                 "color": "k" if shade < 0.55 else "w",
                 **_TEXT,
             }
-            for middle, room in zip(start + shares / 2, shares * width * 14, strict=True):
+            for middle, room in zip(
+                start + shares / 2, shares * width * _LETTERS_PER_INCH, strict=True
+            ):
                 if room >= min(4, len(str(state))):
                     ax.text(middle, row, _short(state, int(room)), **style)
             start += shares
@@ -374,4 +382,107 @@ def learning_curve(
     ax.set_xlabel("EM step" if setting == "objective" else varied)
     ax.set_ylabel(scored.get(setting, "held-out log-likelihood per row"))
     ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _layers(bn: BayesNet) -> list[list[int]]:
+    """Return the positions in rows, each below its parents and near the middle of them."""
+    parents = bn._terms.parents
+    order, depths = parents_first(bn._terms.scope, parents), {}
+    for node in order:
+        depths[node] = max((depths[parent] + 1 for parent in parents[node]), default=0)
+    for node in reversed(order):  # a node moves down to just above its first child
+        below = (depths[child] - 1 for child in order if node in parents[child])
+        depths[node] = min(below, default=depths[node])
+    rows = [[n for n in sorted(order) if depths[n] == d] for d in range(max(depths.values()) + 1)]
+    neighbours = [[*own, *(c for c in order if n in parents[c])] for n, own in enumerate(parents)]
+    for _ in range(8):  # the barycentre heuristic, which removes most crossings
+        for row in rows:
+            places = {n: place - len(own) / 2 for own in rows for place, n in enumerate(own)}
+            middles = {n: np.mean([places[m] for m in neighbours[n] or [n]]) for n in row}
+            row.sort(key=middles.__getitem__)
+    return rows
+
+
+def _draw_node(
+    ax: Axes, left: float, top: float, name: str, chances: dict[Any, Any], is_given: bool
+) -> patches.Rectangle:
+    """Draw a box with a bar for each of a variable's likeliest states, and return its outline."""
+    likeliest = sorted(chances, key=lambda state: -chances[state])[:_MOST_STATES]
+    shown = [state for state in chances if state in likeliest]
+    height = _LINE * (len(shown) + 1.5)
+    box = patches.Rectangle((left, top), _BOX_WIDTH, height, fc="white", ec="0.3", lw=0.8, zorder=2)
+    ax.add_patch(box)
+    style = {"fontsize": 7, "va": "center", "zorder": 4, **_TEXT}
+    title = _short(name, 20) + " …" * (len(shown) < len(chances))
+    ax.text(left + _BOX_WIDTH / 2, top + 0.7 * _LINE, title, ha="center", weight="bold", **style)
+    for line, state in enumerate(shown):
+        y, chance = top + _LINE * (line + 1.3), float(chances[state])
+        colour = "moccasin" if is_given else "lightblue"
+        ax.add_patch(
+            patches.Rectangle((left, y), _BOX_WIDTH * chance, 0.9 * _LINE, fc=colour, zorder=3)
+        )
+        ax.text(left + 0.04, y + _LINE / 2, _short(state, 16), **style)
+        ax.text(left + _BOX_WIDTH - 0.04, y + _LINE / 2, f"{chance:.1%}", ha="right", **style)
+    return box
+
+
+def network(bn: BayesNet, given: Given = None, *, ax: Axes | None = None) -> Axes:
+    """Draw a Bayesian network's graph, with the posterior of each variable in its node.
+
+    Args:
+        bn: a network. Of a variable with over five states, the five likeliest are shown.
+        given: an event or a dict of evidence. Variables that evidence fixes get another colour.
+        ax: the Matplotlib axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ArgumentError: `bn` is not a `BayesNet` or has symbols, or `given` is invalid.
+        VariableError: a variable or state is unknown.
+        ZeroProbabilityError: `given` has probability 0.
+        NotAnEventError: a polynomial given as an event is not 0/1-valued.
+        LimitError: the network has over 150 variables, or is too wide for the budget.
+
+    Cost: one call of `posteriors`.
+
+    >>> from matplotlib import pyplot
+    >>> ax = mp.plot.network(mp.BayesNet([mp.conditional("rain", [0.8, 0.2])]))
+    >>> [text.get_text() for text in ax.texts]
+    ['rain', '0', '80.0%', '1', '20.0%']
+    >>> pyplot.close(ax.figure)
+    """
+    if not isinstance(bn, BayesNet):
+        raise ArgumentError(f"This plots a BayesNet, not {brief(bn)}. Open one with mp.BayesNet.")
+    if len(_names(bn, None)) > _MOST_NODES:
+        raise LimitError(
+            f"A picture of over {_MOST_NODES} nodes cannot be read. Use plot.marginals with "
+            "variables= instead."
+        )
+    posteriors, fixed, rows = bn.posteriors(given), bn._simplest(given)[0].fixed, _layers(bn)
+    step_x, step_y = 1.2 * _BOX_WIDTH, _LINE * (min(_MOST_STATES, max(bn._terms.scope.sizes)) + 4.5)
+    width, height = step_x * max(map(len, rows)), step_y * len(rows)
+    ax, boxes = _axes(ax, width, height), {}
+    for depth, row in enumerate(rows):
+        for place, node in enumerate(row):
+            variable = bn.variables[node]
+            certain = {state: code == fixed.get(node) for code, state in enumerate(variable.states)}
+            left = (width - _BOX_WIDTH) / 2 + step_x * (place - (len(row) - 1) / 2)
+            chances = posteriors.get(variable.name, certain)
+            boxes[node] = _draw_node(
+                ax, left, step_y * depth, variable.name, chances, node in fixed
+            )
+    for node, parents in enumerate(bn._terms.parents):
+        for parent in parents:
+            (x, y), (to_x, to_y) = boxes[parent].get_xy(), boxes[node].get_xy()
+            ends = (
+                (x + _BOX_WIDTH / 2, y + boxes[parent].get_height()),
+                (to_x + _BOX_WIDTH / 2, to_y),
+            )
+            ax.add_patch(
+                patches.FancyArrowPatch(*ends, arrowstyle="-|>", mutation_scale=9, color="0.4")
+            )
+    ax.set(xlim=(0, width), ylim=(height - 2 * _LINE, -_LINE))
+    ax.set_axis_off()
     return ax

@@ -22,6 +22,7 @@ SETTINGS = {
         "trees",
     ),
     "classes": (),
+    "graph": ("smoothing", "is_chosen"),
     "monomials": ("exact", "early_stopping", "tol", "iterations"),
 }
 """The families of models, and the names of the settings that each one keeps."""

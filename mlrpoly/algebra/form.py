@@ -51,6 +51,10 @@ class Form(ABC):
         """Return how many numbers one pass over the terms reads."""
         return self.size()
 
+    def is_one_network(self) -> bool:
+        """Return whether it is a single nested term of tables, with no gate."""
+        return False
+
     def written_cells(self) -> int:
         """Return about how many numbers and indicators its full text has. This needs no plan."""
         return self.size()

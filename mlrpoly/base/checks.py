@@ -41,7 +41,7 @@ def check_choice(name: str, value: object, *choices: str) -> None:
 
 
 def as_list(values: Any, function: str, items: str) -> list[Any]:
-    """Return the items of an argument that must be a collection, which a text is not."""
+    """Return the items of an argument that must be a collection, and not a string."""
     try:
         iterator = None if isinstance(values, str | bytes) else iter(values)
     except TypeError:

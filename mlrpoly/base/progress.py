@@ -55,18 +55,22 @@ class Progress:
         """Begin a stage that may last this long, and return a function that moves the bar on."""
         start = time.monotonic()
         self.stage(name, round(seconds) if seconds < math.inf else 0)
-        if self._bar is None:
-            return self.tick
-        if seconds == math.inf:
+        if self._bar is not None and seconds == math.inf:
             self._bar.bar_format = "{desc}: [{elapsed}]"
-        return lambda: self.step(int(time.monotonic() - start) - self._bar.n)
+
+        def move() -> None:
+            self.tick()
+            if self._bar is not None:
+                self.step(int(time.monotonic() - start) - self._bar.n)
+
+        return move
 
     def step(self, count: int = 1) -> None:
         if self._bar is not None:
             self._bar.update(min(count, self._bar.total - self._bar.n))
 
     def tick(self) -> None:
-        """Keep the clock running. Ctrl-C reaches only the main thread, so others stop here."""
+        """Keep the clock running. Worker threads, which get no Ctrl-C, stop here after `cancel`."""
         if self._cancelled:
             raise KeyboardInterrupt
         self.step(0)

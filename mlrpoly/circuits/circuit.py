@@ -12,9 +12,10 @@ those of the leaves below it. A circuit that stands for a polynomial has these i
 3. **Smooth.** All the edges of a sum have the same variables. So a walk from the output that
    takes one edge of each sum, and both sides of each product, meets each variable exactly once.
 
-A circuit that is a plan has no weights: all their logs are 0, and the numbers of its term are
-further leaves. So `passes.py` can evaluate it in any kind of number. The compiled evaluator's
-circuit has floats for weights, and `program.py` and `kernels.py` run it on many rows at once.
+A circuit that serves as a *plan*, which is the way to sum one nested term, has no weights: all
+their logs are 0, and the numbers of its term are further leaves. So `passes.py` can evaluate it in
+any kind of number. The compiled evaluator's circuit has floats for weights, and `program.py` and
+`kernels.py` run it on many rows at once.
 
 The circuits that `gradient.py` makes are only ordered, since they are only evaluated.
 """
@@ -151,7 +152,8 @@ class Circuit:
     def include(self, other: Circuit, leaves: Integers, logs: Floats | None = None) -> Integers:
         """Copy in a circuit without weights, with these nodes as leaves, and return its outputs.
 
-        Given the `logs` of the values of all its nodes, each copy is divided by that value.
+        Given the `logs` of the values of all its nodes, the sums get weights that make each copy
+        its original over that value. The leaves must be scaled so too.
         """
         made = np.empty(other.starts[-1], np.int32)
         made[: other.starts[0]] = *leaves, self.one, self.zero

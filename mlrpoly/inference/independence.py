@@ -26,6 +26,7 @@ from mlrpoly.base.arrays import Array, Floats
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.errors import LimitError
 from mlrpoly.inference.evidence import Evidence
+from mlrpoly.inference.nested.direct import DirectRoute
 from mlrpoly.inference.queries import Queries
 from mlrpoly.inference.routes import EngineRoute
 
@@ -104,7 +105,7 @@ def _by_table(
     Floats decide, unless their gap is within rounding of the limit and exact numbers are
     affordable.
     """
-    if isinstance(route := queries.route(given, table=True), EngineRoute):
+    if isinstance(route := queries.route(given, table=True), DirectRoute | EngineRoute):
         logs = route.log_table(axes, given).reshape(-1, *shape)
         gap, noise = _gap(logs), 2.0**-46 * (1 - logs[logs > -np.inf].min())
         costly = logs.size * queries.size * limits.EXACT_COST > limits.TABLE_WORK

@@ -37,6 +37,7 @@ from mlrpoly.base.logarithms import TINY
 from mlrpoly.errors import ArgumentError
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence
+from mlrpoly.inference.nested.direct import DirectRoute, direct_route
 from mlrpoly.inference.routes import EngineRoute, Passes, Route, restricted
 
 _LARGEST_UNCOMPILED = 100  # steps for which a plain pass is not worth a compilation
@@ -98,22 +99,29 @@ class Queries:
         return EngineRoute(self._engine_for, self.passes)
 
     def route(self, *evidence: Evidence, table: bool = False) -> Route:
-        """Return the engine's route for a model in floats, and otherwise the plain passes.
+        """Return the route for one query.
 
-        The passes also serve a small model, unless a whole `table` is wanted, and any evidence with
-        symbolic or negative weights.
+        The plain passes serve exact and symbolic models, evidence with symbolic or negative
+        weights, and a small model unless a whole `table` is wanted. A network of floats is queried
+        directly until it has earned compiling. All other models in floats take the engine.
         """
-        if not self.rounded or (self.size <= _LARGEST_UNCOMPILED and not table):
+        if not self.rounded:
             return self.passes
         for part in evidence:
             if part.weighted and any(is_symbolic(w) or is_negative(w) for w in part.numbers()):
                 return self.passes
-        return self.compiled
+        if self._direct and not self._engines and not self._direct.has_earned_compiling():
+            return self._direct
+        return self.passes if self.size <= _LARGEST_UNCOMPILED and not table else self.compiled
+
+    @cached_property
+    def _direct(self) -> DirectRoute | None:
+        return direct_route(self.terms, self.passes)
 
     def table(self, positions: Sequence[int], given: Evidence) -> Array:
         """Return P(these variables | evidence), with an axis for each, as users get numbers."""
-        if self.route(given, table=True) is self.compiled:
-            logs = self.compiled.log_table(positions, given)
+        if isinstance(route := self.route(given, table=True), DirectRoute | EngineRoute):
+            logs = route.log_table(positions, given)
             if not ((logs < math.log(TINY)) & (logs > -math.inf)).any():
                 return np.asarray(np.exp(logs))
             return np.asarray(np.frompyfunc(lambda log: public(wide.exp(log)), 1, 1)(logs), object)

@@ -18,7 +18,7 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.progress import Progress
-from mlrpoly.errors import ArgumentError, brief
+from mlrpoly.errors import ArgumentError, VariableError, brief, suggestion
 from mlrpoly.learning.mixtures.model import as_products
 from mlrpoly.learning.settings import (
     Approx,
@@ -27,6 +27,7 @@ from mlrpoly.learning.settings import (
     Exact,
     Factored,
     FixedSize,
+    Graph,
     Grown,
     HiddenTrees,
     check_limits,
@@ -39,7 +40,7 @@ from mlrpoly.objects.polynomial import Polynomial, as_polynomial
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
-Finder: TypeAlias = Factored | HiddenTrees | Classes | Grown | ClosedPatterns | FixedSize
+Finder: TypeAlias = Factored | HiddenTrees | Classes | Graph | Grown | ClosedPatterns | FixedSize
 
 
 def learn(
@@ -63,7 +64,8 @@ def learn(
             ARFF files go by their suffix, and all others to `read_csv`.
         terms: how to find the terms, by default `Factored()`, an average of latent class models.
             `"auto"` is the most accurate: it mixes those with `HiddenTrees()`. `Classes()` gives a
-            few that can be read. Or monomials: a list of them, or a way to find them.
+            few that can be read, and `Graph` a Bayesian network. Or monomials: a list of them, or a
+            way to find them.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`. Otherwise a categorical column's categories, in their order;
             otherwise the values seen, sorted.
@@ -75,7 +77,8 @@ def learn(
             With None, it is the kind of `start`, or what the weights show beyond doubt.
         start: a model whose variables, bins, settings, class ids and calibration are kept, and
             from whose weights EM starts. The result fits `table` alone, so to update a model, give
-            the old rows with the new. `states` may add to its states.
+            the old rows with the new. `states` may add to its states. A `BayesNet` keeps its graph,
+            and its variables that have no column are hidden.
         rng: a seed or a NumPy generator. The default makes learning repeat.
         progress: whether to show a bar. By default one appears on a terminal or in a notebook,
             once the work has lasted a second.
@@ -101,7 +104,8 @@ def learn(
     >>> round(mp.learn(rows, terms=mp.Factored(max_terms=4)).prob({"rain": True}), 1)
     0.3
     """
-    from mlrpoly.learning.shared.training import Training, read_rows  # These load pandas.
+    # These load pandas.
+    from mlrpoly.learning.shared.training import Training, read_rows, with_empty_columns
 
     chosen = checked_terms(terms, coefficients if start is None else None)
     random = generator(rng)
@@ -117,10 +121,27 @@ def learn(
             refit = source.warm(sample, random, bar).refit(sample, random, bar)
         make_terms, report, recipe = source.inherited(refit, training)
         return Distribution._refitted(make_terms(), report, recipe)
-    training = Training.of(*read_rows(table, weights), weight_kind, by_name(states), by_name(bins))
+    frame, counts = read_rows(table, weights)
+    if isinstance(chosen, Graph):
+        frame = with_empty_columns(frame, _hidden(chosen, list(frame), by_name(states)))
+    training = Training.of(frame, counts, weight_kind, by_name(states), by_name(bins))
     with Progress(progress) as bar:
         found = _fit(training.sample(), chosen, coefficients or Exact(), random, bar)
     return finished(*found, training.weight_kind)
+
+
+def _hidden(graph: Graph, columns: list[str], states: Any) -> list[str]:
+    """Return the variables of the graph that have no column. Their states must be declared."""
+    named = dict.fromkeys(name for child, own in graph.parents.items() for name in (*own, child))
+    hidden = [name for name in named if name not in columns]
+    for name in hidden:
+        if not isinstance(states, Mapping) or name not in states:
+            raise VariableError(
+                f"The graph has {name!r}, but the table has no such column."
+                f"{suggestion(name, columns)} If it is hidden, give its states, as in "
+                f"states={{{name!r}: [0, 1]}}."
+            )
+    return hidden
 
 
 def finished(terms: Form, report: Report, recipe: Recipe, weight_kind: str) -> Distribution:
@@ -149,6 +170,7 @@ def _fit(
     """
     # These load SciPy.
     from mlrpoly.learning.auto import learn_family
+    from mlrpoly.learning.graphs.learner import families_of, learn_graph
     from mlrpoly.learning.mixtures.classes import learn_classes
     from mlrpoly.learning.monomials import grown, learner
 
@@ -157,6 +179,9 @@ def _fit(
     if isinstance(terms, Classes):
         components, report = learn_classes(sample, terms, rng, progress)
         return as_products(sample.scope, components), report, Recipe({"classes": {}})
+    if isinstance(terms, Graph):
+        families = families_of(terms, sample.scope)
+        return learn_graph(sample, families, terms.smoothing, None, rng, progress)
     if isinstance(terms, Grown):
         return with_recipe(*grown.learn_grown(sample, terms, method, rng, progress), method)
     if isinstance(terms, ClosedPatterns):
@@ -190,7 +215,7 @@ def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomi
     terms = Factored() if terms is None else terms
     is_auto = isinstance(terms, str) and terms == "auto"
     if (
-        is_auto or isinstance(terms, Factored | HiddenTrees | Classes)
+        is_auto or isinstance(terms, Factored | HiddenTrees | Classes | Graph)
     ) and coefficients is not None:
         raise ArgumentError(
             "coefficients applies to monomials, and these terms are none. Leave it out, or "
@@ -204,7 +229,8 @@ def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomi
     if isinstance(terms, str | Mapping) or not isinstance(terms, Iterable):
         raise ArgumentError(
             'terms must be "auto", mp.Factored(), mp.HiddenTrees(), mp.Classes(), mp.Grown(), '
-            f"mp.ClosedPatterns(), mp.FixedSize() or a list of polynomials, not {brief(terms)}."
+            "mp.ClosedPatterns(), mp.FixedSize(), mp.Graph(parents) or a list of polynomials, not "
+            f"{brief(terms)}."
         )
     return [as_polynomial(term) for term in terms]
 

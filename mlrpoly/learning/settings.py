@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
 from typing import Any, Literal
@@ -10,6 +11,7 @@ import numpy as np
 
 from mlrpoly.base.checks import check_amount, check_choice, check_count
 from mlrpoly.errors import ArgumentError, LimitError, brief
+from mlrpoly.objects.arguments import as_mapping, check_once, flattened, variable_name
 
 PAPER_TERMS = 7_000
 _LEAST_SMOOTHING = 1e-100
@@ -144,6 +146,46 @@ class Classes:
         _make_plain(self)
         check_count("n_classes", self.n_classes)
         check_count("starts", self.starts, optional=False)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A Bayesian network with this graph, whose tables are fitted. `learn` returns a `BayesNet`.
+
+    Where cells are missing, the fit is by EM. A variable with no column is hidden, and needs its
+    states in `learn`'s `states`.
+
+    Args:
+        parents: `{name: its parents' names}`. A column that is not listed has no parents.
+        smoothing: the pseudocount that is added to every cell of every table; 0 gives the maximum
+            likelihood. With None, each table gets the one that suits its counts.
+
+    Raises:
+        ArgumentError: `parents` is not such a dict, or `smoothing` is not a number from 0.
+        VariableError: an item names no variable, or a parent is named twice.
+
+    >>> table = {"rain": [0, 0, 1, 1], "wet": [0, 1, 1, 1]}
+    >>> mp.learn(table, terms=mp.Graph({"wet": ["rain"]}, smoothing=0)).cpt("wet")
+    wet     0    1
+    rain
+    0     0.5  0.5
+    1     0.0  1.0
+    """
+
+    parents: Mapping[Any, Any]
+    smoothing: float | None = None
+
+    def __post_init__(self) -> None:
+        _make_plain(self)
+        check_amount("smoothing", self.smoothing, optional=True)
+        given = as_mapping(self.parents, "parents").items()
+        parents = {variable_name(c): tuple(map(variable_name, flattened(own))) for c, own in given}
+        for own in parents.values():
+            check_once(own)
+        vars(self)["parents"] = parents
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.parents.items()), self.smoothing))
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 from mlrpoly.algebra import arithmetic, substitution
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_table_if_smaller
+from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic, public
 from mlrpoly.errors import (
     ArgumentError,
@@ -62,6 +63,16 @@ class Distribution(DependenceMethods, CaseMethods):
     _refit_recipe: Recipe | None = None
     _origin: Form | None = None
     """The terms as they were learned, if they have since been calibrated or rewritten."""
+
+    _network_class: ClassVar[type[Any]]
+    """`BayesNet`, which this module cannot import without a cycle."""
+
+    @classmethod
+    def _of(cls, terms: Form) -> Self:
+        """Return a `BayesNet` if the terms know their graph, and otherwise a plain distribution."""
+        made = object.__new__(cls._network_class if isinstance(terms, Directed) else Distribution)
+        vars(made)["_terms"] = terms
+        return cast(Self, made)
 
     @classmethod
     def _learned(

@@ -13,10 +13,10 @@ import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import FORMS, as_form
-from mlrpoly.algebra.nested.factors import with_child
 from mlrpoly.algebra.nested.flattening import factored_if_small
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, code_of
 from mlrpoly.base import limits
@@ -31,10 +31,11 @@ from mlrpoly.errors import (
     brief,
     listing,
 )
+from mlrpoly.formats.networks import uai
 from mlrpoly.formats.networks.data import NamedTable, NetworkData, improper_row
-from mlrpoly.formats.networks.reading import read_network
+from mlrpoly.formats.networks.reading import opened, read_network
 from mlrpoly.objects.distribution import Distribution
-from mlrpoly.objects.polynomial import FormName
+from mlrpoly.objects.polynomial import FormName, Polynomial
 from mlrpoly.positivity.verdicts import normalized
 
 # These classes of pgmpy have the methods of a discrete network, but their nodes or tables differ.
@@ -67,7 +68,7 @@ def from_bayes_net(
             allows. None lifts the limit.
 
     Returns:
-        A `Distribution` with float coefficients.
+        A `Distribution` with float coefficients. A Bayesian network in nested form is a `BayesNet`.
 
     Raises:
         ArgumentError: `network` is of another kind, there is no such form, or a limit is no count.
@@ -89,18 +90,8 @@ def from_bayes_net(
         check_choice("form", form, *FORMS)
     check_count("max_terms", max_terms)
     check_count("max_size", max_size)
-    is_path = isinstance(network, str | os.PathLike)
-    data = read_network(as_path(network)) if is_path else _from_object(network)
-    scope = Scope(Variable(name, states) for name, states in data.states.items())
-    tables = []
-    for names, values in data.tables:
-        cells = values / values.sum(axis=-1, keepdims=True) if data.is_bayesian else values
-        # The last axis moves to the front, so that a child comes first, as in `conditional`.
-        order = np.roll(np.arange(len(names)), 1).tolist()
-        axes = tuple(scope.positions[names[axis]] for axis in order)
-        table = Table(axes, cells.transpose(order).copy())
-        tables.append(with_child(table, axes[0] if data.is_bayesian else None))
-    nested = Nested.of_factors(scope, tables)
+    data = network_data(network)
+    nested = network_terms(data)
     terms: Form
     if form is None:
         terms = factored_if_small(nested, max_terms) or nested.within(max_size)
@@ -109,6 +100,54 @@ def from_bayes_net(
     if not data.is_bayesian:
         terms = normalized(terms, check=False, tolerance=0, timeout=None)
     return Distribution._of(terms)
+
+
+def from_uai(
+    path: str | os.PathLike[str], evidence: str | os.PathLike[str] | None = None
+) -> Polynomial:
+    """Read a file of the UAI competitions as the product of its tables, just as they are written.
+
+    Args:
+        path: a BAYES or MARKOV file, which may be compressed.
+        evidence: the path of its evidence file, whose indicators are multiplied in.
+
+    Returns:
+        A polynomial in nested form. Its `total()` is the partition function or the probability of
+        the evidence, and `normalize()` gives the posterior. Variables and states are named "0", "1"
+        and so on.
+
+    Raises:
+        ArgumentError: an argument is no path.
+        DataError: a file is damaged, or the evidence names an unknown variable or state.
+        NotADistributionError: a table has a negative entry.
+        LimitError: a table of the file would pass its limit.
+
+    Cost: linear in the file. Nothing is planned until it is needed.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "p.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 3 4")
+    ...     mp.from_uai(f"{folder}/p.uai").total()
+    10.0
+    """
+    data = uai.read(opened(as_path(path)))
+    known = [] if evidence is None else uai.read_evidence(opened(as_path(evidence)), data)
+    return Polynomial._of(network_terms(NetworkData(data.states, data.tables + known, False)))
+
+
+def network_data(network: Any) -> NetworkData:
+    """Read a network from its path, or from an object of pyAgrum or pgmpy."""
+    is_path = isinstance(network, str | os.PathLike)
+    return read_network(as_path(network)) if is_path else _from_object(network)
+
+
+def network_terms(data: NetworkData) -> Nested:
+    """Return the product of a network's tables, with its graph if it is Bayesian."""
+    scope = Scope(Variable(name, states) for name, states in data.states.items())
+    tables = [
+        Table(tuple(map(scope.position, names)), cells.copy()) for names, cells in data.tables
+    ]
+    return Directed(scope, tables) if data.is_bayesian else Nested.of_factors(scope, tables)
 
 
 def _from_object(network: Any) -> NetworkData:

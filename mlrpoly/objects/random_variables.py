@@ -65,14 +65,14 @@ def apply(function: Callable[..., Any], *operands: Value) -> Polynomial:
     Args:
         function: takes one value for each operand, and returns a number. True and False count as
             1 and 0, so a test gives an event.
-        *operands: polynomials, numbers or variables. A variable gives its number, as in
-            `mlrpoly.value`, or else its label. A bare name is Boolean.
+        *operands: polynomials, numbers or variables. A variable gives its state, which may be text;
+            a bin gives its mean. A bare name is Boolean.
 
     Returns:
         A polynomial in nested form, over the variables of all operands.
 
     Raises:
-        ArgumentError: `function` is none or returns no number, or an operand holds symbols.
+        ArgumentError: `function` is not callable or returns no number, or an operand holds symbols.
         VariableError: one name stands for two different variables.
         LimitError: the operands have too many combinations of values. `reduce` takes many operands.
 
@@ -112,7 +112,7 @@ def reduce(
         VariableError: one name stands for two different variables.
         LimitError: too many states can be reached.
 
-    Cost: for each value, its number of cases times the number of states.
+    Cost: for each value, the numbers that it can take times the number of states.
 
     >>> tosses = mp.booleans("a b c d")
     >>> last_run = mp.reduce(lambda run, heads: run + 1 if heads else 0, tosses, 0)
@@ -145,7 +145,7 @@ def maximum(values: Iterable[Value]) -> Polynomial:
         VariableError: a variable's states are not numbers, or two variables clash in name.
         LimitError: the values have too many cases.
 
-    Cost: for each value, its number of cases times that of the maximum so far.
+    Cost: for each value, the numbers that it can take times those of the maximum so far.
 
     >>> dice = [mp.Variable(name, range(1, 7)) for name in ("a", "b")]
     >>> mp.uniform(dice).expectation(mp.maximum(dice))
@@ -168,7 +168,7 @@ def minimum(values: Iterable[Value]) -> Polynomial:
         VariableError: a variable's states are not numbers, or two variables clash in name.
         LimitError: the values have too many cases.
 
-    Cost: for each value, its number of cases times that of the minimum so far.
+    Cost: for each value, the numbers that it can take times those of the minimum so far.
 
     >>> x, y = mp.booleans("x y")
     >>> mp.minimum([x + y, 1]) == x | y

@@ -7,6 +7,7 @@ that the models are the assignments with a value below 0.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from mlrpoly.algebra.form import Form
@@ -36,7 +37,7 @@ class Encoding:
     cnf: CNF
 
     def __init__(self, terms: Form) -> None:
-        """Encode numeric terms. Their integer objective is negative where it is at most -1."""
+        """Encode numeric terms. They are scaled to integers, so "negative" means "at most -1"."""
         from pysat.formula import CNF
 
         from mlrpoly.positivity.checker import steps_of
@@ -51,7 +52,7 @@ class Encoding:
         bound_soft_clauses(formula, max(0, slack))
         self.cnf = CNF(from_clauses=formula.hard)
         self.cnf.nv = formula.top
-        # The positions of the hidden variables, which come last.
+        # The positions of the variables that stand for gates, which come last.
         self._gates = range(len(terms.scope), len(objective.scope))
 
     def decode(self, model: Iterable[int]) -> dict[str, Label]:
@@ -59,15 +60,15 @@ class Encoding:
 
         Args:
             model: the signed numbers that a SAT solver returns for `cnf`. A SAT variable left out
-                counts as false, and the clauses are not checked.
+                counts as false.
 
         Returns:
-            `{name: state}` for every variable. For a true model, the polynomial is negative there.
+            `{name: state}` for every variable. The polynomial is negative there.
 
         Raises:
-            ArgumentError: `model` is not a list, or leaves a variable without a state.
+            ArgumentError: `model` is not a list of whole numbers, or does not satisfy the clauses.
 
-        Cost: linear in the model and the states.
+        Cost: linear in the model and the clauses.
 
         >>> from pysat.solvers import Solver
         >>> encoding = mp.parse("1 - x - y").to_cnf()
@@ -77,8 +78,9 @@ class Encoding:
         """
         scope = self._formula.scope
         numbers = list(model) if isinstance(model, Iterable) else []
-        true = {number for number in numbers if number > 0}
-        if not isinstance(model, Iterable) or not all(
+        is_list = isinstance(model, Iterable) and all(isinstance(n, Integral) for n in numbers)
+        true = {number for number in numbers if is_list and number > 0}
+        if not is_list or not all(
             any((abs(k) in true) == (k > 0) for k in clause) for clause in self.cnf.clauses
         ):
             raise ArgumentError(

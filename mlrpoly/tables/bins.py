@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mlrpoly.algebra.scopes.labels import is_number
-from mlrpoly.algebra.scopes.variables import Variable, is_single
+from mlrpoly.algebra.scopes.variables import Variable, is_float32
 from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.tables.bin_summaries import BinContents, quantile_place
@@ -49,7 +49,7 @@ def binned_variable(
         )
     finite = slice(bisect_right(values, -math.inf), bisect_left(values, math.inf))
     crowd = max(FEWEST_ROWS, int(rows.sum()) // (count * _STEPS_PER_BIN))
-    precision = 1e-5 if is_single(Variable(name, dtype=dtype)) else 1e-13
+    precision = 1e-5 if is_float32(Variable(name, dtype=dtype)) else 1e-13
     rounding = Rounding(values[finite], rows[finite], crowd, precision)
     if edges is None:
         edges = _round_edges(values, rows, _cuts(weights, count), rounding)

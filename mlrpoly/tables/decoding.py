@@ -10,7 +10,7 @@ import pandas as pd
 
 from mlrpoly.algebra.scopes.labels import Label, single_precision
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable, find_code, is_single
+from mlrpoly.algebra.scopes.variables import Variable, find_code, is_float32
 from mlrpoly.base.arrays import Array, Codes, Integers
 from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import ArgumentError, listing
@@ -110,7 +110,7 @@ def _within_bins(
     as_number: Callable[[Any], Any]
     if whole:
         values, as_number = values.round(), int
-    elif is_single(variable):
+    elif is_float32(variable):
         values, as_number = values.astype(np.float32), single_precision
     else:
         as_number = float

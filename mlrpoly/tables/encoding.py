@@ -11,7 +11,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import (
     Variable,
     find_code,
-    is_single,
+    is_float32,
     unknown_state,
     warn_if_far,
 )
@@ -40,7 +40,7 @@ def _encode_column(
     column: pd.Series, variable: Variable, dtype: np.dtype[Any], advice: str | None
 ) -> Integers:
     """Return the (rows,) codes of a column. `advice` is the `unknown_advice` of `encode`."""
-    if variable.edges is not None and column.dtype == np.float64 and not is_single(variable):
+    if variable.edges is not None and column.dtype == np.float64 and not is_float32(variable):
         values = column.to_numpy()
         warn_if_far(variable, (f.reduce(values, initial=np.nan) for f in (np.fmin, np.fmax)))
         return np.where(np.isnan(values), MISSING, np.searchsorted(variable.edges, values))

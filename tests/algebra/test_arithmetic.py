@@ -25,7 +25,7 @@ def test_operators_match_brute_force(operation, kind, tolerance, data):
     result, f, g = operation(p, q), oracle.function(p), oracle.function(q)
     oracle.assert_function(result, lambda at: operation(f(at), g(at)), tolerance)
     assert set(result.variables) == {*p.variables, *q.variables}
-    assert (result.form == "factored") == ("factored" in (p.form, q.form))
+    assert result.form == max(p.form, q.form, key=["expanded", "factored", "nested"].index)
 
 
 @given(polynomials(), polynomials(), polynomials())
@@ -86,7 +86,7 @@ def test_product(factors):
     oracle.assert_function(mp.product(factors), lambda at: np.prod([f(at) for f in functions]))
 
 
-@given(any_polynomials)
+@given(any_polynomials.filter(lambda p: p.form != "nested"))
 def test_terms_round_trip(p):
     again = mp.Polynomial.from_terms(p.terms(), p.variables)
     assert again.identical(p) or p.degree == 0

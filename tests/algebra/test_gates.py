@@ -116,7 +116,7 @@ def test_a_deep_formula_still_parses():
     event = x ^ y
     for bit in bits(60):
         event = ~event & bit
-    assert mp.parse(str(event)) == event
+    assert mp.parse(f"{event:full}") == event
     assert len(repr(mp.any_of(bits(500)))) < 250
 
 

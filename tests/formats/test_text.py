@@ -32,13 +32,13 @@ def test_text_round_trips_whatever_the_names_and_labels(p):
 @pytest.mark.parametrize("number", [Fraction(1, 3**12000), -(10**5000), 5e-324, 1.7e308], ids=type)
 def test_numbers_of_any_size_round_trip(number):
     p = number * x * 4 + y
-    assert mp.parse(str(p)) == p
+    assert mp.parse(f"{p:full}") == p
     assert len(repr(p)) < 40
 
 
 def test_a_wide_product_is_read_back_factored():
     p = mp.product([0.1 + 0.3 * bit for bit in bits(500)]) * 0.7
-    assert mp.parse(str(p)).identical(p)
+    assert mp.parse(f"{p:full}").identical(p)
 
 
 @pytest.mark.parametrize(

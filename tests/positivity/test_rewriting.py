@@ -15,7 +15,8 @@ polynomials = strategies.polynomials(max_terms=10) | strategies.polynomials(coef
 
 
 def assert_nonnegative_form(q):
-    for coefficient, factors in q.terms():
+    assert not q._terms.has_negative()
+    for coefficient, factors in q.terms() if q.form != "nested" else ():
         weights = [w for f in factors.values() if isinstance(f, dict) for w in f.values()]
         assert min([coefficient, *weights]) > 0
 

@@ -38,6 +38,7 @@ class Monomials(FlatSum[Monomial]):
         return [(self.scope.locate(entry)[1], 1)]
 
     def _print_order(self) -> Callable[[Monomial], Any]:
+        # These Booleans have their states the other way round, so that x prints before ~x.
         flipped = {p for p, v in enumerate(self.scope) if is_boolean(v) and v.states[0] == 0}
 
         def order(key: Monomial) -> tuple[Any, ...]:
@@ -111,6 +112,7 @@ class Monomials(FlatSum[Monomial]):
                             break
                         value = times(value, weight)
                 else:
+                    # The summed variables that the term lacks each give their total weight.
                     yield tuple(kept), times(value, absent.factor(summed))
 
         return Monomials.collect(rest, contracted())

@@ -34,9 +34,10 @@ Product: TypeAlias = tuple[Factor, ...]
 
 
 def reduced(factors: Iterable[Factor], coefficient: Coefficient) -> tuple[Product, Coefficient]:
-    """A term with its constant factors, and the weight of each lone indicator, in the coefficient.
+    """Move what can be moved from a term's factors into its coefficient.
 
-    So a monomial has one spelling, and like terms merge as they do in the expanded form.
+    That is a factor whose weights are all equal, and the weight of a factor that has only one other
+    than 0. So a monomial has one spelling, and like terms merge as they do in the expanded form.
     """
     kept = []
     for position, weights in factors:
@@ -105,6 +106,7 @@ class Products(FlatSum[Product]):
         return Products.collect(self.scope, terms)
 
     def derivative(self, function: Callable[[Coefficient], Coefficient]) -> Products:
+        """Apply the product rule. `function` differentiates one coefficient or weight."""
         terms = [(key, function(value)) for key, value in self.coefficients.items()]
         for key, value in self.coefficients.items():
             for place, (position, weights) in enumerate(key):
@@ -155,7 +157,7 @@ class Products(FlatSum[Product]):
         check_distinct_products(self.coefficients, other.coefficients, self.positions, max_terms)
         sizes = self.scope.sizes
         result: dict[Product, Coefficient] = {}
-        weights = 0
+        n_weights = 0
         for key, value in self.coefficients.items():
             mine = dict(key)
             for other_key, other_value in other.coefficients.items():
@@ -173,8 +175,8 @@ class Products(FlatSum[Product]):
                     result[merged] = plus(result[merged], term)
                 else:
                     result[merged] = term
-                    weights += sum(sizes[position] for position, _ in merged)
-            limits.check_product(len(result), weights, max_terms)
+                    n_weights += sum(sizes[position] for position, _ in merged)
+            limits.check_product(len(result), n_weights, max_terms)
         return Products(self.scope, {key: value for key, value in result.items() if value})
 
     def expansion_size(self) -> int:

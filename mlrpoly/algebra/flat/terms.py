@@ -122,7 +122,8 @@ class FlatSum(Form, Generic[Key]):
         return make(scope, positive), make(scope, negative), make(scope, mixed)
 
     def as_number(self) -> Coefficient | None:
-        return None if any(self.coefficients) else next(self.numbers(), 0)
+        has_variables = any(key for key in self.coefficients)
+        return None if has_variables else next(self.numbers(), 0)
 
     def same_terms(self, other: Self) -> bool:
         return self.coefficients == other.coefficients
@@ -148,6 +149,7 @@ class FlatSum(Form, Generic[Key]):
         return type(self)(scope, self.coefficients)
 
     def linear_form(self, position: int) -> Weights:
+        """Return the value in each state of a variable, which must be the only one in the terms."""
         columns: list[list[Coefficient]] = [[] for _ in range(self.scope.sizes[position])]
         for key, value in self.coefficients.items():
             for code, weight in self._entries(key[0]) if key else enumerate([1] * len(columns)):
@@ -165,6 +167,7 @@ class FlatSum(Form, Generic[Key]):
         scope = self.scope
         absent = Absent(scope, dict.fromkeys(range(len(scope))))
         parts: list[list[list[Coefficient]]] = [[[] for _ in range(size)] for size in scope.sizes]
+        # For each variable, the totals of the terms that hold it.
         holders: list[list[Coefficient]] = [[] for _ in scope]
         masses = []
         for key, value in self.coefficients.items():

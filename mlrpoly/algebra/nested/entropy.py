@@ -63,7 +63,9 @@ def _log_marginals(plan: Plan, scopes: list[Axes]) -> dict[Axes, Floats]:
     # A table of floats among the others asks for float arithmetic. Each result is normalized, so
     # the common scale does not matter.
     tables, _ = computed(
-        lambda arithmetic: beliefs(plan.tree, plan.tables, dict.fromkeys(scopes), arithmetic, {}),
+        lambda arithmetic: beliefs(
+            plan.tree, plan.tables, dict.fromkeys(scopes).items(), arithmetic
+        ),
         [*plan.tables, Table((), np.ones(()))],
         scaled=True,
     )

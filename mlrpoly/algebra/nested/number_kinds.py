@@ -75,11 +75,16 @@ class _Floats(Arithmetic):
         return np.asarray(left * right)
 
     def cast(self, values: Array) -> Array:
-        floats = values.astype(float, copy=False)
-        was_exact = values.dtype == object
-        if was_exact and np.count_nonzero(np.abs(floats) > 1e-300) < np.count_nonzero(values):
-            raise FloatingPointError  # a Fraction below the range of floats
-        return floats
+        return as_floats(values)
+
+
+def as_floats(values: Array) -> Array:
+    """Return numbers in float64, or raise `FloatingPointError` for a Fraction below that range."""
+    floats = values.astype(float, copy=False)
+    was_exact = values.dtype == object
+    if was_exact and np.count_nonzero(np.abs(floats) > 1e-300) < np.count_nonzero(values):
+        raise FloatingPointError
+    return floats
 
 
 class _ScaledFloats(_Floats):

@@ -111,6 +111,9 @@ class Nested(Form):
     def size(self) -> int:
         return sum(max(1, network.plan(self.scope).size) for _, network in self.terms)
 
+    def is_one_network(self) -> bool:
+        return len(self) == 1 and bool(self.terms[0][1].tables) and not self.terms[0][1].gates
+
     def written_cells(self) -> int:
         factors = (factor for _, network in self.terms for factor in network.factors)
         return len(self) + sum((f.codes if isinstance(f, Gate) else f.values).size for f in factors)

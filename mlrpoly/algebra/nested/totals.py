@@ -38,15 +38,19 @@ def contracted(network: Network, weights: Contraction, places: Mapping[int, int]
     factors: list[Factor] = list(network.factors)
     summed = (position for position in network.visible if position in weights)
     for number, position in enumerate(summed, network.n_hidden):
-        names[position], likelihood = ~number, weights[position]
+        likelihood = weights[position]
         if likelihood is not None and len(likelihood) == 1:
-            [(fixed[~number], weight)] = likelihood.items()
+            # It stays visible until it is sliced, so that its own table is not dropped.
+            names[position] = len(places) + number
+            [(fixed[names[position]], weight)] = likelihood.items()
             coefficient = times(coefficient, weight)
-        elif likelihood is not None:
+            continue
+        names[position] = ~number
+        if likelihood is not None:
             factors.append(weight_table(position, network.sizes[position], likelihood))
     order = network.order and [names.get(axis, axis) for axis in network.order]
-    renamed = (factor.renamed(lambda axis: names.get(axis, axis)) for factor in factors)
-    coefficient, sliced = build(coefficient, renamed, order=order, fixed=fixed)
+    scale, needed = without_barren([f.renamed(lambda axis: names.get(axis, axis)) for f in factors])
+    coefficient, sliced = build(times(coefficient, scale), needed, order=order, fixed=fixed)
     scale, kept = without_barren(sliced.factors)
     if len(kept) == len(sliced.factors):
         return coefficient, sliced

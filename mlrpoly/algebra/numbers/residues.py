@@ -46,6 +46,7 @@ def prime() -> int:
     """
     generator = random.Random(_SEED)
     while True:
+        # A candidate is 3 modulo 4, for which a round of Miller and Rabin is a single power.
         candidate = generator.getrandbits(160) | 1 << 159 | 3
         bases = (generator.randrange(2, candidate - 1) for _ in range(80))
         if math.gcd(candidate * (candidate - 1), _ODD_PRIMES) == 1 and all(
@@ -108,7 +109,11 @@ class Surd:
     __radd__, __rmul__ = __add__, __mul__
 
     def inverse(self) -> Residue:
-        """Return 1/self, by Gaussian elimination on the powers of self until they combine to 1."""
+        """Return 1/self.
+
+        That is q(self) for a polynomial q with self·q(self) = 1, which Gaussian elimination on the
+        powers of self finds.
+        """
         basis: list[tuple[_Roots, Residue, Residue]] = []  # a pivot, self·factor, and the factor
 
         def remainder(value: Residue, factor: Residue) -> tuple[Residue, Residue]:
@@ -227,6 +232,7 @@ def _of_power(base: Any, exponent: Any) -> Residue:
     images = []
     for factor, count in factors.items():
         factor = sympy.S(factor)
+        # For e, the image only serves in the name of a new indeterminate below.
         image: Residue = "e" if factor is sympy.E else _of_expression(factor)
         for part in sympy.Add.make_args(sympy.expand(exponent)):
             number, rest = part.as_coeff_Mul()

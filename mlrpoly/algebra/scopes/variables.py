@@ -191,7 +191,7 @@ def find_code(variable: Variable, value: Any) -> int | None:
     value = value if (label := as_label(value)) is None else label
     if variable.edges is not None and is_number(value):
         return bisect_left(
-            variable.edges, single_precision(value) if is_single(variable) else value
+            variable.edges, single_precision(value) if is_float32(variable) else value
         )
     if (code := variable._codes.get(value)) is not None:
         return code
@@ -200,7 +200,7 @@ def find_code(variable: Variable, value: Any) -> int | None:
     return variable._codes.get(single_precision(value))
 
 
-def is_single(variable: Variable) -> bool:
+def is_float32(variable: Variable) -> bool:
     """Whether the variable came from a column of float32."""
     return variable.dtype in ("float32", "Float32")
 

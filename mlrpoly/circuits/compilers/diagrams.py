@@ -31,7 +31,8 @@ from mlrpoly.circuits.compilers.problem import (
 from mlrpoly.circuits.compilers.search_steps import FINISHED, NEEDS_ROOM
 
 # A step here takes as long as this many steps of the search, since most steps miss the processor's
-# cache. Tuned with benchmarks/fault_trees.py, as is the largest memo, which holds 2^20 results.
+# cache. Tuned with benchmarks/fault_trees.py, as is the largest memo, which has four words for each
+# result.
 _STEP_COST = 3
 _LARGEST_MEMO = 2**22
 _MOST_TRANSLATED = 2**21  # the cells of all gates, each counted once for every state of its output
@@ -41,6 +42,7 @@ def suits(problem: Problem) -> bool:
     """Return whether it is a formula of logic in two-state inputs, with weights on those alone."""
     outputs = problem.sizes[problem.n_inputs :]
     work = sum(size * codes.size for size, (_, codes) in zip(outputs, problem.gates, strict=True))
+    # A table has weights if it names a leaf, and not just the constants 1 and 0 that follow those.
     weighted = (variables for variables, nodes in problem.tables if nodes.min() < problem.n_leaves)
     return (
         set(problem.sizes[: problem.n_inputs]) <= {2}
@@ -143,6 +145,8 @@ class Diagram(Compiler):
             """(nodes, 2): a number for each edge, which tells its state and its child's level."""
             return np.asarray((2 * level + np.arange(2)) * width + table[table[nodes, 1:], 0])
 
+        # Edges of one kind have the same state and skip the same levels, so they share one factor.
+        # The last range is that of the levels above the root.
         kinds = np.unique(np.concatenate([[0], *(np.unique(labels(*pair)) for pair in levels)]))
         literals, stops = np.divmod(kinds, width)
         starts = np.append(literals // 2 + 1, 0)

@@ -8,6 +8,7 @@ OR gates share a handful, and a component is recognised however it was reached.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -94,15 +95,20 @@ class Automaton:
         self._residuals.append(residual)
         return len(self._residuals) - 1
 
-    def add_moves(self, number: int, axis: int) -> None:
-        """Work out the residual to which each state of an axis leads."""
+    def add_moves(self, number: int, axis: int, check: Callable[[], None]) -> None:
+        """Work out the residual to which each state of an axis leads.
+
+        A wide gate has many large ones, so `check` is called after each, and may raise.
+        """
         cells, n_outputs = self._residuals[number]
-        if axis == cells.ndim:  # a gate whose output is set is a table of ones and zeros
-            masks = (np.where(cells == code, self._one, self._zero) for code in range(n_outputs))
-            results = [Residual(mask.astype(np.int32)) for mask in masks]
-        else:
-            results = [Residual(cells.take([c], axis), n_outputs) for c in range(cells.shape[axis])]
-        row = list(map(self.number, results))
+        row = []
+        for code in range(n_outputs if axis == cells.ndim else cells.shape[axis]):
+            if axis == cells.ndim:  # a gate whose output is set is a table of ones and zeros
+                result = Residual(np.where(cells == code, self._one, self._zero).astype(np.int32))
+            else:
+                result = Residual(cells.take([code], axis), n_outputs)
+            row.append(self.number(result))
+            check()
         place = self.fields[number * steps.RESIDUAL_FIELDS + steps.MOVES] + axis
         self.moves[place] = len(self.moves)
         self.moves.extend(row)

@@ -115,6 +115,12 @@ class SearchCompiler(Compiler):
             self._store = store._replace(slots=zeros(1 << needed.bit_length()))
             self.call(steps.rehash, store.slots, self._store.slots)
 
+    def _check(self) -> None:
+        """Raise if the time is up, or if the residuals alone have outgrown the limit."""
+        self._deadline.check()
+        if self._automaton.n_cells > _KEY_WORDS_PER_CELL * self.max_size:
+            raise OutOfRoom
+
     def take_turn(self, effort: int) -> bool:
         ready = [rule for rule in self._rules if rule.cost <= effort]
         return any(self._follow(rule, effort // len(ready)) for rule in ready)
@@ -134,7 +140,7 @@ class SearchCompiler(Compiler):
             if status == steps.FINISHED:
                 return True
             if status == steps.NEEDS_RESIDUAL:
-                automaton.add_moves(counters[steps.ASKED], counters[steps.ASKED_AXIS])
+                automaton.add_moves(counters[steps.ASKED], counters[steps.ASKED_AXIS], self._check)
                 counters[steps.WORK] += _STEPS_PER_RESIDUAL
             self._make_room()
         return False

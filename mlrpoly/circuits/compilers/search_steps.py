@@ -24,7 +24,9 @@ _CONSISTENT, _CONFLICT = 4, 5
 DEPTH, NODES, EDGES, KEY_WORDS, ENTRIES, TRAIL, WORK, STAMP, RESULT, ASKED, ASKED_AXIS = range(11)
 N_COUNTERS = 11
 
-# The fields of a residual, in `ResidualTable.fields`.
+# The fields of a residual, in `ResidualTable.fields`. READS has a bit for each axis that still has
+# an effect, IS_OPEN marks a gate whose output is unset, and URGENCY is a score for branching.
+# `residuals.py` explains the others.
 READS, IS_OPEN, FORCED_AXIS, FORCED_CODE, LEAF, MOVES, URGENCY = range(7)
 RESIDUAL_FIELDS = 8
 
@@ -316,7 +318,8 @@ def _split(
                         seen[variable], reader[variable] = stamp, factor
                     else:
                         other = _root(parent, reader[variable])
-                        parent[max(head, other)] = head = min(head, other)
+                        parent[max(head, other)] = min(head, other)
+                        head = min(head, other)
                 reads, axis = reads >> 1, axis + 1
 
     # Count the factors and the variables of each part. The other variables are set, or free.
@@ -396,8 +399,8 @@ def _write_key(
 ) -> int:
     """Write a component's key at the end of `store.keys`, and return its hash.
 
-    The key lists each factor with its residual. It leaves out the untouched gates, since the rest
-    tells which of them are read.
+    The key lists each factor with its residual. It leaves out the untouched gates. A gate is there
+    only if another factor reads it, so the listed factors already imply them.
     """
     arena, keys, residual, initial = space.arena, store.keys, space.residual, graph.initial
     start = space.counters[KEY_WORDS]

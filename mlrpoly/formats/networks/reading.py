@@ -24,5 +24,9 @@ def read_network(path: Path) -> NetworkData:
             "rename it. Read other formats with pyagrum.loadBN or a reader of pgmpy, and give the "
             "network."
         )
+    return READERS[suffix](opened(path))
+
+
+def opened(path: Path) -> NetworkFile:
     text = read_text(path).rstrip("\x1a")  # DOS programs end a file with this mark
-    return READERS[suffix](NetworkFile(path, re.sub(r"\r\n?", "\n", text)))
+    return NetworkFile(path, re.sub(r"\r\n?", "\n", text))

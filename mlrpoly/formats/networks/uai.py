@@ -74,6 +74,31 @@ def read(file: NetworkFile) -> NetworkData:
     return NetworkData(dict(states), tables, is_bayesian)
 
 
+def read_evidence(file: NetworkFile, network: NetworkData) -> list[NamedTable]:
+    """Return a table of 0 and 1 for each observation in an evidence file.
+
+    The file holds the count of observations, and then each one's variable and state. In the older
+    layout the count of cases comes first, which gives the file an even number of numbers.
+    """
+    scanner, numbers = Scanner(file, _COMMENT), []
+    while not scanner.at_end:
+        numbers.append((scanner.place, _count(scanner, "a whole number")))
+    if len(numbers) % 2 == 0 and numbers and numbers[0][1] == 1:
+        del numbers[0]
+    if not numbers or len(numbers) != 1 + 2 * numbers[0][1]:
+        raise file.error(
+            0,
+            "expected the count of observations, and then a variable and a state for each. If the "
+            "file holds several cases, give one at a time.",
+        )
+    tables = []
+    for (place, variable), (_, state) in zip(numbers[1::2], numbers[2::2], strict=True):
+        if state >= (size := len(network.states.get(str(variable), ()))):
+            raise file.error(place, f"there is no variable {variable} with a state {state}.")
+        tables.append(NamedTable((str(variable),), np.eye(1, size, state)[0]))
+    return tables
+
+
 def _count(scanner: Scanner, wanted: str) -> int:
     return int(scanner.require(_COUNT, wanted))
 

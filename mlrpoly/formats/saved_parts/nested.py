@@ -26,6 +26,7 @@ from mlrpoly.algebra.nested.network import Network, too_wide
 from mlrpoly.algebra.nested.plans.junction import TooWide, checked, tree_of_order
 from mlrpoly.algebra.nested.tables import Axes, table_of
 from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
@@ -52,14 +53,15 @@ def nested_structure(terms: Nested) -> Structure:
     Nothing is planned.
     """
     first = len(terms.scope)
-    structure = Structure([], [], {"kinds": True} if needs_kinds(terms) else {})
+    graph = {"parents": terms.parents} if isinstance(terms, Directed) else {}
+    structure = Structure([], [], {"kinds": True, **graph} if graph or needs_kinds(terms) else {})
 
     def numbered(axes: Sequence[int]) -> list[int]:
         return [axis if axis >= 0 else first + ~axis for axis in axes]
 
     for _, network in terms.terms:
         hidden = [network.sizes[~number] for number in range(network.n_hidden)]
-        lists = [hidden, numbered(network.order or ())]
+        lists = [hidden, [] if graph else numbered(network.order or ())]
         for factor in network.factors:
             lists.append(numbered(factor.axes))
             if isinstance(factor, Gate):
@@ -159,4 +161,15 @@ def read_nested(
         if not has_kinds:
             factors = recognized([factor for factor in factors if not isinstance(factor, Gate)])
         terms.append(build(value, factors, order=order))
-    return Nested.collect(scope, terms)
+    plain = Nested.collect(scope, terms)
+    return _with_graph(plain, header["parents"]) if "parents" in header else plain
+
+
+def _with_graph(terms: Nested, parents: Any) -> Directed:
+    """Return the terms as the Bayesian network that the header says they are."""
+    for own in parents:
+        are_known = all(type(parent) is int and 0 <= parent < len(terms.scope) for parent in own)
+        require(are_known and len(set(own)) == len(own), "a parent is wrong")
+    if (network := Directed.of(terms, parents)) is None:
+        raise ValueError("the parents do not fit the tables")
+    return network

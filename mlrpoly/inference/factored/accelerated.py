@@ -62,9 +62,9 @@ class NumbaProducts(ProductMixture):
     @or_numpy
     def log_sums(self, codes: Codes) -> Floats:
         codes = plain_codes(codes)
-        return self._logs(
-            kernels.product_sums(self.tiles, self.offsets, codes, codes[:0])[0], codes
-        )
+        no_conditions = codes[:0]  # the kernel can also sum a condition for each row
+        sums = kernels.product_sums(self.tiles, self.offsets, codes, no_conditions)[0]
+        return self._logs(sums, codes)
 
     @or_numpy
     def log_pairs(self, joint: Codes, given: Codes) -> Floats:
@@ -77,6 +77,7 @@ class NumbaProducts(ProductMixture):
 
     @or_numpy
     def log_single(self, codes: Codes) -> tuple[float, float]:
+        # The first row is the query with its condition, and so never has the larger sum.
         first, last = kernels.product_pair(self._by_literal, self.offsets, codes)
         if first <= TINY:
             return super().log_single(codes)
@@ -92,7 +93,7 @@ class NumbaProducts(ProductMixture):
         )
         values = kernels.product_leave_one_out(self.tiles, self.offsets, plain_codes(codes), *work)
         found = LeaveOneOut(values, np.full(len(codes), self.log_unit), np.full(len(codes), TINY))
-        faint = values.max(axis=1, initial=0) < TINY * 1e50
+        faint = values.max(axis=1, initial=0) < TINY * 1e50  # so that small shares keep digits
         if faint.any():
             for mine, by_logs in zip(found, super().leave_one_out(codes[faint]), strict=True):
                 mine[faint] = by_logs

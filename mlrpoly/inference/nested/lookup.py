@@ -25,7 +25,11 @@ class Lookup:
         self.logs = np.concatenate([table.values.ravel() for table in tables])
         self.firsts = np.cumsum([0, *(table.values.size for table in tables[:-1])])
         self.positions, self.strides = np.zeros((2, len(tables[0].axes), len(tables)), np.int32)
-        """(axes, tables), with the tables of most axes first. A stride of 0 is for no axis."""
+        """Both have the shape (axes, tables).
+
+        The tables with the most axes come first, so those that have an n-th axis are a prefix. A
+        stride of 0 is for no axis.
+        """
         for number, (axes, values) in enumerate(tables):
             for place, axis in enumerate(axes):
                 self.positions[place, number] = axis

@@ -20,7 +20,8 @@ from mlrpoly.learning.shared.priors import Priors
 _EMPTY = 1e-3
 # A batch has at least this many rows.
 _BATCH_ROWS = 400
-# A batch should have this many rows for each term. A tenth will do to make the fewest batches.
+# A batch should have this many rows for each term. To split the rows into the least number of
+# batches at all, a tenth of that is enough.
 _ROWS_PER_TERM = 16
 _LEAST_BATCHES = 3
 _MOST_BATCHES = 16
@@ -112,7 +113,9 @@ class MixtureSteps(EMSteps[Components]):
         return Counts(counts.log_likelihood, counts.masses[kept], counts.table[:, kept])
 
     def worthwhile(self, counts: Counts, tolerance: float) -> float:
-        """Scale the tolerance by the model's lead over independent columns.
+        """Return the least gain that is worth another step.
+
+        That is the tolerance, scaled by how far the model scores above independent columns.
 
         A model with fewer parameters than rows can hardly overfit, so it gets a smaller tolerance.
         """

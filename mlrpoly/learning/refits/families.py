@@ -17,9 +17,11 @@ import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomial
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.base.arrays import Floats
 from mlrpoly.base.progress import Progress
 from mlrpoly.learning.auto import as_nested
+from mlrpoly.learning.graphs.learner import learn_graph
 from mlrpoly.learning.mixtures import classes
 from mlrpoly.learning.mixtures.expectation import MixtureRows
 from mlrpoly.learning.mixtures.model import Components, as_products, as_runs, average, pooled
@@ -197,3 +199,17 @@ class MonomialsStart(WarmStart):
         report = replace(report, gap=fit.gap, converged=has_converged(fit, method))
         make_terms = partial(as_terms, sample.scope, self.monomials, fit.masses)
         return Refit(make_terms, report, Recipe(self.families))
+
+
+@dataclass
+class GraphStart(WarmStart):
+    """The tables of a Bayesian network, which keeps its graph."""
+
+    tables: list[Table]
+
+    def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        settings = self.families["graph"]
+        smoothing = None if not settings or settings["is_chosen"] else settings["smoothing"]
+        axes, start = zip(*self.tables, strict=True)
+        terms, report, recipe = learn_graph(sample, axes, smoothing, start, rng, progress)
+        return Refit(lambda: terms, report, recipe)

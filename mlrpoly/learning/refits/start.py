@@ -14,6 +14,8 @@ import numpy as np
 
 from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.forms import as_factored
+from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, with_declared_order
 from mlrpoly.base.arrays import Floats
@@ -31,6 +33,7 @@ from mlrpoly.learning.refits.families import (
     Average,
     ClassesStart,
     FactoredStart,
+    GraphStart,
     MonomialsStart,
     Refit,
     TreesStart,
@@ -74,6 +77,8 @@ class Start:
                 "The start must have no symbols and no minus signs. Use a learned one."
             )
         self._families = self._recipe.families or unrecorded.families_of(self._terms, model.report)
+        if "graph" in self._families and not isinstance(self._terms, Directed):
+            raise ArgumentError("This model has lost its graph. Start from the BayesNet itself.")
         old = self._terms.scope
         self.scope = Scope(_extended(old, states))
         self._literals = [self.scope.literal(p, s) for p, v in enumerate(old) for s in v.states]
@@ -86,7 +91,7 @@ class Start:
 
         With `same_rows`, they are known to be the rows that the model was learned from.
         """
-        frame, counts = read_rows(table, weights, self.scope)
+        frame, counts = read_rows(table, weights, self.scope, may_lack="graph" in self._families)
         kind = self._recipe.weight_kind
         report = self._model.report
         if kind is None and report and same_rows:
@@ -118,6 +123,10 @@ class Start:
         report = self._model.report or Report(
             learner=f"{name} terms, EM", n_rows=0, n_terms=0, log_likelihood=0
         )
+        if "graph" in families:
+            return GraphStart(
+                report, families, list(map(self._widened_table, self._terms.families))
+            )
         if "monomials" in families:
             return self._monomials(report, sample, rng, bar)
         if "trees" in families:
@@ -140,6 +149,14 @@ class Start:
         wide = np.full((self.scope.offsets[-1], table.shape[1]), _FRESH)
         wide[self._literals] = np.maximum(table, 1e-12)
         return wide
+
+    def _widened_table(self, table: Table) -> Table:
+        """Return a network's table in floats, with a cell for each state of the new scope."""
+        old, new = self._terms.scope.variables, self.scope.variables
+        wide = np.full([len(new[axis].states) for axis in table.axes], _FRESH)
+        places = ([new[axis]._codes[state] for state in old[axis].states] for axis in table.axes)
+        wide[np.ix_(*places)] = table.values
+        return Table(table.axes, wide)
 
     def _on_scope(self, margins: Margins) -> Margins:
         """Return the margins with their shares in the order of the new scope's states."""

@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 from mlrpoly.algebra.forms import by_form
+from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError
 from mlrpoly.learning.mixtures import classes
@@ -25,6 +26,8 @@ _AT_OPTIMUM = 1e-5
 
 def families_of(terms: Any, report: Report | None) -> dict[str, dict[str, Any]]:
     """Return the settings of each family in the model. Settings that are unknown are `{}`."""
+    if isinstance(terms, Directed):
+        return {"graph": {}}
     if report and (found := _from_report(report)):
         return found
     if family := by_form({"expanded": "monomials", "factored": "factored", "nested": ""}, terms):

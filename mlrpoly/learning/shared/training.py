@@ -93,27 +93,39 @@ class Training(NamedTuple):
         return Sample.of(self.scope, self.codes, chosen, sampling=self.sampling)
 
 
-def read_rows(table: Any, weights: Any, known: Scope | None = None) -> tuple[pd.DataFrame, Floats]:
-    """Return `learn`'s table as a frame, of the `known` columns if given, and its weights."""
+def read_rows(
+    table: Any, weights: Any, known: Scope | None = None, *, may_lack: bool = False
+) -> tuple[pd.DataFrame, Floats]:
+    """Return `learn`'s table as a frame, of the `known` columns if given, and its weights.
+
+    With `may_lack`, a known variable needs no column, and gets an empty one.
+    """
     table = read_table(table) if isinstance(table, str | os.PathLike) else table
-    frame = as_frame(table) if known is None else _with_columns(table, known)
+    frame = as_frame(table) if known is None else _with_columns(table, known, may_lack)
     check_filled(frame)
     return frame, row_weights(weights, frame)
 
 
-def _with_columns(table: Any, scope: Scope) -> pd.DataFrame:
+def _with_columns(table: Any, scope: Scope, may_lack: bool) -> pd.DataFrame:
     """Return the table as a frame, after checking that it has exactly the scope's columns."""
     frame = as_frame(
         as_pandas(table, list(scope.positions)) if isinstance(table, np.ndarray) else table
     )
     if foreign := [name for name in frame.columns if name not in scope.positions]:
         raise scope.unknown(foreign[0], " Drop the column, or learn afresh.")
-    if lacking := [name for name in scope.positions if name not in frame.columns]:
+    lacking = [name for name in scope.positions if name not in frame.columns]
+    if lacking and may_lack and not frame.empty:
+        return with_empty_columns(frame, lacking)
+    if lacking:
         raise DataError(
             f"The table lacks {listing(lacking)}, which the model has. Add the columns, even if "
             "empty, or learn afresh."
         )
     return frame
+
+
+def with_empty_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    return frame.reindex(columns=[*frame.columns, *names]).astype(dict.fromkeys(names, object))
 
 
 def check_filled(frame: pd.DataFrame) -> None:

@@ -1,7 +1,7 @@
 """The parameters of a hidden tree, and their conversion to and from a nested term.
 
 EM works on `Tree`, which holds arrays. A nested term holds the same numbers as a network of small
-tables. There a column is the axis of its position, and node n is the negative axis ~n.
+tables. There column i is the axis i, and hidden node n is the negative axis ~n.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats, Integers
 
 FLOOR = 1e-25
-"""This is added to beliefs in float32, where much smaller numbers are slow and then lost."""
+"""The least probability that EM keeps. In float32, much smaller ones are slow and then lost."""
 
 
 class Shape(NamedTuple):
@@ -53,6 +53,7 @@ def is_hidden_tree(network: Network) -> bool:
     pairs = [table.axes for table in network.tables if len(table.axes) > 1]
     if any(len(axes) > 2 or axes[0] >= 0 for axes in pairs):
         return False
+    # A table's axes are sorted, so a child comes before its parent, and there can be no cycle.
     children = sorted(~axes[0] for axes in pairs if axes[1] < 0)
     columns = [axes[1] for axes in pairs if axes[1] >= 0]
     sizes = {size for axis, size in network.sizes.items() if axis < 0}
@@ -89,7 +90,7 @@ def of_term(scope: Scope, network: Network) -> Tree:
 
 
 def as_term(scope: Scope, weight: float, tree: Tree) -> Term:
-    """Return the tree as a nested term, which eliminates the columns and then children first."""
+    """Return the tree as a nested term, which sums the columns and then the nodes, leaves first."""
     parents, emitters = (part.tolist() for part in tree.shape)
     tables = [Table((~0,), tree.transitions[0, 0])]
     for node, parent in enumerate(parents[1:], 1):

@@ -30,7 +30,7 @@ class TreeChoices:
 
     hidden_states: int
     group_size: int
-    """The fewest columns that a hidden variable emits."""
+    """The least number of columns that hang from one hidden variable."""
     smoothing: float
     """The pseudocounts of each hidden state, for each column that it emits."""
     transition_smoothing: float
@@ -61,7 +61,8 @@ class TreeSteps(EMSteps[Tree]):
         shape = self.shapes.draw(self.choices.group_size, rng)
         count = self.choices.hidden_states
         table = self.priors.start(count, rng)
-        table = table[:, np.arange(count) % table.shape[1]]  # There may be fewer rows than states.
+        # Each hidden state starts from a row of the data, and those repeat if there are too few.
+        table = table[:, np.arange(count) % table.shape[1]]
         first = _STAY * np.eye(count) + (1 - _STAY) / count
         transitions = np.tile(first, (len(shape.parents), 1, 1))
         transitions[0] = 1 / count
@@ -72,6 +73,7 @@ class TreeSteps(EMSteps[Tree]):
 
     def m_step(self, model: Tree, counts: Counts) -> Tree:
         choices = self.choices
+        # For a tree, the masses are the expected counts of (node, its parent's state, its state).
         transitions = counts.masses + choices.transition_smoothing / choices.hidden_states
         transitions *= 1 / np.einsum("npc->np", transitions)[:, :, None]
         table = self.priors.normalized(counts.table + choices.smoothing * self.priors.marginals)

@@ -33,7 +33,7 @@ from mlrpoly.objects.polynomial import Polynomial
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHORT_FUNCTION = 32  # terms, up to which a variance comes from the function's square
+_SHORT_FUNCTION = 64  # numbers, up to which a variance comes from the function's square
 _SORTED_CELLS = {True: 2**18, False: 2**14}  # a table that is simply sorted: in floats, and exact
 
 
@@ -119,7 +119,8 @@ class CaseMethods(QueryMethods):
         Fraction(35, 12)
         """
         terms = self._function(function)
-        if len(terms) > _SHORT_FUNCTION and not terms.is_symbolic() and not terms.has_floats():
+        is_long = terms.written_cells() > _SHORT_FUNCTION
+        if is_long and not terms.is_symbolic() and not terms.has_floats():
             with suppress(LimitError):
                 chances = self._value_chances(Pushforward(terms), given)
                 return public(self._queries.passes.answer(_variance_of(chances), Evidence()))

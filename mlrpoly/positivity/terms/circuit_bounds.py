@@ -1,9 +1,9 @@
 """Bounds on a nested term whose plan is a circuit. They have the contract of `nested_bounds.Bound`.
 
 With no free hidden variable, each walk down the circuit is one assignment at which the term is not
-0. So a pass with maxima in place of sums gives the optimum among those. A free variable's sums
-cannot be told from the others, so the bound is then the total over all the assignments that are
-left.
+0. So a pass with maxima in place of sums gives the optimum among those. A free hidden variable is
+one that no gate determines, and must really be summed. Its sums are not marked in the circuit, so
+the bound is then the total over all the assignments that are left.
 """
 
 from __future__ import annotations
@@ -93,8 +93,9 @@ def exact_bound(term: Term, plan: CircuitPlan, deadline: Deadline) -> Bound:
         leaves = np.fromiter(((n, n) if allowed else None for n, allowed in pairs), object)
         ranges = passes.evaluate(circuit, leaves, _RANGES)
         ends = ranges[circuit.outputs[0]]
-        best = ends and ends[scale < 0]
-        if (best is None or scale * best > 0) and (zero := _zero_of(plan, fixed, deadline)):
+        best = None if ends is None else ends[1 if scale < 0 else 0]
+        may_be_lower = best is None or scale * best > 0  # where there is no walk, the term is 0
+        if may_be_lower and (zero := _zero_of(plan, fixed, deadline)) is not None:
             return 0, zero
         return scale * best, _walk_to(plan, ranges, best)
 

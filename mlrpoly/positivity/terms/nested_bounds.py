@@ -101,7 +101,7 @@ class _Intervals(_Setting, TraceableSemiring[_Interval]):
         _, low, high, allowed = self._prefixes(clique, operands, codes)[-1]
         for axis in reversed(clique.eliminated):
             if axis in self.summed:
-                low, high = low.sum(axis=-1), high.sum(axis=-1)
+                low, high = (np.where(allowed, end, 0).sum(axis=-1) for end in (low, high))
             else:
                 low = np.where(allowed, low, math.inf).min(axis=-1)
                 high = np.where(allowed, high, -math.inf).max(axis=-1)

@@ -36,8 +36,8 @@ class DensePlan(Plan):
         return eliminate(self.tree, [*self.tables, *weights.values()], arithmetic)
 
     def gradient(self, weights: Mapping[int, Table], arithmetic: Arithmetic) -> list[Table]:
-        scopes = [(axis,) for axis in self.tree.order if axis >= 0]
-        return beliefs(self.tree, self.tables, scopes, arithmetic, weights)
+        scopes = [((axis,), weights.get(axis)) for axis in self.tree.order if axis >= 0]
+        return beliefs(self.tree, [*self.tables, *weights.values()], scopes, arithmetic)
 
     def fold(self, semiring: Semiring[Value]) -> Value:
         root = eliminate(self.tree, self.tables, _CellByCell(semiring, sizes_of(self.tables)))
@@ -48,19 +48,19 @@ class DensePlan(Plan):
 def beliefs(
     tree: JunctionTree,
     tables: Sequence[Table],
-    scopes: Iterable[Axes],
+    scopes: Iterable[tuple[Axes, Table | None]],
     arithmetic: Arithmetic,
-    weights: Mapping[int, Table],
 ) -> list[Table]:
-    """Return the total for each cell of each of `scopes` that lies within a clique.
+    """Return in turn the total for each cell of each of `scopes` that lies within a clique.
 
     This is the algorithm of Shenoy and Shafer: one pass up the tree and one down, with no division.
-    The result for a scope leaves out the `weights` of its own axes, so it is a derivative by them.
+    A scope may come with one of the tables on its axes. That is then left out, so that the result
+    is the derivative by it.
     """
-    steps, found = list(elimination_steps(tree, [*tables, *weights.values()], arithmetic)), []
+    steps, found = list(elimination_steps(tree, tables, arithmetic)), {}
     wanted = defaultdict(list)
-    for axes in scopes:
-        wanted[tree.home(axes)].append(axes)
+    for place, (axes, left_out) in enumerate(scopes):
+        wanted[tree.home(axes)].append((place, axes, left_out))
     from_parent: dict[int, list[Table]] = {len(steps) - 1: []}
 
     def onto(operands: list[Table], axes: Iterable[int] | None = None) -> Table:
@@ -80,11 +80,16 @@ def beliefs(
     for number, (clique, operands, _) in reversed(list(enumerate(steps))):
         above = from_parent.pop(number)
         hand_down([*above, *operands[: len(operands) - len(clique.children)]], clique.children)
-        for axes in wanted[number]:
+        for place, axes, left_out in wanted[number]:
             if set(axes) <= set(clique.axes):
-                own = {id(weights.get(axis)) for axis in axes}
-                found.append(onto([*above, *(t for t in operands if id(t) not in own)], axes))
-    return found
+                ones = (
+                    []
+                    if left_out is None
+                    else [Table(axes, np.ones_like(left_out.values, np.int8))]
+                )
+                others = (table for table in operands if table is not left_out)
+                found[place] = onto([*above, *others, *ones], axes)
+    return [found[place] for place in sorted(found)]
 
 
 class _Values(NamedTuple):

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from mlrpoly.algebra.nested.plans.annealing import annealed_orders
 from mlrpoly.base.deadline import NEVER
 from mlrpoly.base.ordering import breadth_first_order, greedy_order, interaction_graph
 
@@ -26,6 +27,10 @@ _HOPELESS = 2**14
 # One more try of min-fill takes about as long as a pass over this many cells for each variable.
 # Tuned with benchmarks/nested.py.
 _CELLS_PER_TRY, _MOST_TRIES = 20, 24
+# The same for a single pass, which also suits the moves of annealing. Tuned with
+# benchmarks/first_answers.py.
+_CELLS_PER_ONLY_TRY, _MOST_ONLY_TRIES = 2000, 2
+_CELLS_PER_MOVE, _MOST_MOVES, _FEWEST_SWEEPS = 150, 4_000_000, 30
 
 
 class Clique(NamedTuple):
@@ -137,11 +142,14 @@ def best_tree(
     max_size: int | None,
     *,
     strict: bool = True,
+    once: bool = False,
 ) -> JunctionTree:
     """Return the tree of the best of several greedy orders, or raise `TooWide`.
 
     It tries min-degree, breadth first and then randomized min-fill, for as long as another try
-    costs less than it might save. Unless it is `strict`, a tree above `max_size` is returned too.
+    costs less than it might save. A large tree is then annealed, for a time in proportion to its
+    size. A tree that is used only `once` saves less, and gets fewer tries. Unless it is `strict`, a
+    tree above `max_size` is returned too.
     """
     if len(scopes) < 2:
         return checked(
@@ -163,16 +171,24 @@ def best_tree(
         return plans[0].size if plans else math.inf
 
     size = attempt(greedy_order(graph, sizes, NEVER, _MOST_AXES, by_fill=False).variables)
-    if size > least:
+    cells_per_try = len(sizes) * (_CELLS_PER_ONLY_TRY if once else _CELLS_PER_TRY)
+    if size - least > cells_per_try * once:
         size = attempt(breadth_first_order(graph))  # which suits grids
     tries = 0
     while (
-        size - least > _CELLS_PER_TRY * len(sizes) * (tries + 1)
+        size - least > cells_per_try * (tries + 1)
         and size <= (max_size or 2**40) * max(1, _HOPELESS >> 2 * tries)
-        and tries < _MOST_TRIES
+        and tries < (_MOST_ONLY_TRIES if once else _MOST_TRIES)
     ):
         size = attempt(greedy_order(graph, sizes, NEVER, 40, by_fill=True, rng=rng).variables)
         tries += 1
     if not plans:
         raise faults[0]
+    moves = min(size - least, max_size or size, _MOST_MOVES * _CELLS_PER_MOVE) // _CELLS_PER_MOVE
+    if (sweeps := int(moves) // len(scopes)) >= _FEWEST_SWEEPS and size <= (
+        max_size or 2**40
+    ) * _HOPELESS:
+        groups = [(clique.tables, clique.children) for clique in plans[0].cliques]
+        for order in annealed_orders(groups, scopes, sizes, sweeps):
+            attempt(order)
     return checked(plans[0], sizes, max_size if strict else None)

@@ -22,6 +22,7 @@ from mlrpoly.algebra.nested.plans.dense import DensePlan
 from mlrpoly.algebra.nested.plans.junction import JunctionTree, TooWide, best_tree, tree_of_order
 from mlrpoly.algebra.nested.plans.plan import Plan
 from mlrpoly.algebra.nested.plans.sparse import sparse_circuit
+from mlrpoly.algebra.nested.plans.tally import chain_order
 from mlrpoly.algebra.nested.plans.traced import CircuitPlan, Leaves
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.base import budget, limits
@@ -42,6 +43,7 @@ _CELLS_PER_ROW = {True: 8, False: 64}
 # The sparse pass is taken with no race if it has at most this many rows, and so many more for each
 # cell of the factors.
 _FEW_ROWS, _ROWS_PER_CELL = 2**17, 4
+_LARGE_GATE = 64  # states
 _STEPS_OF_MIN_FILL = 4000  # it takes as long for each variable as this many steps of the search
 _WIDEST_ORDERED = 128  # a greedy order is slow, and of no use, once its cliques have so many axes
 
@@ -99,8 +101,9 @@ class Planner:
 
     def plan(self) -> Plan | None:
         """Take the steps of the module's docstring in turn."""
-        if (tree := self._tree()) is None:
+        if not (trees := self._trees()):
             return self.by_race()
+        tree = min(trees, key=self._estimated_rows) if trees[1:] else trees[0]
         if tree.size <= min(self._room, _SMALL_TREE + _CELLS_PER_FACTOR * len(self._factors)):
             return DensePlan(tree, self._factors)
         rows = self._estimated_rows(tree)
@@ -108,6 +111,12 @@ class Planner:
         is_cheap = rows <= _FEW_ROWS + _ROWS_PER_CELL * cells
         if is_cheap or (not self._gates and tree.size <= self._room):
             return self._along(tree, rows) or self.by_race()
+        if any(gate.size > _LARGE_GATE for gate in self._gates):
+            # Such gates slow a search down, and often follow each other, which the estimate misses.
+            most_rows = min(self._room / 2, _FEW_ROWS + 4 * _ROWS_PER_CELL * cells)
+            for candidate in reversed(trees):
+                if plan := self.by_sparse_pass(candidate, most_rows):
+                    return plan
         if 2 * rows > self._room:
             return self.by_race()
         with suppress(OutOfTime):
@@ -115,17 +124,24 @@ class Planner:
                 return plan
         return self._along(tree, rows) or self.by_race()
 
-    def _tree(self) -> JunctionTree | None:
-        """Return a junction tree of any size.
+    def _trees(self) -> list[JunctionTree]:
+        """Return junction trees of any size. With gates, a race is worth more than a better one.
 
-        With gates, a race is worth more than a better one.
+        Decision diagrams cannot join that race if a variable has more than two states. So then the
+        order along the variables, which is theirs, is tried here too.
         """
-        scopes = [factor.axes for factor in self._factors]
-        with suppress(TooWide):
-            if self._gates:
-                return tree_of_order(self._min_degree, scopes, self._sizes)
-            return best_tree(scopes, self._sizes, self._max_size, strict=False)
-        return None
+        scopes, trees = [factor.axes for factor in self._factors], []
+        if not self._gates:
+            with suppress(TooWide):
+                trees.append(best_tree(scopes, self._sizes, self._max_size, strict=False))
+            return trees
+        orders = [self._min_degree]
+        if any(size > 2 for axis, size in self._sizes.items() if axis >= 0):
+            orders.append(chain_order(self._factors, self._sizes))
+        for order in orders:
+            with suppress(TooWide):
+                trees.append(tree_of_order(order, scopes, self._sizes))
+        return trees
 
     def _estimated_rows(self, tree: JunctionTree) -> float:
         """Estimate the possible cells of all cliques, as if the factors were independent."""

@@ -45,8 +45,10 @@ def tally(factors: Sequence[Factor], axis: int) -> list[Coefficient] | None:
     return [times(cell, scale) for cell in table.cells()]
 
 
-def _order(factors: Sequence[Factor], sizes: Mapping[int, int], kept: int) -> list[int]:
-    """Order the axes so that each goes just after the last gate that reads it.
+def chain_order(
+    factors: Sequence[Factor], sizes: Mapping[int, int], kept: int | None = None
+) -> list[int]:
+    """Order the axes so that each goes just after the last gate that reads it, and `kept` last.
 
     A gate is due once the last visible variable that it depends on is reached. So two chains that
     read the same variables, such as a maximum and a minimum, advance together. Visible variables
@@ -69,7 +71,7 @@ def _narrow_tree(
     factors: Sequence[Factor], sizes: Mapping[int, int], kept: int
 ) -> JunctionTree | None:
     with suppress(TooWide):
-        tree = tree_of_order(_order(factors, sizes, kept), [f.axes for f in factors], sizes)
+        tree = tree_of_order(chain_order(factors, sizes, kept), [f.axes for f in factors], sizes)
         total, widest = 0, 0
         for clique in tree.cliques:
             outputs = {f.output for n in clique.tables if isinstance(f := factors[n], Gate)}

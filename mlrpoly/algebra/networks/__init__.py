@@ -1,0 +1,1 @@
+"""Bayesian networks: nested terms that keep their graph, and the derivatives by their entries."""

@@ -1,0 +1,1 @@
+"""Fitting the tables of a Bayesian network whose graph is given."""
