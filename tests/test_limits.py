@@ -76,6 +76,28 @@ def test_refusals_under_a_cap_on_memory_and_time(tmp_path):
     assert run_python(code, OPENBLAS_NUM_THREADS="1") == b""
 
 
+PAST_THE_BUDGET = """
+import resource, numpy as np, mlrpoly as mp
+resource.setrlimit(resource.RLIMIT_AS, (4 * 2**30,) * 2)
+rng = np.random.default_rng(0)
+clauses = [((1 + rng.choice(400, 3, False)) * rng.choice([-1, 1], 3)).tolist() for _ in range(900)]
+event = mp.from_cnf(clauses, counting=True)
+for limits in ({"timeout": 1}, {"max_size": 5000}):
+    try:
+        with mp.budget(**limits):
+            event.total()
+    except mp.LimitError as error:
+        print("mp.budget" in str(error))
+at = dict.fromkeys((variable.name for variable in event.variables), 1)
+print(event.evaluate(at) == all(max(clause) > 0 for clause in clauses))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+def test_a_count_past_the_budget_is_refused_and_the_event_stays_usable():
+    assert run_python(PAST_THE_BUDGET, OPENBLAS_NUM_THREADS="1").split() == [b"True"] * 3
+
+
 def test_a_product_that_is_large_only_before_like_terms_merge():
     dense = mp.product([2 + x for x in bits(11)]).expand()
     assert dense.n_terms**2 > 2_000_000

@@ -41,7 +41,7 @@ def test_the_reference_lists_every_public_name():
         for module in (mp, mp.dask, mp.plot, mp.sklearn, mp.strategies)
         for name in module.__all__
     }
-    for kind in (mp.Distribution, mp.Evaluator, mp.Encoding):
+    for kind in (mp.BayesNet, mp.Evaluator, mp.Encoding):
         names |= {name for name, _ in inspect.getmembers(kind) if not name.startswith("_")}
     assert names <= words
 
