@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import combinations
+from collections import defaultdict
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from mlrpoly.report import Report
 try:
     from matplotlib import colormaps, patches, pyplot, ticker
     from matplotlib.axes import Axes
+    from matplotlib.path import Path
 except ImportError as error:
     raise missing_extra("mlrpoly.plot", "matplotlib", "plot") from error
 
@@ -385,29 +387,47 @@ def learning_curve(
     return ax
 
 
-def _layers(bn: BayesNet) -> list[list[int]]:
-    """Return the positions in rows, each below its parents and near the middle of them."""
+def _layers(bn: BayesNet) -> tuple[list[list[Any]], list[list[Any]]]:
+    """Lay the graph out in rows by Sugiyama's method, and return the rows and each arrow's path.
+
+    A variable stands there as its position. An arrow that passes a row has a gap of its own in it,
+    which is a tuple, so that it does not run behind a node.
+    """
     parents = bn._terms.parents
-    order, depths = parents_first(bn._terms.scope, parents), {}
+    order = parents_first(bn._terms.scope, parents)
+    depths: dict[Any, int] = {}
     for node in order:
         depths[node] = max((depths[parent] + 1 for parent in parents[node]), default=0)
     for node in reversed(order):  # a node moves down to just above its first child
         below = (depths[child] - 1 for child in order if node in parents[child])
         depths[node] = min(below, default=depths[node])
-    rows = [[n for n in sorted(order) if depths[n] == d] for d in range(max(depths.values()) + 1)]
-    neighbours = [[*own, *(c for c in order if n in parents[c])] for n, own in enumerate(parents)]
-    for _ in range(8):  # the barycentre heuristic, which removes most crossings
-        for row in rows:
-            places = {n: place - len(own) / 2 for own in rows for place, n in enumerate(own)}
-            middles = {n: np.mean([places[m] for m in neighbours[n] or [n]]) for n in row}
-            row.sort(key=middles.__getitem__)
-    return rows
+    paths, neighbours = [], defaultdict(list)
+    for child, own in enumerate(parents):
+        for parent in own:
+            gaps = {(parent, child, d): d for d in range(depths[parent] + 1, depths[child])}
+            depths |= gaps
+            paths.append([parent, *gaps, child])
+            for upper, lower in pairwise(paths[-1]):
+                neighbours[upper].append(lower)
+                neighbours[lower].append(upper)
+    rows = [[n for n in depths if depths[n] == depth] for depth in range(max(depths.values()) + 1)]
+    middles = {node: x for row in rows for node, x in _middles(row).items()}
+    for row in rows * 8:  # each moves towards its neighbours, which removes most crossings
+        row.sort(key=lambda node: np.mean([middles[n] for n in neighbours[node] or [node]]))
+        middles |= _middles(row)
+    return rows, paths
+
+
+def _middles(row: list[Any]) -> dict[Any, float]:
+    """Return the middle of each node or gap in a row that is centred on 0, in inches."""
+    widths = np.array([_BOX_WIDTH * (0.1 if isinstance(node, tuple) else 1.2) for node in row])
+    return dict(zip(row, widths.cumsum() - (widths + widths.sum()) / 2, strict=True))
 
 
 def _draw_node(
     ax: Axes, left: float, top: float, name: str, chances: dict[Any, Any], is_given: bool
-) -> patches.Rectangle:
-    """Draw a box with a bar for each of a variable's likeliest states, and return its outline."""
+) -> float:
+    """Draw a box with a bar for each of a variable's likeliest states, and return its height."""
     likeliest = sorted(chances, key=lambda state: -chances[state])[:_MOST_STATES]
     shown = [state for state in chances if state in likeliest]
     height = _LINE * (len(shown) + 1.5)
@@ -424,7 +444,7 @@ def _draw_node(
         )
         ax.text(left + 0.04, y + _LINE / 2, _short(state, 16), **style)
         ax.text(left + _BOX_WIDTH - 0.04, y + _LINE / 2, f"{chance:.1%}", ha="right", **style)
-    return box
+    return height
 
 
 def network(bn: BayesNet, given: Given = None, *, ax: Axes | None = None) -> Axes:
@@ -460,29 +480,25 @@ def network(bn: BayesNet, given: Given = None, *, ax: Axes | None = None) -> Axe
             f"A picture of over {_MOST_NODES} nodes cannot be read. Use plot.marginals with "
             "variables= instead."
         )
-    posteriors, fixed, rows = bn.posteriors(given), bn._simplest(given)[0].fixed, _layers(bn)
-    step_x, step_y = 1.2 * _BOX_WIDTH, _LINE * (min(_MOST_STATES, max(bn._terms.scope.sizes)) + 4.5)
-    width, height = step_x * max(map(len, rows)), step_y * len(rows)
-    ax, boxes = _axes(ax, width, height), {}
+    posteriors, fixed = bn.posteriors(given), bn._simplest(given)[0].fixed
+    (rows, paths), most_lines = _layers(bn), min(_MOST_STATES, max(bn._terms.scope.sizes)) + 1.5
+    step = _LINE * (most_lines + 3)
+    width = 2 * max(max(_middles(row).values()) for row in rows) + 1.3 * _BOX_WIDTH
+    ax, ends = _axes(ax, width, step * len(rows)), {}
     for depth, row in enumerate(rows):
-        for place, node in enumerate(row):
-            variable = bn.variables[node]
-            certain = {state: code == fixed.get(node) for code, state in enumerate(variable.states)}
-            left = (width - _BOX_WIDTH) / 2 + step_x * (place - (len(row) - 1) / 2)
-            chances = posteriors.get(variable.name, certain)
-            boxes[node] = _draw_node(
-                ax, left, step_y * depth, variable.name, chances, node in fixed
-            )
-    for node, parents in enumerate(bn._terms.parents):
-        for parent in parents:
-            (x, y), (to_x, to_y) = boxes[parent].get_xy(), boxes[node].get_xy()
-            ends = (
-                (x + _BOX_WIDTH / 2, y + boxes[parent].get_height()),
-                (to_x + _BOX_WIDTH / 2, to_y),
-            )
-            ax.add_patch(
-                patches.FancyArrowPatch(*ends, arrowstyle="-|>", mutation_scale=9, color="0.4")
-            )
-    ax.set(xlim=(0, width), ylim=(height - 2 * _LINE, -_LINE))
+        for node, middle in _middles(row).items():
+            top, height = step * depth, _LINE * most_lines
+            if not isinstance(node, tuple):
+                name, states = bn.variables[node].name, bn.variables[node].states
+                certain = {state: code == fixed.get(node) for code, state in enumerate(states)}
+                chances = posteriors.get(name, certain)
+                height = _draw_node(ax, middle - _BOX_WIDTH / 2, top, name, chances, node in fixed)
+            ends[node] = (middle, top), (middle, top + height)
+    for nodes in paths:
+        line = Path([point for node in nodes for point in ends[node]][1:-1])
+        ax.add_patch(
+            patches.FancyArrowPatch(path=line, arrowstyle="-|>", mutation_scale=9, color="0.4")
+        )
+    ax.set(xlim=(-width / 2, width / 2), ylim=(step * len(rows) - 2 * _LINE, -_LINE))
     ax.set_axis_off()
     return ax

@@ -157,13 +157,16 @@ def test_do_agrees_with_the_adjustment_formula(rng):
 @quick
 @given(rng=randoms, as_event=st.booleans(), floats=st.booleans())
 def test_sensitivity_agrees_with_finite_differences(rng, as_event, floats):
-    tables = random_tables(rng, fewest_states=2)
+    tables = random_tables(rng)
     query, known = some_evidence(rng, tables, 2), some_evidence(rng, tables, 1)
     assume(oracle.mass(joint(tables), known))
     bn = network({v: (ps, c.astype(float) if floats else c) for v, (ps, c) in tables.items()})
     events = [mp.indicator(v, query[v.name]) for v in tables if v.name in query]
     found = bn.sensitivity(mp.all_of(events) if as_event else query, known)
     for variable, (parents, cells) in tables.items():
+        if len(variable.states) == 1:
+            assert not found[variable.name].any(axis=None)
+            continue
         moved, step = cells.copy().reshape(-1, cells.shape[-1]), Fraction(1, 10**12)
         row, column = rng.integers(moved.shape)
         shares = moved[row].copy() if moved[row, column] < 1 else np.ones_like(moved[row])

@@ -1,3 +1,1 @@
-"""Polynomials as text, LaTeX and SymPy expressions, and the files that the library reads and
-writes.
-"""
+"""Polynomials as text, LaTeX and SymPy expressions, and the formats of files."""

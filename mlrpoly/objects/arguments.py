@@ -1,6 +1,4 @@
-"""Reading the arguments that many public functions share: variables, dicts by variable and
-seeds.
-"""
+"""Reading the arguments that many public functions share: variables, dicts and seeds."""
 
 from __future__ import annotations
 

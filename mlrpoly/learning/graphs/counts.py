@@ -38,12 +38,14 @@ class FamilyCounts:
 
     def _counted(self, codes: Codes, weights: Floats) -> list[Floats]:
         """Return for each family the weight of each cell, among the rows that show all of it."""
-        found = []
+        found: list[Floats] = []
         for family in self._families:
             shape, cells = self._sample.sizes[list(family)], codes[:, family]
             shown = cells.min(axis=1) > MISSING
             places = np.ravel_multi_index(tuple(cells[shown].T), shape)
-            found.append(np.bincount(places, weights[shown], shape.prod()).reshape(shape) * 1.0)
+            found.append(
+                np.bincount(places, weights[shown], shape.prod()).reshape(shape).astype(float)
+            )
         return found
 
     def observed(self) -> list[Floats]:

@@ -55,9 +55,10 @@ class _ContractionTree:
         self._n_tables = len(scopes)
         self._own = [sum(self._masks[axis] for axis in scope) for scope in scopes]
         self._children = [(0, 0)] * len(scopes)
-        inside, tops = self._own[:], []
+        inside = self._own[:]  # for each node, the axes of all the tables below it
+        tops: list[int] = []  # the node of each clique
         for tables, children in groups:
-            top, *others = [*(tops[child] for child in children), *tables]
+            top, *others = [tops[child] for child in children] + list(tables)
             for other in others:
                 self._children.append((top, other))
                 inside.append(inside[top] | inside[other])

@@ -82,13 +82,10 @@ def beliefs(
         hand_down([*above, *operands[: len(operands) - len(clique.children)]], clique.children)
         for place, axes, left_out in wanted[number]:
             if set(axes) <= set(clique.axes):
-                ones = (
-                    []
-                    if left_out is None
-                    else [Table(axes, np.ones_like(left_out.values, np.int8))]
-                )
-                others = (table for table in operands if table is not left_out)
-                found[place] = onto([*above, *others, *ones], axes)
+                rest = [*above, *(table for table in operands if table is not left_out)]
+                if left_out is not None:  # ones in its place, so that the result has all its axes
+                    rest.append(Table(axes, np.ones(left_out.values.shape, np.int8)))
+                found[place] = onto(rest, axes)
     return [found[place] for place in sorted(found)]
 
 

@@ -172,7 +172,7 @@ def best_tree(
 
     size = attempt(greedy_order(graph, sizes, NEVER, _MOST_AXES, by_fill=False).variables)
     cells_per_try = len(sizes) * (_CELLS_PER_ONLY_TRY if once else _CELLS_PER_TRY)
-    if size - least > cells_per_try * once:
+    if size - least > (cells_per_try if once else 0):
         size = attempt(breadth_first_order(graph))  # which suits grids
     tries = 0
     while (
@@ -185,9 +185,8 @@ def best_tree(
     if not plans:
         raise faults[0]
     moves = min(size - least, max_size or size, _MOST_MOVES * _CELLS_PER_MOVE) // _CELLS_PER_MOVE
-    if (sweeps := int(moves) // len(scopes)) >= _FEWEST_SWEEPS and size <= (
-        max_size or 2**40
-    ) * _HOPELESS:
+    sweeps, has_hope = int(moves) // len(scopes), size <= (max_size or 2**40) * _HOPELESS
+    if has_hope and sweeps >= _FEWEST_SWEEPS:
         groups = [(clique.tables, clique.children) for clique in plans[0].cliques]
         for order in annealed_orders(groups, scopes, sizes, sweeps):
             attempt(order)

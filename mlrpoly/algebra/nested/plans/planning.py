@@ -115,8 +115,8 @@ class Planner:
             # Such gates slow a search down, and often follow each other, which the estimate misses.
             most_rows = min(self._room / 2, _FEW_ROWS + 4 * _ROWS_PER_CELL * cells)
             for candidate in reversed(trees):
-                if plan := self.by_sparse_pass(candidate, most_rows):
-                    return plan
+                if sparse := self.by_sparse_pass(candidate, most_rows):
+                    return sparse
         if 2 * rows > self._room:
             return self.by_race()
         with suppress(OutOfTime):

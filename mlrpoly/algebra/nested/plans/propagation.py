@@ -119,7 +119,7 @@ class Propagation(ArraySemiring[Table]):
 def _scaled(values: Floats, scales: list[Floats]) -> Floats:
     """Return the values over their sum for each case, and add those sums to `scales`."""
     scales.append(sums := values.reshape(-1, values.shape[-1]).sum(axis=0))
-    return values / (sums + (sums == 0))
+    return np.asarray(values / (sums + (sums == 0)))
 
 
 def _from_smallest(known: list[Table], axes: Axes) -> Table:
