@@ -77,6 +77,10 @@ def test_variables_give_their_labels_and_floats_stay_floats():
     side, other = mp.Variable("side", ["H", "T"]), mp.Variable("other", ["T", "E", "H"])
     assert mp.apply(operator.eq, side, other) == mp.same(side, other)
     assert mp.all_different([side, other]) == ~mp.same(side, other)
+    bins = [
+        mp.Variable(name, edges=[0], means=[-mean, mean]) for name, mean in [("u", 1), ("v", 2)]
+    ]
+    assert mp.all_different(bins) == ~mp.same(*bins)
     reversed_side = mp.Variable("side", ["T", "H"])
     assert mp.apply(operator.eq, side, reversed_side) == 1
     seen = set()

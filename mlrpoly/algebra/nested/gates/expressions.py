@@ -162,7 +162,9 @@ def _event(root: Node, scope: Scope) -> Nested:
             if node.head in CONNECTIVES:
                 truths[node] = _connective(builder, node, [truths[part] for part in node.operands])
             elif node in constraints:
-                signals = [values.signal_of(builder, _operand(o), scope) for o in node.operands]
+                signals = [
+                    values.compared_signal(builder, _operand(o), scope) for o in node.operands
+                ]
                 is_alone = all(uses[name] == 1 for name in constraints[node])
                 truths[node] = values.all_differ(builder, signals, is_alone=is_alone)
             else:

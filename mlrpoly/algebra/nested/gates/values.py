@@ -234,6 +234,14 @@ def extreme(choose: Callable[[Any, Any], Any], operands: Sequence[Operand]) -> N
     return reduced(lambda s, value: value if s is None else choose(s, value), operands, None, None)
 
 
+def compared_signal(builder: GateBuilder, operand: Operand, scope: Scope) -> Signal:
+    """Do as `signal_of`, but let a bin stand for its label, since equal bins may differ in mean."""
+    signal = signal_of(builder, operand, scope)
+    if isinstance(operand, Variable) and operand.edges is not None:
+        return Signal(signal.axis, objects(scope.variables[scope.positions[operand.name]].states))
+    return signal
+
+
 def all_differ(builder: GateBuilder, signals: Sequence[Signal], *, is_alone: bool) -> Signal:
     """Return the truth of "no two of these signals have the same value".
 
