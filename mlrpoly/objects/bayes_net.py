@@ -56,6 +56,8 @@ class BayesNet(Distribution):
         NotADistributionError: a table has a negative entry, or a row's sum is over 0.02 from 1.
         LimitError: a table of the file would pass its limit.
 
+    Cost: linear in the tables. Nothing is planned until a query needs it.
+
     >>> rain = mp.conditional("rain", [0.8, 0.2])
     >>> wet = mp.conditional("wet", [[0.9, 0.1], [0.1, 0.9]], given=["rain"])
     >>> mp.BayesNet([rain, wet]).parents
