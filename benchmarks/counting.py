@@ -5,13 +5,14 @@ Each time includes building the polynomial. Then loops of gates are timed at ten
 
 import math
 import operator
+import tracemalloc
 from functools import partial, reduce
 from itertools import combinations, pairwise
 
 import numpy as np
 
 import mlrpoly as mp
-from benchmarks.common import data_file, extra_megabytes, print_machine, print_table, timed
+from benchmarks.common import data_file, print_machine, print_table, timed
 
 
 def bits(count):
@@ -78,11 +79,12 @@ def solved(name):
 
 def growth(name):
     def cost(length):
-        seconds = []
-        megabytes, _ = extra_megabytes(
-            lambda: seconds.append(timed(lambda: LOOPS[name](length).extension(0.5))[0])
-        )
-        return seconds[0], megabytes
+        seconds, _ = timed(lambda: LOOPS[name](length).extension(0.5))
+        tracemalloc.start()  # in a second run, since tracing is slow
+        LOOPS[name](length).extension(0.5)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return seconds, peak / 2**20
 
     (seconds, megabytes), (longer, larger) = cost(2000), cost(20_000)
     return name, seconds, longer / seconds, megabytes, larger / megabytes

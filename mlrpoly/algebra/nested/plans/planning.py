@@ -43,6 +43,7 @@ _CELLS_PER_ROW = {True: 8, False: 64}
 # The sparse pass is taken with no race if it has at most this many rows, and so many more for each
 # cell of the factors.
 _FEW_ROWS, _ROWS_PER_CELL = 2**17, 4
+_DOUBT = 4  # such a pass is given up once it has this many times as many
 _LARGE_GATE = 64  # states
 _STEPS_OF_MIN_FILL = 4000  # it takes as long for each variable as this many steps of the search
 _WIDEST_ORDERED = 128  # a greedy order is slow, and of no use, once its cliques have so many axes
@@ -108,14 +109,20 @@ class Planner:
             return DensePlan(tree, self._factors)
         rows = self._estimated_rows(tree)
         cells = sum(f.codes.size if isinstance(f, Gate) else f.values.size for f in self._factors)
-        is_cheap = rows <= _FEW_ROWS + _ROWS_PER_CELL * cells
-        if is_cheap or (not self._gates and tree.size <= self._room):
+        few_rows, most_rows = _FEW_ROWS + _ROWS_PER_CELL * cells, self._most_rows(tree)
+        is_cheap = rows <= few_rows
+        if (is_cheap and most_rows <= _DOUBT * few_rows) or (
+            not self._gates and tree.size <= self._room
+        ):
             return self._along(tree, rows) or self.by_race()
+        if is_cheap:
+            if sparse := self.by_sparse_pass(tree, _DOUBT * few_rows):
+                return sparse
+            rows = most_rows  # the estimate was far too low
         if any(gate.size > _LARGE_GATE for gate in self._gates):
             # Such gates slow a search down, and often follow each other, which the estimate misses.
-            most_rows = min(self._room / 2, _FEW_ROWS + 4 * _ROWS_PER_CELL * cells)
             for candidate in reversed(trees):
-                if sparse := self.by_sparse_pass(candidate, most_rows):
+                if sparse := self.by_sparse_pass(candidate, min(self._room / 2, _DOUBT * few_rows)):
                     return sparse
         if 2 * rows > self._room:
             return self.by_race()
@@ -157,10 +164,14 @@ class Planner:
             rows += math.prod([*(float(self._sizes[axis]) for axis in held), *inside])
         return rows
 
+    def _most_rows(self, tree: JunctionTree) -> float:
+        """Return the rows up to which the sparse pass fits, and beats the dense one."""
+        fits = tree.size <= self._room
+        return tree.size / _CELLS_PER_ROW[bool(self._gates)] if fits else self._room / 2
+
     def _along(self, tree: JunctionTree, rows: float) -> Plan | None:
         """Take the sparse pass if it is expected to pay, and else the dense one if it fits."""
-        fits = tree.size <= self._room
-        most_rows = tree.size / _CELLS_PER_ROW[bool(self._gates)] if fits else self._room / 2
+        fits, most_rows = tree.size <= self._room, self._most_rows(tree)
         plan = self.by_sparse_pass(tree, most_rows) if rows <= most_rows else None
         return plan or (DensePlan(tree, self._factors) if fits else None)
 
