@@ -33,7 +33,7 @@ from mlrpoly.inference.routes import EngineRoute, Passes, Route
 
 # A network is compiled once it has had a query for every so many of its cells, but not before its
 # first few, and never if it is very large, since a sliced query then reads far less.
-_CELLS_PER_QUERY, _FIRST_QUERIES, _MOST_COMPILED = 2**12, 16, 2**22
+_CELLS_PER_QUERY, _FIRST_QUERIES, _MOST_COMPILED = 2**14, 6, 2**22
 
 
 class DirectRoute(Route):
