@@ -172,6 +172,14 @@ class EngineRoute(Route):
         """`engine` takes a number of rows, and returns the engine that suits that much work."""
         self.engine, self.scope, self._passes = engine, passes.scope, passes
 
+    @staticmethod
+    def of_marginal(passes: Passes, positions: Sequence[int], given: Evidence) -> EngineRoute:
+        """Return a route on just these variables, given the evidence, to fill a table of them."""
+        dense.check_cells(passes.scope.only(positions))
+        own = Passes(passes.marginal(positions, given), floats=True)
+        engine = Engine(own.terms, "numpy")
+        return EngineRoute(lambda _: engine, own)
+
     def weight(self, evidence: Evidence) -> Coefficient:
         return wide.exp(self.engine(1).log_weight(evidence))
 
@@ -216,9 +224,8 @@ class EngineRoute(Route):
             dense.check_cells(scope)
             self._check(given)
             with suppress(LimitError):  # exact passes may be too large
-                own = Passes(self._passes.marginal(positions, given), floats=True)
-                engine = Engine(own.terms, "numpy")
-                return EngineRoute(lambda _: engine, own).log_table(range(len(scope)), Evidence())
+                own = EngineRoute.of_marginal(self._passes, positions, given)
+                return own.log_table(range(len(scope)), Evidence())
         dense.check_cells(scope, scope.volume() * size // limits.COMPILED_GAIN)
         engine, cells = self._given(given, scope.volume()), np.zeros(scope.volume())
         n_rows = len(cells) if positions else 0  # with no variables, the one cell is log 1

@@ -49,7 +49,7 @@ class Pushforward:
             scale, factors = without_barren([holder, *tables, *builder.gates.values()])
             absent = set(range(len(self._scope))) - factor_sizes(factors).keys()
             scale = times(coefficient, times(scale, self._scope.volume(absent)))
-            totals = tally(factors, axis) or _by_plan(self._scope, factors, axis, len(values))
+            totals = tally(factors, axis) or _by_plan(factors, axis, len(values))
             for value, total in zip(values, totals, strict=True):
                 parts[value].append(times(scale, total))
         return {value: add_all(own) if own[1:] else own[0] for value, own in parts.items()}
@@ -64,7 +64,7 @@ class Pushforward:
         return sorted(value for value, weight in weights.items() if weight)
 
 
-def _by_plan(scope: Scope, factors: Sequence[Factor], axis: int, size: int) -> list[Coefficient]:
+def _by_plan(factors: Sequence[Factor], axis: int, size: int) -> list[Coefficient]:
     """Do what `tally` does with a general plan, by making the axis the only visible variable."""
     hidden = [own for own in factor_sizes(factors) if own != axis]
     names = {own: ~number for number, own in enumerate(hidden)} | {axis: 0}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -12,10 +12,10 @@ import numpy as np
 
 from mlrpoly.algebra.nested.factors import Factor, Gate, factor_sizes
 from mlrpoly.algebra.nested.plans.dense import DensePlan
-from mlrpoly.algebra.nested.plans.junction import JunctionTree, TooWide, tree_of_order
+from mlrpoly.algebra.nested.plans.junction import JunctionTree, TooWide, best_tree, tree_of_order
 from mlrpoly.algebra.nested.plans.plan import Plan
 from mlrpoly.algebra.nested.plans.planning import best_plan
-from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.nested.tables import Axes, Table
 from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import budget
@@ -113,6 +113,17 @@ def _contents(table: Table) -> Any:
     if table.values.dtype == float and table.values.size > 64:
         return hashlib.sha256(np.ascontiguousarray(table.values + 0.0).data).digest()
     return tuple(table.cells())
+
+
+def tree_within_budget(
+    scopes: Sequence[Axes], sizes: Mapping[int, int], scope: Scope, *, once: bool = False
+) -> JunctionTree:
+    """Return the best junction tree of tables with these axes, or raise the error of `too_wide`."""
+    max_size = budget.current().max_size
+    try:
+        return best_tree(scopes, sizes, max_size, once=once)
+    except TooWide as fault:
+        raise too_wide(fault, scope, max_size) from None
 
 
 def too_wide(fault: TooWide, scope: Scope, max_size: int | None) -> LimitError:

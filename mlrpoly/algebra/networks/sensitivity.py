@@ -15,14 +15,12 @@ import numpy as np
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.factors import factor_sizes
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.network import too_wide
+from mlrpoly.algebra.nested.network import tree_within_budget
 from mlrpoly.algebra.nested.number_kinds import Arithmetic, computed
 from mlrpoly.algebra.nested.plans.dense import beliefs
-from mlrpoly.algebra.nested.plans.junction import TooWide, best_tree
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, divide, plus, times
-from mlrpoly.base import budget
 from mlrpoly.base.arrays import Array
 
 _times, _plus = np.frompyfunc(times, 2, 1), np.frompyfunc(plus, 2, 1)
@@ -87,13 +85,8 @@ def _gradient(
 
 def _derivatives(network: Directed, tables: list[Table], wanted: Sequence[Table]) -> list[Table]:
     """Return the derivative of the tables' total by each wanted one, and then that total."""
-    max_size = budget.current().max_size
-    try:
-        tree = best_tree(
-            [table.axes for table in tables], factor_sizes(tables), max_size, once=True
-        )
-    except TooWide as fault:
-        raise too_wide(fault, network.scope, max_size) from None
+    axes = [table.axes for table in tables]
+    tree = tree_within_budget(axes, factor_sizes(tables), network.scope, once=True)
     scopes = [*((table.axes, table) for table in wanted), ((), None)]
 
     def task(arithmetic: Arithmetic) -> list[Table]:

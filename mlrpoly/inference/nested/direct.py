@@ -13,7 +13,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from mlrpoly.algebra import dense
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested import totals
 from mlrpoly.algebra.nested.lifting import as_nested
@@ -27,7 +26,6 @@ from mlrpoly.algebra.numbers.coefficients import Coefficient, divide, times
 from mlrpoly.algebra.semirings import Absent
 from mlrpoly.base import budget
 from mlrpoly.base.arrays import Array, Floats
-from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence, impossible
 from mlrpoly.inference.routes import EngineRoute, Passes, Route
 
@@ -99,21 +97,14 @@ class DirectRoute(Route):
             return {p: (row[:, 0] / row.sum()).tolist() for p, row in zip(free, rows, strict=True)}
         return self._passes.posteriors(given)
 
-    def _of_marginal(self, positions: Sequence[int], given: Evidence) -> EngineRoute:
-        """Return the compiled route of just these variables, given the evidence."""
-        dense.check_cells(self._scope.only(positions))
-        own = Passes(self._passes.marginal(positions, given), floats=True)
-        engine = Engine(own.terms, "numpy")
-        return EngineRoute(lambda _: engine, own)
-
     def log_table(self, positions: Sequence[int], given: Evidence) -> Floats:
         """Return log P(these variables | evidence), with an axis for each variable."""
-        return self._of_marginal(positions, given).log_table(range(len(positions)), Evidence())
+        own = EngineRoute.of_marginal(self._passes, positions, given)
+        return own.log_table(range(len(positions)), Evidence())
 
     def conditional_table(self, positions: Sequence[int], given: Evidence) -> tuple[Array, Array]:
-        return self._of_marginal(positions, given).conditional_table(
-            range(len(positions)), Evidence()
-        )
+        own = EngineRoute.of_marginal(self._passes, positions, given)
+        return own.conditional_table(range(len(positions)), Evidence())
 
 
 def direct_route(terms: Form, passes: Passes) -> DirectRoute | None:

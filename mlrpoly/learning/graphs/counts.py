@@ -11,11 +11,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlrpoly.algebra.nested.network import too_wide
-from mlrpoly.algebra.nested.plans.junction import TooWide, best_tree
+from mlrpoly.algebra.nested.network import tree_within_budget
 from mlrpoly.algebra.nested.plans.propagation import KEPT_CELLS, ROWS, Propagation
 from mlrpoly.algebra.nested.tables import Axes, Table
-from mlrpoly.base import budget
 from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
 from mlrpoly.learning.shared.sample import Sample
 
@@ -30,11 +28,8 @@ class FamilyCounts:
         self._codes, self._weights = sample.codes[~is_complete], sample.weights[~is_complete]
         self.has_gaps = not is_complete.all()
         if self.has_gaps:
-            max_size = budget.current().max_size
-            try:
-                self._tree = best_tree(families, dict(enumerate(sample.scope.sizes)), max_size)
-            except TooWide as fault:
-                raise too_wide(fault, sample.scope, max_size) from None
+            sizes = dict(enumerate(sample.scope.sizes))
+            self._tree = tree_within_budget(families, sizes, sample.scope)
 
     def _counted(self, codes: Codes, weights: Floats) -> list[Floats]:
         """Return for each family the weight of each cell, among the rows that show all of it."""
