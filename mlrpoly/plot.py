@@ -381,6 +381,7 @@ def learning_curve(
     elif all(float(value).is_integer() for value in values):
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     scored = {"objective": "training objective per row", "BIC": "BIC (less is better)"}
+    setting = "objective" if setting.endswith("_objective") else setting
     ax.set_xlabel("EM step" if setting == "objective" else varied)
     ax.set_ylabel(scored.get(setting, "held-out log-likelihood per row"))
     ax.spines[["top", "right"]].set_visible(False)

@@ -21,6 +21,7 @@ SETTINGS = {
         "epochs",
         "trees",
     ),
+    "target": ("position", "size", "steps"),
     "classes": (),
     "graph": ("smoothing", "is_chosen"),
     "monomials": ("exact", "early_stopping", "tol", "iterations"),
@@ -41,6 +42,7 @@ class Recipe:
         calibrations: the margins of each call of `calibrate`, in order.
         keeps_ids: whether the ids of the classes are their places among the terms, as in a refit.
             Otherwise the classes are numbered by size.
+        fits_two_way: whether the model was moved to agree with the two-way tables of its rows.
     """
 
     families: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -48,3 +50,4 @@ class Recipe:
     weight_kind: str | None = None
     calibrations: tuple[Margins, ...] = ()
     keeps_ids: bool = False
+    fits_two_way: bool = False

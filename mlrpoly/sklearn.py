@@ -17,13 +17,12 @@ from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.arrays import MISSING, Array, Floats
 from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import DataError, missing_extra
-from mlrpoly.learning.learn import by_name, learn
-from mlrpoly.learning.shared.training import read_rows
-from mlrpoly.learning.shared.weights import evident_kind
+from mlrpoly.learning.learn import by_name, learn, takes_target
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.tables.frames import as_frame, factorize
 from mlrpoly.tables.schema import infer_scope
+from mlrpoly.tables.weights import Rows, evident_kind
 
 try:
     from sklearn import base, utils
@@ -94,12 +93,15 @@ class _Estimator(base.BaseEstimator):
         if len(empty) < frame.shape[1]:
             frame = frame.drop(columns=empty)
             bins = {n: bins[n] for n in bins if n not in empty} if isinstance(bins, dict) else bins
-        are_both_given = bins is not None and weights is not None
-        if are_both_given and (found := self._variables_of_repeats(frame, weights, states, bins)):
+        target = next(iter(target_states)) if target_states and takes_target(self.terms) else None
+        if weights is not None and (
+            found := self._variables_of_repeats(frame, weights, states, bins, target)
+        ):
             states, bins = found, None
         self.distribution_ = learn(
             frame,
             terms=self.terms,
+            target=target,
             coefficients=self.coefficients,
             states=states,
             bins=bins,
@@ -111,20 +113,22 @@ class _Estimator(base.BaseEstimator):
         return self
 
     def _variables_of_repeats(
-        self, frame: pd.DataFrame, weights: Array, states: Any, bins: Any
+        self, frame: pd.DataFrame, weights: Array, states: Any, bins: Any, target: str | None
     ) -> dict[str, Variable] | None:
         """Return the variables of the table with its rows repeated, if the weights count repeats.
 
         scikit-learn requires that a whole weight acts as that many rows. `learn` would count each
         row only once when it decides what a bin may show.
         """
-        frame, counts = read_rows(frame, weights)
+        frame, counts, *_ = Rows.read(frame, weights)
         frame, counts = frame[counts > 0], counts[counts > 0]
         if (counts % 1).any() or (self.weight_kind or evident_kind(frame, counts)) != "counts":
             return None
         columns = {name: (column, counts) for name, column in frame.items()}
         rows = dict.fromkeys(columns, np.minimum(counts, 2**31).astype(int))
-        return {variable.name: variable for variable in infer_scope(columns, states, bins, rows)}
+        return {
+            variable.name: variable for variable in infer_scope(columns, states, bins, rows, target)
+        }
 
     @property
     def _evaluator(self) -> Evaluator:
@@ -136,7 +140,7 @@ class MLRDensity(base.DensityMixin, _Estimator):
     """The joint distribution of the columns, which `fit` stores as `distribution_`.
 
     Args:
-        terms: how to find the terms, as for `mlrpoly.learn`; by default `Factored()`.
+        terms: how to find the terms, as for `mlrpoly.learn`; None is the default learner.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`, as for `mlrpoly.learn`.
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
@@ -260,13 +264,16 @@ class MLRDensity(base.DensityMixin, _Estimator):
 
 
 class MLRClassifier(base.ClassifierMixin, _Estimator):
-    """A generative classifier: it predicts from the joint distribution of columns and class.
+    """A classifier that predicts from a joint distribution of the columns and the class.
+
+    That is `mlrpoly.learn(table, target=...)`, so a missing cell is summed out. With `terms` that
+    take no target, the class is learned like any other column.
 
     After `fit`, `classes_` holds the sorted classes. In `distribution_` the class is the last
     variable, under the name of `y` or else "target".
 
     Args:
-        terms: how to find the terms, as for `mlrpoly.learn`; by default `Factored()`.
+        terms: how to find the terms, as for `mlrpoly.learn`; None is the default learner.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`, as for `mlrpoly.learn`.
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
@@ -396,8 +403,9 @@ class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
     """Fills missing cells by `Evaluator.impute`. A pandas frame stays one, with its types.
 
     Args:
-        terms: how to find the terms, as for `mlrpoly.learn`; by default `Factored()`.
-        method: `"mode"` for each cell's most probable state, or `"sample"` for a joint draw.
+        terms: how to find the terms, as for `mlrpoly.learn`; None is the default learner.
+        method: `"mode"` for each cell's most probable state, `"mean"` for the posterior mean of
+            a number and the mode of a label, or `"sample"` for a joint draw.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`, as for `mlrpoly.learn`.
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
@@ -418,7 +426,7 @@ class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
         self,
         terms: Any = None,
         *,
-        method: Literal["mode", "sample"] = "mode",
+        method: Literal["mode", "mean", "sample"] = "mode",
         coefficients: Any = None,
         states: Any = None,
         bins: Any = None,
@@ -451,7 +459,7 @@ class MLRImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
         >>> mp.sklearn.MLRImputer(mp.Factored(max_terms=1)).fit([["a"], [None]]).n_features_in_
         1
         """
-        check_choice("method", self.method, "mode", "sample")
+        check_choice("method", self.method, "mode", "mean", "sample")
         return self._learn(self._frame(X, fitting=True), sample_weight)
 
     def transform(self, X: Any) -> pd.DataFrame | Array:

@@ -26,7 +26,7 @@ from mlrpoly.algebra.nested.gates.expressions import NUMERIC_HEADS, Deferred, No
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable, numeric_values
+from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins, numeric_values
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import NEVER, Deadline
@@ -283,8 +283,16 @@ def comparison(left: Form, relation: str, right: Form) -> Event:
     return known_event(events.event_of(builder, difference.scope, truth), relation, [left, right])
 
 
-def value_of(variable: Variable) -> Form:
-    """Return the sum of each state's number times its indicator."""
+def value_of(variable: Variable, *, skip_labels: bool = False) -> Form:
+    """Return the sum of each state's number times its indicator.
+
+    A label beside the bins has no number. It is refused unless `skip_labels` leaves it out.
+    """
+    if (labels := labels_beside_bins(variable)) and not skip_labels:
+        raise VariableError(
+            f"{variable.name!r} has no number where it is {listing(labels)}. To leave those cases "
+            f"out of a mean, add given={{{variable.name!r}: mp.Range(at_most=math.inf)}}."
+        )
     for state, mean in zip(variable.states, variable.means or (), strict=False):
         if abs(mean) == math.inf:
             raise VariableError(
@@ -292,7 +300,7 @@ def value_of(variable: Variable) -> Form:
                 "mean. Make such cells missing, with table.replace([math.inf, -math.inf], "
                 "math.nan), and learn the model again."
             )
-    if (numbers := numeric_values(variable)) is None:
+    if (numbers := variable.means if labels else numeric_values(variable)) is None:
         raise VariableError(
             f"The means of the bins of {variable.name!r} are not known. Learn the model again, or "
             "give the Variable its means."

@@ -30,8 +30,7 @@ from mlrpoly.learning.auto import learn_family
 from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished, with_recipe
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
-from mlrpoly.learning.shared.training import check_filled, coded_sample
-from mlrpoly.learning.shared.weights import check_weight_kind, evident_kind
+from mlrpoly.learning.shared.training import coded_sample
 from mlrpoly.learning.shared.whole import TUNING_ROWS, tuning_rows
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
@@ -39,6 +38,7 @@ from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.dtypes import like_column
 from mlrpoly.tables.frames import as_frame, without_dictionary
 from mlrpoly.tables.schema import infer_scope
+from mlrpoly.tables.weights import check_filled, check_weight_kind, evident_kind
 
 
 def learn(
@@ -60,7 +60,8 @@ def learn(
 
     Args:
         table: a Dask DataFrame.
-        terms: `Factored()`, the default; `HiddenTrees()`; `"auto"`; or a list of monomials.
+        terms: None for the default; `Factored()`; `HiddenTrees()`; `"auto"`; or a list of
+            monomials.
         coefficients: for monomials, `Approx()` or the default, `Exact()`.
         states: `{column: states}`, as for `mlrpoly.learn`.
         bins: `{column: count or edges}` or one count, as for `mlrpoly.learn`.
@@ -93,7 +94,7 @@ def learn(
     check_count("sample_rows", sample_rows, optional=False)
     chosen = checked_terms(terms, coefficients)
     random = generator(rng)
-    if not isinstance(chosen, Factored | HiddenTrees | str | list):
+    if not isinstance(chosen, Factored | HiddenTrees | str | list | None):
         raise ArgumentError(
             'On Dask, terms is "auto", mp.Factored(), mp.HiddenTrees() or a list, not '
             f"{brief(terms)}. Use mp.learn on a sample; for monomials, give that model as terms."
@@ -123,13 +124,13 @@ def learn(
     rest = Partitions(parts, scope, weights, found.total) if found.n_rows > sample_rows else None
     with Progress(progress) as bar:
         if not isinstance(chosen, list):
-            sample, whole = tuning_rows(sample, random)
-            return finished(*learn_family(sample, rest or whole, chosen, random, bar), kind)
+            part, whole = tuning_rows(sample, random)
+            return finished(*learn_family(part, rest or whole, chosen, random, bar), kind, sample)
         family = given_family(as_monomials(chosen, scope))
         method = coefficients or Exact()
         design = partial(PartitionedDesign, rest) if rest else None
         fit = learn_monomials(sample, family, method, random, bar, design)
-        return finished(*with_recipe(*fit, method), kind)
+        return finished(*with_recipe(*fit, method), kind, sample)
 
 
 def _column(found: TableSummary, empty: pd.Series) -> tuple[pd.Series, Floats]:

@@ -96,7 +96,7 @@ def predict_proba(model: Distribution | Evaluator, table: Any, variable: Variabl
 def impute(
     model: Distribution | Evaluator,
     table: Any,
-    method: Literal["mode", "sample"] = "mode",
+    method: Literal["mode", "mean", "sample"] = "mode",
     *,
     rng: Seed = None,
 ) -> Any:
@@ -105,7 +105,8 @@ def impute(
     Args:
         model: a `Distribution`, or an `Evaluator` for `compile`'s options.
         table: a Dask DataFrame, matched by column name.
-        method: `"mode"` for each cell's most probable state, or `"sample"` for a joint draw.
+        method: `"mode"` for each cell's most probable state, `"mean"` for the posterior mean of
+            a number and the mode of a label, or `"sample"` for a joint draw.
         rng: a seed or a NumPy generator. Each partition draws from its own fixed stream.
 
     Returns:
@@ -129,7 +130,7 @@ def impute(
     # A partition's own types depend on which of its cells are missing, so all get the same.
     variables = {variable.name: variable for variable in evaluator.variables}
     dtypes = {
-        name: filled_dtype(column, variables[str(name)])
+        name: filled_dtype(column, variables[str(name)], with_means=method == "mean")
         for name, column in table._meta.items()
         if str(name) in variables and _has_known_type(column)
     }
@@ -149,7 +150,7 @@ def _has_known_type(column: pd.Series) -> bool:
 @dataclass(frozen=True)
 class _Imputer:
     evaluator: Evaluator
-    method: Literal["mode", "sample"]
+    method: Literal["mode", "mean", "sample"]
     dtypes: dict[Any, Any]
 
 

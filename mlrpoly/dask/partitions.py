@@ -25,9 +25,9 @@ from mlrpoly.learning.monomials.design import Design
 from mlrpoly.learning.shared.em import Counts
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.shared.training import coded_sample
-from mlrpoly.learning.shared.weights import row_weights
 from mlrpoly.learning.shared.whole import InMemory, Layout, Member, Whole
 from mlrpoly.tables.frames import as_frame, factorize
+from mlrpoly.tables.weights import row_weights
 
 Sum = TypeVar("Sum")
 
@@ -184,7 +184,6 @@ class Partitions(Whole):
         self.total = total
 
     def sums(self, statistics: Callable[[Sample], Sequence[Any]]) -> list[Any]:
-        """Apply `statistics` to each partition's sample, and add the results entry by entry."""
         # One node of the graph, so that the model is sent once and not with each task.
         job = dask.delayed(_Job(self.scope, self.weights, statistics), traverse=False)
         return _reduce([dask.delayed(_run)(part, job) for part in self.parts], _add) or []

@@ -24,7 +24,7 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable, with_declared_order
+from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins, with_declared_order
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.files import read_bytes, write_whole
 from mlrpoly.errors import ArgumentError, DataError, LimitError
@@ -123,6 +123,8 @@ def _packed(model: Model, encode: Callable[[Coefficient], Any]) -> list[bytes]:
     }
     if any(v._ordered or v.means or v.quantiles for v in terms.scope):
         version = max(version, 2)
+    if any(map(labels_beside_bins, terms.scope)):
+        version = 3
     if model.recipe:
         header["recipe"] = vars(model.recipe)
         version = 3

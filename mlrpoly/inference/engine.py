@@ -207,24 +207,6 @@ class Engine:
             logs[rows, columns] = self.log_prob(codes[rows], others)
         return logs
 
-    def likeliest(self, codes: Codes) -> Codes:
-        """Return the rows with each missing cell set to its own most probable state.
-
-        The cells are chosen one by one, so together they need not be a mode. Every row must be
-        possible.
-        """
-        result, gaps = codes.copy(), codes == MISSING
-        positions = np.flatnonzero(gaps.any(axis=0)).tolist()
-        values, start = self.conditionals(codes, positions), 0
-        for position in positions:
-            rows, stop = gaps[:, position], start + self.scope.sizes[position]
-            weights = values[rows, start:stop]
-            start = stop
-            # Take the first of the states that tie but for rounding, so that back ends agree.
-            tied = weights >= weights.max(axis=1, keepdims=True) * (1 - 1e-12)
-            result[rows, position] = tied.argmax(axis=1)
-        return result
-
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
         """Return the rows with their missing cells drawn jointly. Every row must be possible."""
         result = np.empty_like(codes)

@@ -23,7 +23,7 @@ from mlrpoly.algebra.numbers.coefficients import (
     is_symbolic,
     times,
 )
-from mlrpoly.algebra.scopes.labels import Label, as_label, is_missing, is_number, ordinal
+from mlrpoly.algebra.scopes.labels import Label, as_label, as_number, is_missing, is_number, ordinal
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import (
     Variable,
@@ -31,6 +31,7 @@ from mlrpoly.algebra.scopes.variables import (
     find_code,
     is_only_sorted,
     numeric_values,
+    ordered_codes,
     unknown_state,
     unreadable_cell,
     warn_if_far,
@@ -158,7 +159,7 @@ def resolve(
 
 
 def _member_code(variable: Variable, value: object) -> int:
-    if variable.edges is not None and is_number(value):
+    if variable.edges is not None and as_number(as_label(value)) is not None:
         raise VariableError(
             f"{variable.name!r} is binned at {listing(variable.edges, 20)}, so the number "
             f"{brief(value)} in a set would stand for its whole bin. List the bins' labels, or "
@@ -179,7 +180,9 @@ def _likelihood(variable: Variable, given: Mapping[Any, Any]) -> Likelihood:
 
 
 def _codes_within(variable: Variable, bounds: Range) -> list[int]:
-    codes = list(range(len(variable.states)))
+    # A label beside the bins, such as "Don't know", lies in no range.
+    is_binned = variable.edges is not None
+    codes = ordered_codes(variable) if is_binned else list(range(len(variable.states)))
     for side in (side.name for side in fields(bounds)):
         if (bound := getattr(bounds, side)) is None:
             continue

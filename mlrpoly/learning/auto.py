@@ -1,41 +1,34 @@
-"""Learning factored terms, hidden trees, or the mixture of both that `terms="auto"` gives.
+"""Learning factored terms, hidden trees, or the mixture of both that the default and "auto" give.
 
-`learn_family` runs the learner of one family. For "auto" it tunes both, and chooses their weights
-to maximise the likelihood of held-out rows, which is known as stacking. A family that does not pay
-for its size is dropped. After a default fit, one small tree is tried as well, so that the report
-can say when "auto" would do much better.
+`learn_family` runs the learner of one family. For a mixture it tries both, and chooses their
+weights to maximise the likelihood of held-out rows, which is known as stacking. A family that does
+not pay for its size is dropped. The default tries one small setting of the trees, and "auto" tunes
+both families for what they add to each other. Either result is then moved to agree with the
+two-way tables of the rows.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError
+from mlrpoly.learning.members import member_terms
 from mlrpoly.learning.mixtures.learner import MixtureLearner
 from mlrpoly.learning.settings import Factored, HiddenTrees
-from mlrpoly.learning.shared.em import run_em
 from mlrpoly.learning.shared.family import Learner, Tuning
-from mlrpoly.learning.shared.priors import Priors
-from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.sample import UNTUNED, Sample
 from mlrpoly.learning.shared.tuning import HeldOut, Trial
-from mlrpoly.learning.shared.whole import Member, Whole
-from mlrpoly.learning.trees.expectation import TreeRows
-from mlrpoly.learning.trees.learner import TreeLearner
-from mlrpoly.learning.trees.model import Tree, as_term, of_classes
-from mlrpoly.learning.trees.steps import TreeChoices, TreeSteps
-from mlrpoly.learning.trees.structure import Shapes
+from mlrpoly.learning.shared.whole import Whole
+from mlrpoly.learning.trees.learner import SmallTreeLearner, TreeLearner
+from mlrpoly.learning.two_way.fitting import agreeing
 from mlrpoly.recipe import Recipe
-from mlrpoly.report import Report
+from mlrpoly.report import Curve, Report
 
 # These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
 # Gains are in nats per row.
@@ -48,28 +41,32 @@ _DOUBLING_COST = 0.004
 _MATTERS = 0.4
 # That second tuning is kept if it gains this much.
 _CLEARLY = 0.02
-# The small tree behind the advice is fitted on this many rows, if the columns are in this range.
-_PROBE_ROWS = 1500
-_PROBE_COLUMNS = range(8, 1501)
+# The default leaves factored terms out if their first trial gets less weight than this.
+_NEGLIGIBLE = 0.15
+# The default adds trees to factored terms if they gain this much, and this share of the score.
+_WORTH_TREES = 0.05
+_WORTH_TREES_SHARE = 0.005
 
 # More hidden states than this are allowed only if there is a distinct row for each.
 _STATES_FOR_ANY_TABLE = 128
+
+_DROPPED = "The family {!r} gains too little for its size, and was dropped."
 
 
 def learn_family(
     sample: Sample,
     whole: Whole,
-    terms: Factored | HiddenTrees | str,
+    terms: Factored | HiddenTrees | str | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Form, Report, Recipe]:
-    """Tune and fit factored terms, hidden trees, or both if `terms` is "auto".
+    """Tune and fit factored terms, hidden trees, or both if `terms` is None or "auto".
 
     Return the terms, the report for the user, and the recipe that a refit will need. Settings are
     chosen on `sample`, and the final model fits all the rows of `whole`.
     """
-    if isinstance(terms, str):
-        return _mixed(sample, whole, rng, progress)
+    if terms is None or isinstance(terms, str):
+        return _mixed(sample, whole, rng, progress, is_quick=terms is None)
     most = max(_STATES_FOR_ANY_TABLE, len(sample))
     if isinstance(terms, HiddenTrees) and (terms.hidden_states or 0) > most:
         raise LimitError(
@@ -78,94 +75,67 @@ def learn_family(
         )
     kind: Any = MixtureLearner if isinstance(terms, Factored) else TreeLearner
     learner: Learner[Any] = kind(sample, whole, terms, rng, progress)
-    held_out, trial = learner.tuned()
+    trial = learner.tuned()
     fit = learner.fit(trial)
-    report = learner.report(fit, trial)
-    if trial and terms == Factored():
-        report = replace(report, notes=_advice(held_out, trial, rng, progress))
+    found = member_terms(sample.scope, fit.members)
     family = "factored" if isinstance(terms, Factored) else "trees"
-    return fit.terms, report, Recipe({family: fit.choices}, fit.runs)
-
-
-def _advice(
-    held_out: HeldOut, trial: Trial, rng: np.random.Generator, progress: Progress
-) -> tuple[str, ...]:
-    """Return a note that recommends "auto" if a hidden tree would add much, and otherwise none.
-
-    `trial` is the best trial of factored terms. One small tree is fitted on a few rows and mixed
-    with it. That uses NumPy, so that the default fit does not wait for the trees' kernel to
-    compile.
-    """
-    train, test = held_out.splits[0]
-    if len(train.sizes) not in _PROBE_COLUMNS:
-        return ()
-    train = train.at_most(_PROBE_ROWS, rng)
-    choices = TreeChoices(
-        hidden_states=8,
-        group_size=1,
-        smoothing=train.unit / 4,
-        transition_smoothing=train.unit,
-        epochs=4,
-    )
-    rows = TreeRows(train, compiling=False)
-    steps = TreeSteps(rows, Priors(train), Shapes(train), choices)
-    tree = run_em(steps, steps.start(rng), steps.schedule(), rng, progress.tick).model
-    logs = TreeRows(test, compiling=False).log_likelihoods(tree)
-    own = trial.score.logs[: len(test)]
-    first = HeldOut([], test.weights / test.total)
-    alone = first.mean(own)
-    gain = first.mixed(logs, own)[1] - alone
-    if gain < _much(alone):
-        return ()
-    return (
-        f'The columns have local dependencies: terms="auto" would gain some {gain:.1f} nats per '
-        "row or more, going by one small hidden tree.",
-    )
+    return found, learner.report(fit, trial, len(found)), Recipe({family: fit.choices}, fit.runs)
 
 
 def _mixed(
-    sample: Sample, whole: Whole, rng: np.random.Generator, progress: Progress
+    sample: Sample, whole: Whole, rng: np.random.Generator, progress: Progress, *, is_quick: bool
 ) -> tuple[Form, Report, Recipe]:
-    """Tune both families, fit those that earn a weight, and return their mixture.
+    """Try both families, fit those that earn a weight, and return their mixture.
 
-    If no rows can be held out, or the table is too wide for trees, only factored terms are fitted.
+    If no rows can be held out, or the table does not suit trees, only factored terms are fitted.
     """
-    learners: dict[str, Learner[Any]] = {
-        "factored": MixtureLearner(sample, whole, Factored(), rng, progress),
-        "trees": TreeLearner(sample, whole, HiddenTrees(), rng, progress),
-    }
+    factored = MixtureLearner(sample, whole, Factored(), rng, progress)
+    trees = (SmallTreeLearner if is_quick else TreeLearner)(
+        sample, whole, HiddenTrees(), rng, progress
+    )
+    learners: dict[str, Learner[Any]] = {"factored": factored, "trees": trees}
     held_out = HeldOut.of(sample, rng)
-    if not held_out.splits or not _suits_trees(sample):
-        return learn_family(sample, whole, Factored(), rng, progress)
-    trials, notes = _trials(learners, held_out)
-    weights = _weights(trials, held_out)
-    fits = {name: learners[name].fit(trials[name]) for name in learners if weights[name]}
-    choices: dict[str, Any] = {}
-    for name in learners:
-        choices[f"{name}_score"] = held_out.mean(trials[name].score.logs)
-        choices[f"{name}_weight"] = weights[name]
-        if name in fits:
-            choices |= {f"{name}_{key}": value for key, value in fits[name].choices.items()}
-        elif not notes:
-            notes = (f"The family {name!r} gains too little for its size, and was dropped.",)
+    trials: dict[str, Trial] = {}
+    weights = {"factored": 1.0, "trees": 0.0}
+    if held_out.splits and not _suits_trees(sample):
+        trials = {"factored": factored.tuner(held_out).tune()}
+    elif held_out.splits:
+        trials = (_quick_trials if is_quick else _trials)(learners, held_out)
+        weights = _weights(trials, held_out)
+    fits = {name: learners[name].fit(trials.get(name)) for name in learners if weights[name]}
     members = [
         (weights[name] * weight, layout, model)
         for name, fit in fits.items()
         for weight, layout, model in fit.members
     ]
-    terms = as_nested(sample.scope, members) if len(fits) > 1 else next(iter(fits.values())).terms
+    members = agreeing(members, sample, whole, progress)
+    terms = member_terms(sample.scope, members)
+    choices: dict[str, Any] = {}
+    curves: dict[str, Curve] = {}
+    for name in learners:
+        # In the default's report, the settings of factored terms go by their plain names.
+        prefix = "" if is_quick and name == "factored" else f"{name}_"
+        if name in trials:
+            choices[f"{name}_score"] = held_out.mean(trials[name].score.logs)
+        choices[f"{name}_weight"] = weights[name]
+        if name in fits:
+            own = learners[name].report_curves(fits[name], trials.get(name))
+            curves |= {prefix + key: curve for key, curve in own.items()}
+            choices |= {prefix + key: value for key, value in fits[name].choices.items()}
+    dropped = [name for name in trials if name not in fits]
     report = Report(
         learner="factored terms and hidden trees, mixed on held-out rows",
         n_rows=whole.total,
         n_terms=len(terms),
         log_likelihood=whole.mean_log(members),
         choices=choices,
-        curves={f"{n}_{key}": curve for n in fits for key, curve in trials[n].curves.items()},
+        curves=curves,
         converged=all(fit.converged for fit in fits.values()),
-        notes=notes,
+        notes=tuple(_DROPPED.format(name) for name in dropped) if trials else (UNTUNED,),
     )
     runs = fits["factored"].runs if "factored" in fits else ()
-    return terms, report, Recipe({name: fit.choices for name, fit in fits.items()}, runs)
+    families = {name: fit.choices for name, fit in fits.items()}
+    return terms, report, Recipe(families, runs, fits_two_way=True)
 
 
 def _suits_trees(sample: Sample) -> bool:
@@ -174,10 +144,25 @@ def _suits_trees(sample: Sample) -> bool:
     return fits and len(sample.sizes) <= limits.TREE_COLUMNS
 
 
-def _trials(
-    learners: dict[str, Learner[Any]], held_out: HeldOut
-) -> tuple[dict[str, Trial], tuple[str, ...]]:
-    """Return the best trial of each family, the leader's first, and any notes for the report.
+def _quick_trials(learners: dict[str, Learner[Any]], held_out: HeldOut) -> dict[str, Trial]:
+    """Return a trial of each family, the leader's first. One that is given up has the size 0.
+
+    The trees get one trial. Factored terms are tuned, unless their first trial adds little to it.
+    """
+    tuner = learners["factored"].tuner(held_out)
+    factored, trees = tuner.probe(), learners["trees"].tuner(held_out).probe()
+    if held_out.mixed(factored.score.logs, trees.score.logs)[0] < _NEGLIGIBLE:
+        if trees.score.value - factored.score.value > _much(factored.score.value):
+            return {"trees": trees, "factored": factored._replace(size=0)}
+    factored = tuner.tune()
+    alone = held_out.mean(factored.score.logs)
+    gain = held_out.mixed(trees.score.logs, factored.score.logs)[1] - alone
+    is_worthwhile = gain > max(_WORTH_TREES, -_WORTH_TREES_SHARE * alone)
+    return {"factored": factored, "trees": trees if is_worthwhile else trees._replace(size=0)}
+
+
+def _trials(learners: dict[str, Learner[Any]], held_out: HeldOut) -> dict[str, Trial]:
+    """Return the best trial of each family, the leader's first.
 
     The leader is tuned alone, and the other family for what it adds to the leader. Factored terms,
     which are cheaper, lead unless the trees start far ahead. If the trees then turn out to matter,
@@ -191,15 +176,14 @@ def _trials(
     tuner = learners[second].tuner(held_out._replace(rival=leader.score.logs))
     probe = tuner.probe()
     if probe.score.value - held_out.mean(leader.score.logs) < _PROMISING:
-        note = f"The family {second!r} added little in its first trials, and was given up."
-        return {first: leader, second: probe._replace(size=0)}, (note,)
+        return {first: leader, second: probe._replace(size=0)}
     follower = _confirmed(tuner)
     weight, score = held_out.mixed(follower.score.logs, leader.score.logs)
     if first == "factored" and weight > _MATTERS:
         again = _confirmed(learners[first].tuner(held_out._replace(rival=follower.score.logs)))
         if held_out.mixed(follower.score.logs, again.score.logs)[1] > score + _CLEARLY:
             leader = again
-    return {first: leader, second: follower}, ()
+    return {first: leader, second: follower}
 
 
 def _confirmed(tuner: Tuning) -> Trial:
@@ -225,9 +209,3 @@ def _weights(trials: dict[str, Trial], held_out: HeldOut) -> dict[str, float]:
         )
     weight = max(options)[1]
     return {first: weight, second: 1 - weight}
-
-
-def as_nested(scope: Scope, members: Sequence[Member]) -> Nested:
-    """Return the members as nested terms: one for each tree, and one for all the factored terms."""
-    trees = ((w, m if isinstance(m, Tree) else of_classes(scope, *m[:2])) for w, _, m in members)
-    return Nested.collect(scope, (as_term(scope, weight, tree) for weight, tree in trees))

@@ -1,4 +1,4 @@
-"""Error bars and multiple imputation by the Bayesian bootstrap (Rubin, 1981).
+"""Error bars and multiple imputation by the bootstrap.
 
 `bootstrap` draws random weights for the training rows many times, and refits the model on each draw
 with `refits/`. `Refits` holds each result as compact arrays with the seed of its weights, and makes
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mlrpoly.learning.refits.families import Refit
+    from mlrpoly.learning.refits.replicates import Replicates
     from mlrpoly.learning.shared.training import Training
 
 MOST_REFITS = 100_000
@@ -41,21 +42,28 @@ def bootstrap(
     *,
     weights: Any = None,
     weight_kind: Literal["counts", "sampling"] | None = None,
+    clusters: Any = None,
+    strata: Any = None,
     rng: Seed = 0,
     progress: bool | None = None,
 ) -> Refits:
-    """Refit a model on rows with random weights (the Bayesian bootstrap), for error bars.
+    """Refit a model on rows with random weights, for error bars.
 
     Each refit is `learn(table, start=model)`, so it keeps the model's class ids and calibration.
-    The rows are taken as independent, so a survey's strata and clusters are not accounted for; nor
-    is the choice of bins and settings.
+    The choice of bins and settings is not accounted for. A column that `weights`, `clusters` or
+    `strata` names need not be a variable of the model.
 
     Args:
         table: the rows that the model was learned from, as for `learn`.
         model: what `learn` made of them.
         n: the number of refits.
-        weights: one for each row, as for `learn`. A model that had weights needs them.
+        weights: one for each row, or a column's name, as for `learn`. A model that had weights
+            needs them.
         weight_kind: `"counts"` or `"sampling"`; by default, the kind that the model had.
+        clusters: for rows that were sampled in groups, such as pupils by school: a label for each
+            row, or a column's name. Whole clusters are then drawn. With None, rows are independent.
+        strata: for groups that were each sampled on their own: a label for each row, or a column's
+            name. Each keeps its number of rows or clusters, which must be at least two.
         rng: a seed or a NumPy generator. The default makes it repeat.
         progress: whether to show a bar; by default, as for `learn`.
 
@@ -66,7 +74,8 @@ def bootstrap(
         ArgumentError: `model` cannot be a start for `learn`, its weights are left out, or an
             option is invalid.
         LimitError: `n` is above 100,000.
-        DataError: the table is unreadable or lacks a column, or the weights are invalid.
+        DataError: the table is unreadable or lacks a column; the weights, clusters or strata are
+            invalid; or a stratum has only one cluster or row.
         VariableError: the table has a column or a label that the model lacks.
 
     Cost: some tens of EM steps for each refit; with Numba, on every core.
@@ -76,39 +85,41 @@ def bootstrap(
     >>> [round(end, 1) for end in fits.interval(lambda d: d.prob({"x": 1}))]
     [0.7, 0.8]
     """
+    from mlrpoly.learning.refits.replicates import Replicates
     from mlrpoly.learning.refits.start import Start
+    from mlrpoly.tables.weights import Rows, column_names
 
     check_count("n", n, optional=False)
     if n > MOST_REFITS:
         raise LimitError(f"n is {brief(n)}, and the limit is {MOST_REFITS:,} refits. Lower n.")
     start = Start(model)
     chosen = seeds(generator(rng), n)
-    training = start.read(table, weights, weight_kind, same_rows=True)
+    rows = Rows.read(table, weights, list(start.scope.positions))
+    design = column_names(weights, clusters, strata)
+    known = tuple(name for name in dict.fromkeys(design) if name in rows.frame.columns)
+    training = start.read(rows._replace(design=known), weight_kind, same_rows=True)
+    replicates = Replicates(training, rows, clusters, strata)
     with Progress(progress) as bar:
         warm = start.warm(training.sample(), np.random.default_rng([chosen[0], 2]), bar)
 
         def refit(seed: int) -> Refit:
-            sample = training.sample(_random_weights(training, seed))
+            sample = training.sample(replicates.weights(seed))
             found = warm.refit(sample, np.random.default_rng([seed, 1]), bar)
             bar.step()
             return start.inherited(found, training)
 
         bar.stage("refitting", n)
         refits = map_threads(refit, chosen, numba_threads() if numba_works() else 1, bar.cancel)
-    return Refits._of(training, list(zip(chosen, refits, strict=True)), _KEPT_SIZE // model.size)
+    source = _Source(training._replace(frame=training.frame.copy()), replicates, known)
+    return Refits._of(source, list(zip(chosen, refits, strict=True)), _KEPT_SIZE // model.size)
 
 
-def _random_weights(training: Training, seed: int) -> Floats:
-    """Draw the weights of one replicate of the Bayesian bootstrap.
+class _Source(NamedTuple):
+    """The rows behind some refits, the way their weights were drawn, and the design's columns."""
 
-    A sampling weight stands for one respondent, so it is multiplied by an Exp(1) draw. A count w
-    stands for w observations, so it is replaced by a Gamma(w) draw. The total stays the same.
-    """
-    rng = np.random.default_rng(seed)
-    weights = training.weights
-    units = 1.0 if training.sampling else np.maximum(weights, 1.0)
-    drawn: Floats = weights * rng.gamma(units, size=len(weights)) / units
-    return np.asarray(drawn * (weights.sum() / drawn.sum()))
+    training: Training
+    replicates: Replicates
+    design: tuple[str, ...]
 
 
 def _aligned(answer: Any, first: Any) -> Any:
@@ -146,7 +157,7 @@ class Refits(Sequence[Distribution]):
     (20, 5, 'factored')
     """
 
-    _training: Training
+    _source: _Source
     _refits: list[tuple[int, Refit]]
     _made: dict[int, Distribution]
     _room: int
@@ -155,17 +166,17 @@ class Refits(Sequence[Distribution]):
         raise ArgumentError("Refits is not called directly. Use mp.bootstrap.")
 
     @classmethod
-    def _of(cls, training: Training, refits: list[tuple[int, Refit]], room: int) -> Refits:
+    def _of(cls, source: _Source, refits: list[tuple[int, Refit]], room: int) -> Refits:
         """Wrap (seed, refit) pairs. At most `room` of them will be cached as distributions."""
         made = object.__new__(cls)
-        made._training = training._replace(frame=training.frame.copy())
+        made._source = source
         made._refits = refits
         made._made = {}
         made._room = room
         return made
 
     def __repr__(self) -> str:
-        return f"<Refits: {len(self):,} distributions over {len(self._training.scope):,} variables>"
+        return f"<Refits: {len(self):,} distributions over {len(self._source.training.scope):,} variables>"
 
     def __len__(self) -> int:
         return len(self._refits)
@@ -178,7 +189,7 @@ class Refits(Sequence[Distribution]):
 
     def __getitem__(self, index: int | slice) -> Distribution | Refits:
         if isinstance(index, slice):
-            return self._of(self._training, self._refits[index], self._room)
+            return self._of(self._source, self._refits[index], self._room)
         seed, refit = self._refits[index]
         if (made := self._made.get(seed)) is None:
             made = Distribution._refitted(refit.make_terms(), refit.report, refit.recipe)
@@ -237,6 +248,7 @@ class Refits(Sequence[Distribution]):
                 "The statistic must give numbers, with the same shape and labels for every refit, "
                 f"but gave {brief(first)}."
             ) from error
+        tail = self._source.replicates.tail(tail)
         low = _lower_end(values, tail)
         high = 0.0 - _lower_end(-values, tail)  # A plain minus sign could give -0.0.
         if isinstance(first, pd.DataFrame):
@@ -260,7 +272,7 @@ class Refits(Sequence[Distribution]):
         that of the training rows. Smoothing and binning alone would weaken those.
 
         Args:
-            rows: a table, as for `Evaluator.impute`.
+            rows: a table, as for `Evaluator.impute`. It may have the columns of the design.
             rng: a seed or a NumPy generator. With None, each call differs.
             within_bins: as for `Evaluator.impute`. By default a number is drawn within its bin,
                 where the model has the quantiles for that.
@@ -283,9 +295,10 @@ class Refits(Sequence[Distribution]):
         """
         from mlrpoly.learning.refits.imputation import Imputer
 
-        imputer = Imputer(self._training, within_bins)
+        training, replicates, design = self._source
+        imputer = Imputer(training, within_bins, design)
         random = generator(rng)
         return [
-            imputer.completed(rows, model, _random_weights(self._training, seed), random)
+            imputer.completed(rows, model, replicates.weights(seed), random)
             for (seed, _), model in zip(self._refits, self, strict=True)
         ]

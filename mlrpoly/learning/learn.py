@@ -34,7 +34,8 @@ from mlrpoly.learning.settings import (
 )
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.shared.whole import tuning_rows
-from mlrpoly.objects.arguments import Seed, generator, located, variable_name
+from mlrpoly.learning.two_way.notes import with_disagreement
+from mlrpoly.objects.arguments import Seed, VariableLike, generator, located, variable_name
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial, as_polynomial
 from mlrpoly.recipe import Recipe
@@ -47,6 +48,7 @@ def learn(
     table: Any,
     *,
     terms: Finder | Literal["auto"] | Iterable[Polynomial] | None = None,
+    target: VariableLike | None = None,
     coefficients: Approx | Exact | None = None,
     states: Mapping[Any, Iterable[Any]] | None = None,
     bins: int | Mapping[Any, int | Iterable[float]] | None = None,
@@ -62,16 +64,22 @@ def learn(
         table: a pandas or Polars frame, an Arrow table, a list of dicts, a dict of columns, a 2-D
             array, whose columns are named x1, x2, ..., or a path. Parquet, Excel, Stata, SPSS and
             ARFF files go by their suffix, and all others to `read_csv`.
-        terms: how to find the terms, by default `Factored()`, an average of latent class models.
-            `"auto"` is the most accurate: it mixes those with `HiddenTrees()`. `Classes()` gives a
-            few that can be read, and `Graph` a Bayesian network. Or monomials: a list of them, or a
-            way to find them.
+        terms: how to find the terms. The default takes seconds. It mixes `Factored()` with a few
+            small `HiddenTrees()`, and makes the result agree with the table's two-way tables.
+            `"auto"` does the same with larger trees, and is the most accurate. `Classes()` gives a
+            few terms that can be read, and `Graph` a Bayesian network. Or monomials: a list of
+            them, or a way to find them.
+        target: the column to predict. The result is still a joint distribution, so it predicts from
+            any subset of the other columns, but it fits their relations to each other less well.
+            `terms` may be `Factored(max_terms)`, to bound the size. `"auto"` changes nothing here.
         coefficients: for monomial terms, `Approx()` or the default, `Exact()`.
         states: `{column: states}`. Otherwise a categorical column's categories, in their order;
             otherwise the values seen, sorted.
         bins: `{column: count or edges}`, or one count for every numeric column that has more
-            distinct values than that. Counts give bins of about equal weight.
-        weights: one for each row, by position.
+            distinct values than that. Counts give bins of about equal weight. Any other numeric
+            column whose values hardly repeat gets 8 bins, or 24 if there is a `target`.
+        weights: one for each row, by position; or the name of a column, which the model then
+            leaves out.
         weight_kind: with `"counts"`, weight 2 counts as the row twice. With `"sampling"`, they are
             a survey's weights, of any scale, and the rows count as their effective sample size.
             With None, it is the kind of `start`, or what the weights show beyond doubt.
@@ -87,13 +95,14 @@ def learn(
         A `Distribution`, whose `report` says what was chosen.
 
     Raises:
-        DataError: the table is unreadable or empty; a column has only gaps, looks continuous or
-            like an identifier, or cannot be binned; or the weights are invalid.
-        VariableError: `states`, `bins` or `terms` names an unknown column or state, or a cell is
-            not among the declared states.
+        DataError: the table is unreadable or empty; a column has only gaps, looks like an
+            identifier, or cannot be binned; or the weights are invalid.
+        VariableError: `states`, `bins`, `target` or `terms` names an unknown column or state, or a
+            cell is not among the declared states.
         ArgumentError: an option is invalid, or `coefficients` comes with terms other than
-            monomials, or `start` with `terms`, `coefficients` or `bins`; the kind of the weights
-            is in doubt; or `start` is of no learned family, or had weights that are now left out.
+            monomials, `target` with other terms than the above, or `start` with `terms`, `target`,
+            `coefficients` or `bins`; the kind of the weights is in doubt; or `start` is of no
+            learned family, or had weights that are now left out.
         LimitError: the settings call for too many terms, counts or weights, or the solver cannot
             reach its `tol`.
         ImportError: the file's reader, or cvxopt, is needed and not installed.
@@ -105,29 +114,56 @@ def learn(
     0.3
     """
     # These load pandas.
-    from mlrpoly.learning.shared.training import Training, read_rows, with_empty_columns
+    from mlrpoly.learning.shared.training import Training, with_empty_columns
+    from mlrpoly.tables.weights import Rows, check_filled
 
     chosen = checked_terms(terms, coefficients if start is None else None)
     random = generator(rng)
     if start is not None:
         from mlrpoly.learning.refits.start import Start
 
-        if any(option is not None for option in (terms, coefficients, bins)):
-            raise ArgumentError("start settles terms, coefficients and bins. Leave those out.")
+        if any(option is not None for option in (terms, target, coefficients, bins)):
+            raise ArgumentError(
+                "start settles terms, target, coefficients and bins. Leave those out."
+            )
         source = Start(start, by_name(states))
-        training = source.read(table, weights, weight_kind)
+        training = source.read(Rows.read(table, weights, list(source.scope.positions)), weight_kind)
         sample = training.sample()
         with Progress(progress) as bar:
             refit = source.warm(sample, random, bar).refit(sample, random, bar)
         make_terms, report, recipe = source.inherited(refit, training)
-        return Distribution._refitted(make_terms(), report, recipe)
-    frame, counts = read_rows(table, weights)
+        found = make_terms()
+        return Distribution._refitted(found, with_disagreement(report, found, sample), recipe)
+    if target is not None and not takes_target(chosen):
+        raise ArgumentError(
+            "target chooses its own terms. Leave terms out, or give only mp.Factored(max_terms). "
+            "Any other model can predict the column too, without target."
+        )
+    name = None if target is None else variable_name(target)
+    rows = Rows.read(table, weights)
+    check_filled(frame := rows.frame.drop(columns=list(rows.design)))
     if isinstance(chosen, Graph):
         frame = with_empty_columns(frame, _hidden(chosen, list(frame), by_name(states)))
-    training = Training.of(frame, counts, weight_kind, by_name(states), by_name(bins))
+    training = Training.of(
+        rows._replace(frame=frame), weight_kind, by_name(states), by_name(bins), target=name
+    )
+    sample = training.sample()
     with Progress(progress) as bar:
-        found = _fit(training.sample(), chosen, coefficients or Exact(), random, bar)
-    return finished(*found, training.weight_kind)
+        if name is None:
+            fit = _fit(sample, chosen, coefficients or Exact(), random, bar)
+        else:
+            from mlrpoly.learning.predictors.learner import learn_for_target
+
+            given = chosen if isinstance(chosen, Factored) else Factored()
+            fit = learn_for_target(sample, sample.scope.position(name), given, random, bar)
+    return finished(*fit, training.weight_kind, sample)
+
+
+def takes_target(terms: object) -> bool:
+    """Tell whether `learn`'s `terms` leave it free to fit a model for a target."""
+    if isinstance(terms, Factored):
+        return terms == Factored(terms.max_terms)
+    return terms is None or (isinstance(terms, str) and terms == "auto")
 
 
 def _hidden(graph: Graph, columns: list[str], states: Any) -> list[str]:
@@ -144,8 +180,11 @@ def _hidden(graph: Graph, columns: list[str], states: Any) -> list[str]:
     return hidden
 
 
-def finished(terms: Form, report: Report, recipe: Recipe, weight_kind: str) -> Distribution:
-    """Return a learner's result as a distribution, whose recipe records the kind of weights."""
+def finished(
+    terms: Form, report: Report, recipe: Recipe, weight_kind: str, sample: Sample
+) -> Distribution:
+    """Return a learner's result as a distribution, with the last entries in its report and recipe."""
+    report = with_disagreement(report, terms, sample)
     return Distribution._learned(terms, report, replace(recipe, weight_kind=weight_kind))
 
 
@@ -159,7 +198,7 @@ def with_recipe(terms: Form, report: Report, method: Approx | Exact) -> tuple[Fo
 
 def _fit(
     sample: Sample,
-    terms: Finder | str | list[Polynomial],
+    terms: Finder | str | list[Polynomial] | None,
     method: Approx | Exact,
     rng: np.random.Generator,
     progress: Progress,
@@ -174,7 +213,7 @@ def _fit(
     from mlrpoly.learning.mixtures.classes import learn_classes
     from mlrpoly.learning.monomials import grown, learner
 
-    if isinstance(terms, Factored | HiddenTrees | str):
+    if isinstance(terms, Factored | HiddenTrees | str | None):
         return learn_family(*tuning_rows(sample, rng), terms, rng, progress)
     if isinstance(terms, Classes):
         components, report = learn_classes(sample, terms, rng, progress)
@@ -203,27 +242,26 @@ def by_name(argument: Any) -> Any:
     }
 
 
-def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomial]:
+def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomial] | None:
     """Check `learn`'s `terms` and `coefficients`, each alone and both together.
 
-    Return a settings object, the string "auto", or a list of polynomials.
+    Return a settings object, the string "auto", a list of polynomials, or None for the default.
     """
     if not isinstance(coefficients, Approx | Exact | None):
         raise ArgumentError(
             f"coefficients must be mp.Approx() or mp.Exact(), not {brief(coefficients)}."
         )
-    terms = Factored() if terms is None else terms
     is_auto = isinstance(terms, str) and terms == "auto"
     if (
-        is_auto or isinstance(terms, Factored | HiddenTrees | Classes | Graph)
+        is_auto or isinstance(terms, Factored | HiddenTrees | Classes | Graph | None)
     ) and coefficients is not None:
         raise ArgumentError(
             "coefficients applies to monomials, and these terms are none. Leave it out, or "
             "give terms=mp.Grown(), mp.ClosedPatterns(), mp.FixedSize() or a list."
         )
-    if is_auto or isinstance(terms, Finder):
+    if is_auto or isinstance(terms, Finder | None):
         check_limits(terms)
-        return cast(Finder | str, terms)
+        return cast(Finder | str | None, terms)
     if isinstance(terms, Polynomial):
         return [terms]
     if isinstance(terms, str | Mapping) or not isinstance(terms, Iterable):

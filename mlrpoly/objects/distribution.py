@@ -16,6 +16,7 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_table_if_smaller
 from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic, public
+from mlrpoly.base.checks import check_count
 from mlrpoly.errors import (
     ArgumentError,
     VariableError,
@@ -24,7 +25,7 @@ from mlrpoly.errors import (
 )
 from mlrpoly.formats import saved
 from mlrpoly.formats.summary import distribution_html
-from mlrpoly.inference import calibration, classes, information
+from mlrpoly.inference import calibration, classes, information, two_way
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
 from mlrpoly.objects.arguments import (
@@ -264,6 +265,55 @@ class Distribution(DependenceMethods, CaseMethods):
         return profile_frame(
             self._terms.scope, engine.scorer.profiles()[:, classes.by_size(engine)]
         )
+
+    def residuals(self, table: Any, top: int | None = 10, weights: Any = None) -> pd.DataFrame:
+        """List the cells of a table's two-way tables that the distribution misses most.
+
+        A cell is the share of one state among the rows that have another. Rows with a gap in either
+        column are left out of it. Among thousands of cells, chance alone gives z-scores near 4.
+
+        Args:
+            table: the training rows or new ones, as for `learn`. Columns that are no variables are
+                skipped.
+            top: the most cells to list, or None for all.
+            weights: one for each row, or the name of a column. They are of the kind that the model
+                was learned with, or else of the kind that they show, as for `learn`.
+
+        Returns:
+            A pandas frame with a row for each cell, the largest z-score in size first. It gives
+            P(`variable` = `state` | `given` = `given_state`) in the `table` and in the `model`, the
+            `rows` behind the table's share, and `z`, which is positive where the table has more.
+
+        Raises:
+            VariableError: a label is unknown, or fewer than two columns are variables.
+            DataError: `table` cannot be read or is empty, or the weights are invalid.
+            ArgumentError: there are symbols, `top` is no count, or the kind of the weights is in
+                doubt.
+
+        Cost: a few passes over the terms for each state, and rows times states squared.
+
+        >>> d = mp.uniform(*mp.booleans("x y"))
+        >>> d.residuals({"x": [0, 1] * 20, "y": [0, 1] * 20}, top=1).round(1)
+          variable state given given_state  rows  table  model    z
+        0        y     0     x           0  20.0    1.0    0.5  5.3
+        """
+        from mlrpoly.tables.decoding import cell_frame
+        from mlrpoly.tables.encoding import encode
+        from mlrpoly.tables.weights import Rows
+
+        check_count("top", top)
+        scope = self._terms.scope
+        rows = Rows.read(table, weights, list(scope.positions))
+        if len(shared := scope.positions.keys() & set(rows.frame.columns)) < 2:
+            raise VariableError(
+                f"Two-way tables need two columns that are variables, but the table has "
+                f"{len(shared)}. The variables are {listing(scope.positions)}."
+            )
+        kind = self._refit_recipe and self._refit_recipe.weight_kind
+        frame, counts, _ = rows.counted(kind if kind in ("counts", "sampling") else None)
+        codes = encode(frame, scope, unknown_advice=" Make such cells missing, or drop their rows.")
+        cells = two_way.worst_cells(self._queries.engine("numpy"), codes, counts, top)
+        return cell_frame(scope, *cells)
 
     def _paired(self, other: object, variables: Any) -> tuple[Queries, Queries]:
         """Return queries on the marginals of both distributions, over the same scope.

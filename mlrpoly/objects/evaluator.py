@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.base.arrays import MISSING, Array, Codes, blocks
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks
 from mlrpoly.base.backends import numba_has_failed, require_numba
 from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import (
@@ -24,6 +24,7 @@ from mlrpoly.errors import (
 from mlrpoly.inference import classes
 from mlrpoly.inference.engine import Engine
 from mlrpoly.inference.evidence import Evidence, resolve
+from mlrpoly.inference.guesses import best_guesses
 from mlrpoly.inference.queries import Queries, default_backend
 from mlrpoly.objects.arguments import (
     HasTerms,
@@ -357,7 +358,7 @@ class Evaluator:
     def impute(
         self,
         rows: Any,
-        method: Literal["mode", "sample"] = "mode",
+        method: Literal["mode", "mean", "sample"] = "mode",
         *,
         rng: Seed = None,
         within_bins: Literal["median", "draw"] = "median",
@@ -371,16 +372,20 @@ class Evaluator:
         Args:
             rows: a table.
             method: `"mode"` gives each cell its own most probable state, which need not be the
-                row's MPE. `"sample"` draws a row's cells jointly, and so keeps proportions.
+                row's MPE. `"mean"` gives a number its posterior mean, and a label, a category or a
+                truth value its mode. `"sample"` draws a row's cells jointly, and so keeps
+                proportions.
             rng: for draws, a seed or a NumPy generator.
             within_bins: a binned variable gets the `"median"` of its bin, or a `"draw"` from it.
+                A mean needs neither.
 
         Returns:
             A copy of the table as a pandas frame, with its missing cells filled and its absent
             columns added. An impossible row keeps its gaps, with one warning.
 
         Raises:
-            VariableError: a column or label is unknown, and `compile` was not told to allow that.
+            VariableError: a column or label is unknown, and `compile` was not told to allow that;
+                or a mean is asked of bins that have no finite one.
             DataError: `rows` cannot be read as a table.
             ArgumentError: an option is invalid, or `"draw"` is asked of bins without quantiles.
 
@@ -392,7 +397,7 @@ class Evaluator:
         """
         from mlrpoly.tables.decoding import bin_generator, fill
 
-        check_choice("method", method, "mode", "sample")
+        check_choice("method", method, "mode", "mean", "sample")
         is_random = method == "sample" or within_bins != "median"
         table, engine = self._table(rows), self._engine
         random = generator(rng if is_random else 0)
@@ -400,18 +405,20 @@ class Evaluator:
         codes = np.array(self._codes(table, slice(None)))
         incomplete = np.flatnonzero((codes == MISSING).any(axis=1))
         impossible_rows = np.zeros(len(codes), bool)
+        means: dict[int, Floats] = {}
         for part in blocks(len(incomplete), 2 * engine.scope.offsets[-1], _CHUNK_CELLS):
             chosen = incomplete[part]
             impossible_rows[chosen] = engine.log_prob(codes[chosen]) == -np.inf
             chosen = chosen[~impossible_rows[chosen]]
             block = codes[chosen]
-            codes[chosen] = (
-                engine.conditional_sample(block, random)
-                if method == "sample"
-                else engine.likeliest(block)
-            )
+            if method == "sample":
+                codes[chosen] = engine.conditional_sample(block, random)
+                continue
+            codes[chosen], found = best_guesses(engine, block, with_means=method == "mean")
+            for position, values in found.items():
+                means.setdefault(position, np.zeros(len(codes)))[chosen] = values
         warn_of_impossible(impossible_rows, "keep their gaps")
-        return fill(_frame(table), engine.scope, codes, ~impossible_rows, draws)
+        return fill(_frame(table), engine.scope, codes, ~impossible_rows, draws, means)
 
     def memberships(self, rows: Any) -> pd.DataFrame:
         """Compute P(term | row): for latent classes, who is in which.

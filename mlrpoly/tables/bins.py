@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mlrpoly.algebra.scopes.labels import is_number
-from mlrpoly.algebra.scopes.variables import Variable, is_float32
+from mlrpoly.algebra.scopes.variables import Variable, interval_labels, is_float32
 from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.tables.bin_summaries import BinContents, quantile_place
@@ -28,12 +28,18 @@ _STEPS_PER_BIN = 100  # in a long table, numbers are rounded to about this part 
 
 
 def binned_variable(
-    name: str, values: list[Any], weights: Floats, rows: Integers, bins: Any, dtype: str | None
+    name: str,
+    values: list[Any],
+    weights: Floats,
+    rows: Integers,
+    bins: Any,
+    dtype: str | None,
+    labels: Sequence[str] = (),
 ) -> Variable:
     """The variable of a column, given a count of bins or their edges.
 
     `values` are the column's distinct numbers in rising order. `weights` has the total weight of
-    each, and `rows` the number of rows that hold it.
+    each, and `rows` the number of rows that hold it. `labels` become states beside the bins.
     """
     edges: list[Any] | None = None
     if isinstance(bins, Integral) and not isinstance(bins, bool) and int(bins) >= 1:
@@ -63,7 +69,8 @@ def binned_variable(
     ]
     return Variable(
         name,
-        edges=edges,
+        [*interval_labels(edges), *labels],
+        edges,
         representatives=[part.median() for part in contents],
         dtype=dtype,
         means=[part.mean() for part in contents],

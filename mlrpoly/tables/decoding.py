@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,14 @@ import pandas as pd
 
 from mlrpoly.algebra.scopes.labels import Label, single_precision
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable, find_code, is_float32
-from mlrpoly.base.arrays import Array, Codes, Integers
+from mlrpoly.algebra.scopes.variables import (
+    Variable,
+    find_code,
+    is_float32,
+    is_measurement,
+    labels_beside_bins,
+)
+from mlrpoly.base.arrays import Array, Codes, Floats, Integers
 from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import ArgumentError, listing
 from mlrpoly.tables.dtypes import as_column, is_categorical, like_column
@@ -35,7 +42,7 @@ def bin_generator(
 
 def _labels(variable: Variable) -> list[Label]:
     """What a table shows for each state."""
-    return list(variable.representatives or variable.states)
+    return [*(variable.representatives or variable.states), *labels_beside_bins(variable)]
 
 
 def decode_column(variable: Variable, codes: Integers) -> pd.Series:
@@ -90,6 +97,19 @@ def profile_frame(scope: Scope, values: Array) -> pd.DataFrame:
     return pd.DataFrame(values, index, pd.RangeIndex(values.shape[1], name="term"))
 
 
+def cell_frame(scope: Scope, asked: Integers, given: Integers, *figures: Floats) -> pd.DataFrame:
+    """Return cells of two-way tables, from their literals, rows, two shares and z-scores."""
+    names = np.array(list(scope.positions), object)[scope.owners]
+    states = np.array([state for variable in scope for state in variable.states], object)
+    labels = {
+        "variable": names[asked],
+        "state": pd.Series(states[asked], dtype=object),
+        "given": names[given],
+        "given_state": pd.Series(states[given], dtype=object),
+    }
+    return pd.DataFrame(labels | dict(zip(("rows", "table", "model", "z"), figures, strict=True)))
+
+
 def _within_bins(
     variable: Variable, codes: Integers, rng: np.random.Generator | None
 ) -> tuple[Variable, Integers]:
@@ -106,18 +126,47 @@ def _within_bins(
         values[codes == code] = np.interp(values[codes == code], levels, knots).clip(
             *knots[[0, -1]]
         )
-    whole = all(type(value) is int for pairs in variable.quantiles for _, value in pairs)
-    as_number: Callable[[Any], Any]
-    if whole:
-        values, as_number = values.round(), int
-    elif is_float32(variable):
-        values, as_number = values.astype(np.float32), single_precision
-    else:
-        as_number = float
-    distinct, places = np.unique(values, return_inverse=True)
-    numbers = list(map(as_number, distinct.tolist()))
-    dtype = None if is_categorical(variable.dtype) else variable.dtype
-    return Variable(variable.name, numbers, dtype=dtype), places
+    if all(type(value) is int for pairs in variable.quantiles for _, value in pairs):
+        return _numbers_as_states(variable, codes, values.round(), int, variable.dtype)
+    return _fractions_as_states(variable, codes, values)
+
+
+def _fractions_as_states(
+    variable: Variable, codes: Integers, values: Floats
+) -> tuple[Variable, Integers]:
+    """Do as `_numbers_as_states` for floats, in the precision that the variable's column had."""
+    if is_float32(variable):
+        single = values.astype(np.float32)
+        return _numbers_as_states(variable, codes, single, single_precision, variable.dtype)
+    return _numbers_as_states(variable, codes, values, float, _fractional(variable.dtype))
+
+
+def _fractional(dtype: Any) -> Any:
+    """Return the type that holds fractions in place of a type of integers, and any other as is."""
+    if not re.match(r"(?i)u?int\d", str(dtype)):
+        return dtype
+    return "float64" if str(dtype).islower() and "[" not in str(dtype) else "Float64"
+
+
+def _numbers_as_states(
+    variable: Variable,
+    codes: Integers,
+    values: Array,
+    as_label: Callable[[Any], Any],
+    dtype: str | None,
+) -> tuple[Variable, Integers]:
+    """Return a variable whose states are the rows' values, and each row's code in it.
+
+    A row whose code is that of a label beside the bins keeps the label, and its value is ignored.
+    """
+    labels = labels_beside_bins(variable)
+    first_label = len(variable.states) - len(labels)
+    is_number = codes < first_label
+    distinct, ranks = np.unique(values[is_number], return_inverse=True)
+    places = codes.astype(np.intp) - first_label + len(distinct)
+    places[is_number] = ranks
+    states = [*map(as_label, distinct.tolist()), *labels]
+    return Variable(variable.name, states, dtype=None if is_categorical(dtype) else dtype), places
 
 
 def decode(scope: Scope, codes: Codes, rng: np.random.Generator | None = None) -> pd.DataFrame:
@@ -134,18 +183,26 @@ def fill(
     codes: Codes,
     rows: Array,
     rng: np.random.Generator | None = None,
+    means: Mapping[int, Floats] | None = None,
 ) -> pd.DataFrame:
     """Return a copy of the frame, with the empty cells of some rows taken from `codes`.
 
     `codes` has shape (rows, variables), and `rows` is a Boolean mask of the rows to fill. A
-    variable without a column gets one, at the end. `rng` is as for `decode`.
+    variable without a column gets one, at the end. `rng` is as for `decode`. For some positions,
+    `means` has a number for each row, which goes into the cell unless its code is a label's.
     """
     columns = {str(name): column for name, column in frame.reset_index(drop=True).items()}
     for position, variable in enumerate(scope):
         column = columns.get(variable.name)
         gaps = rows if column is None else rows & _gaps(column)
         draws = rng if variable.quantiles and not _holds_text(column) else None
-        cells = _within_bins(variable, codes[gaps, position], draws)
+        if means and position in means and gaps.any():
+            cells = _fractions_as_states(variable, codes[gaps, position], means[position][gaps])
+            column = None if column is None else _for_fractions(column)
+        else:
+            cells = _within_bins(variable, codes[gaps, position], draws)
+        if labels_beside_bins(variable) and _is_text(column):  # its numbers are written as text too
+            cells = Variable(variable.name, map(str, _labels(cells[0]))), cells[1]
         if column is None and gaps.all():
             columns[variable.name] = decode_column(*cells)
         elif column is None or gaps.any():
@@ -155,6 +212,19 @@ def fill(
     filled = pd.DataFrame(columns, index=pd.RangeIndex(len(frame))).set_axis(frame.index)
     added = filled.columns[frame.shape[1] :]
     return filled.set_axis([*frame.columns, *added] if len(added) else frame.columns, axis=1)
+
+
+def _for_fractions(column: pd.Series) -> pd.Series:
+    """Return a column of integers or categories in a type that can hold any number beside them."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.astype(object).infer_objects()
+    return column.astype(_fractional(column.dtype))
+
+
+def _is_text(column: pd.Series | None) -> bool:
+    if column is None or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    return bool(pd.api.types.infer_dtype(column) == "string")
 
 
 def _holds_text(column: pd.Series | None) -> bool:
@@ -218,8 +288,13 @@ def with_categories(
     return column, places
 
 
-def filled_dtype(column: pd.Series, variable: Variable) -> Any:
-    """A type that holds the column's cells and any state that `fill` may put among them."""
+def filled_dtype(column: pd.Series, variable: Variable, *, with_means: bool) -> Any:
+    """A type that holds the column's cells and any state or mean that `fill` may put among them."""
+    if with_means and is_measurement(variable):
+        if labels_beside_bins(variable):
+            return object
+        column = _for_fractions(column)
+        return column.dtype if pd.api.types.is_float_dtype(column) else float
     if isinstance(column.dtype, pd.CategoricalDtype):
         return with_categories(column, variable, range(len(variable.states)))[0].dtype
     if without_dictionary(column) is not column:

@@ -17,6 +17,13 @@ from mlrpoly.errors import ArgumentError, DataError, VariableError, brief, listi
 from mlrpoly.tables.bins import binned_variable
 from mlrpoly.tables.dtypes import dtype_name, is_categorical
 from mlrpoly.tables.frames import factorize
+from mlrpoly.tables.numeric import (
+    BINS_FOR_A_TARGET,
+    DEFAULT_BINS,
+    NumericColumn,
+    like_an_identifier,
+    not_numeric,
+)
 
 
 def infer_scope(
@@ -24,8 +31,9 @@ def infer_scope(
     states: Mapping[str, Any] | None,
     bins: Any,
     rows: Mapping[str, Integers] | None = None,
+    target: str | None = None,
 ) -> Scope:
-    """The variables of columns with a weight for each cell. `states` and `bins` are `learn`'s.
+    """The variables of columns with a weight for each cell. `states`, `bins` and `target` are `learn`'s.
 
     A cell counts as one row, whatever its weight. For a column that only lists its distinct labels,
     `rows` has the number of rows behind each cell.
@@ -36,6 +44,7 @@ def infer_scope(
         raise ArgumentError(f"{listing(both)} is in both states and bins. Keep it in one.")
     every = None if isinstance(bins, Mapping) else bins
     check_count("bins, unless it is a dict by column,", every)
+    _by_column("target", {} if target is None else {target: None}, columns)
     variables = []
     for name, (column, weights) in columns.items():
         if not name:
@@ -47,7 +56,10 @@ def infer_scope(
             variables.append(variable if isinstance(given, set) else with_declared_order(variable))
         else:
             counts = (rows or {}).get(name)
-            variables.append(_observed_variable(column, weights, counts, asked.get(name), every))
+            default = DEFAULT_BINS if target in (None, name) else BINS_FOR_A_TARGET
+            variables.append(
+                _observed_variable(column, weights, counts, asked.get(name), every, default)
+            )
     return Scope(variables)
 
 
@@ -65,17 +77,26 @@ def _by_column(argument: str, given: Any, columns: Collection[str]) -> dict[str,
 
 
 def _observed_variable(
-    column: pd.Series, weights: Floats, rows: Integers | None, bins: Any, every: int | None
+    column: pd.Series,
+    weights: Floats,
+    rows: Integers | None,
+    bins: Any,
+    every: int | None,
+    default: int,
 ) -> Variable:
-    """The variable of a column whose states were not declared.
+    """Return the variable of a column whose states were not declared.
 
-    It is binned by `bins`, or else into `every` bins if it has more distinct numbers than that.
+    It is binned by `bins`, or else into `every` bins if it has more distinct numbers than that. If
+    neither is given, it gets `default` bins where its numbers repeat too rarely to be learned one
+    by one.
     """
     name, dtype = column.name, dtype_name(column)
     places, labels = factorize(column)
     if column.dtype == object:
         _check_truth_values(column, labels)
-    totals = np.bincount(places.astype(np.intp) + 1, weights, len(labels) + 1)[1:].astype(float)
+    slots = places.astype(np.intp) + 1
+    totals = np.bincount(slots, weights, len(labels) + 1)[1:].astype(float)
+    holders = np.bincount(slots, rows, len(labels) + 1)[1:].astype(int)
     if is_categorical(dtype) and bins is None and labels:
         return Variable(name, labels, dtype=dtype)
     seen = sorted(np.flatnonzero(totals).tolist(), key=lambda place: label_order(labels[place]))
@@ -87,22 +108,18 @@ def _observed_variable(
             f"states={{{name!r}: [...]}}."
         )
     values = _whole_if_possible([labels[place] for place in seen])
-    numeric = all(map(is_number, values))
-    if bins is not None and not numeric:
-        example = next(value for value in values if not is_number(value))
-        raise DataError(
-            f"Column {name!r} cannot be binned: it holds {brief(example)}, which is not a number. "
-            "Leave it out of bins, or turn it into numbers first: text with pandas.to_numeric("
-            "column, errors='coerce'), which makes other cells missing, and dates with "
-            "pandas.to_datetime(column).dt.year."
-        )
-    if bins is None and numeric and every is not None and len(values) > every:
-        bins = every
-    if bins is not None:
-        holders = np.bincount(places.astype(np.intp) + 1, rows, len(labels) + 1)[1:].astype(int)
-        return binned_variable(name, values, totals[seen], holders[seen], bins, dtype)
-    cells = max(float(totals.sum()), float(np.count_nonzero(places >= 0)))
-    _check_discrete(name, values, cells, numeric=numeric)
+    numeric = NumericColumn.of(values, totals[seen], holders[seen])
+    if bins is not None and numeric is None:
+        raise not_numeric(name, values)
+    if bins is None and numeric is not None:
+        bins = numeric.default_bins(name, every, default)
+    if bins is not None and numeric is not None:
+        numbers, number_weights, number_rows, words, _ = numeric
+        return binned_variable(name, numbers, number_weights, number_rows, bins, dtype, words)
+    if not all(map(is_number, values)):
+        cells = max(float(totals.sum()), float(holders.sum()))
+        if len(values) > min(max(50, cells / 2), max(20, 0.9 * cells)):
+            raise like_an_identifier(name, values, cells, "Drop it")
     return Variable(name, values, dtype=dtype)
 
 
@@ -124,27 +141,3 @@ def _check_truth_values(column: pd.Series, labels: list[Label]) -> None:
                     f"Column {column.name!r} holds both {truth} and {int(truth)}, which are equal. "
                     "Write one as the other, or convert the column with astype('string')."
                 )
-
-
-def _check_discrete(name: str, values: list[Any], cells: float, *, numeric: bool) -> None:
-    """Refuse a column whose values repeat too rarely to be learned one by one."""
-    count = len(values)
-    fractional = numeric and any(isinstance(value, float) for value in values)
-    if fractional:
-        too_many = count > min(100, max(20, cells / 10)) or count >= max(10, 0.9 * cells)
-    elif numeric:
-        too_many = count > min(1000, max(50, cells / 5)) or count > max(20, 0.9 * cells)
-    else:
-        too_many = count > max(50, cells / 2) or count > max(20, 0.9 * cells)
-    if not too_many:
-        return
-    if fractional:
-        looks = "continuous"
-    else:
-        looks = "continuous or like an identifier" if numeric else "like an identifier"
-    ways = f"Bin it with bins={{{name!r}: 8}}, or drop it" if numeric else "Drop it"
-    raise DataError(
-        f"Column {name!r} looks {looks}: it has "
-        f"{count:,} distinct values in {cells:,.0f} rows ({listing(values, 3)}). {ways}. To keep "
-        "each value as a state, list them in states= or use astype('category')."
-    )

@@ -25,6 +25,7 @@ _INSTANT = re.compile(
     rf"(?P<date>\d{{4}}-\d\d-\d\d)(?:[ T]{_CLOCK}(?P<zone>Z|[-+]\d\d:\d\d(?::\d\d)?)?)?", re.ASCII
 )
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?|inf)", re.ASCII)
+_CODE = re.compile(r"[-+]?0\d")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
 
 
@@ -132,6 +133,19 @@ def ordinal(label: Label | None) -> tuple[str, Any] | None:
     if isinstance(label, str):
         return ("number", Decimal(label)) if _NUMBER.fullmatch(label) else meaning(label)
     return ("number", Decimal(str(label))) if is_number(label) else None
+
+
+def as_number(label: Label | None) -> int | float | None:
+    """Return the number that a label is or spells, and otherwise None.
+
+    Text such as 007 is a code.
+    """
+    if not isinstance(label, str):
+        return label if is_number(label) else None
+    text = label.strip()
+    if not _NUMBER.fullmatch(text) or _CODE.match(text):
+        return None
+    return int(text) if len(text) < 19 and text.lstrip("+-").isdigit() else float(text)
 
 
 def label_order(label: Label) -> tuple[bool, Label]:

@@ -20,6 +20,7 @@ from typing import Any, TypeAlias, cast
 from mlrpoly.algebra.scopes.labels import (
     Label,
     as_label,
+    as_number,
     is_number,
     label_order,
     meaning,
@@ -53,9 +54,9 @@ class Variable:
     Args:
         name: any text that is not empty.
         states: distinct labels, each a str, int, float or bool. By default they are 0 and 1, or
-            the bins of `edges`.
-        edges: for a binned variable, the rising cuts between its states: one fewer than the states,
-            with each bin closed on the right. A raw number then stands for its bin.
+            the bins of `edges`. After its bins, a variable may have texts such as "Don't know".
+        edges: for a binned variable, the rising cuts between its bins: one fewer than the bins,
+            each of which is closed on the right. A raw number then stands for its bin.
         representatives: a number inside each bin.
         dtype: the name of the pandas type of the column that the variable came from.
         means: the mean training value in each bin, for `mlrpoly.value`. It is infinite for a bin
@@ -100,11 +101,8 @@ class Variable:
         if states is None:
             states = (0, 1) if cuts is None else interval_labels(cuts)
         codes = _checked_states(name, states)
-        if cuts is not None and tuple(codes) != interval_labels(cuts):
-            raise VariableError(
-                f"The states of {name!r} do not match its edges. Leave the states out: "
-                "they follow from the edges."
-            )
+        if cuts is not None:
+            _check_bins(name, tuple(codes), cuts)
         # Frozen, so the fields are set behind the dataclass's guard.
         vars(self).update(
             name=str.__str__(name),
@@ -134,7 +132,8 @@ class Variable:
 
     def __repr__(self) -> str:
         if self.edges is not None:
-            return f"Variable({self.name!r}, edges={list(self.edges)})"
+            states = f"{list(self.states)}, " if labels_beside_bins(self) else ""
+            return f"Variable({self.name!r}, {states}edges={list(self.edges)})"
         first, count = self.states[0], len(self.states)
         if count <= _SHOWN_STATES:
             return f"Variable({self.name!r}, {list(self.states)})"
@@ -147,6 +146,34 @@ class Variable:
 def is_boolean(variable: Variable) -> bool:
     """Whether the states are 0 and 1, or False and True."""
     return variable._codes.keys() == {0, 1}
+
+
+def labels_beside_bins(variable: Variable) -> tuple[Label, ...]:
+    """Return the states of a binned variable that are no bins. Other variables have none."""
+    return () if variable.edges is None else variable.states[len(variable.edges) + 1 :]
+
+
+def ordered_codes(variable: Variable) -> list[int]:
+    """Return the codes of the states that lie on a scale, from the lowest to the highest.
+
+    Those are bins, numbers, and the categories of an ordered categorical. Otherwise there are none.
+    """
+    if variable.edges is not None:
+        return list(range(len(variable.edges) + 1))
+    codes = range(len(variable.states))
+    dtype = variable.dtype or ""
+    if dtype.startswith("ordered"):
+        return list(codes)
+    if dtype.startswith("category") or not all(map(is_number, variable.states)):
+        return []
+    return sorted(codes, key=lambda code: label_order(variable.states[code]))
+
+
+def is_measurement(variable: Variable) -> bool:
+    """Whether the states are bins or numbers, and no categories or truth values."""
+    if variable.edges is not None:
+        return True
+    return "category" not in (variable.dtype or "") and all(map(is_number, variable.states))
 
 
 def is_only_sorted(variable: Variable) -> bool:
@@ -189,6 +216,8 @@ def find_code(variable: Variable, value: Any) -> int | None:
     if variable.dtype == FRACTIONS and is_number(value) and abs(value) < math.inf:
         return variable._codes.get(str(Fraction(value)))
     value = value if (label := as_label(value)) is None else label
+    if variable.edges is not None and isinstance(value, str):  # numbers beside labels come as text
+        value = value if (number := as_number(value)) is None else number
     if variable.edges is not None and is_number(value):
         return bisect_left(
             variable.edges, single_precision(value) if is_float32(variable) else value
@@ -252,6 +281,17 @@ def _checked_states(name: str, states: Iterable[Label]) -> dict[Label, int]:
     if not codes:
         raise VariableError(f"{name!r} needs at least one state.")
     return codes
+
+
+def _check_bins(name: str, states: tuple[Label, ...], edges: tuple[float, ...]) -> None:
+    bins = interval_labels(edges)
+    others = states[len(bins) :]
+    are_words = all(isinstance(label, str) and as_number(label) is None for label in others)
+    if states[: len(bins)] != bins or not are_words:
+        raise VariableError(
+            f"The states of {name!r} do not match its edges. Leave the states out: they follow "
+            f"from the edges. To add labels, list them as text after {listing(bins)}."
+        )
 
 
 def _checked_edges(name: str, edges: Iterable[float]) -> tuple[float, ...]:
@@ -339,6 +379,8 @@ def warn_if_far(variable: Variable, values: Iterable[Any]) -> None:
 
 def numeric_values(variable: Variable) -> tuple[Any, ...] | None:
     """Each state's number, which for a bin is its mean. None unless all are finite numbers."""
+    if labels_beside_bins(variable):
+        return None
     values: Any = variable.states if variable.edges is None else variable.means
     if variable.dtype == FRACTIONS:
         values = [Fraction(v) if _RATIO.fullmatch(str(v)) else v for v in values or ()] or None

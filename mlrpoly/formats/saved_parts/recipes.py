@@ -9,7 +9,17 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.formats.saved_parts.json_numbers import require
 from mlrpoly.recipe import SETTINGS, Margins, Recipe
 
-_COUNTS = ("size", "restarts", "hidden_states", "group_size", "epochs", "trees", "iterations")
+_COUNTS = (
+    "size",
+    "restarts",
+    "hidden_states",
+    "group_size",
+    "epochs",
+    "trees",
+    "iterations",
+    "position",
+    "steps",
+)
 
 
 def _is_amount(value: Any) -> bool:
@@ -31,8 +41,11 @@ def read_recipe(entry: Any, scope: Scope) -> Recipe:
     require(all(runs) and all(_is_count(t) and _is_amount(m) for t, m in classes), "a run is wrong")
     require(entry["weight_kind"] in (None, "none", "counts", "sampling"), "the weights are wrong")
     calibrations = tuple(_margins(margins, scope) for margins in entry["calibrations"])
-    require(isinstance(entry["keeps_ids"], bool), "keeps_ids is wrong")
-    return Recipe(entry["families"], runs, entry["weight_kind"], calibrations, entry["keeps_ids"])
+    flags = entry["keeps_ids"], entry.get("fits_two_way", False)
+    require(all(isinstance(flag, bool) for flag in flags), "a flag is wrong")
+    position = entry["families"].get("target", {}).get("position", -1)
+    require(position < len(scope), "the target is wrong")
+    return Recipe(entry["families"], runs, entry["weight_kind"], calibrations, *flags)
 
 
 def _margins(entry: Any, scope: Scope) -> Margins:

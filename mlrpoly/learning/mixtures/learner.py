@@ -1,4 +1,4 @@
-"""The default learner: an average of several runs of smoothed EM.
+"""The learner of factored terms: an average of several runs of smoothed EM.
 
 Each run fits a latent class model from its own random start. Their average predicts better than any
 one of them, and is again a sum of products. `MixtureTuner` chooses the settings.
@@ -13,7 +13,6 @@ from mlrpoly.base import limits
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.mixtures.expectation import MixtureRows
 from mlrpoly.learning.mixtures.model import (
-    as_products,
     as_runs,
     average,
     merged,
@@ -79,7 +78,6 @@ class MixtureLearner(Learner[Factored]):
         members = [without_light_terms(member, least) for member in members]
         components, places = merged(average(members))
         return FamilyFit(
-            as_products(self.sample.scope, components),
             [(1.0, MixtureRows, components)],
             asdict(choices),
             runs[0].objectives,

@@ -237,8 +237,9 @@ class MixtureTuner:
             self.blend = blend
         curve = sorted((self.smoothings[s], v.value) for (s, b), v in tried.items() if b == blend)
         choices = settings(smoothing, blend)
-        members = [choices.components(*fit) for fit in fits[:: len(self.splits)]]
-        cells = members[0].table.size * base.restarts
+        models = [choices.components(*fit) for fit in fits]
+        members = [models[split :: len(self.splits)] for split in range(len(self.splits))]
+        cells = models[0].table.size * base.restarts
         return Trial(choices, tried[smoothing, blend], cells, {"smoothing": tuple(curve)}, members)
 
 

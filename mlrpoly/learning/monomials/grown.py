@@ -26,6 +26,7 @@ from mlrpoly.learning.monomials.masses import (
 )
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, Exact, Factored, Grown
 from mlrpoly.learning.shared.sample import UNTUNED, Sample
+from mlrpoly.learning.shared.tuning import HeldOut
 from mlrpoly.learning.shared.whole import tuning_rows
 from mlrpoly.report import Curve, Report
 
@@ -68,12 +69,13 @@ def learn_grown(
     most = given.max_terms or 8 * PAPER_TERMS
     most = min(most, max(100, _MOST_CANDIDATES // len(sample.owners)))
     learner = MixtureLearner(*tuning_rows(sample, rng), _TEACHER, rng, bar)
-    held_out, trial = learner.tuned()
+    held_out = HeldOut.of(learner.sample, rng)
+    trial = learner.tuner(held_out).tune() if held_out.splits else None
     steps = 0
     curves: dict[str, Curve] = {}
     if isinstance(method, Exact) and method.early_stopping and trial:
         train, test = held_out.splits[0]
-        monomials, masses = _grow(train, average(trial.members), most, rng, bar)
+        monomials, masses = _grow(train, average(trial.members[0]), most, rng, bar)
         path = em_path(Design(train, monomials), masses)
         curve = held_out_curve([path], [Design(test, monomials)], method)
         steps = int(np.argmax(curve))

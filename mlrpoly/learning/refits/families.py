@@ -20,8 +20,8 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.base.arrays import Floats
 from mlrpoly.base.progress import Progress
-from mlrpoly.learning.auto import as_nested
 from mlrpoly.learning.graphs.learner import learn_graph
+from mlrpoly.learning.members import member_terms
 from mlrpoly.learning.mixtures import classes
 from mlrpoly.learning.mixtures.expectation import MixtureRows
 from mlrpoly.learning.mixtures.model import Components, as_products, as_runs, average, pooled
@@ -29,6 +29,7 @@ from mlrpoly.learning.mixtures.steps import MixtureSteps
 from mlrpoly.learning.mixtures.tuning import MixtureChoices
 from mlrpoly.learning.monomials.design import Design, as_terms
 from mlrpoly.learning.monomials.masses import check_gap, fit_masses, has_converged
+from mlrpoly.learning.predictors.learner import retrained
 from mlrpoly.learning.settings import Approx, Exact
 from mlrpoly.learning.shared.em import EMSchedule, run_restarts, seeds
 from mlrpoly.learning.shared.priors import Priors
@@ -37,6 +38,7 @@ from mlrpoly.learning.shared.whole import InMemory, Layout
 from mlrpoly.learning.trees.expectation import TreeRows
 from mlrpoly.learning.trees.model import Tree
 from mlrpoly.learning.trees.steps import TreeChoices, TreeSteps
+from mlrpoly.learning.two_way.fitting import agreeing
 from mlrpoly.recipe import Recipe, Runs
 from mlrpoly.report import Report
 
@@ -119,20 +121,6 @@ class Average(NamedTuple):
 
 
 @dataclass
-class FactoredStart(WarmStart):
-    """An average of latent class models, whose runs are continued one by one."""
-
-    start: Average
-
-    def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
-        found, runs, _ = self.start.refitted(sample, rng, progress)
-        score = InMemory(sample).mean_log([(1.0, MixtureRows, found)])
-        report = self._reported(sample, len(found.masses), score)
-        recipe = Recipe(self.families, runs, keeps_ids=True)
-        return Refit(partial(as_products, sample.scope, found), report, recipe)
-
-
-@dataclass
 class ClassesStart(WarmStart):
     """One latent class model, which is run to convergence. Its classes keep their ids."""
 
@@ -146,30 +134,57 @@ class ClassesStart(WarmStart):
 
 
 @dataclass
-class TreesStart(WarmStart):
-    """Hidden trees, perhaps after one term that holds factored ones. Terms keep their weights."""
+class MembersStart(WarmStart):
+    """An average of latent class models, hidden trees, or the first followed by the second.
+
+    Each run and each tree is continued on its own, and the members keep their `weights`.
+    """
 
     weights: list[float]
     factored: Average | None
     trees: list[Tree]
+    fits_two_way: bool
 
     def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
-        """Continue each tree in its own shape, for half the epochs of the first fit."""
-        choices = TreeChoices(**self.families["trees"])
-        rows = TreeRows(sample.shuffled(rng))
-        steps = TreeSteps(rows, Priors(sample), None, choices)
-        tasks = [(steps, seed) for seed in seeds(rng, len(self.trees))]
-        schedule = steps.schedule()._replace(epochs=max(1, choices.epochs // 2))
+        """Continue the runs and the trees, and fit the two-way tables if the start did."""
         models: list[tuple[Layout, Any]] = []
         runs: Runs = ()
         if self.factored:
             components, runs, _ = self.factored.refitted(sample, rng, progress)
             models.append((MixtureRows, components))
-        for run in run_restarts(tasks, schedule, progress, starts=self.trees):
-            models.append((TreeRows, run.model))
+        if self.trees:
+            models += [(TreeRows, tree) for tree in self._refitted_trees(sample, rng, progress)]
         members = [(weight, *model) for weight, model in zip(self.weights, models, strict=True)]
-        report = self._reported(sample, len(members), InMemory(sample).mean_log(members))
-        return Refit(partial(as_nested, sample.scope, members), report, Recipe(self.families, runs))
+        whole = InMemory(sample)
+        if self.fits_two_way:
+            members = agreeing(members, sample, whole, progress)
+        n_terms = len(members) if self.trees else len(components.masses)
+        report = self._reported(sample, n_terms, whole.mean_log(members))
+        recipe = Recipe(
+            self.families, runs, keeps_ids=not self.trees, fits_two_way=self.fits_two_way
+        )
+        return Refit(partial(member_terms, sample.scope, members), report, recipe)
+
+    def _refitted_trees(
+        self, sample: Sample, rng: np.random.Generator, progress: Progress
+    ) -> list[Tree]:
+        """Continue each tree in its own shape, for half the epochs of the first fit."""
+        choices = TreeChoices(**self.families["trees"])
+        steps = TreeSteps(TreeRows(sample.shuffled(rng)), Priors(sample), None, choices)
+        tasks = [(steps, seed) for seed in seeds(rng, len(self.trees))]
+        schedule = steps.schedule()._replace(epochs=max(1, choices.epochs // 2))
+        return [run.model for run in run_restarts(tasks, schedule, progress, starts=self.trees)]
+
+
+@dataclass
+class TargetStart(WarmStart):
+    """A model that was trained for a target. Its early stop is part of it, so it starts afresh."""
+
+    def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        found = retrained(sample, self.families["target"], rng, progress)
+        score = InMemory(sample).mean_log([(1.0, MixtureRows, found)])
+        report = self._reported(sample, len(found.masses), score)
+        return Refit(partial(as_products, sample.scope, found), report, Recipe(self.families))
 
 
 @dataclass

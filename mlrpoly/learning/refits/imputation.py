@@ -11,6 +11,7 @@ table, and then those that are least correlated.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable, numeric_values
+from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins, numeric_values
 from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers
 from mlrpoly.base.logarithms import log_sum_exp, pick, quiet_log
 from mlrpoly.inference.engine import Engine
@@ -39,6 +40,8 @@ _NEWTON_STEPS = 25
 
 def _scores(variable: Variable) -> Floats | None:
     """Return a number for each state of the variable, or None if its states have no order."""
+    if labels_beside_bins(variable):
+        return None
     values = numeric_values(variable) or variable.representatives
     if values is not None and np.isfinite(numbers := np.array(values, float)).all():
         return numbers
@@ -54,7 +57,8 @@ def _numbers(frame: pd.DataFrame, scope: Scope) -> dict[int, Floats]:
     """Return the cells of each binned column, by position, with NaN for all but finite numbers."""
     found = {}
     for name, column in frame.items():
-        if scope.variables[position := scope.position(str(name))].edges is not None:
+        position = scope.positions.get(str(name))
+        if position is not None and scope.variables[position].edges is not None:
             values = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
             found[position] = np.where(np.isfinite(values), values, np.nan)
     return found
@@ -66,7 +70,10 @@ class Imputer:
     It holds the training rows on which tilts are fitted.
     """
 
-    def __init__(self, training: Training, within_bins: str | None) -> None:
+    def __init__(
+        self, training: Training, within_bins: str | None, design: Collection[str]
+    ) -> None:
+        self.design = design
         self.scope = scope = training.scope
         possible = all(v.quantiles for v in scope if v.edges is not None)
         self.within_bins = (
@@ -112,10 +119,13 @@ class Imputer:
         Then each column with ordered states gets a tilt, fitted on the training rows that show it,
         and its gaps are drawn again from the tilted conditionals.
         """
-        evaluator = model.compile()
+        evaluator = model.compile(extra="ignore" if self.design else "error")
         draws = bin_generator(self.scope, self.within_bins, rng)
         engine = evaluator._engine
         table = evaluator.encode(rows)
+        for name in map(str, table._frame.columns):
+            if name not in self.scope.positions and name not in self.design:
+                raise self.scope.unknown(name, " Drop the column.")
         gaps = table._codes == MISSING
         numbers = _numbers(table._frame, self.scope)
         codes, known = (engine.conditional_sample(c, rng) for c in (table._codes, self.codes))

@@ -32,16 +32,16 @@ from mlrpoly.learning.refits import unrecorded
 from mlrpoly.learning.refits.families import (
     Average,
     ClassesStart,
-    FactoredStart,
     GraphStart,
+    MembersStart,
     MonomialsStart,
     Refit,
-    TreesStart,
+    TargetStart,
     WarmStart,
 )
 from mlrpoly.learning.settings import Exact, Factored, HiddenTrees
 from mlrpoly.learning.shared.sample import Sample
-from mlrpoly.learning.shared.training import Training, read_rows
+from mlrpoly.learning.shared.training import Training, with_columns
 from mlrpoly.learning.shared.tuning import HeldOut
 from mlrpoly.learning.shared.whole import tuning_rows
 from mlrpoly.learning.trees.learner import TreeLearner
@@ -49,6 +49,7 @@ from mlrpoly.learning.trees.model import of_term
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.recipe import Margins, Recipe, Runs
 from mlrpoly.report import Report
+from mlrpoly.tables.weights import Rows
 
 # A state that the model did not have starts with this probability.
 _FRESH = 1e-3
@@ -84,27 +85,28 @@ class Start:
         self._literals = [self.scope.literal(p, s) for p, v in enumerate(old) for s in v.states]
         self._calibrations = tuple(map(self._on_scope, self._recipe.calibrations))
 
-    def read(
-        self, table: Any, weights: Any, weight_kind: str | None, *, same_rows: bool = False
-    ) -> Training:
-        """Read the rows for a refit, whose weights are by default of the model's kind.
+    def read(self, rows: Rows, weight_kind: str | None, *, same_rows: bool = False) -> Training:
+        """Code the rows for a refit, whose weights are by default of the model's kind.
 
         With `same_rows`, they are known to be the rows that the model was learned from.
         """
-        frame, counts = read_rows(table, weights, self.scope, may_lack="graph" in self._families)
+        frame = with_columns(
+            rows.frame, self.scope, rows.design, may_lack="graph" in self._families
+        )
+        counts = rows.weights
         kind = self._recipe.weight_kind
         report = self._model.report
         if kind is None and report and same_rows:
-            kind = unrecorded.weight_kind_of(report, counts, given=weights is not None)
+            kind = unrecorded.weight_kind_of(report, counts, given=rows.are_weighted)
         is_weighted = kind in ("counts", "sampling")
-        if is_weighted and weights is None:
+        if is_weighted and not rows.are_weighted:
             raise ArgumentError(
                 "The model was learned from weighted rows, and these have no weights. Give "
                 "weights=, as you did to learn it. If these rows all count alike, give each a 1."
             )
         kind = kind if is_weighted and weight_kind is None else weight_kind
         advice = " Give the rows that the model was learned from." if same_rows else None
-        return Training.of(frame, counts, kind, known=self.scope, advice=advice)
+        return Training.of(rows._replace(frame=frame), kind, known=self.scope, advice=advice)
 
     def inherited(self, refit: Refit, training: Training) -> Refit:
         """Return the refit with the model's margins and the kind of the rows' weights."""
@@ -127,6 +129,8 @@ class Start:
             return GraphStart(
                 report, families, list(map(self._widened_table, self._terms.families))
             )
+        if "target" in families:
+            return TargetStart(report, families)
         if "monomials" in families:
             return self._monomials(report, sample, rng, bar)
         if "trees" in families:
@@ -139,7 +143,8 @@ class Start:
         if "classes" in families:
             return ClassesStart(report, families, start)
         average = self._average(start, np.argsort(order).tolist(), sample, rng, bar)
-        return FactoredStart(report, {"factored": asdict(average.choices)}, average)
+        families = {"factored": asdict(average.choices)}
+        return MembersStart(report, families, [1.0], average, [], self._recipe.fits_two_way)
 
     def _widened(self, table: Floats) -> Floats:
         """Return a (literals, terms) table with a row for each literal of the new scope.
@@ -200,13 +205,13 @@ class Start:
         if choices and choices.restarts == 1:
             return Average(start, as_runs([start], np.arange(count)), choices)
         learner = MixtureLearner(*tuning_rows(sample, rng), Factored(max_terms=count), rng, bar)
-        fit = learner.fit_with(choices) if choices else learner.fit(learner.tuned()[1])
+        fit = learner.fit_with(choices) if choices else learner.fit(learner.tuned())
         [(_, _, components)] = fit.members
         return Average(components, fit.runs, MixtureChoices(**fit.choices))
 
     def _trees(
         self, report: Report, sample: Sample, rng: np.random.Generator, bar: Progress
-    ) -> TreesStart:
+    ) -> MembersStart:
         """Return the trees in their own shapes. Unknown smoothing and epochs are tuned."""
         terms = self._terms
         families = dict(self._families)
@@ -223,10 +228,11 @@ class Start:
             states = max(tree.table.shape[1] for tree in trees)
             given = HiddenTrees(None, hidden_states=states, trees=len(trees))
             learner = TreeLearner(*tuning_rows(sample, rng), given, rng, bar)
-            trial = learner.tuned()[1]
+            trial = learner.tuned()
             choices = trial.choices if trial else learner.tuner(HeldOut.none()).untuned()
             families["trees"] = asdict(choices)
-        return TreesStart(report, families, (weights / weights.sum()).tolist(), factored, trees)
+        shares = (weights / weights.sum()).tolist()
+        return MembersStart(report, families, shares, factored, trees, self._recipe.fits_two_way)
 
     def _monomials(
         self, report: Report, sample: Sample, rng: np.random.Generator, bar: Progress

@@ -13,14 +13,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from mlrpoly.algebra.form import Form
 from mlrpoly.base.progress import Progress
 from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, Model, Run, run_restarts, seeds
 from mlrpoly.learning.shared.sample import UNTUNED, Sample
 from mlrpoly.learning.shared.tuning import HeldOut, Score, Trial
 from mlrpoly.learning.shared.whole import Layout, Member, Whole
 from mlrpoly.recipe import Runs
-from mlrpoly.report import Report
+from mlrpoly.report import Curve, Report
 
 Settings = TypeVar("Settings")
 
@@ -28,9 +27,8 @@ Settings = TypeVar("Settings")
 class FamilyFit(NamedTuple):
     """The final model of one family, with the settings that led to it."""
 
-    terms: Form
     members: Sequence[Member]
-    """The same model as arrays of its family's parameters, with weights that sum to 1."""
+    """The model as arrays of its family's parameters, with weights that sum to 1."""
     choices: dict[str, Any]
     objectives: list[float]
     """The objective of the first run, in each of its passes."""
@@ -91,11 +89,10 @@ class Learner(ABC, Generic[Settings]):
         """Tell whether the user's settings leave nothing to tune."""
         return False
 
-    def tuned(self) -> tuple[HeldOut, Trial | None]:
-        """Return the held-out rows and the best trial, which is None if nothing could be tuned."""
+    def tuned(self) -> Trial | None:
+        """Return the best trial on held-out rows, or None if nothing could be tuned."""
         held_out = HeldOut.none() if self.is_settled() else HeldOut.of(self.sample, self.rng)
-        trial = self.tuner(held_out).tune() if held_out.splits else None
-        return held_out, trial
+        return self.tuner(held_out).tune() if held_out.splits else None
 
     @property
     def _n_passes(self) -> int:
@@ -124,14 +121,18 @@ class Learner(ABC, Generic[Settings]):
             self.progress.step()
         return models, counts
 
-    def report(self, fit: FamilyFit, trial: Trial | None) -> Report:
+    @staticmethod
+    def report_curves(fit: FamilyFit, trial: Trial | None) -> dict[str, Curve]:
+        return {**(trial.curves if trial else {}), "objective": (*enumerate(fit.objectives),)}
+
+    def report(self, fit: FamilyFit, trial: Trial | None, n_terms: int) -> Report:
         return Report(
             learner=self.name,
             n_rows=self.whole.total,
-            n_terms=len(fit.terms),
+            n_terms=n_terms,
             log_likelihood=self.whole.mean_log(fit.members),
             choices=fit.choices,
-            curves={**(trial.curves if trial else {}), "objective": (*enumerate(fit.objectives),)},
+            curves=self.report_curves(fit, trial),
             converged=fit.converged,
             notes=() if trial or self.is_settled() else (UNTUNED,),
         )

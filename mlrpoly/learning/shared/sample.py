@@ -21,7 +21,7 @@ UNTUNED = "There were too few rows to hold any out, so nothing was tuned."
 # A row that weighs more than this many times the mean is spread over several batches.
 _HEAVY = 4
 # With five folds, each split is 8:2, as in the paper.
-_FOLDS = 5
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -108,26 +108,33 @@ class Sample:
     def reweighted(self, weights: Floats) -> Sample:
         return Sample(self.scope, self.codes[weights > 0], weights[weights > 0])
 
-    def splits(self, rng: np.random.Generator, held_out: float) -> list[tuple[Sample, Sample]]:
-        """Return up to five (training, test) pairs, which hold out about `held_out` rows in all.
+    def folds(self, rng: np.random.Generator) -> Floats:
+        """Deal the rows into five folds, and return the (rows, folds) weight of each row in each.
 
-        A row with a count of 3 is dealt into the folds as three separate rows would be. Under
-        sampling weights, each respondent goes whole into one fold. If the table is too small to
-        split, the list is empty.
+        A row with a count of 3 is dealt as three separate rows would be. Under sampling weights,
+        each respondent goes whole into one fold.
         """
-        even = [1 / _FOLDS] * _FOLDS
+        even = [1 / FOLDS] * FOLDS
         if self.respondents is None:
             whole = np.floor(np.minimum(self.weights, 2.0**60))
             dealt = rng.multinomial(whole.astype(np.int64), even).astype(float)
-            rests = np.arange(len(self)), rng.integers(_FOLDS, size=len(self))
+            rests = np.arange(len(self)), rng.integers(FOLDS, size=len(self))
             dealt[rests] += self.weights - whole
         else:
             each = self.weights / self.respondents
             dealt = rng.multinomial(self.respondents, even) * each[:, None]
-        wanted = int(np.clip(np.ceil(held_out * _FOLDS / max(self.total, len(self))), 1, _FOLDS))
+        return np.asarray(dealt)
+
+    def splits(self, rng: np.random.Generator, held_out: float) -> list[tuple[Sample, Sample]]:
+        """Return up to five (training, test) pairs, which hold out about `held_out` rows in all.
+
+        If the table is too small to split, the list is empty.
+        """
+        dealt = self.folds(rng)
+        wanted = int(np.clip(np.ceil(held_out * FOLDS / max(self.total, len(self))), 1, FOLDS))
         pairs = (
             (self.reweighted(np.delete(dealt, fold, 1).sum(1)), self.reweighted(dealt[:, fold]))
-            for fold in range(_FOLDS)
+            for fold in range(FOLDS)
         )
         return list(islice((pair for pair in pairs if all(map(len, pair))), wanted))
 

@@ -49,8 +49,8 @@ class Trial(NamedTuple):
     size: int
     """The number of parameters that the final model would have, which query time follows."""
     curves: dict[str, Curve]
-    members: list[Any]
-    """The models of the runs on the first split. Only factored terms keep them."""
+    members: list[list[Any]]
+    """For each split, the models of its runs. Only factored terms keep them."""
 
 
 class HeldOut(NamedTuple):

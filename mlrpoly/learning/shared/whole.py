@@ -30,13 +30,17 @@ Member: TypeAlias = tuple[float, Layout, Any]
 class Whole(ABC):
     """All the rows of a table, seen only through sums over them.
 
-    A subclass sets both attributes, and counts each row once, by its weight, in both methods.
+    A subclass sets both attributes, and counts each row once, by its weight, in every method.
     """
 
     total: float
     """The total weight of the rows."""
     is_larger: bool
     """Whether there are more rows here than in the sample on which the runs start."""
+
+    @abstractmethod
+    def sums(self, statistics: Callable[[Sample], Sequence[Any]]) -> list[Any]:
+        """Apply `statistics` to each part of the rows, and add the results entry by entry."""
 
     @abstractmethod
     def passes(self, layout: Layout, models: Sequence[Any]) -> list[Counts]:
@@ -60,6 +64,9 @@ class InMemory(Whole):
         if layout not in self._rows:
             self._rows[layout] = layout(self._sample)
         return self._rows[layout]
+
+    def sums(self, statistics: Callable[[Sample], Sequence[Any]]) -> list[Any]:
+        return list(statistics(self._sample))
 
     def passes(self, layout: Layout, models: Sequence[Any]) -> list[Counts]:
         rows = self._laid_out(layout)

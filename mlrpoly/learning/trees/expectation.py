@@ -33,15 +33,15 @@ _ONE_HOT_STATES = 64
 
 
 class TreeRows:
-    """A sample laid out for many E-steps. With `compiling` off, it never uses Numba.
+    """A sample laid out for many E-steps.
 
     A missing cell is coded as one extra literal that has probability 1, and so is summed out.
     """
 
-    def __init__(self, sample: Sample, *, compiling: bool = True) -> None:
+    def __init__(self, sample: Sample) -> None:
         work = max(_CALL_ROWS, len(sample)) * len(sample.sizes)
         self.sample = sample
-        self._compiling = compiling and work >= _KERNEL_WORK
+        self._compiling = work >= _KERNEL_WORK
         self._unit = float(sample.weights.max())  # Dividing by it keeps weights within float32.
         self._weights = (sample.weights / self._unit).astype(np.float32)
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 from dataclasses import asdict
 from functools import cached_property
 
-from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.base import limits
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.settings import HiddenTrees
@@ -17,7 +16,6 @@ from mlrpoly.learning.shared.family import FamilyFit, Learner
 from mlrpoly.learning.shared.priors import Priors
 from mlrpoly.learning.shared.tuning import HeldOut, Trial
 from mlrpoly.learning.trees.expectation import TreeRows
-from mlrpoly.learning.trees.model import as_term
 from mlrpoly.learning.trees.steps import TreeChoices, TreeSteps
 from mlrpoly.learning.trees.structure import Shapes
 from mlrpoly.learning.trees.tuning import TreeTuner
@@ -48,6 +46,13 @@ class TreeLearner(Learner[HiddenTrees]):
         runs = self.final_runs(steps, steps.schedule(), choices.trees)
         trees, _ = self.continued_on_whole(steps, TreeRows, [run.model for run in runs])
         members = [(1 / len(trees), TreeRows, tree) for tree in trees]
-        scope = self.sample.scope
-        terms = Nested.collect(scope, (as_term(scope, weight, t) for weight, _, t in members))
-        return FamilyFit(terms, members, asdict(choices), runs[0].objectives, converged=True)
+        return FamilyFit(members, asdict(choices), runs[0].objectives, converged=True)
+
+
+class SmallTreeLearner(TreeLearner):
+    """The trees of the default model, whose one setting follows from the table."""
+
+    def tuner(self, held_out: HeldOut) -> TreeTuner:
+        tuner = super().tuner(held_out)
+        tuner.keep_small()
+        return tuner

@@ -16,6 +16,7 @@ from mlrpoly.algebra.nested.network import Network, Term
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats, Integers
+from mlrpoly.learning.mixtures.model import Components
 
 FLOOR = 1e-25
 """The least probability that EM keeps. In float32, much smaller ones are slow and then lost."""
@@ -43,9 +44,15 @@ class Tree(NamedTuple):
     """(literals, states): P(literal | the state of its column's node)."""
 
 
-def of_classes(scope: Scope, masses: Floats, table: Floats) -> Tree:
-    """Return a latent class model as a tree of one node, whose states are the classes."""
-    return Tree(Shape(np.array([-1]), np.zeros(len(scope), np.intp)), masses[None, None], table)
+def as_tree(scope: Scope, model: Tree | Components) -> Tree:
+    """Return a latent class model as a tree of one node, whose states are the classes.
+
+    A tree is returned as it is.
+    """
+    if isinstance(model, Tree):
+        return model
+    shape = Shape(np.array([-1]), np.zeros(len(scope), np.intp))
+    return Tree(shape, model.masses[None, None], model.table)
 
 
 def is_hidden_tree(network: Network) -> bool:

@@ -76,5 +76,6 @@ class TreeSteps(EMSteps[Tree]):
         # For a tree, the masses are the expected counts of (node, its parent's state, its state).
         transitions = counts.masses + choices.transition_smoothing / choices.hidden_states
         transitions *= 1 / np.einsum("npc->np", transitions)[:, :, None]
-        table = self.priors.normalized(counts.table + choices.smoothing * self.priors.marginals)
+        pseudocounts = choices.smoothing * self.priors.along_scales(counts.table)
+        table = self.priors.normalized(counts.table + pseudocounts)
         return Tree(model.shape, transitions, table)

@@ -10,7 +10,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csgraph
 
-from mlrpoly.base.arrays import MISSING, Floats, Integers, blocks
+from mlrpoly.base.arrays import Floats, Integers
+from mlrpoly.learning.shared.pair_counts import pair_counts, pooled_places
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.trees.model import Shape
 
@@ -32,17 +33,7 @@ def mutual_information(sample: Sample) -> Floats:
     most = min(_MOST_COMPARED_STATES, max(2, _MOST_COMPARED_LITERALS // len(sample.sizes)))
     sizes = np.minimum(sample.sizes, most)
     starts = sizes.cumsum() - sizes
-    order = np.lexsort((-sample.counts, sample.owners))
-    ranks = np.argsort(order) - sample.offsets[sample.owners]
-    places = np.append(starts[sample.owners] + np.minimum(ranks, most - 1), sizes.sum())
-    roots = np.sqrt(sample.weights / sample.total)
-    joint = np.zeros((sizes.sum(), sizes.sum()), np.float32)
-    for rows in blocks(len(sample), len(joint), 2**22):
-        codes = sample.codes[rows]
-        shown = np.zeros((len(codes), len(joint) + 1), np.float32)
-        literals = np.where(codes == MISSING, -1, codes + sample.offsets[:-1])
-        np.put_along_axis(shown, places[literals], roots[rows, None], axis=1)
-        joint += (shown.T @ shown)[:-1, :-1]
+    joint = (pair_counts(pooled_places(sample, sizes), sample) / sample.total).astype(np.float32)
     margins = np.add.reduceat(joint, starts, axis=1).astype(float)  # (literals, columns)
 
     def x_log_x(values: Floats) -> Floats:
@@ -61,6 +52,7 @@ class Shapes:
 
     def __init__(self, sample: Sample) -> None:
         self._information = mutual_information(sample)
+        self.most_information = float(np.triu(self._information, 1).max())
         self._literals = len(sample.owners)
         self._nodes: dict[int, int] = {}
 

@@ -49,6 +49,11 @@ _COSTS = {"hidden_states": _DOUBLING_COST, "group_size": -_DOUBLING_COST, "epoch
 # Beside a rival, the probe also tries this many states, if there are enough rows for each.
 _MANY_STATES = 128
 _ROWS_PER_STATE = 40
+# The default model has this many trees, each of which visits about this many rows in its epochs.
+_SMALL_TREES = 4
+_SMALL_VISITS = 60_000
+# Its nodes have this many states for each case that two columns can tell each other.
+_STATES_PER_CASE = 2
 # The progress bar expects this many trials.
 _USUAL_TRIALS = 16
 
@@ -95,6 +100,7 @@ class TreeTuner:
         }
         self.trials: dict[TreeChoices, Trial] = {}
         self.work = 0.0
+        self.most_trees = _MOST_TREES
         self.best = self._first()
 
     def _first(self) -> TreeChoices:
@@ -119,6 +125,20 @@ class TreeTuner:
             f"{self.given.max_size:,}. Raise max_size, or lower hidden_states or trees."
         )
 
+    def keep_small(self) -> None:
+        """Make `probe` a quick trial of few trees, with a setting that suits the table.
+
+        A link between two columns can carry only as many cases as a node has states. So columns
+        that share much information, such as a town and its code, get more states than usual.
+        """
+        self.most_trees = _SMALL_TREES
+        states = [count for count in self.options["hidden_states"] if count <= _MANY_STATES]
+        needed = _STATES_PER_CASE * math.exp(self.shapes.most_information)
+        count = states[nearest(states, max(self.best.hidden_states, needed))]
+        epochs = min(max(_SMALL_VISITS // len(self.sample), _EPOCHS[0]), self.best.epochs)
+        wanted = replace(self.best, hidden_states=count, epochs=epochs)
+        self.best = wanted if self._trees(wanted) else self.best
+
     def _size(self, choices: TreeChoices) -> int:
         return self.shapes.size(choices.hidden_states, choices.group_size)
 
@@ -133,7 +153,7 @@ class TreeTuner:
         affordable = min(
             _FIT_WORK / len(self.sample) / choices.epochs / size, _MOST_TABLES / tables
         )
-        most = 1 if choices.hidden_states == 1 else _MOST_TREES
+        most = 1 if choices.hidden_states == 1 else self.most_trees
         return min(room, most, max(_FEWEST_TREES, int(affordable)))
 
     def untuned(self) -> TreeChoices:

@@ -87,7 +87,7 @@ class CaseMethods(QueryMethods):
         1/4*[heads=0] + 1/2*[heads=1] + 1/4*[heads=2]
         """
         Variable(name)  # so that a wrong name is refused before the work
-        gates = Pushforward(self._function(function))
+        gates = Pushforward(self._function(function, given))
         chances = self._value_chances(gates, given)
         values = gates.values(chances, is_full=given is None and not self._terms.used())
         scope = Scope([value_variable(name, values)])
@@ -118,7 +118,7 @@ class CaseMethods(QueryMethods):
         >>> mp.uniform(die).variance(die)
         Fraction(35, 12)
         """
-        terms = self._function(function)
+        terms = self._function(function, given)
         is_long = terms.written_cells() > _SHORT_FUNCTION
         if is_long and not terms.is_symbolic() and not terms.has_floats():
             with suppress(LimitError):

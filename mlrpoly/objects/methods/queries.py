@@ -16,7 +16,7 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.logic import as_sets, value_of
 from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic, log_abs, public
 from mlrpoly.algebra.scopes.labels import Label
-from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins
 from mlrpoly.base import limits
 from mlrpoly.base.checks import check_count
 from mlrpoly.base.deadline import Deadline
@@ -204,12 +204,18 @@ class QueryMethods(Polynomial):
         >>> (1 + 4 * x * y).normalize().expectation(x + y)
         Fraction(3, 2)
         """
-        return public(self._mean(Evidence(), self._function(function), given))
+        return public(self._mean(Evidence(), self._function(function, given), given))
 
-    def _function(self, function: Polynomial | Coefficient | str | Variable) -> Form:
-        """Return a polynomial, or the value of a variable, as terms on this scope."""
+    def _function(self, function: Polynomial | Coefficient | str | Variable, given: Given) -> Form:
+        """Return a polynomial, or the value of a variable, as terms on this scope.
+
+        A variable with labels beside its bins has a value only if `given` rules those out.
+        """
         if isinstance(function, str | Variable):
-            return self._on_scope(value_of(self.variables[self._terms.scope.position(function)]))
+            variable = self.variables[self._terms.scope.position(function)]
+            labels = list(labels_beside_bins(variable))
+            are_ruled_out = bool(labels) and not self.prob({variable.name: labels}, given)
+            return self._on_scope(value_of(variable, skip_labels=are_ruled_out))
         function = bool(function) if isinstance(function, np.bool_) else function  # to be refused
         return self._on_scope(as_polynomial(function)._terms)
 

@@ -13,6 +13,15 @@ MARKERS = frozenset(
 )
 """The texts that mean missing by default."""
 
+FEW_NUMBERS = 20
+"""A column with at most this many distinct numbers may well hold codes, and not measurements."""
+
+MOST_WORDS = 10
+"""A column of measurements may hold this many different words, such as "Don't know"."""
+
+# A number with a unit or a currency, such as "12 kg" or "$1,200", or a code such as "A17".
+_DECORATED_NUMBER = re.compile(r"[^\d<>≤≥]{0,3}\d[\d\s.,:/'’-]*(?<!-)[^\d+]{0,4}")
+_RANGE = re.compile(r"[\d.,]+ ?[-–] ?[\d.,]+")
 _TRUTHS = {"true": True, "false": False}
 _SPACES = " '’\xa0\u202f"  # between groups of three digits, whatever the decimal mark
 _ASCII = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
@@ -55,6 +64,11 @@ def as_numbers(labels: Collection[str], decimal: str) -> dict[str, Any] | None:
 
 def is_number(label: str) -> bool:
     return bool(fitting_marks([label]))
+
+
+def is_word(label: str) -> bool:
+    """Tell whether text can stand beside measurements as an answer of its own, as "<5" can."""
+    return not _DECORATED_NUMBER.fullmatch(label) or bool(_RANGE.fullmatch(label))
 
 
 def merges_cells(values: dict[str, Any], decimal: str) -> bool:

@@ -90,6 +90,15 @@ def typed_table(
     return pd.DataFrame(table, index=raw.index)
 
 
+def _words_among(texts: set[str]) -> set[str]:
+    """Return the few words, such as "Don't know", that stand among many numbers. Else none."""
+    others = set(
+        islice((text for text in texts if not cells.is_number(text)), cells.MOST_WORDS + 1)
+    )
+    is_numeric = len(others) <= cells.MOST_WORDS and len(texts - others) > cells.FEW_NUMBERS
+    return others if is_numeric and all(map(cells.is_word, others)) else set()
+
+
 class _TextColumn:
     """A column as it is written, and the ways to read it. Each maps its texts to their values."""
 
@@ -110,12 +119,14 @@ class _TextColumn:
         if "." in self.plain and cells.fitting_marks(self.plain - {"."}):
             self.plain.remove(".")  # SAS and Stata write a missing number so
         self.stored = {text: stored[text] for text in self.plain & stored.keys()}
-        self.marks = cells.fitting_marks(self.plain)
-        """The decimal marks with which every cell is a number."""
-        self.used = cells.used_marks(self.plain) if self.marks else set()
+        self.words = set() if cells.fitting_marks(self.plain) else _words_among(self.plain)
+        self.numerals = self.plain - self.words
+        self.marks = cells.fitting_marks(self.numerals)
+        """The decimal marks with which every cell but the words is a number."""
+        self.used = cells.used_marks(self.numerals) if self.marks else set()
         if self.stored and "." in self.marks:  # a stored fraction is always written with a point
             self.marks = "."
-        self.may_be_choices = self.used == {","} and all(map(_CHOICES.fullmatch, self.plain))
+        self.may_be_choices = self.used == {","} and all(map(_CHOICES.fullmatch, self.numerals))
 
     def shown_mark(self) -> str | None:
         """The decimal mark that this column proves, if it proves one."""
@@ -146,11 +157,11 @@ class _TextColumn:
         )
 
     def _example(self) -> str:
-        return brief(next(text for text in self.counts if cells.used_marks([text])))
+        return brief(next(t for t in self.counts if t in self.numerals and cells.used_marks([t])))
 
     def _lists_choices(self, shown: set[str | None], layout: Layout) -> bool:
         """Whether cells such as 1,2 are answers to a multiple-choice question, and not decimals."""
-        after_comma = {text.partition(",")[2] for text in self.plain} - {""}
+        after_comma = {text.partition(",")[2] for text in self.numerals} - {""}
         if len(set(map(len, after_comma))) > 1 and any(part[-1] == "0" for part in after_comma):
             return True  # no program writes the decimals 1,2 and 1,10 side by side
         if shown:
@@ -163,13 +174,19 @@ class _TextColumn:
         return layout.quotes_commas
 
     def as_numbers(self, mark: str) -> dict[str, Any] | None:
-        """The numbers, or None if two different cells would become one."""
-        values = cells.as_numbers(self.plain, mark)
+        """The numbers and the words beside them, or None if two different numbers would merge."""
+        values = cells.as_numbers(self.numerals, mark)
         markers = [text for text in self.missing or () if "." in cells.fitting_marks([text])]
         if values and (absent := cells.as_numbers(markers, ".")):  # so that -99 finds -99.00
             kept = [text for text, value in values.items() if value not in absent.values()]
             values = cells.as_numbers(kept, mark)
-        return None if values is None or cells.merges_cells(values, mark) else values
+        if values is None or cells.merges_cells(values, mark):
+            return None
+        if not self.words:
+            return values
+        return {
+            text: label for text, label in self.as_labels().items() if text not in self.numerals
+        } | values
 
     def as_dates(self) -> dict[str, Any] | None:
         """The workbook's own values, if it stores one of a single type for every cell."""
@@ -208,8 +225,9 @@ class _TextColumn:
         import pandas as pd
 
         distinct = [values.get(text) for text in self.texts]
-        kind = type(next(iter(values.values()), 0.0))
-        if kind in (int, bool, float):
+        kinds = set(map(type, values.values())) or {float}
+        if kinds in ({int}, {bool}, {float}):
+            [kind] = kinds
             nullable = {int: "Int64", bool: "boolean"}.get(kind) if None in distinct else None
             states = pd.Series(distinct, dtype=nullable or kind)
         else:

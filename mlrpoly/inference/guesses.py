@@ -1,0 +1,48 @@
+"""The best guess for each missing cell on its own: its posterior mode, or its posterior mean."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mlrpoly.algebra.logic import value_of
+from mlrpoly.algebra.scopes.variables import Variable, is_measurement
+from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers
+from mlrpoly.inference.engine import Engine
+
+
+def best_guesses(
+    engine: Engine, codes: Codes, *, with_means: bool
+) -> tuple[Codes, dict[int, Floats]]:
+    """Return the rows with each gap set to its most probable state, and any posterior means.
+
+    The cells are chosen one by one, so together they need not be a mode. Every row must be
+    possible. The means are a (rows,) array for the position of each numeric variable that has gaps.
+    Where such a variable has labels beside its bins, the bins compete with them as one answer, and
+    the mean is that of the bins.
+    """
+    filled, gaps = codes.copy(), codes == MISSING
+    positions = np.flatnonzero(gaps.any(axis=0)).tolist()
+    ends = np.cumsum([engine.scope.sizes[position] for position in positions], dtype=int)
+    posteriors = np.split(engine.conditionals(codes, positions), ends, axis=1)
+    means = {}
+    for position, chances in zip(positions, posteriors, strict=False):
+        if with_means and is_measurement(variable := engine.scope.variables[position]):
+            numbers = _numbers(variable)
+            of_numbers = chances[:, : len(numbers)]
+            of_any_number = of_numbers.sum(axis=1, keepdims=True)
+            means[position] = of_numbers @ numbers / np.maximum(of_any_number[:, 0], 1e-300)
+            of_numbers[:] = of_any_number
+        rows = gaps[:, position]
+        filled[rows, position] = _first_of_likeliest(chances[rows])
+    return filled, means
+
+
+def _first_of_likeliest(chances: Floats) -> Integers:
+    """Take the first of the states that tie but for rounding, so that the back ends agree."""
+    return np.asarray((chances >= chances.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1))
+
+
+def _numbers(variable: Variable) -> Floats:
+    """Return the number of each bin or state of a measurement."""
+    value_of(variable, skip_labels=True)  # This refuses a bin or a state that is not finite.
+    return np.array(variable.means or variable.states, float)

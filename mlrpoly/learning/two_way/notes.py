@@ -1,0 +1,78 @@
+"""The note in a report that says where a model and its training rows disagree."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.arrays import MISSING
+from mlrpoly.base.budget import budget
+from mlrpoly.errors import LimitError
+from mlrpoly.inference.queries import Queries
+from mlrpoly.inference.two_way import Cells, two_way_cells
+from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.whole import TUNING_ROWS
+from mlrpoly.report import Report
+
+# A share is wrong if it is off by more than this gap, and by more than this many standard errors.
+_GAP = 0.1
+_ERRORS = 4
+# A rarer condition is not looked at, so that a report never describes a handful of rows.
+_LEAST_ROWS = 30
+# The check reads at most this many numbers. Past that, it takes the commonest conditions.
+_MOST_WORK = 2e9
+_LARGEST_PLAN = 2**23
+
+
+def with_disagreement(report: Report, terms: Form, sample: Sample) -> Report:
+    """Return the report, with a note on the worst wrong share if there is one."""
+    if len(sample.sizes) < 2:
+        return report
+    sample = sample.at_most(TUNING_ROWS, np.random.default_rng(0))
+    weights = sample.weights / sample.unit
+    supported = np.count_nonzero(sample.counts >= _LEAST_ROWS * sample.unit)
+    if not supported:
+        return report
+    try:
+        with budget(max_size=_LARGEST_PLAN):
+            queries = Queries(terms)
+            cost = queries.size + len(sample) * len(sample.owners) / 16
+            commonest = np.argsort(-sample.counts, kind="stable")[
+                : min(supported, int(_MOST_WORK / cost))
+            ]
+            blocks = two_way_cells(queries.engine("numpy"), sample.codes, weights, commonest)
+            wrong = [cells.only(np.flatnonzero(_is_wrong(cells))) for cells in blocks]
+    except LimitError:  # A network that is this wide would take longer to check than to fit.
+        return report
+    if not (count := sum(len(cells.z) for cells in wrong)):
+        return report
+    cells = max(wrong, key=lambda cells: np.abs(cells.z).max(initial=0))
+    worst = cells.only(np.abs(cells.z).argmax(keepdims=True))
+    return replace(report, notes=(*report.notes, _note(worst, count, sample)))
+
+
+def _is_wrong(cells: Cells) -> np.ndarray:
+    is_far = np.abs(cells.observed - cells.expected) > _GAP
+    return np.asarray(is_far & (np.abs(cells.z) > _ERRORS) & (cells.rows >= _LEAST_ROWS))
+
+
+def _note(worst: Cells, count: int, sample: Sample) -> str:
+    asked, given, rows, observed, expected, _ = (field.item() for field in worst)
+    scope = sample.scope
+    has_gaps = (sample.codes[:, sample.owners[[asked, given]]] == MISSING).any()
+    return (
+        f"The model and the table disagree. Of {rows:,.0f} rows with {_case(scope, given)}, "
+        f"{observed:.1%} have {_case(scope, asked)}, but the model says {expected:.1%}. "
+        + "The table's share leaves out rows with gaps, which may bias it. " * has_gaps.item()
+        + (f"In all, {count:,} shares are off by more than 10 points. " if count > 1 else "")
+        + "residuals(table) lists the worst."
+    )
+
+
+def _case(scope: Scope, literal: int) -> str:
+    position, code = scope.locate(literal)
+    variable = scope.variables[position]
+    return f"{variable.name}={variable.states[code]!r}"
