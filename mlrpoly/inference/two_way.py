@@ -32,10 +32,10 @@ class Cells(NamedTuple):
     z: Floats
 
     def only(self, chosen: Integers) -> Cells:
-        return Cells._make(field[chosen] for field in self)  # type: ignore[misc]
+        return Cells._make(field[chosen] for field in self)
 
     def joined(self, other: Cells) -> Cells:
-        return Cells._make(map(np.concatenate, zip(self, other, strict=True)))  # type: ignore[arg-type]
+        return Cells._make(map(np.concatenate, zip(self, other, strict=True)))
 
 
 def two_way_cells(

@@ -151,9 +151,10 @@ def _quick_trials(learners: dict[str, Learner[Any]], held_out: HeldOut) -> dict[
     """
     tuner = learners["factored"].tuner(held_out)
     factored, trees = tuner.probe(), learners["trees"].tuner(held_out).probe()
-    if held_out.mixed(factored.score.logs, trees.score.logs)[0] < _NEGLIGIBLE:
-        if trees.score.value - factored.score.value > _much(factored.score.value):
-            return {"trees": trees, "factored": factored._replace(size=0)}
+    weight = held_out.mixed(factored.score.logs, trees.score.logs)[0]
+    lead = trees.score.value - factored.score.value
+    if weight < _NEGLIGIBLE and lead > _much(factored.score.value):
+        return {"trees": trees, "factored": factored._replace(size=0)}
     factored = tuner.tune()
     alone = held_out.mean(factored.score.logs)
     gain = held_out.mixed(trees.score.logs, factored.score.logs)[1] - alone

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
     from mlrpoly.learning.refits.families import Refit
     from mlrpoly.learning.refits.replicates import Replicates
-    from mlrpoly.learning.shared.training import Training
 
 MOST_REFITS = 100_000
 # Refits are cached as distributions up to this total size, which is some hundreds of MB.
@@ -49,7 +48,8 @@ def bootstrap(
 ) -> Refits:
     """Refit a model on rows with random weights, for error bars.
 
-    Each refit is `learn(table, start=model)`, so it keeps the model's class ids and calibration.
+    Each refit starts from the model, as `learn(table, start=model)` does, so it keeps the class ids
+    and the calibration. An average of runs or trees also gets random weights on those.
     The choice of bins and settings is not accounted for. A column that `weights`, `clusters` or
     `strata` names need not be a variable of the model.
 
@@ -87,7 +87,7 @@ def bootstrap(
     """
     from mlrpoly.learning.refits.replicates import Replicates
     from mlrpoly.learning.refits.start import Start
-    from mlrpoly.tables.weights import Rows, column_names
+    from mlrpoly.tables.weights import Rows, column_names, design_column
 
     check_count("n", n, optional=False)
     if n > MOST_REFITS:
@@ -95,31 +95,23 @@ def bootstrap(
     start = Start(model)
     chosen = seeds(generator(rng), n)
     rows = Rows.read(table, weights, list(start.scope.positions))
-    design = column_names(weights, clusters, strata)
-    known = tuple(name for name in dict.fromkeys(design) if name in rows.frame.columns)
-    training = start.read(rows._replace(design=known), weight_kind, same_rows=True)
-    replicates = Replicates(training, rows, clusters, strata)
+    rows = rows._replace(design=column_names(weights, clusters, strata))
+    for argument, given in (("clusters", clusters), ("strata", strata)):
+        design_column(argument, given, rows.frame)  # A mistyped name is the first thing to report.
+    training = start.read(rows, weight_kind, same_rows=True)
+    replicates = Replicates.of(training, rows, clusters, strata)
     with Progress(progress) as bar:
         warm = start.warm(training.sample(), np.random.default_rng([chosen[0], 2]), bar)
 
         def refit(seed: int) -> Refit:
             sample = training.sample(replicates.weights(seed))
-            found = warm.refit(sample, np.random.default_rng([seed, 1]), bar)
+            found = warm.draw(sample, np.random.default_rng([seed, 1]), bar)
             bar.step()
             return start.inherited(found, training)
 
         bar.stage("refitting", n)
         refits = map_threads(refit, chosen, numba_threads() if numba_works() else 1, bar.cancel)
-    source = _Source(training._replace(frame=training.frame.copy()), replicates, known)
-    return Refits._of(source, list(zip(chosen, refits, strict=True)), _KEPT_SIZE // model.size)
-
-
-class _Source(NamedTuple):
-    """The rows behind some refits, the way their weights were drawn, and the design's columns."""
-
-    training: Training
-    replicates: Replicates
-    design: tuple[str, ...]
+    return Refits._of(replicates, list(zip(chosen, refits, strict=True)), _KEPT_SIZE // model.size)
 
 
 def _aligned(answer: Any, first: Any) -> Any:
@@ -157,7 +149,7 @@ class Refits(Sequence[Distribution]):
     (20, 5, 'factored')
     """
 
-    _source: _Source
+    _replicates: Replicates
     _refits: list[tuple[int, Refit]]
     _made: dict[int, Distribution]
     _room: int
@@ -166,17 +158,18 @@ class Refits(Sequence[Distribution]):
         raise ArgumentError("Refits is not called directly. Use mp.bootstrap.")
 
     @classmethod
-    def _of(cls, source: _Source, refits: list[tuple[int, Refit]], room: int) -> Refits:
+    def _of(cls, replicates: Replicates, refits: list[tuple[int, Refit]], room: int) -> Refits:
         """Wrap (seed, refit) pairs. At most `room` of them will be cached as distributions."""
         made = object.__new__(cls)
-        made._source = source
+        made._replicates = replicates
         made._refits = refits
         made._made = {}
         made._room = room
         return made
 
     def __repr__(self) -> str:
-        return f"<Refits: {len(self):,} distributions over {len(self._source.training.scope):,} variables>"
+        n_variables = len(self._replicates.training.scope)
+        return f"<Refits: {len(self):,} distributions over {n_variables:,} variables>"
 
     def __len__(self) -> int:
         return len(self._refits)
@@ -189,7 +182,7 @@ class Refits(Sequence[Distribution]):
 
     def __getitem__(self, index: int | slice) -> Distribution | Refits:
         if isinstance(index, slice):
-            return self._of(self._source, self._refits[index], self._room)
+            return self._of(self._replicates, self._refits[index], self._room)
         seed, refit = self._refits[index]
         if (made := self._made.get(seed)) is None:
             made = Distribution._refitted(refit.make_terms(), refit.report, refit.recipe)
@@ -248,7 +241,7 @@ class Refits(Sequence[Distribution]):
                 "The statistic must give numbers, with the same shape and labels for every refit, "
                 f"but gave {brief(first)}."
             ) from error
-        tail = self._source.replicates.tail(tail)
+        tail = self._replicates.tail(tail)
         low = _lower_end(values, tail)
         high = 0.0 - _lower_end(-values, tail)  # A plain minus sign could give -0.0.
         if isinstance(first, pd.DataFrame):
@@ -295,8 +288,8 @@ class Refits(Sequence[Distribution]):
         """
         from mlrpoly.learning.refits.imputation import Imputer
 
-        training, replicates, design = self._source
-        imputer = Imputer(training, within_bins, design)
+        replicates = self._replicates
+        imputer = Imputer(replicates.training, within_bins, replicates.columns)
         random = generator(rng)
         return [
             imputer.completed(rows, model, replicates.weights(seed), random)

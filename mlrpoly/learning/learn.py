@@ -183,7 +183,7 @@ def _hidden(graph: Graph, columns: list[str], states: Any) -> list[str]:
 def finished(
     terms: Form, report: Report, recipe: Recipe, weight_kind: str, sample: Sample
 ) -> Distribution:
-    """Return a learner's result as a distribution, with the last entries in its report and recipe."""
+    """Return a learner's result as a distribution, and complete its report and its recipe."""
     report = with_disagreement(report, terms, sample)
     return Distribution._learned(terms, report, replace(recipe, weight_kind=weight_kind))
 

@@ -78,14 +78,16 @@ def _evaluator(terms: Parts, *options: Any) -> Evaluator:
 
 
 def _refits_parts(fits: Refits) -> Parts:
-    training = fits._training
+    replicates = fits._replicates
+    training = replicates.training
     variables = training.scope.variables
     rows = training.frame, variables, training.codes, training.weights, training.sampling
     refits = [
         (seed, _terms_parts(refit.make_terms()), refit.report, vars(refit.recipe))
         for seed, refit in fits._refits
     ]
-    return rows, refits, fits._room
+    design = replicates.strata, replicates.clusters, replicates.columns
+    return (*rows, *design), refits, fits._room
 
 
 def _refits(rows: Parts, refits: list[Parts], room: int) -> Refits:
@@ -100,11 +102,14 @@ def _refits(rows: Parts, refits: list[Parts], room: int) -> Refits:
 def assembled_refits(rows: Parts, refits: list[Any], room: int) -> Refits:
     """Return `Refits` of (seed, a function that makes the terms, report, recipe) tuples."""
     from mlrpoly.learning.refits.families import Refit
+    from mlrpoly.learning.refits.replicates import Replicates
     from mlrpoly.learning.shared.training import Training
 
-    frame, variables, codes, weights, sampling = rows
+    frame, variables, codes, weights, sampling, *design = rows
     training = Training(frame, Scope(variables), codes, weights, sampling)
-    return Refits._of(training, [(seed, Refit(*rest)) for seed, *rest in refits], room)
+    return Refits._of(
+        Replicates(training, *design), [(seed, Refit(*rest)) for seed, *rest in refits], room
+    )
 
 
 def _encoding_parts(encoding: Encoding) -> Parts:

@@ -33,8 +33,9 @@ def infer_scope(
     rows: Mapping[str, Integers] | None = None,
     target: str | None = None,
 ) -> Scope:
-    """The variables of columns with a weight for each cell. `states`, `bins` and `target` are `learn`'s.
+    """Return the variables of some columns, each of which comes with a weight for every cell.
 
+    `states`, `bins` and `target` are those of `learn`.
     A cell counts as one row, whatever its weight. For a column that only lists its distinct labels,
     `rows` has the number of rows behind each cell.
     """

@@ -89,7 +89,7 @@ class Trainer:
             yield average
 
     def curve(self, progress: Progress) -> tuple[Logs, int, dict[int, float]]:
-        """Train until the held-out rows stop gaining. Return the best model, its step, and the scores.
+        """Train until the held-out rows stop gaining. Return the best model, its step and scores.
 
         A score is the mean log-probability of a row's class under the run that held the row out.
         """

@@ -46,6 +46,10 @@ from mlrpoly.report import Report
 
 _MIXTURE = EMSchedule(least_steps=3, most_steps=20, tolerance=1e-3)
 _LEAST_MONOMIAL_STEPS = 20
+# In the bootstrap, the runs' weights are from a Dirichlet distribution with this total. A small
+# part stays even, so that no run is lost to a later refit.
+_CONCENTRATION = 1.0
+_EVEN_PART = 0.05
 
 
 class Refit(NamedTuple):
@@ -73,6 +77,14 @@ class WarmStart(ABC):
         kind of weights.
         """
 
+    def draw(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        """Fit one replicate of the bootstrap, under the contract of `refit`, which is the default.
+
+        A family that smooths should vary more here, since its refits all share the smoothing's
+        bias.
+        """
+        return self.refit(sample, rng, progress)
+
     def _reported(self, sample: Sample, n_terms: int, score: float) -> Report:
         """Return the start's report with the new figures, and without those of its tuning."""
         return replace(
@@ -93,8 +105,10 @@ class Average(NamedTuple):
     runs: Runs
     choices: MixtureChoices
 
-    def refitted(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Average:
-        """Continue each run, and return their average, with every term in its old place."""
+    def refitted(
+        self, sample: Sample, shares: Floats, rng: np.random.Generator, progress: Progress
+    ) -> Average:
+        """Continue each run, and average them by these shares. Every term keeps its old place."""
         choices = self.choices
         priors = Priors(sample)
         places = [np.array([term for term, _ in run]) for run in self.runs]
@@ -117,7 +131,8 @@ class Average(NamedTuple):
             for run in run_restarts(tasks, _MIXTURE, progress, starts=starts)
         ]
         together = np.concatenate(places)
-        return Average(pooled(average(members), together), as_runs(members, together), choices)
+        weighted = [m._replace(masses=m.masses * s) for m, s in zip(members, shares, strict=True)]
+        return Average(pooled(average(weighted), together), as_runs(members, together), choices)
 
 
 @dataclass
@@ -147,17 +162,40 @@ class MembersStart(WarmStart):
 
     def refit(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
         """Continue the runs and the trees, and fit the two-way tables if the start did."""
+        return self._fitted(sample, rng, progress, is_draw=False)
+
+    def draw(self, sample: Sample, rng: np.random.Generator, progress: Progress) -> Refit:
+        """Refit with random weights on the runs and the trees, and with no table shrunk.
+
+        An average of runs is steadier than the truth is known: where the rows leave a question
+        open, single runs disagree. Random weights put that disagreement into the intervals.
+        """
+        return self._fitted(sample, rng, progress, is_draw=True)
+
+    def _fitted(
+        self, sample: Sample, rng: np.random.Generator, progress: Progress, *, is_draw: bool
+    ) -> Refit:
+        def shares(count: int) -> Floats:
+            if not is_draw:
+                return np.ones(count)
+            drawn = rng.dirichlet([_CONCENTRATION / count] * count)
+            return np.asarray(count * (1 - _EVEN_PART) * drawn + _EVEN_PART)
+
         models: list[tuple[Layout, Any]] = []
+        weights = np.array(self.weights)
         runs: Runs = ()
         if self.factored:
-            components, runs, _ = self.factored.refitted(sample, rng, progress)
+            of_runs = shares(len(self.factored.runs))
+            components, runs, _ = self.factored.refitted(sample, of_runs, rng, progress)
             models.append((MixtureRows, components))
         if self.trees:
             models += [(TreeRows, tree) for tree in self._refitted_trees(sample, rng, progress)]
-        members = [(weight, *model) for weight, model in zip(self.weights, models, strict=True)]
+            weights[-len(self.trees) :] *= shares(len(self.trees))
+        weights /= weights.sum()
+        members = [(w, *model) for w, model in zip(weights.tolist(), models, strict=True)]
         whole = InMemory(sample)
         if self.fits_two_way:
-            members = agreeing(members, sample, whole, progress)
+            members = agreeing(members, sample, whole, progress, shrinks=not is_draw)
         n_terms = len(members) if self.trees else len(components.masses)
         report = self._reported(sample, n_terms, whole.mean_log(members))
         recipe = Recipe(

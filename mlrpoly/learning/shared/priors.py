@@ -66,7 +66,7 @@ class Priors:
 
     @cached_property
     def _spreading(self) -> tuple[Any, Floats]:
-        """The sparse (literals, literals) kernels, times their strengths, and the other marginals."""
+        """The weighted kernels as one sparse matrix, and the marginals of the other columns."""
         sample = self.sample
         others = self.marginals.copy()
         blocks = [sparse.csr_array((size, size)) for size in sample.scope.sizes]

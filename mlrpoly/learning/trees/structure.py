@@ -7,10 +7,12 @@ Random noise on the information makes the trees of an average differ.
 
 from __future__ import annotations
 
+from itertools import combinations
+
 import numpy as np
 from scipy.sparse import csgraph
 
-from mlrpoly.base.arrays import Floats, Integers
+from mlrpoly.base.arrays import MISSING, Array, Floats, Integers
 from mlrpoly.learning.shared.pair_counts import pair_counts, pooled_places
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.trees.model import Shape
@@ -22,6 +24,8 @@ _NOISE = 0.12
 # Past this many literals in all, or states in a column, a column's rare states count as one.
 _MOST_COMPARED_LITERALS = 3000
 _MOST_COMPARED_STATES = 32
+# This many columns of the most states are also compared with each other in all their states.
+_MOST_UNPOOLED = 12
 
 
 def mutual_information(sample: Sample) -> Floats:
@@ -36,7 +40,7 @@ def mutual_information(sample: Sample) -> Floats:
     joint = (pair_counts(pooled_places(sample, sizes), sample) / sample.total).astype(np.float32)
     margins = np.add.reduceat(joint, starts, axis=1).astype(float)  # (literals, columns)
 
-    def x_log_x(values: Floats) -> Floats:
+    def x_log_x(values: Array) -> Floats:
         return np.asarray(values * np.log(np.maximum(values, 1e-30)))
 
     both = np.add.reduceat(np.add.reduceat(x_log_x(joint), starts, 1, float), starts)
@@ -44,7 +48,35 @@ def mutual_information(sample: Sample) -> Floats:
     information = both - each - each.T + x_log_x(np.add.reduceat(margins, starts))
     freedom = np.add.reduceat((margins > 0).astype(float), starts) - 1
     chance = freedom * freedom.T / (2 * sample.total / sample.unit)
-    return np.asarray(np.maximum(information - chance, information / 10))
+    information = np.maximum(information - chance, information / 10)
+    # Pooling hides most of what two columns of many states share, such as a town and its code.
+    pooled = np.argsort(-sample.sizes, kind="stable")[
+        : min(_MOST_UNPOOLED, (sample.sizes > most).sum())
+    ]
+    for first, second in combinations(pooled.tolist(), 2):
+        shared = max(information[first, second], _unpooled_information(sample, first, second))
+        information[first, second] = information[second, first] = shared
+    return np.asarray(information)
+
+
+def _unpooled_information(sample: Sample, first: int, second: int) -> float:
+    """Return a lower bound on the mutual information of two columns, from all their states.
+
+    It is the leave-one-out gain in predicting the second column from the first, so that states with
+    few rows add nothing by chance.
+    """
+    codes = sample.codes[:, [first, second]].astype(np.int64)
+    shown = (codes != MISSING).all(axis=1)
+    left, right = codes[shown].T
+    rows = sample.weights[shown] / sample.unit
+
+    def others(cases: Integers) -> Floats:
+        groups = np.unique(cases, return_inverse=True)[1]
+        return np.asarray(np.maximum(np.bincount(groups, rows)[groups] - 1, 0))
+
+    prior = (others(right) + 1) / max(rows.sum(), 1)
+    given = (others(left * sample.sizes[second] + right) + prior) / (others(left) + 1)
+    return float(rows @ np.log(given / prior)) * sample.unit / sample.total
 
 
 class Shapes:

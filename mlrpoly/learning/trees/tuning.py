@@ -132,12 +132,13 @@ class TreeTuner:
         that share much information, such as a town and its code, get more states than usual.
         """
         self.most_trees = _SMALL_TREES
-        states = [count for count in self.options["hidden_states"] if count <= _MANY_STATES]
+        states = self.options["hidden_states"]
         needed = _STATES_PER_CASE * math.exp(self.shapes.most_information)
-        count = states[nearest(states, max(self.best.hidden_states, needed))]
         epochs = min(max(_SMALL_VISITS // len(self.sample), _EPOCHS[0]), self.best.epochs)
-        wanted = replace(self.best, hidden_states=count, epochs=epochs)
-        self.best = wanted if self._trees(wanted) else self.best
+        for count in states[nearest(states, max(self.best.hidden_states, needed)) :: -1]:
+            if self._trees(wanted := replace(self.best, hidden_states=count, epochs=epochs)):
+                self.best = wanted
+                return
 
     def _size(self, choices: TreeChoices) -> int:
         return self.shapes.size(choices.hidden_states, choices.group_size)

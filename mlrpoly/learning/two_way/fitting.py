@@ -35,41 +35,69 @@ _MOST_STATES = 3000
 # The misfit of the tables is weighted so that at first it counts as this many nats, or by the cap.
 _FIRST_MISFIT = 0.5
 _MOST_PULL = 10
+# Tables that are not shrunk pull this many times harder. See `coverage` in benchmarks/surveys.py.
+_UNSHRUNK_PULL = 4
 # The weight of the penalty in each round, and the steps of L-BFGS that the round may take.
-_ROUNDS = ((3, 10), (15, 15), (75, 30), (400, 60), (2000, 120))
+_ROUNDS = ((3, 10), (15, 15), (75, 30), (400, 60), (2000, 100), (10_000, 100))
+# A gap that is still this many times too large after the last round is beyond the model's reach.
+_HOPELESS = 2
 # Even a model that shows no gap takes this many steps.
 _LEAST_STEPS = 8
 
 
 def agreeing(
-    members: Sequence[Member], sample: Sample, whole: Whole, progress: Progress
+    members: Sequence[Member],
+    sample: Sample,
+    whole: Whole,
+    progress: Progress,
+    *,
+    shrinks: bool = True,
 ) -> list[Member]:
     """Return the members of a model, moved to agree with the two-way tables of all the rows.
 
-    A model of one column has no such tables. Nor is one fitted whose columns are too many.
+    Without `shrinks`, the tables are fitted with their noise, which removes the bias that an
+    interval could not show. A model of one column has no such tables. Nor is one fitted whose
+    columns are
+    too many.
     """
     places = _pooled(sample, whole.total / sample.total)
     if len(sample.sizes) < 2 or places.max() >= _MOST_STATES:
         return list(members)
     trees = [FreeTree(w, as_tree(sample.scope, m), sample.sizes, places) for w, _, m in members]
     [counts] = whole.sums(partial(_counted, places))
-    objective = _Objective(trees, counts / sample.unit, pooled_owners(sample.sizes, places))
-    point = objective.start
-    steps = 0
-    for penalty, most in _ROUNDS:
-        objective.penalty = penalty
-        for point in islice(descend(objective, point), most):  # noqa: B020
-            progress.tick()
-            steps += 1
-            if steps >= _LEAST_STEPS and objective.worst_gap() <= 1:
-                break
-        objective.move(point)
-        if objective.worst_gap() <= 1:
-            break
+    objective = _Objective(
+        trees, counts / sample.unit, pooled_owners(sample.sizes, places), shrinks
+    )
+    _minimize(objective, progress)
     return [
         (weight, layout, _like(model, tree.tree()))
         for (weight, layout, model), tree in zip(members, trees, strict=True)
     ]
+
+
+def _minimize(objective: _Objective, progress: Progress) -> None:
+    """Move the trees until no gap is left, with a heavier penalty in each round.
+
+    If the model is too small for that, heavy penalties would only distort it. It is then left where
+    the first round ended, and the report says what it misses.
+    """
+    point = objective.start
+    ends = []
+    steps = 0
+    for penalty, most in _ROUNDS:
+        objective.penalty = penalty * objective.penalty_unit
+        for reached in islice(descend(objective, point), most):
+            progress.tick()
+            point = reached
+            steps += 1
+            if steps >= _LEAST_STEPS and objective.worst_gap() <= 1:
+                return
+        objective.move(point)
+        if objective.worst_gap() <= 1:
+            return
+        ends.append(point)
+    if objective.worst_gap() > _HOPELESS:
+        objective.move(ends[0])
 
 
 def _counted(places: Integers, rows: Sample) -> list[Floats]:
@@ -91,16 +119,23 @@ def _pooled(sample: Sample, growth: float) -> Integers:
 
 
 class _Objective:
-    """What L-BFGS minimises. The caller raises `penalty` from round to round."""
+    """What L-BFGS minimises. The caller raises `penalty` from round to round.
 
-    def __init__(self, trees: list[FreeTree], counts: Floats, owners: Integers) -> None:
+    With `penalty_unit` as its weight, the penalty is at first no more than one nat.
+    """
+
+    def __init__(
+        self, trees: list[FreeTree], counts: Floats, owners: Integers, shrinks: bool
+    ) -> None:
         self._trees = trees
         self._ends = np.cumsum([tree.size for tree in trees])
         self.start = np.zeros(self._ends[-1], np.float32)
         self.penalty = 0.0
         self.move(self.start)
-        self._loss = TwoWayLoss(counts, owners, self._joint)
-        self._pull = min(_MOST_PULL, _FIRST_MISFIT / max(self._loss.misfit(self._joint)[0], 1e-9))
+        self._loss = TwoWayLoss(counts, owners, self._joint, shrinks)
+        self.penalty_unit = 1 / max(1.0, self._loss.penalty(self._joint)[0])
+        misfit = max(self._loss.misfit(self._joint)[0], 1e-9)
+        self._pull = min(_MOST_PULL, _FIRST_MISFIT / misfit) * (1 if shrinks else _UNSHRUNK_PULL)
 
     def move(self, point: Array) -> float:
         """Move the trees to a point, and return their divergence from the start."""

@@ -42,7 +42,7 @@ class _FreeTable:
         spread = self._masses.repeat(sizes, axis=0)
         self._expected = self._first * spread
         self._scales = 1 / np.sqrt((self._first + _SMALL_CHANCE) * (spread + _SMALL_MASS))
-        self.chances = self._first
+        self.chances: Array = self._first
 
     def move(self, free: Array) -> float:
         """Set `chances` from the optimiser's numbers, and return their divergence."""
@@ -94,7 +94,7 @@ class FreeTree:
         """Move to the optimiser's numbers, and return the weighted divergence."""
         split = self._tree.transitions.size
         divergence = self._transitions.move(free[:split]) + self._emissions.move(free[split:])
-        transitions = np.ascontiguousarray(self._transitions.chances.T)
+        transitions: Array = np.ascontiguousarray(self._transitions.chances.T)
         transitions = transitions.reshape(self._tree.transitions.shape)
         self._tree = Tree(self._tree.shape, transitions, self._emissions.chances)
         return divergence

@@ -31,9 +31,10 @@ class TwoWayLoss:
         counts: the number of rows in each cell.
         owners: the column of each state.
         first: the joint probabilities of the model before it is adjusted.
+        shrinks: whether the tables are shrunk towards those of that model.
     """
 
-    def __init__(self, counts: Floats, owners: Integers, first: Array) -> None:
+    def __init__(self, counts: Floats, owners: Integers, first: Array, shrinks: bool) -> None:
         self._owners = owners
         self._starts = np.flatnonzero(np.diff(owners, prepend=-1))
         self._is_pair = owners[:, None] != owners
@@ -47,7 +48,13 @@ class TwoWayLoss:
         is_held = self._is_pair & (support >= _LEAST_ROWS)
         self._allowed = np.where(is_held, allowed, np.inf).astype(np.float32)
         self._shares = shares.astype(np.float32)
-        self._targets = self._shrunk(counts, first, selection < _FAIR).astype(np.float32)
+        totals = self._table_sums(counts)
+        rows = self._spread(np.maximum(totals, _TINY))
+        # A biased table, or one with no rows, is held where the first model has it.
+        kept = (selection < _FAIR) & (totals > 0)
+        kept = kept * self._signal(counts, rows, first) if shrinks else kept
+        targets = first + self._spread(kept) * (counts / rows - first)
+        self._targets = (targets * self._is_pair).astype(np.float32)
 
     def _column_sums(self, cells: Array) -> Array:
         """Replace each cell by the sum over all the states of a's column."""
@@ -79,20 +86,17 @@ class TwoWayLoss:
         bias = np.add.reduceat(excess, self._starts).max(axis=0) / 2
         return np.asarray(bias[:, None] + bias)
 
-    def _shrunk(self, counts: Floats, first: Array, is_fair: Array) -> Floats:
-        """Return the tables to fit: those of the rows, shrunk towards the model's own.
+    def _signal(self, counts: Floats, rows: Floats, first: Array) -> Floats:
+        """Return, for each table, the share of its distance from the model that is not noise.
 
-        The factor is that of James and Stein, 1 - df/χ². A biased table is not fitted at all.
+        That is the factor of James and Stein, 1 - df/χ². `rows` has the total of each cell's table.
         """
-        rows = self._spread(np.maximum(self._table_sums(counts), _TINY))
         expected = rows * first
         chi_square = self._table_sums((counts - expected) ** 2 / (expected + 1))
         by_chance = self._table_sums(expected * (1 - first) / (expected + 1))
         sizes = np.bincount(self._owners)
         by_chance *= np.outer(sizes - 1, sizes - 1) / np.maximum(np.outer(sizes, sizes) - 1, 1)
-        kept = (1 - by_chance / np.maximum(chi_square, _TINY)).clip(0) * is_fair
-        kept *= self._table_sums(counts) > 0
-        return np.asarray((first + self._spread(kept) * (counts / rows - first)) * self._is_pair)
+        return np.asarray((1 - by_chance / np.maximum(chi_square, _TINY)).clip(0))
 
     def worst(self, joint: Array) -> float:
         """Return the largest gap in any share, in units of the gap that is accepted for it."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.base.arrays import MISSING
+from mlrpoly.base.arrays import MISSING, Array
 from mlrpoly.base.budget import budget
 from mlrpoly.errors import LimitError
 from mlrpoly.inference.queries import Queries
@@ -50,23 +50,24 @@ def with_disagreement(report: Report, terms: Form, sample: Sample) -> Report:
     if not (count := sum(len(cells.z) for cells in wrong)):
         return report
     cells = max(wrong, key=lambda cells: np.abs(cells.z).max(initial=0))
-    worst = cells.only(np.abs(cells.z).argmax(keepdims=True))
+    worst = cells.only(np.argsort(np.abs(cells.z))[-1:])
     return replace(report, notes=(*report.notes, _note(worst, count, sample)))
 
 
-def _is_wrong(cells: Cells) -> np.ndarray:
+def _is_wrong(cells: Cells) -> Array:
     is_far = np.abs(cells.observed - cells.expected) > _GAP
     return np.asarray(is_far & (np.abs(cells.z) > _ERRORS) & (cells.rows >= _LEAST_ROWS))
 
 
 def _note(worst: Cells, count: int, sample: Sample) -> str:
-    asked, given, rows, observed, expected, _ = (field.item() for field in worst)
+    asked, given = int(worst.asked[0]), int(worst.given[0])
+    rows, observed, expected = worst.rows[0], worst.observed[0], worst.expected[0]
     scope = sample.scope
     has_gaps = (sample.codes[:, sample.owners[[asked, given]]] == MISSING).any()
     return (
         f"The model and the table disagree. Of {rows:,.0f} rows with {_case(scope, given)}, "
         f"{observed:.1%} have {_case(scope, asked)}, but the model says {expected:.1%}. "
-        + "The table's share leaves out rows with gaps, which may bias it. " * has_gaps.item()
+        + "The table's share leaves out rows with gaps, which may bias it. " * bool(has_gaps)
         + (f"In all, {count:,} shares are off by more than 10 points. " if count > 1 else "")
         + "residuals(table) lists the worst."
     )
