@@ -12,7 +12,8 @@ import sympy
 import mlrpoly as mp
 from benchmarks import common
 from mlrpoly.learning.monomials.closed import closed_patterns
-from mlrpoly.learning.shared.training import Training, read_rows
+from mlrpoly.learning.shared.training import Training
+from mlrpoly.tables.weights import Rows
 
 NAMES = [f"x{number}" for number in range(40)]
 
@@ -53,7 +54,7 @@ def built_in_sum() -> list:
 
 def mining(name: str, support: int) -> list:
     """Each side starts from its own form of the rows, and ends with patterns as tuples."""
-    sample = Training.of(*read_rows(table := common.read_table(name), None), "counts").sample()
+    sample = Training.of(Rows.read(table := common.read_table(name), None), "counts").sample()
     rows = (sample.codes + sample.offsets[:-1]).repeat(sample.weights.astype(int), axis=0).tolist()
     ours = partial(closed_patterns, sample, support, None)
     theirs = partial(fim.eclat, rows, target="c", supp=-support)

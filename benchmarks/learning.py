@@ -11,11 +11,12 @@ from mlrpoly.learning.mixtures import expectation
 from mlrpoly.learning.mixtures.steps import MixtureSteps
 from mlrpoly.learning.shared.em import EMSchedule, run_em
 from mlrpoly.learning.shared.priors import Priors
-from mlrpoly.learning.shared.training import Training, read_rows
+from mlrpoly.learning.shared.training import Training
+from mlrpoly.tables.weights import Rows
 
 
 def our_iteration(train) -> float:
-    sample, rng = Training.of(*read_rows(train, None), "counts").sample(), np.random.default_rng(0)
+    sample, rng = Training.of(Rows.read(train, None), "counts").sample(), np.random.default_rng(0)
     steps = MixtureSteps(expectation.MixtureRows(sample), Priors(sample), 64, 1.0)
     schedule = EMSchedule(least_steps=20, most_steps=20)
     return (

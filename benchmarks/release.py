@@ -15,7 +15,6 @@ from pathlib import Path
 import mlrpoly as mp
 from benchmarks import common
 from benchmarks.queries import as_dicts, distinct_queries
-from benchmarks.surveys import survey
 
 FIT = """
 if backend == "numpy":
@@ -55,7 +54,7 @@ def run(root: Path, code: str, **names):
 
 
 def fits(roots: list[Path], backend: str):
-    wages, ratios = survey("AER", "CPS1988"), []
+    wages, ratios = common.r_table("AER", "CPS1988"), []
     tables = {name: list(common.splits(name)) for name in common.TABLES + common.BINARY}
     for name, splits in (tables | {"CPS1988": [(wages[:14_000], wages[14_000:])]}).items():
         bins = {"wage": 10, "experience": 10} if name == "CPS1988" else None

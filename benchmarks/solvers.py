@@ -54,13 +54,14 @@ def main() -> None:
     from mlrpoly.learning.monomials.closed import closed_patterns
     from mlrpoly.learning.monomials.design import Design
     from mlrpoly.learning.monomials.masses import fit_masses
-    from mlrpoly.learning.shared.training import Training, read_rows
+    from mlrpoly.learning.shared.training import Training
+    from mlrpoly.tables.weights import Rows
 
     common.print_machine()
     train, _ = next(common.splits("house-votes"))
     start = mp.learn(train, terms=TERMS, coefficients=mp.Approx())
     # Each solver is timed from the same matrix and the same Approx start.
-    sample = Training.of(*read_rows(train, None), "counts").sample()
+    sample = Training.of(Rows.read(train, None), "counts").sample()
     design = Design(sample, closed_patterns(sample, 110, None).monomials)
     masses = design.approximate()
 

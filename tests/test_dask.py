@@ -84,8 +84,10 @@ def test_states_come_from_every_row_and_continuous_columns_from_the_sample():
     d = mlrpoly.dask.learn(frame, terms=QUICK, bins={"size": 2}, sample_rows=1000)
     assert d.variables[0].edges[0] == pytest.approx(0.5, abs=0.06)
     assert 0 < d.prob({"kind": "rare"}) < 1e-3
-    with pytest.raises(mp.DataError, match="'size' looks continuous"):
-        mlrpoly.dask.learn(frame, sample_rows=1000)
+    assert len(mlrpoly.dask.learn(frame, sample_rows=1000).variables[0].edges) == 7
+    serial = dd.from_pandas(rows.assign(size=range(30_000)), npartitions=2)
+    with pytest.raises(mp.DataError, match="'size' looks like an identifier"):
+        mlrpoly.dask.learn(serial, sample_rows=1000)
 
 
 def test_queries_map_lazily(table):

@@ -1,7 +1,8 @@
 """Training rows for the tests that call a learner's parts directly."""
 
-from mlrpoly.learning.shared.training import Training, read_rows
+from mlrpoly.learning.shared.training import Training
+from mlrpoly.tables.weights import Rows
 
 
 def as_sample(table, counts=None):
-    return Training.of(*read_rows(table, counts), "counts").sample()
+    return Training.of(Rows.read(table, counts), "counts").sample()

@@ -207,7 +207,7 @@ def test_an_infinite_cell_gives_no_finite_expectation(cell, tmp_path):
 
 def test_the_ways_out_for_a_column_that_is_not_numeric_work():
     dates = pd.Series(pd.date_range("2000-01-01", periods=40, freq="YS"))
-    text = pd.Series([*map(str, range(39)), "n/a"])
+    text = pd.Series([*map(str, range(39)), "12 kg"])
     for column, mended in [
         (dates, pd.to_datetime(dates).dt.year),
         (text, pd.to_numeric(text, errors="coerce")),

@@ -160,7 +160,7 @@ def test_a_count_gives_bins_of_equal_weight_to_numeric_columns_only():
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        ({"v": np.linspace(0, 1, 200)}, {}, r"'v' looks continuous.*bins="),
+        ({"v": np.arange(200)}, {}, r"'v' looks like an identifier.*bins="),
         ({"id": [f"p{n}" for n in range(200)]}, {}, "'id' looks like an identifier.*Drop"),
         ({"id": list(range(200))}, {}, "'id' looks.*identifier"),
         ([], {}, "0 rows"),

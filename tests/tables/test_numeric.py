@@ -126,11 +126,11 @@ def test_the_order_of_bins_is_used_in_smoothing():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(2300, 1)) + 0.4 * rng.normal(size=(2300, 3)))
     edges = np.linspace(-2, 2, 23)
-    unordered = table.apply(
-        lambda column: pd.Categorical(np.searchsorted(edges, column), range(24))
-    )
+    unordered = pd.DataFrame(np.searchsorted(edges, table)).astype(str)
     for terms in (mp.Factored(256), mp.HiddenTrees(hidden_states=8, trees=2)):
         binned = mp.learn(table[:300], terms=terms, bins=dict.fromkeys(table, edges))
-        plain = mp.learn(unordered[:300], terms=terms)
+        plain = mp.learn(
+            unordered[:300], terms=terms, states=dict.fromkeys(table, tuple(map(str, range(24))))
+        )
         ours = binned.compile("numpy").log_prob(table[300:]).mean()
         assert ours > plain.compile("numpy").log_prob(unordered[300:]).mean() + 0.1
