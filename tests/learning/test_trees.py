@@ -65,20 +65,21 @@ def test_mutual_information_uses_the_rows_that_show_both():
     assert found[0, 3] < 0.001 < found[0, 2] < found[0, 1]
 
 
-def test_trees_learn_a_chain_with_gaps_and_the_default_says_that_they_would():
+def test_trees_learn_a_chain_with_gaps_and_the_default_takes_them():
     train, test = (
         with_gaps(pd.DataFrame(chain(1500, seed=2)).add_prefix("c"), 0.1),
         chain(4000, seed=1),
     )
     trees, default = mp.learn(train, terms=mp.HiddenTrees(max_size=20_000)), mp.learn(train)
+    flat = mp.learn(train, terms=mp.Factored())
     best = -math.log(2) + 23 * (0.1 * math.log(0.1) + 0.9 * math.log(0.9))
-    assert score(trees, test) > best - 0.2 > score(default, test) + 0.3
-    assert (trees.form, default.form, trees.total()) == ("nested", "factored", pytest.approx(1))
+    assert score(trees, test) > best - 0.2 > score(flat, test) + 0.3
+    assert score(default, test) > best - 0.3
+    assert (trees.form, default.form, trees.total()) == ("nested", "nested", pytest.approx(1))
     assert trees.size <= 20_000
     assert trees.report.log_likelihood == pytest.approx(score(trees, train), abs=1e-4)
     assert {"hidden_states", "smoothing", "epochs"} <= set(trees.report.curves)
-    assert 'terms="auto"' in default.report.notes[0]
-    assert not mp.learn(np.random.default_rng(0).integers(2, size=(500, 12))).report.notes
+    assert mp.learn(np.random.default_rng(0).integers(2, size=(500, 12))).form == "factored"
 
 
 def test_auto_mixes_the_families_where_each_explains_some_rows(tmp_path):
@@ -93,7 +94,7 @@ def test_auto_mixes_the_families_where_each_explains_some_rows(tmp_path):
     assert 0.2 < choices["factored_weight"] == pytest.approx(1 - choices["trees_weight"])
     assert choices["trees_weight"] > 0.2
     assert max(choices["factored_score"], choices["trees_score"]) < score(d, test)
-    assert score(d, test) > score(mp.learn(train), test) + 0.3
+    assert score(d, test) > score(mp.learn(train, terms=mp.Factored()), test) + 0.3
     d.save(tmp_path / "model.mlr")
     loaded = mp.load(tmp_path / "model.mlr")
     assert (loaded.report, score(loaded, test)) == (d.report, score(d, test))

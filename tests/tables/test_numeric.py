@@ -125,12 +125,12 @@ def test_numbers_get_their_posterior_mean_and_labels_their_mode(dtype, result):
 def test_the_order_of_bins_is_used_in_smoothing():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(2300, 1)) + 0.4 * rng.normal(size=(2300, 3)))
-    edges = np.linspace(-2, 2, 23)
+    edges = np.linspace(-2, 2, 39)
     unordered = pd.DataFrame(np.searchsorted(edges, table)).astype(str)
     for terms in (mp.Factored(256), mp.HiddenTrees(hidden_states=8, trees=2)):
-        binned = mp.learn(table[:300], terms=terms, bins=dict.fromkeys(table, edges))
+        binned = mp.learn(table[:100], terms=terms, bins=dict.fromkeys(table, edges))
         plain = mp.learn(
-            unordered[:300], terms=terms, states=dict.fromkeys(table, tuple(map(str, range(24))))
+            unordered[:100], terms=terms, states=dict.fromkeys(table, tuple(map(str, range(40))))
         )
         ours = binned.compile("numpy").log_prob(table[300:]).mean()
-        assert ours > plain.compile("numpy").log_prob(unordered[300:]).mean() + 0.1
+        assert ours > plain.compile("numpy").log_prob(unordered[300:]).mean() + 0.5
