@@ -1,13 +1,12 @@
 """How well learned models agree with the two-way tables of their own rows.
 
 A share P(a | b) counts if b has 200 rows. It is wrong if the model is more than 0.1 and more than
-four standard errors from it. The shares here come from pandas and `crosstab`, and not from
+four standard errors from it. The shares here come from pandas and the evaluator, and not from
 `residuals`. Each table is learned as it comes. It takes the names of some tables, or "auto".
 """
 
 import sys
 from functools import partial
-from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -36,16 +35,19 @@ def gaps(d: mp.Distribution, table: pd.DataFrame) -> tuple[float, int]:
         for v in d.variables
     }
     worst, wrong = 0.0, 0
-    for asked, given in permutations(columns, 2):
-        model = d.marginal(asked, given).crosstab(asked, by=given)
-        counts = (
-            pd.crosstab(columns[given], columns[asked]).reindex_like(model).fillna(0).to_numpy()
-        )
-        rows = counts.sum(axis=1, keepdims=True)
-        shares = counts / np.maximum(rows, 1)
-        gap = np.abs(shares - model.to_numpy()) * (rows >= 200)
-        errors = np.sqrt(shares * (1 - shares) / np.maximum(rows, 1))
-        worst, wrong = max(worst, gap.max()), wrong + int(((gap > 0.1) & (gap > 4 * errors)).sum())
+    evaluator = d.compile()
+    for given in d.variables:
+        models = evaluator.posteriors(pd.DataFrame({given.name: given.states}))
+        for asked in columns.keys() - {given.name}:
+            model = models[asked].set_axis(given.states)
+            counts = pd.DataFrame({"b": columns[given.name], "a": columns[asked]}).value_counts()
+            counts = counts.unstack().reindex_like(model).fillna(0).to_numpy()
+            rows = counts.sum(axis=1, keepdims=True)
+            shares = counts / np.maximum(rows, 1)
+            gap = np.abs(shares - model.to_numpy()) * (rows >= 200)
+            errors = np.sqrt(shares * (1 - shares) / np.maximum(rows, 1))
+            worst = max(worst, gap.max())
+            wrong += int(((gap > 0.1) & (gap > 4 * errors)).sum())
     return float(worst), wrong
 
 

@@ -6,6 +6,7 @@ With a path, it also draws the plot there. compiled-knowledge is left out where 
 import statistics
 import sys
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyagrum as gum
@@ -111,6 +112,30 @@ def hidden_trees() -> list[list]:
     return rows
 
 
+def chains() -> list[list]:
+    """A step of a chain of 10,000 spins beside one of 250, on 512 rows with 90% of the cells shown."""
+    rng, found = np.random.default_rng(0), {}
+    for length in (250, 10_000):
+        xs = mp.booleans([f"x{number}" for number in range(length)])
+        weights = rng.uniform(0.5, 2, length - 1).tolist()
+        factors = [1 + w * a * b for w, (a, b) in zip(weights, pairwise(xs), strict=True)]
+        d = mp.product(factors, form="nested").normalize()
+        rows = np.where(
+            rng.random((512, length)) < 0.9, rng.integers(2, size=(512, length)), np.nan
+        )
+        for backend in ("numba", "numpy"):
+            ev = d.compile(backend, threads=1)
+            coded = ev.encode(rows)
+            for query in ("log_prob", "posteriors"):
+                first = common.timed(work := partial(getattr(ev, query), coded))[0]
+                [time] = common.in_turns([work], 5)
+                found.setdefault((backend, query), []).append((time / rows.size * 1e9, first))
+    return [
+        [*key, short, long, long / short, first]
+        for key, [(short, _), (long, first)] in found.items()
+    ]
+
+
 def memory() -> list[list]:
     """On a random network of millions of cells."""
     rng = np.random.default_rng(0)
@@ -185,6 +210,8 @@ def main() -> None:
         "NumPy's share",
     ]
     common.print_table("Hidden trees", header, hidden_trees())
+    header = ["Back end", "Query", "250 spins, ns", "10,000 spins, ns", "Ratio", "First call, s"]
+    common.print_table("A step of a chain, for one row", header, chains())
     common.print_table("Memory", ["Back end", "Size", "Rows", "MB beyond the model"], memory())
     for path in sys.argv[1:]:
         draw(results, path)

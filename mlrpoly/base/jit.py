@@ -33,6 +33,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, **options))
 
 
+def inlined(function: Function) -> Function:
+    """Mark a kernel's helper, whose code is to stand in its caller, so that no call is paid."""
+    return cast(Function, numba.njit(function, forceinline=True, _nrt=False, error_model="numpy"))
+
+
 def or_numpy(method: Function) -> Function:
     """Make a method that calls kernels fall back on the NumPy method that it overrides.
 

@@ -2,7 +2,8 @@
 
 Numba vectorises a loop only through memory, one store per operation. Lanes live in vector
 registers, so a running product or sum costs no stores at all. LLVM lowers them to whatever the
-processor has. There are 32 lanes of float64, and 16 of float32. `+`, `-`, `*` and `/` work lane by
+processor has. An array's type sets the number of lanes: 32 for float64, 16 for float32, and 16
+of float64 for the record type `BLOCK`. `+`, `-`, `*` and `/` work lane by
 lane. On a 1-D array, `load`, `store` and `like` work on plain numbers, so one kernel serves both a
 block of rows and a single one.
 """
@@ -12,6 +13,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
@@ -20,28 +22,40 @@ from mlrpoly.base.arrays import FLOAT32_WIDTH
 
 WIDTH = 32
 
+BLOCK_ROWS = 16
+"""A circuit keeps so many values that fewer lanes suit it, since more of them stay in the cache."""
+
+BLOCK = np.dtype([("rows", np.float64, BLOCK_ROWS)])
+
 _INDEX = ir.IntType(32)
-_VECTORS = {
-    types.float64: ir.VectorType(ir.DoubleType(), WIDTH),
-    types.float32: ir.VectorType(ir.FloatType(), FLOAT32_WIDTH),
-}
+_INTEGERS = ir.VectorType(_INDEX, BLOCK_ROWS)
 
 
 class _Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.number = dtype
-        super().__init__(name=f"mlrpoly.Lanes({dtype})")
+    def __init__(self, number: Any, count: int | None = None) -> None:
+        is_double = number == types.float64
+        self.number = number
+        self.count = count or (WIDTH if is_double else FLOAT32_WIDTH)
+        super().__init__(name=f"mlrpoly.Lanes({number}, {self.count})")
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(
+            ir.DoubleType() if self.number == types.float64 else ir.FloatType(), self.count
+        )
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, front_type: Any) -> None:
-        super().__init__(manager, front_type, _VECTORS[front_type.number])
+        super().__init__(manager, front_type, front_type.vector)
 
 
 def _item(array: Any) -> Any:
     """Return the type of what `load` takes from this array."""
     assert array.layout == "C"
+    if isinstance(array.dtype, types.Record):
+        return _Lanes(types.float64, BLOCK_ROWS)
     return array.dtype if array.ndim == 1 else _Lanes(array.dtype)
 
 
@@ -92,7 +106,7 @@ def spread(_: Any, value: Any) -> Any:
     """Return lanes that all hold this float."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _broadcast(builder, values[0], _VECTORS[signature.args[0]])
+        return _broadcast(builder, values[0], signature.return_type.vector)
 
     return _Lanes(value)(value), emit
 
@@ -104,9 +118,9 @@ def like(_: Any, array: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if signature.args[0].ndim == 1:
             return values[1]
-        return _broadcast(builder, values[1], _VECTORS[signature.args[1]])
+        return _broadcast(builder, values[1], signature.return_type.vector)
 
-    return _item(array)(array, array.dtype), emit
+    return _item(array)(array, getattr(_item(array), "number", array.dtype)), emit
 
 
 @intrinsic
@@ -134,6 +148,78 @@ def add_dot(_: Any, array: Any, row: Any, left: Any, right: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.intp, left, right), emit
+
+
+def _codes(context: Any, builder: Any, array_type: Any, array: Any, place: Any) -> Any:
+    """Return `BLOCK_ROWS` integers of any width from a C-ordered array, as int32."""
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = ir.VectorType(context.get_value_type(array_type.dtype), BLOCK_ROWS)
+    codes = builder.load(builder.bitcast(builder.gep(data, [place]), vector.as_pointer()), align=1)
+    return builder.sext(codes, _INTEGERS)
+
+
+@intrinsic
+def as_floats(_: Any, array: Any, place: Any) -> Any:
+    """Return lanes of float64 for the `BLOCK_ROWS` integers from `place` on, counting single items."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        codes = _codes(context, builder, signature.args[0], *values)
+        return builder.sitofp(codes, signature.return_type.vector)
+
+    return _Lanes(types.float64, BLOCK_ROWS)(array, types.intp), emit
+
+
+@intrinsic
+def add_scaled(_: Any, sums: Any, array: Any, place: Any, factor: Any) -> Any:
+    """Add `factor` times the integers that `as_floats` would read to `BLOCK_ROWS` int32 sums."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(data, _INTEGERS.as_pointer())
+        codes = _codes(context, builder, signature.args[1], *values[1:3])
+        scaled = builder.mul(codes, _broadcast(builder, values[3], _INTEGERS))
+        builder.store(builder.add(builder.load(address, align=4), scaled), address, align=4)
+        return context.get_dummy_value()
+
+    return types.none(sums, array, types.intp, types.int32), emit
+
+
+@intrinsic
+def transpose(_: Any, out: Any, place: Any, table: Any, starts: Any) -> Any:
+    """Copy a square of four by four float64, turned so that the table's rows become lanes.
+
+    `starts` is a tuple of four places in `table`, at each of which four numbers are read. The n-th
+    numbers go to `out`, at `place` plus n times `BLOCK_ROWS`. All places count single items.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def address(argument: int, at: Any) -> Any:
+            data = context.make_array(signature.args[argument])(
+                context, builder, values[argument]
+            ).data
+            data = builder.bitcast(data, ir.DoubleType().as_pointer())
+            return builder.bitcast(
+                builder.gep(data, [at]), ir.VectorType(ir.DoubleType(), 4).as_pointer()
+            )
+
+        def mixed(first: Any, second: Any, places: list[int]) -> Any:
+            return builder.shuffle_vector(
+                first, second, ir.Constant(ir.VectorType(_INDEX, 4), places)
+            )
+
+        a, b, c, d = (
+            builder.load(address(2, builder.extract_value(values[3], n)), align=8) for n in range(4)
+        )
+        for n in range(4):
+            half = [0, 1, 4, 5] if n < 2 else [2, 3, 6, 7]
+            turned = mixed(
+                mixed(a, c, half), mixed(b, d, half), [0, 4, 2, 6] if n % 2 == 0 else [1, 5, 3, 7]
+            )
+            at = builder.add(values[1], context.get_constant(types.intp, n * BLOCK_ROWS))
+            builder.store(turned, address(0, at), align=8)
+        return context.get_dummy_value()
+
+    return types.none(out, types.intp, table, types.UniTuple(types.intp, 4)), emit
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:

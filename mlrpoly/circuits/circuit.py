@@ -17,7 +17,8 @@ their logs are 0, and the numbers of its term are further leaves. So `passes.py`
 any kind of number. The compiled evaluator's circuit has floats for weights, and `program.py` and
 `kernels.py` run it on many rows at once.
 
-The circuits that `gradient.py` makes are only ordered, since they are only evaluated.
+The last four kinds of layer occur only in circuits that are made to be evaluated, as do the layers
+that `gradient.py` adds. Such circuits need only be ordered.
 """
 
 from __future__ import annotations
@@ -30,7 +31,22 @@ import numpy as np
 
 from mlrpoly.base.arrays import Array, Floats, Integers
 
-PRODUCTS, SUMS, SUMS_OF_PRODUCTS, MATRIX = range(4)
+PRODUCTS, SUMS, SUMS_OF_PRODUCTS, MATRIX, BLOCKS, RESCALE, LEAVES, LOOKUP = range(8)
+
+NARROWEST = 1e-40
+"""A RESCALE layer doubts a row in which a value lies between 0 and this share of the largest."""
+
+
+class Patterns(NamedTuple):
+    """Some variables, and the values of some nodes for each pattern of evidence on them.
+
+    A row's pattern is Σ strides·(code + 1), so that a missing cell is the digit 0.
+    """
+
+    positions: tuple[int, ...]
+    strides: tuple[int, ...] = (1,)
+    values: Floats = np.empty((0, 0))
+    """(nodes, patterns). A LEAVES layer has none."""
 
 
 class Layer(NamedTuple):
@@ -44,6 +60,13 @@ class Layer(NamedTuple):
     | SUMS | Σ weights[c]·left[c], for c from ends[o] to ends[o + 1] |
     | SUMS_OF_PRODUCTS | the same, times right[c] |
     | MATRIX | Σ weights[o, c]·left[c] |
+    | BLOCKS | Σ weights[g, k, c]·left[g, c], times any right[g, c], where o counts through g, k |
+    | RESCALE | left[o] over the largest of `left`. Two nodes follow: that scale, and the doubt. |
+    | LEAVES | 1 if the row has state o or a missing cell in the variable of `patterns`, else 0 |
+    | LOOKUP | patterns.values[o, the row's pattern] |
+
+    The doubt is above 0 if some value is above 0 and below `NARROWEST`. A layer with a `shape` is
+    never pruned in part, so NumPy can read its inputs as an array of that shape, without a copy.
     """
 
     kind: int
@@ -52,6 +75,25 @@ class Layer(NamedTuple):
     right: Integers = np.empty(0, np.int32)
     log_weights: Floats = np.empty(0)
     ends: Integers = np.empty(0, np.int32)
+    shape: tuple[int, ...] = ()
+    patterns: Patterns | None = None
+
+    def work(self) -> int:
+        """Return about how many multiplications the layer takes for one row."""
+        return max(self.size, self.log_weights.size + len(self.right))
+
+    def as_sums(self) -> Layer:
+        """Return a BLOCKS layer as SUMS, and any other layer as it is."""
+        if self.kind != BLOCKS:
+            return self
+        shape = self.log_weights.shape
+        left, right = (
+            np.broadcast_to(side.reshape(shape[0], 1, -1), shape).ravel() if len(side) else side
+            for side in (self.left, self.right)
+        )
+        ends = np.arange(self.size + 1, dtype=np.int32) * shape[2]
+        kind = SUMS_OF_PRODUCTS if len(right) else SUMS
+        return Layer(kind, self.size, left, right, self.log_weights.ravel(), ends)
 
     def renumbered(self, numbers: Integers) -> Layer:
         return self._replace(left=numbers[self.left], right=numbers[self.right])
@@ -128,6 +170,34 @@ class Circuit:
         """Return a weighted sum of the same inputs for each row of (sums, inputs) log weights."""
         return self.add(Layer(MATRIX, len(log_weights), inputs, log_weights=log_weights))
 
+    def blocks(self, log_weights: Floats, *sides: Integers) -> Integers:
+        """Return the (groups, sums) nodes for (groups, sums, inputs) weights.
+
+        The inputs are one array of nodes, or the products of two that broadcast. Their first axes
+        count the groups.
+        """
+        left, *right = np.broadcast_arrays(*map(np.atleast_1d, sides))
+        size = log_weights.shape[0] * log_weights.shape[1]
+        layer = Layer(BLOCKS, size, left.ravel(), log_weights=log_weights, shape=left.shape)
+        layer = layer._replace(right=right[0].ravel()) if right else layer
+        return self.add(layer).reshape(log_weights.shape[:2])
+
+    def all_products(self, left: Integers, right: Integers) -> Integers:
+        """Do as `products` does, but with a new node for every pair, in the order of the array."""
+        left, right = np.broadcast_arrays(left, right)
+        layer = Layer(PRODUCTS, left.size, left.ravel(), right.ravel(), shape=left.shape or (1,))
+        return self.add(layer).reshape(left.shape)
+
+    def rescaled(self, nodes: Integers) -> Integers:
+        """Return these nodes, each divided in every row by the largest of them."""
+        layer = Layer(RESCALE, nodes.size + 2, nodes.ravel(), shape=(nodes.size,))
+        return self.add(layer)[:-2].reshape(nodes.shape)
+
+    def scales_and_doubts(self) -> tuple[Integers, Integers]:
+        """Return the two last nodes of each RESCALE layer."""
+        stops = np.array([s.stop for s, layer in self.spans() if layer.kind == RESCALE], np.int32)
+        return stops - 2, stops - 1
+
     def sums(
         self, counts: Integers, log_weights: Floats, left: Integers, right: Integers
     ) -> Integers:
@@ -196,14 +266,17 @@ class Circuit:
     def log_least(self) -> float:
         """Return a bound below the log of every value but 0, when each leaf is 0 or 1."""
         least = np.zeros(self.starts[-1])
-        for span, layer in self.spans():
+        for span, given in self.spans():
+            layer = given.as_sums()
             cells = least[layer.left] + (least[layer.right] if len(layer.right) else 0)
             if layer.kind == PRODUCTS:
                 least[span] = cells
-            elif layer.kind == MATRIX:
-                least[span] = (cells + layer.log_weights).min(axis=1)
-            else:
-                least[span] = np.minimum.reduceat(cells + layer.log_weights, layer.ends[:-1])
+                continue
+            cells = np.where(layer.log_weights > -np.inf, cells + layer.log_weights, 0)
+            is_matrix = layer.kind == MATRIX
+            least[span] = (
+                cells.min(axis=1) if is_matrix else np.minimum.reduceat(cells, layer.ends[:-1])
+            )
         return float(least.min())
 
     def tempered(self, power: float) -> Circuit:
@@ -219,6 +292,7 @@ class Circuit:
         kept = []
         for span, layer in reversed(list(self.spans())):
             if used[span].any():
+                used[span] |= bool(layer.shape)
                 kept.append(layer := layer.only(used[span]))
                 used[layer.left] = used[layer.right] = True
         made, numbers = Circuit(self.one), (used.cumsum() - 1).astype(np.int32)
@@ -247,7 +321,8 @@ class Circuit:
         ending: dict[int, list[tuple[int, int]]] = defaultdict(list)
         count = self.starts[0]
         for number, (span, layer) in enumerate(self.spans()):
-            room = 1 << (layer.size - 1).bit_length()
+            # The kernel of a lookup writes four nodes at a time.
+            room = max(1 << (layer.size - 1).bit_length(), 4 if layer.kind == LOOKUP else 1)
             start = free[room].pop() if free[room] else count
             count = max(count, start + room)
             slots[span] += start - span.start

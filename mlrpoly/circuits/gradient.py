@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrpoly.base.arrays import Floats, Integers
-from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, Circuit
+from mlrpoly.circuits.circuit import BLOCKS, MATRIX, PRODUCTS, RESCALE, Circuit
 
 
 class _Uses(NamedTuple):
@@ -27,11 +27,15 @@ class _Uses(NamedTuple):
     others: Integers
 
 
-def differentiated(forward: Circuit) -> Circuit:
+def differentiated(forward: Circuit, *, with_outputs: bool = False) -> Circuit:
     """Return a circuit whose outputs are the derivatives of the first output by each leaf.
 
     The layers are visited from the last to the first. When a layer's turn comes, all the uses of
     its nodes are known. They are added up, and passed on to the layers that it reads.
+
+    Where the forward pass rescales, so does this one. Each variable's derivatives then share an
+    unknown factor. With `with_outputs`, they are followed by the forward circuit's own outputs, and
+    then the new doubts.
     """
     circuit, starts = forward.copy(), np.array(forward.starts)
     waiting: dict[int, list[_Uses]] = defaultdict(list)  # by the targets' layer; -1 for leaves
@@ -73,7 +77,16 @@ def differentiated(forward: Circuit) -> Circuit:
         if layer.kind == MATRIX:
             send(plain(layer.left, circuit.matrix(weights.T, above)))
             continue
-        if layer.kind == PRODUCTS:
+        if layer.kind == BLOCKS and weights.shape[1] == 1 and len(layer.right):
+            above, weights = above.repeat(weights.shape[2]), weights.ravel()
+        elif layer.kind == BLOCKS:
+            groups = above.reshape(weights.shape[:2])
+            above = circuit.blocks(weights.swapaxes(1, 2), groups).ravel()
+            weights = np.zeros(len(above))
+        elif layer.kind == RESCALE:
+            send(plain(layer.left, circuit.rescaled(above[:-2])))
+            continue
+        elif layer.kind == PRODUCTS:
             weights = np.zeros(layer.size)
         else:
             above = above.repeat(np.diff(layer.ends))
@@ -83,4 +96,8 @@ def differentiated(forward: Circuit) -> Circuit:
         else:
             send(_Uses(layer.left, weights, above, np.full_like(above, circuit.one)))
     nothing = np.full(circuit.one, circuit.zero, np.int32)
-    return circuit.pruned(summed(waiting[-1], 0, circuit.one) if waiting[-1] else nothing)
+    outputs = summed(waiting[-1], 0, circuit.one) if waiting[-1] else nothing
+    if with_outputs:
+        doubts = circuit.scales_and_doubts()[1]
+        outputs = np.concatenate([outputs, forward.outputs, doubts[doubts >= forward.starts[-1]]])
+    return circuit.pruned(outputs)

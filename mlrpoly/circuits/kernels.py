@@ -1,9 +1,10 @@
 """The Numba kernels that evaluate a circuit, and draw from it.
 
 They interpret a `Tape`, whose arrays are the arguments `layers`, `indices` and `weights`. `slots`
-holds the values of the nodes. It is (slots, WIDTH) for a block of rows, which are computed together
-in vector registers, or (slots,) for one row at a time. Its last slot is spare. `columns` holds the
-rows' codes as (variables, rows), and `offsets` gives the first leaf of each variable.
+holds the values of the nodes. It is (slots, 1) records of the type `BLOCK` for a block of rows,
+which are computed together in vector registers, or (slots,) floats for one row at a time. Its last
+slot is spare. `columns` holds the rows' codes as (variables, rows), padded to whole blocks.
+`offsets` gives the first leaf of each variable, and is [0] for a circuit without leaves.
 """
 
 from __future__ import annotations
@@ -11,60 +12,177 @@ from __future__ import annotations
 import numpy as np
 
 from mlrpoly.base.arrays import Array, Codes, Floats, Integers
-from mlrpoly.base.jit import kernel
-from mlrpoly.base.lanes import like, load, maximum, store
+from mlrpoly.base.jit import inlined, kernel
+from mlrpoly.base.lanes import (
+    BLOCK_ROWS,
+    add_scaled,
+    as_floats,
+    like,
+    load,
+    maximum,
+    store,
+    transpose,
+)
 from mlrpoly.circuits import sampling
-from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, SUMS
+from mlrpoly.circuits.circuit import (
+    BLOCKS,
+    LEAVES,
+    LOOKUP,
+    MATRIX,
+    NARROWEST,
+    PRODUCTS,
+    RESCALE,
+    SUMS,
+)
 
-_CHUNK = 64  # inputs of a matrix at a time, so that they stay in the first cache
+_CHUNK = 128  # inputs of a matrix at a time, so that they stay in the first cache
 _SHARED_ROWS = 32  # draws that go down together when all have the same evidence
 _JUST_BELOW = 1 - 2.0**-30  # so that no rounding carries a draw past the last possible cell
 
 _uniform = kernel(sampling.uniform)
 
 
-@kernel
-def _set_leaves(offsets: Integers, columns: Integers, first: int, slots: Floats) -> None:
-    """Set the leaves and the constants for the block of rows that starts at `first`.
+@inlined
+def _set_leaves(
+    slots: Floats, start: int, size: int, columns: Integers, position: int, first: int
+) -> None:
+    """Set the leaves of one variable, for the block of rows that starts at `first`.
 
     A leaf is 1 if the row has its state or a missing cell. That is computed by arithmetic, because
     lanes have no comparisons: max(1 - (cell - code)², -cell, 0), where a missing cell is -1.
     """
-    width, flat, zero = slots.size // len(slots), slots.reshape(-1), like(slots, 0.0)
-    count, cells_at = min(width, columns.shape[1] - first), len(flat) - width
-    store(slots, len(slots) - 1, zero)
-    for position in range(len(columns)):
-        for lane in range(count):
-            store(flat, cells_at + lane, float(columns[position, np.uintp(first + lane)]))
-        cells = load(slots, len(slots) - 1)
-        missing = maximum(zero - cells, zero)
-        for code in range(offsets[position + 1] - offsets[position]):
-            gap = cells - like(slots, code)
-            store(slots, offsets[position] + code, maximum(like(slots, 1.0) - gap * gap, missing))
-    store(slots, offsets[-1], like(slots, 1.0))
-    store(slots, offsets[-1] + 1, zero)
+    zero = like(slots, 0.0)
+    if slots.ndim == 1:
+        cells = float(columns[position, first])
+    else:
+        cells = as_floats(columns, position * columns.shape[1] + first)
+    missing = maximum(zero - cells, zero)
+    for code in range(size):
+        gap = cells - like(slots, code)
+        store(slots, start + code, maximum(like(slots, 1.0) - gap * gap, missing))
+
+
+@inlined
+def _rescale(indices: Array, left: int, slots: Floats, start: int, count: int) -> None:
+    """Compute a RESCALE layer with `count` inputs."""
+    scale, zero = like(slots, 1e-300), like(slots, 0.0)
+    for node in range(count):
+        scale = maximum(scale, load(slots, load(indices, left + node)))
+    inverse, doubt = like(slots, 1.0) / scale, zero
+    for node in range(count):
+        value = load(slots, load(indices, left + node)) * inverse
+        store(slots, start + node, value)
+        doubt = maximum(doubt, zero - maximum(zero - value, value - like(slots, NARROWEST)))
+    store(slots, start + count, scale)
+    store(slots, start + count + 1, doubt)
+
+
+@inlined
+def _matrix(
+    indices: Array,
+    weights: Floats,
+    slots: Floats,
+    inputs: tuple[int, int],
+    outputs: tuple[int, int],
+    n_sums: int,
+    n_inputs: int,
+    is_paired: bool,
+) -> None:
+    """Compute weighted sums of the same inputs, two at a time, so that each load serves both.
+
+    `inputs` is where the left and right sides start in `indices`. With `is_paired`, an input is
+    their product. `outputs` is the first slot of the sums, and the place of their first weight.
+    """
+    (left, right), (start, at), zero = inputs, outputs, like(slots, 0.0)
+    for low in range(0, n_inputs, _CHUNK):
+        high = min(low + _CHUNK, n_inputs)
+        for node in range(0, n_sums - 1, 2):
+            one = load(slots, start + node) if low else zero
+            two = load(slots, start + node + 1) if low else zero
+            for cell in range(low, high):
+                value = load(slots, load(indices, left + cell))
+                if is_paired:
+                    value = value * load(slots, load(indices, right + cell))
+                one = one + like(slots, load(weights, at + node * n_inputs + cell)) * value
+                two = two + like(slots, load(weights, at + (node + 1) * n_inputs + cell)) * value
+            store(slots, start + node, one)
+            store(slots, start + node + 1, two)
+        if n_sums % 2:
+            node = n_sums - 1
+            one = load(slots, start + node) if low else zero
+            for cell in range(low, high):
+                value = load(slots, load(indices, left + cell))
+                if is_paired:
+                    value = value * load(slots, load(indices, right + cell))
+                one = one + like(slots, load(weights, at + node * n_inputs + cell)) * value
+            store(slots, start + node, one)
 
 
 @kernel
-def _run(layers: Integers, indices: Array, weights: Floats, slots: Floats) -> None:
-    """Compute every layer in turn, from the leaves that are in `slots`."""
+def _run(
+    layers: Integers,
+    indices: Array,
+    weights: Floats,
+    offsets: Integers,
+    slots: Floats,
+    columns: Integers,
+    first: int,
+    found: Integers,
+) -> None:
+    """Compute every node for the block of rows that starts at `first`.
+
+    `found` is scratch space of `BLOCK_ROWS` int32, for the place of each row in a lookup's table.
+    """
+    for position in range(len(offsets) - 1):
+        size = offsets[position + 1] - offsets[position]
+        _set_leaves(slots, offsets[position], size, columns, position, first)
+    store(slots, offsets[-1], like(slots, 1.0))
+    store(slots, offsets[-1] + 1, like(slots, 0.0))
     for number in range(len(layers)):
         kind, start, size = layers[number, 0], layers[number, 1], layers[number, 2]
         ends, left, right = layers[number, 3], layers[number, 4], layers[number, 5]
         at = layers[number, 6]
-        if kind == PRODUCTS:
-            for node in range(size):
-                first = load(slots, load(indices, left + node))
-                store(slots, start + node, first * load(slots, load(indices, right + node)))
-        elif kind == MATRIX:
-            count = right - left
-            for low in range(0, count, _CHUNK):
+        if kind == LOOKUP:
+            padded = (size + 3) & ~3
+            if slots.ndim == 1:
+                for digit in range(left - ends):
+                    code = columns[load(indices, ends + digit), first]
+                    at += (code + 1) * np.intp(load(indices, left + digit)) * padded
                 for node in range(size):
-                    total = load(slots, start + node) if low else like(slots, 0.0)
-                    for cell in range(low, min(low + _CHUNK, count)):
-                        weight = like(slots, load(weights, at + node * count + cell))
-                        total = total + weight * load(slots, load(indices, left + cell))
-                    store(slots, start + node, total)
+                    store(slots, start + node, load(weights, at + node))
+                continue
+            for lane in range(BLOCK_ROWS):
+                store(found, lane, np.int32(0))
+            for digit in range(left - ends):
+                stride = np.intp(load(indices, left + digit)) * padded
+                column = np.intp(load(indices, ends + digit)) * columns.shape[1] + first
+                add_scaled(found, columns, column, np.int32(stride))
+                at += stride
+            for lane in range(0, BLOCK_ROWS, 4):
+                a, b = at + load(found, lane), at + load(found, lane + 1)
+                c, d = at + load(found, lane + 2), at + load(found, lane + 3)
+                for node in range(0, size, 4):
+                    rows = a + node, b + node, c + node, d + node
+                    transpose(slots, (start + node) * BLOCK_ROWS + lane, weights, rows)
+        elif kind == LEAVES:
+            _set_leaves(slots, start, size, columns, np.intp(load(indices, ends)), first)
+        elif kind == RESCALE:
+            _rescale(indices, left, slots, start, size - 2)
+        elif kind == PRODUCTS:
+            for node in range(size):
+                side = load(slots, load(indices, left + node))
+                store(slots, start + node, side * load(slots, load(indices, right + node)))
+        elif kind == BLOCKS:
+            n_sums, n_inputs = np.intp(load(indices, ends)), np.intp(load(indices, ends + 1))
+            for group in range(size // n_sums):
+                places = left + group * n_inputs, right + group * n_inputs
+                own = start + group * n_sums, at + group * n_sums * n_inputs
+                if load(indices, ends + 2):
+                    _matrix(indices, weights, slots, places, own, n_sums, n_inputs, True)
+                else:
+                    _matrix(indices, weights, slots, places, own, n_sums, n_inputs, False)
+        elif kind == MATRIX:
+            _matrix(indices, weights, slots, (left, right), (start, at), size, right - left, False)
         elif kind == SUMS:
             for node in range(size):
                 total = like(slots, 0.0)
@@ -77,9 +195,16 @@ def _run(layers: Integers, indices: Array, weights: Floats, slots: Floats) -> No
                 total = like(slots, 0.0)
                 for cell in range(load(indices, ends + node), load(indices, ends + node + 1)):
                     weight = like(slots, load(weights, at + cell))
-                    first = weight * load(slots, load(indices, left + cell))
-                    total = total + first * load(slots, load(indices, right + cell))
+                    side = weight * load(slots, load(indices, left + cell))
+                    total = total + side * load(slots, load(indices, right + cell))
                 store(slots, start + node, total)
+
+
+@inlined
+def _copy_out(flat: Floats, width: int, wanted: Integers, out: Floats, first: int) -> None:
+    for place in range(len(wanted)):
+        for lane in range(min(width, len(out) - first)):
+            out[np.uintp(first + lane), np.uintp(place)] = load(flat, wanted[place] * width + lane)
 
 
 @kernel
@@ -94,13 +219,11 @@ def outputs(
     out: Floats,
 ) -> None:
     """Fill `out` (rows, wanted) with the values of these slots."""
-    width, flat = slots.size // len(slots), slots.reshape(-1)
-    for first in range(0, columns.shape[1], width):
-        _set_leaves(offsets, columns, first, slots)
-        _run(layers, indices, weights, slots)
-        for lane in range(min(width, columns.shape[1] - first)):
-            for place in range(len(wanted)):
-                out[first + lane, place] = load(flat, wanted[place] * width + lane)
+    width, flat = slots.itemsize // 8, slots.reshape(-1).view(np.float64)
+    found = np.empty(BLOCK_ROWS, np.int32)
+    for first in range(0, len(out), width):
+        _run(layers, indices, weights, offsets, slots, columns, first, found)
+        _copy_out(flat, width, wanted, out, first)
 
 
 @kernel
@@ -114,10 +237,9 @@ def pair(
     root: int,
 ) -> tuple[float, float]:
     """Return the output for the first row of `codes` and for the last. `slots` must be 1-D."""
-    values = 0.0, 0.0
+    values, found = (0.0, 0.0), np.empty(0, np.int32)
     for row in range(len(codes)):
-        _set_leaves(offsets, codes.T, row, slots)
-        _run(layers, indices, weights, slots)
+        _run(layers, indices, weights, offsets, slots, codes.T, row, found)
         values = values[0] if row else slots[root], slots[root]
     return values
 
@@ -134,16 +256,20 @@ def shares(
     ends: Integers,
     out: Floats,
     least: Floats,
+    others: Integers,
+    others_out: Floats,
 ) -> None:
     """Fill `out` as `outputs` does, but scale each run of columns between `ends` to sum to 1.
 
-    `least` (rows,) gets the smallest total by which a run of the row was divided.
+    `least` (rows,) gets the smallest total by which a run of the row was divided. `others_out` gets
+    the plain values of the slots `others`.
     """
-    width, flat, zero = slots.size // len(slots), slots.reshape(-1), like(slots, 0.0)
-    for first in range(0, columns.shape[1], width):
-        _set_leaves(offsets, columns, first, slots)
-        _run(layers, indices, weights, slots)
-        count, negated = min(width, columns.shape[1] - first), like(slots, -np.inf)
+    width, flat, zero = slots.itemsize // 8, slots.reshape(-1).view(np.float64), like(slots, 0.0)
+    found = np.empty(BLOCK_ROWS, np.int32)
+    for first in range(0, len(out), width):
+        _run(layers, indices, weights, offsets, slots, columns, first, found)
+        _copy_out(flat, width, others, others_out, first)
+        count, negated = min(width, len(out) - first), like(slots, -np.inf)
         for run in range(len(ends) - 1):
             total = zero
             for place in range(ends[run], ends[run + 1]):
@@ -167,6 +293,7 @@ def draws(
     offsets: Integers,
     slots: Floats,
     columns: Integers,
+    shared: bool,
     root: int,
     lead_of: Integers,
     step_layers: Integers,
@@ -178,18 +305,16 @@ def draws(
 ) -> None:
     """Do as `sampling.descend` does, on a tape without reuse, with the arrays of a `Schedule`.
 
-    `out` (variables, rows) gets a draw for each key, and `totals` the value of the output. One row
-    of codes may serve for all keys. The rows of a block go down together, a layer at a time, which
-    the processor predicts and overlaps far better than one row after another.
+    `out` (variables, rows) gets a draw for each key, and `totals` the value of the output. With
+    `shared`, one row of codes serves for all keys. The rows of a block go down together, a layer at
+    a time, which the processor predicts and overlaps far better than one row after another.
     """
-    width, flat, n_variables = slots.size // len(slots), slots.reshape(-1), len(out)
-    shared = columns.shape[1] == 1
+    width, flat, n_variables = slots.itemsize // 8, slots.reshape(-1).view(np.float64), len(out)
     step, stride = (_SHARED_ROWS, 0) if shared else (width, 1)
-    reached = np.empty((n_variables + 1) * step, np.int32)
+    reached, found = np.empty((n_variables + 1) * step, np.int32), np.empty(BLOCK_ROWS, np.int32)
     for first in range(0, len(keys), step):
         if not (shared and first):
-            _set_leaves(offsets, columns, first, slots)
-            _run(layers, indices, weights, slots)
+            _run(layers, indices, weights, offsets, slots, columns, first, found)
         count, reached[:] = min(step, len(keys) - first), -1
         for lane in range(count):
             totals[first + lane] = flat[root * width + lane * stride]

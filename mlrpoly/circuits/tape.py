@@ -8,12 +8,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from mlrpoly.base.arrays import Array, Codes, Floats, Integers, aligned_empty
-from mlrpoly.base.jit import plain_codes
-from mlrpoly.base.lanes import WIDTH
-from mlrpoly.circuits.circuit import Circuit
+from mlrpoly.base.lanes import BLOCK, BLOCK_ROWS
+from mlrpoly.circuits.circuit import BLOCKS, LOOKUP, Circuit, Layer
 
 _FEW_ROWS = 4  # up to this many rows are quicker one at a time than in a block
-# A slot for a block of rows takes 256 bytes in each thread, so a circuit that needs more slots than
+# A slot for a block of rows takes 128 bytes in each thread, so a circuit that needs more slots than
 # this takes one row at a time.
 _MOST_SLOTS = 2**20
 
@@ -22,30 +21,31 @@ class Tape:
     """A circuit in three arrays, and the slots on which to run it.
 
     A row of `layers` holds a layer's kind, its first slot and its size; where its ends, its left
-    and its right inputs start in `indices`; and where its weights start.
+    and its right inputs start in `indices`; and where its weights start. A layer that reads codes
+    has its variables for ends, their strides for left inputs, and its table for weights. That table
+    is (patterns, nodes), with the nodes padded to a multiple of 4. The ends of a BLOCKS layer are
+    the shape of one matrix, and whether the layer has right inputs.
     """
 
     def __init__(self, circuit: Circuit, offsets: Integers, *, reuse: bool) -> None:
         slots, count = circuit.slots(reuse=reuse)
         self.outputs, self._n_slots = slots[circuit.outputs], count + 1  # the last is a spare
-        lengths = [len(part) for la in circuit.layers for part in (la.ends, la.left, la.right)]
-        places = np.cumsum([0, *lengths])
-        firsts = np.cumsum([0, *(layer.log_weights.size for layer in circuit.layers)])
+        parts = [_indices(layer, slots) for layer in circuit.layers]
+        places = np.cumsum([0, *(len(part) for three in parts for part in three)])
+        firsts = np.cumsum([0, *map(_n_weights, circuit.layers)])
         layers = np.empty((len(circuit.layers), 7), np.intp)
-        indices, weights = np.empty(places[-1], np.uint32), np.empty(firsts[-1])
+        indices, weights = np.empty(places[-1], np.uint32), np.zeros(firsts[-1])
         for number, (span, layer) in enumerate(circuit.spans()):
-            ends, left, right, stop = places[3 * number : 3 * number + 4]
-            layers[number] = (
-                layer.kind,
-                slots[span.start],
-                layer.size,
-                ends,
-                left,
-                right,
-                firsts[number],
-            )
-            indices[ends:stop] = np.concatenate([layer.ends, slots[layer.left], slots[layer.right]])
-            np.exp(layer.log_weights.ravel(), out=weights[firsts[number] : firsts[number + 1]])
+            *starts, stop = places[3 * number : 3 * number + 4]
+            layers[number] = layer.kind, slots[span.start], layer.size, *starts, firsts[number]
+            indices[starts[0] : stop] = np.concatenate(parts[number])
+            own = weights[firsts[number] : firsts[number + 1]]
+            if layer.patterns and layer.kind == LOOKUP:
+                own.reshape(-1, _padded(layer.size))[:, : layer.size] = layer.patterns.values.T
+            else:
+                np.exp(layer.log_weights.ravel(), out=own)
+        self._code_type = np.int8 if np.diff(offsets).max(initial=0) < 128 else np.int32
+        offsets = offsets if circuit.one else offsets[:1]
         self.root = int(self.outputs[0]) if len(self.outputs) else 0
         self.arrays = layers, indices, weights, offsets
         self._spare: dict[bool, list[Floats]] = {False: [], True: []}
@@ -55,7 +55,11 @@ class Tape:
         try:
             return self._spare[block].pop()
         except IndexError:
-            return aligned_empty(self._n_slots, *[WIDTH] * block)
+            return (
+                aligned_empty(self._n_slots, BLOCK_ROWS).view(BLOCK)
+                if block
+                else np.empty(self._n_slots)
+            )
 
     def give_back(self, slots: Floats) -> None:
         self._spare[slots.ndim > 1].append(slots)
@@ -66,5 +70,27 @@ class Tape:
     ) -> Iterator[tuple[Integers, Array, Floats, Integers, Floats, Codes]]:
         """Lend the arguments with which each kernel starts, for these (rows, variables) codes."""
         slots = self.take(block=len(codes) > _FEW_ROWS and self._n_slots <= _MOST_SLOTS)
-        yield *self.arrays, slots, plain_codes(codes.T)
+        width = BLOCK_ROWS if slots.ndim > 1 else 1
+        columns = np.zeros((codes.shape[1], -(-len(codes) // width) * width), self._code_type)
+        columns[:, : len(codes)] = codes.T
+        yield *self.arrays, slots, columns
         self.give_back(slots)
+
+
+def _indices(layer: Layer, slots: Integers) -> tuple[Integers, Integers, Integers]:
+    if layer.patterns:
+        return np.array(layer.patterns.positions), np.array(layer.patterns.strides), layer.right
+    if layer.kind == BLOCKS:
+        shape = np.array([*layer.log_weights.shape[1:], len(layer.right) > 0])
+        return shape, slots[layer.left], slots[layer.right]
+    return layer.ends, slots[layer.left], slots[layer.right]
+
+
+def _padded(size: int) -> int:
+    return -(-size // 4) * 4
+
+
+def _n_weights(layer: Layer) -> int:
+    if layer.patterns:
+        return layer.patterns.values.shape[1] * _padded(layer.size)
+    return layer.log_weights.size

@@ -21,10 +21,8 @@ from mlrpoly.base.backends import numba_threads
 from mlrpoly.base.logarithms import TINY, quiet_log
 from mlrpoly.base.threads import map_threads
 from mlrpoly.inference.evidence import Evidence, impossible
-from mlrpoly.inference.scorer import BLOCK_CELLS, Scorer
+from mlrpoly.inference.scorer import Scorer
 from mlrpoly.inference.signed import Difference
-
-_BLOCK_WORK = 2**26  # rows times multiplications in one task: some milliseconds
 
 
 class _ScorerNames(NamedTuple):
@@ -74,10 +72,8 @@ class Engine:
         self.scorer = _scorer(terms, backend)
         self.size = terms.size()
         self._blank = np.full((2, len(self.scope)), MISSING, np.int32)
-        rows = min(
-            _BLOCK_WORK // self.scorer.steps(), BLOCK_CELLS // max(1, self.scope.offsets[-1])
-        )
-        self._block = max(1, rows // 32) * 32  # the kernels take 32 rows at a time
+        # A power of 2, and at least the 32 rows that the kernels take at a time.
+        self._block = 1 << max(32, self.scorer.block_rows()).bit_length() - 1
 
     def _each_block(self, n_rows: int, task: Callable[[slice], None]) -> None:
         # With NumPy the default is one thread, since BLAS has threads of its own.

@@ -24,6 +24,9 @@ CANCELLATION = 1e-5
 BLOCK_CELLS = 2**19
 """A block has at most this many rows times literals, which bounds its memory."""
 
+BLOCK_WORK = 2**26
+"""A block has at most this many rows times multiplications."""
+
 _FEW_STATES = 6  # for this many, one pass per state is cheaper than the backward pass
 
 
@@ -89,8 +92,12 @@ class Scorer(ABC):
         return logs[0], logs[-1]
 
     def steps(self) -> int:
-        """Return about how many multiplications one row takes, which sets the size of blocks."""
+        """Return about how many multiplications one row takes."""
         return self.terms.size()
+
+    def block_rows(self) -> int:
+        """Return about how many rows to score in one task, for some milliseconds of work."""
+        return min(BLOCK_WORK // self.steps(), BLOCK_CELLS // max(1, len(self.owners)))
 
     def single_cost(self) -> float:
         """Return roughly how many microseconds `log_single` takes in NumPy."""

@@ -10,6 +10,7 @@ two-way tables of the rows.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from mlrpoly.base import limits
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError
 from mlrpoly.learning.members import member_terms
-from mlrpoly.learning.mixtures.learner import MixtureLearner
+from mlrpoly.learning.mixtures.learner import MixtureLearner, SharedTermsLearner
 from mlrpoly.learning.settings import Factored, HiddenTrees
 from mlrpoly.learning.shared.family import Learner, Tuning
 from mlrpoly.learning.shared.sample import UNTUNED, Sample
@@ -41,6 +42,9 @@ _DOUBLING_COST = 0.004
 _MATTERS = 0.4
 # That second tuning is kept if it gains this much.
 _CLEARLY = 0.02
+# The trees have at most this size, and each family may lose this share of its score to be lighter.
+_TREES_SIZE = 2**21
+_LIGHTER_LOSS = 0.001
 # The default leaves factored terms out if their first trial gets less weight than this.
 _NEGLIGIBLE = 0.15
 # The default adds trees to factored terms if they gain this much, and this share of the score.
@@ -89,9 +93,11 @@ def _mixed(
 
     If no rows can be held out, or the table does not suit trees, only factored terms are fitted.
     """
-    factored = MixtureLearner(sample, whole, Factored(), rng, progress)
+    factored = (MixtureLearner if is_quick else SharedTermsLearner)(
+        sample, whole, Factored(), rng, progress
+    )
     trees = (SmallTreeLearner if is_quick else TreeLearner)(
-        sample, whole, HiddenTrees(), rng, progress
+        sample, whole, HiddenTrees(_TREES_SIZE), rng, progress
     )
     learners: dict[str, Learner[Any]] = {"factored": factored, "trees": trees}
     held_out = HeldOut.of(sample, rng)
@@ -102,6 +108,10 @@ def _mixed(
     elif held_out.splits:
         trials = (_quick_trials if is_quick else _trials)(learners, held_out)
         weights = _weights(trials, held_out)
+        if not is_quick:
+            trials = {
+                name: _lightened(name, trial, weights[name]) for name, trial in trials.items()
+            }
     fits = {name: learners[name].fit(trials.get(name)) for name in learners if weights[name]}
     members = [
         (weights[name] * weight, layout, model)
@@ -140,7 +150,7 @@ def _mixed(
 
 def _suits_trees(sample: Sample) -> bool:
     """Tell whether the smallest hidden tree on this table is within the default limits."""
-    fits = len(sample.owners) <= (HiddenTrees.max_size or math.inf)
+    fits = len(sample.owners) <= _TREES_SIZE
     return fits and len(sample.sizes) <= limits.TREE_COLUMNS
 
 
@@ -190,6 +200,14 @@ def _trials(learners: dict[str, Learner[Any]], held_out: HeldOut) -> dict[str, T
 def _confirmed(tuner: Tuning) -> Trial:
     trial = tuner.tune()
     return trial._replace(score=tuner.confirmed(trial))
+
+
+def _lightened(family: str, trial: Trial, weight: float) -> Trial:
+    """Return the trial with only as many runs or trees as the held-out rows show to be worthwhile."""
+    name = "restarts" if family == "factored" else "trees"
+    loss = -_LIGHTER_LOSS * trial.score.value / max(weight, 0.01)
+    count = trial.score.enough_runs(getattr(trial.choices, name), max(loss, 0))
+    return trial._replace(choices=replace(trial.choices, **{name: count}))
 
 
 def _much(score: float) -> float:

@@ -196,7 +196,8 @@ class Refits(Sequence[Distribution]):
         """Compute a percentile interval.
 
         Smoothing pulls an answer that few rows support towards the usual, and the interval with
-        it. Below some 100 rows it then covers the truth less often than `level` says.
+        it. Below some 100 rows it then covers the truth less often than `level` says. With few
+        clusters, the interval is widened as Student's t would widen it.
 
         Args:
             statistic: a function from a distribution to a number, an array, a pandas series or a

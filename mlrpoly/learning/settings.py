@@ -42,7 +42,7 @@ def _check_least(name: str, value: float | None, least: float) -> None:
 
 @dataclass(frozen=True)
 class Factored:
-    """The default: factored terms, as the average of several runs of smoothed EM.
+    """Factored terms, as the average of several runs of smoothed EM.
 
     Each run fits a latent class model, with a term for each class. Any of the last four settings
     that is left as None is chosen by `learn`, on held-out rows.
@@ -95,7 +95,8 @@ class HiddenTrees:
             follows that number.
         hidden_states: the states of each hidden variable.
         trees: the number of trees, each of which is one term unless two come out equal.
-        smoothing: the pseudocounts that each hidden state gets in each of its tables, in rows.
+        smoothing: the pseudocounts that each hidden state gets in each of its tables, in rows. A
+            column whose states have an order gets more, near the states that were seen.
 
     Raises:
         ArgumentError: a setting is out of range.

@@ -1,7 +1,7 @@
 """The Numba scorer for the nested form.
 
-It replaces the passes of `CircuitScorer` that work on plain floats by kernels. Rows that underflow
-still go to the NumPy passes in logs, which it inherits.
+It replaces the passes that work on floats, plain or rescaled, by kernels. The passes in logs are
+inherited from NumPy's scorer.
 """
 
 from __future__ import annotations
@@ -15,40 +15,66 @@ from mlrpoly.base.arrays import Array, Codes, Floats, Integers
 from mlrpoly.base.jit import or_numpy, plain_codes
 from mlrpoly.base.logarithms import TINY
 from mlrpoly.circuits import kernels
+from mlrpoly.circuits.lookups import LookupCosts, with_lookups
 from mlrpoly.circuits.tape import Tape
+from mlrpoly.inference.nested.cliques import FOR_NUMBA
 from mlrpoly.inference.nested.kernels import look_up
 from mlrpoly.inference.nested.lookup import Lookup
-from mlrpoly.inference.nested.scorer import FAINT, CircuitScorer
+from mlrpoly.inference.nested.runners import FAINT, Runner
+from mlrpoly.inference.nested.scorer import CircuitScorer
+from mlrpoly.inference.scorer import BLOCK_WORK
+
+# Tuned with benchmarks/circuits.py.
+_COSTS = LookupCosts(node=3, variable=1, layer=4)
+# The kernels hold no array of rows times literals, so only a block's codes bound its memory.
+_BLOCK_CODES = 2**23
+
+
+class NumbaRunner(Runner):
+    """Each method has the contract of the one that it overrides."""
+
+    @cached_property
+    def tape(self) -> Tape:
+        circuit = with_lookups(self.circuit, self.offsets, _COSTS if self.tabulates else None)
+        return Tape(circuit, self.offsets, reuse=True)
+
+    @or_numpy
+    def outputs(self, codes: Codes, wanted: slice) -> Floats:
+        slots = self.tape.outputs[wanted]
+        found = np.empty((len(codes), len(slots)))
+        with self.tape.arguments(codes) as arguments:
+            kernels.outputs(*arguments, slots, found)
+        return found
+
+    @or_numpy
+    def shares(
+        self, codes: Codes, literals: Integers, ends: Integers, out: Floats
+    ) -> tuple[Floats, Floats]:
+        tape, least = self.tape, np.empty(len(codes))
+        others = tape.outputs[self.circuit.one :]
+        found = np.empty((len(codes), len(others)))
+        with tape.arguments(codes) as arguments:
+            kernels.shares(*arguments, tape.outputs[literals], ends, out, least, others, found)
+        return least, found
 
 
 class NumbaCircuit(CircuitScorer):
     """Each method has the contract of the one that it overrides."""
 
-    @cached_property
-    def _forward_tape(self) -> Tape:
-        return Tape(self.circuit, self.offsets, reuse=True)
+    runner = NumbaRunner
+    style = FOR_NUMBA
+    forward: NumbaRunner
 
-    @cached_property
-    def _backward_tape(self) -> Tape:
-        return Tape(self.gradient, self.offsets, reuse=True)
+    def block_rows(self) -> int:
+        return min(BLOCK_WORK // self.steps(), _BLOCK_CODES // max(1, len(self.sizes)), 8192)
 
     @cached_property
     def _kept_tape(self) -> Tape:
-        return Tape(self.circuit, self.offsets, reuse=False)
-
-    def _first_outputs(self, tape: Tape, codes: Codes, count: int) -> Floats:
-        found = np.empty((len(codes), count))
-        with tape.arguments(codes) as arguments:
-            kernels.outputs(*arguments, tape.outputs[:count], found)
-        return found
-
-    @or_numpy
-    def sums(self, codes: Codes) -> Floats:
-        return self._first_outputs(self._forward_tape, codes, 1)[:, 0]
+        return Tape(self._sampled, self.offsets, reuse=False)
 
     @or_numpy
     def log_single(self, codes: Codes) -> tuple[float, float]:
-        tape = self._forward_tape
+        tape = self.forward.tape
         slots = tape.take(block=False)
         first, last = kernels.pair(*tape.arrays, slots, codes, tape.root)
         tape.give_back(slots)
@@ -62,21 +88,20 @@ class NumbaCircuit(CircuitScorer):
         return look_up(*arrays, plain_codes(codes.T)) + lookup.log_coefficient
 
     @or_numpy
-    def gradients(self, codes: Codes) -> Floats:
-        return self._first_outputs(self._backward_tape, codes, self.circuit.one)
-
-    @or_numpy
-    def shares(self, codes: Codes, literals: Integers, out: Floats) -> Floats:
-        tape, least = self._backward_tape, np.empty(len(codes))
-        ends = np.append(self.variable_starts(literals), len(literals))
-        with tape.arguments(codes) as arguments:
-            kernels.shares(*arguments, tape.outputs[literals], ends, out, least)
-        return least
-
-    @or_numpy
     def draws(self, codes: Codes, keys: Array, out: Codes) -> Array:
         tape, totals = self._kept_tape, np.empty(len(keys))
         _, lead_of, layers, leads, salts = self.schedule
         with tape.arguments(codes) as arguments:
-            kernels.draws(*arguments, tape.root, lead_of, layers, leads, salts, keys, out.T, totals)
+            kernels.draws(
+                *arguments,
+                len(codes) == 1,
+                tape.root,
+                lead_of,
+                layers,
+                leads,
+                salts,
+                keys,
+                out.T,
+                totals,
+            )
         return totals < FAINT

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +27,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.base.logarithms import log_sum_exp
 from mlrpoly.circuits.circuit import Circuit
-
-_RESOLUTION = 2.0**46  # logs that agree to its inverse differ only by their rounding
-_FEW_OPERANDS = 8  # among which the best pair is searched for
-_MATRIX_CELLS = 12  # from which a full table on shared inputs is kept as a matrix
+from mlrpoly.inference.nested.cliques import CliqueBuilder, Nodes, Style
 
 
 class WeightedCircuit(NamedTuple):
@@ -42,14 +38,15 @@ class WeightedCircuit(NamedTuple):
     """(terms,): of each in the total."""
 
 
-def compiled(terms: Nested) -> WeightedCircuit:
+def compiled(terms: Nested, style: Style) -> WeightedCircuit:
     """Return one circuit for all the terms. Its leaves are the literals of the scope."""
     scope = terms.scope
     circuit = Circuit(scope.offsets[-1])
     nodes, log_masses = np.empty(len(terms), np.int32), np.empty(len(terms))
     lacks = np.ones((len(scope), len(terms)), bool)
     for term, (value, network) in enumerate(terms.terms):
-        nodes[term], log_total = _add_network(circuit, scope, network)
+        builder = CliqueBuilder(circuit, network.sizes, style=style, rescales=False)
+        nodes[term], log_total = _add_network(builder, scope, network)
         lacks[network.visible, term] = False
         volume = scope.volume(np.flatnonzero(lacks[:, term]).tolist())
         log_masses[term] = log_abs(value) + log_total + log_abs(volume)
@@ -65,20 +62,42 @@ def compiled(terms: Nested) -> WeightedCircuit:
     return WeightedCircuit(circuit.pruned(np.concatenate([root, nodes])), log_unit, shares)
 
 
+def rescaled_term(scope: Scope, network: Network, style: Style) -> Circuit | None:
+    """Return a circuit for one term over its total, in which no value can underflow unnoticed.
+
+    Its outputs are the root, the scales by which the root must be multiplied, and as many doubts.
+    It is None for a term that has no junction tree, or whose own weights are too small.
+    """
+    if not isinstance(network.plan(scope), DensePlan):
+        return None
+    circuit = Circuit(scope.offsets[-1])
+    builder = CliqueBuilder(circuit, network.sizes, style=style, rescales=True)
+    root = Nodes(
+        Table((), np.array(_add_network(builder, scope, network)[0], np.int32)), builder.last_least
+    )
+    for position in sorted(set(range(len(scope))) - set(network.visible)):
+        leaves = _leaves(scope, position)
+        weight = -math.log(leaves.size)
+        [uniform] = circuit.matrix(np.full((1, leaves.size), weight), leaves)
+        root = builder.product(root, Nodes(Table((), np.array(uniform)), weight))
+    outputs = np.concatenate([root.table.values.ravel(), *circuit.scales_and_doubts()])
+    return circuit.pruned(outputs) if builder.is_safe else None
+
+
 def _leaves(scope: Scope, position: int) -> Integers:
     return np.arange(scope.offsets[position], scope.offsets[position + 1], dtype=np.int32)
 
 
-def _add_network(circuit: Circuit, scope: Scope, network: Network) -> tuple[int, float]:
+def _add_network(builder: CliqueBuilder, scope: Scope, network: Network) -> tuple[int, float]:
     """Add the node of the network divided by its total. Return it, and the log of that total."""
     plan = network.plan(scope)
     if isinstance(plan, CircuitPlan):
-        return _add_circuit(circuit, scope, plan)
+        return _add_circuit(builder.circuit, scope, plan)
     assert isinstance(plan, DensePlan)
-    semiring = _Compiling(circuit, scope, network.sizes)
+    semiring = _Compiling(builder, scope, network.sizes)
     root = eliminate(plan.tree, (_Operand(table.logs(), None) for table in plan.tables), semiring)
     assert root.nodes is not None
-    return int(root.nodes.values.item()), math.fsum(semiring.shifts)
+    return int(root.nodes.table.values.item()), math.fsum(semiring.shifts)
 
 
 def _add_circuit(circuit: Circuit, scope: Scope, plan: CircuitPlan) -> tuple[int, float]:
@@ -94,7 +113,7 @@ class _Operand(NamedTuple):
     """For each cell, a number as its log and, in a message, a node that is 1 with no evidence."""
 
     logs: Table
-    nodes: Table | None
+    nodes: Nodes | None
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -104,8 +123,8 @@ class _Operand(NamedTuple):
 class _Compiling(ArraySemiring[_Operand]):
     """Elimination that adds each clique's sums and products to a circuit."""
 
-    def __init__(self, circuit: Circuit, scope: Scope, sizes: Mapping[int, int]) -> None:
-        self._circuit, self._scope, self._sizes = circuit, scope, sizes
+    def __init__(self, builder: CliqueBuilder, scope: Scope, sizes: Mapping[int, int]) -> None:
+        self._builder, self._scope, self._sizes = builder, scope, sizes
         self.shifts: list[float] = []
         """The logs of what was divided out of the messages, so that rounding does not build up."""
 
@@ -119,74 +138,11 @@ class _Compiling(ArraySemiring[_Operand]):
         totals = log_sum_exp(rows.copy())
         rows -= np.where(totals > -np.inf, totals, 0)[:, None]
 
-        inputs = [Table((a,), _leaves(self._scope, a)) for a in clique.eliminated if a >= 0]
+        inputs = [
+            Nodes(Table((a,), _leaves(self._scope, a)), 0.0) for a in clique.eliminated if a >= 0
+        ]
         inputs += [operand.nodes for operand in operands if operand.nodes is not None]
-        nodes = _add_clique(
-            self._circuit, Table(clique.axes, logs), len(shape), inputs, self._sizes
-        )
+        nodes = self._builder.message(Table(clique.axes, logs), len(shape), inputs)
         self.shifts.append(float(totals.max()))
         totals -= self.shifts[-1] if self.shifts[-1] > -math.inf else 0
-        return _Operand(
-            Table(clique.separator, totals.reshape(shape)),
-            Table(clique.separator, nodes.reshape(shape)),
-        )
-
-
-def _add_clique(
-    circuit: Circuit, logs: Table, n_kept: int, operands: list[Table], sizes: Mapping[int, int]
-) -> Integers:
-    """Return for each cell of the first `n_kept` axes the node of Σ exp(logs)·Π operands.
-
-    The operands are tables of nodes. They are multiplied down to two, which become the sides of the
-    sums' edges. A full table on inputs that all sums share becomes a matrix instead.
-    """
-    axes, shape = logs.axes, logs.values.shape
-    weights = logs.values.reshape(math.prod(shape[:n_kept]), -1)
-    alive = weights > -np.inf
-    n_alive, one = int(np.count_nonzero(alive)), Table((), np.array(circuit.one, np.int32))
-
-    def cells(table: Table, over: tuple[int, ...] = axes) -> Integers:
-        return np.broadcast_to(table.spread(over), shape[len(axes) - len(over) :]).ravel()
-
-    while len(operands) > 2:
-        _merge(circuit, operands, sizes)
-    # The last product goes into the sums, unless cells would share it.
-    if len(operands) == 2 and (
-        2 * _joint_size(operands, sizes) <= n_alive
-        or 2 * len(np.unique(circuit.pair_keys(*map(cells, operands))[alive.ravel()])) <= n_alive
-    ):
-        _merge(circuit, operands, sizes)
-    left, right = [*operands, one, one][:2]
-    is_shared = right is one and set(left.axes).isdisjoint(axes[:n_kept])
-    if is_shared and n_alive == alive.size >= _MATRIX_CELLS and alive.shape[1] > 1:
-        firsts, places = _distinct_rows([np.rint(weights * _RESOLUTION)])
-        return circuit.matrix(weights[firsts], cells(left, axes[n_kept:]))[places]
-    sides = [cells(side).reshape(alive.shape) for side in (left, right)]
-    keys = np.rint(weights * _RESOLUTION), np.where(alive, circuit.pair_keys(*sides), -1)
-    firsts, places = _distinct_rows(keys)
-    kept = alive[firsts]
-    parts = (part[firsts][kept] for part in (weights, *sides))
-    return circuit.sums(kept.sum(axis=1), *parts)[places]
-
-
-def _joint_size(tables: list[Table] | tuple[Table, ...], sizes: Mapping[int, int]) -> int:
-    return math.prod(sizes[axis] for axis in {axis for table in tables for axis in table.axes})
-
-
-def _merge(circuit: Circuit, operands: list[Table], sizes: Mapping[int, int]) -> None:
-    """Replace the two operands that have the smallest product by that product."""
-    pairs = combinations(range(max(0, len(operands) - _FEW_OPERANDS), len(operands)), 2)
-    low, high = min(pairs, key=lambda pair: _joint_size([operands[n] for n in pair], sizes))
-    second, first = operands.pop(high), operands.pop(low)
-    axes = tuple(sorted({*first.axes, *second.axes}))
-    nodes = circuit.products(*(np.atleast_1d(table.spread(axes)) for table in (first, second)))
-    operands.append(Table(axes, nodes.reshape([sizes[axis] for axis in axes])))
-
-
-def _distinct_rows(parts: list[Floats] | tuple[Floats, Integers]) -> tuple[Integers, Integers]:
-    """Group the rows that are equal in all arrays. Return the first rows, and each row's group."""
-    rows = np.concatenate([(part + 0).view(np.int64) for part in parts], axis=1)
-    keys = rows.view(f"V{rows.shape[1] * 8}")[:, 0]
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    order = firsts.argsort()  # rows stay in their order, and so near their inputs
-    return firsts[order], order.argsort()[places]
+        return _Operand(Table(clique.separator, totals.reshape(shape)), nodes)

@@ -1,17 +1,20 @@
 """The NumPy scorer for the nested form, which evaluates the form's circuit.
 
 A forward pass gives the probability of each row. A backward pass gives the derivative in each leaf,
-from which the posteriors follow. A walk down from the output gives a sample. Each works on plain
-floats first, and repeats in logarithms the rows whose values were small enough to underflow. The
-code calls those rows faint.
+from which the posteriors follow. A walk down from the output gives a sample.
+
+There are three ways to compute, and a row takes the first that can vouch for it: plain floats,
+floats that are rescaled row by row, and logarithms. A row that plain floats cannot hold is called
+faint. A model so long that most rows would be faint starts with the second way.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,13 +26,15 @@ from mlrpoly.circuits import sampling
 from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.circuits.gradient import differentiated
 from mlrpoly.circuits.program import Program
+from mlrpoly.inference.nested.cliques import FOR_NUMPY, FOR_SAMPLING, Style
 from mlrpoly.inference.nested.compiling import compiled
 from mlrpoly.inference.nested.lookup import Lookup
+from mlrpoly.inference.nested.rescaled import RescaledTerms
+from mlrpoly.inference.nested.runners import FAINT, Runner
 from mlrpoly.inference.scorer import LeaveOneOut, Scorer, log_likelihoods, shares_from_logs
 
-FAINT = 1e-200
-"""A total below which a row's posteriors and draws are redone in logs."""
-
+# A model is long if the log of its number of assignments is above this.
+_LONG = 500
 # The most numbers that the sampler holds at once: rows times variables, or rows times the edges
 # that one layer weighs for a row.
 _DRAWN_CELLS = 2**22
@@ -39,65 +44,50 @@ class CircuitScorer(Scorer):
     """Answers queries about nested terms with nonnegative entries, from their circuit."""
 
     order = "F"
+    runner: ClassVar[type[Runner]] = Runner
+    style: ClassVar[Style] = FOR_NUMPY
 
     def __init__(self, terms: Nested) -> None:
         super().__init__(terms)
-        self.circuit, self.log_unit, self._log_shares = compiled(terms)
-        self.lookup = Lookup.of(terms)
+        self._nested = terms
+        self.circuit, self.log_unit, self._log_shares = compiled(terms, self.style)
+        self._is_long = self.log_sizes.sum() > _LONG
 
     def steps(self) -> int:
         return 1 + sum(layer.log_weights.size + len(layer.right) for layer in self.circuit.layers)
 
+    def block_rows(self) -> int:
+        return max(super().block_rows(), 1024)  # NumPy pays for each layer's calls in every block.
+
     def single_cost(self) -> float:
-        return 5 * len(self.circuit.layers) + self.circuit.starts[-1] / 50
+        return 2 * len(self.circuit.layers) + self.circuit.starts[-1] / 50
 
     @cached_property
-    def gradient(self) -> Circuit:
-        """The circuit whose outputs are the derivatives of the total in each leaf."""
-        return differentiated(self.circuit)
+    def lookup(self) -> Lookup | None:
+        return Lookup.of(self._nested)
 
     @cached_property
-    def _forward(self) -> Program:
-        return Program(self.circuit, reuse=True)
+    def forward(self) -> Runner:
+        return self.runner(self.circuit, self.offsets, tabulates=True)
 
     @cached_property
-    def _backward(self) -> Program:
-        return Program(self.gradient, reuse=True)
+    def backward(self) -> Runner:
+        """Its outputs are the derivatives of the total in each leaf."""
+        return self.runner(differentiated(self.circuit), self.offsets, tabulates=False)
 
     @cached_property
-    def _kept(self) -> Program:
-        """A program that keeps the value of every node, which sampling needs."""
-        return Program(self.circuit, reuse=False)
-
-    def _leaves(self, codes: Codes) -> Array:
-        """Return whether each row allows each literal, with the shape (literals, rows)."""
-        cells = np.ascontiguousarray(codes.T)[self.owners]
-        return np.asarray((cells == self.literal_codes.astype(np.int32)[:, None]) | (cells < 0))
-
-    def _run(self, program: Program, codes: Codes, *, in_logs: bool) -> Floats:
-        leaves = self._leaves(codes)
-        return program.logs(np.where(leaves, 0.0, -np.inf)) if in_logs else program.values(leaves)
-
-    def _outputs(self, program: Program, codes: Codes, count: int, *, in_logs: bool) -> Floats:
-        """Return the first `count` outputs of a program for each row."""
-        found = np.empty((len(codes), count), order="F")
-        for rows in program.blocks(len(codes)):
-            values = self._run(program, codes[rows], in_logs=in_logs)
-            found[rows] = values[program.outputs[:count]].T
-        return found
+    def _rescaled(self) -> RescaledTerms | None:
+        return RescaledTerms.of(self._nested, self._log_shares, self.runner, self.style)
 
     # Forward
-
-    def sums(self, codes: Codes) -> Floats:
-        """Return the circuit's value for each row."""
-        return self._outputs(self._forward, codes, 1, in_logs=False)[:, 0]
 
     def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
         """Return the log value of complete rows, which needs only a lookup in each table."""
         return lookup.log_values(codes)
 
     def log_sums(self, codes: Codes) -> Floats:
-        if self.lookup is None or not (complete := codes.min(axis=1) > MISSING).any():
+        complete = codes.min(axis=1, initial=0) > MISSING
+        if not complete.any() or self.lookup is None:
             return self._log_circuit(codes)
         if complete.all():
             return self.looked_up(self.lookup, codes)
@@ -107,17 +97,36 @@ class CircuitScorer(Scorer):
         return logs
 
     def _log_circuit(self, codes: Codes) -> Floats:
-        logs = quiet_log(sums := self.sums(codes))
-        if len(faint := np.flatnonzero(sums <= TINY)):
-            logs[faint] = self._outputs(self._forward, codes[faint], 1, in_logs=True)[:, 0]
+        """Return the log sums by the circuits, each row in the first way that can vouch for it."""
+        if self._is_long and self._rescaled:
+            logs, faint = self._rescaled.log_sums(codes)
+        else:
+            sums = self.forward.outputs(codes, slice(1))[:, 0]
+            logs, faint = quiet_log(sums), sums <= TINY
+            if not faint.any() or not self._can_underflow:
+                return np.asarray(logs + self.log_unit)
+            if self._rescaled:
+                rows = np.flatnonzero(faint)
+                logs[rows], faint[rows] = self._rescaled.log_sums(codes[rows])
+        if faint.any():
+            logs[faint] = self.forward.log_outputs(codes[faint], slice(1))[:, 0]
         return np.asarray(logs + self.log_unit)
+
+    @cached_property
+    def _log_least(self) -> float:
+        return self.circuit.log_least()
+
+    @property
+    def _can_underflow(self) -> bool:
+        return self._log_least <= math.log(TINY)
 
     def _weighted_outputs(self, weights: Mapping[int, Likelihood]) -> Floats:
         leaves = np.zeros((self.circuit.one, 1))
         for position, row in weights.items():
             span = slice(self.offsets[position], self.offsets[position + 1])
             leaves[span, 0] = log_likelihoods(row, self.sizes[position])
-        return np.asarray(self._forward.logs(leaves)[self._forward.outputs, 0])
+        program = self.forward.program
+        return np.asarray(program.logs(leaves)[program.outputs, 0])
 
     def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
         return float(self._weighted_outputs(weights)[0]) + self.log_unit
@@ -127,7 +136,7 @@ class CircuitScorer(Scorer):
         return np.asarray(np.exp(logs[1:] + self._log_shares - logs[0]))
 
     def term_logs(self, codes: Codes) -> Floats:
-        logs = self._outputs(self._forward, codes, 1 + len(self._log_shares), in_logs=True)
+        logs = self.forward.log_outputs(codes, slice(None))
         return np.asarray(logs[:, 1:] + (self._log_shares + self.log_unit))
 
     def profiles(self) -> Floats:
@@ -140,69 +149,74 @@ class CircuitScorer(Scorer):
 
     # Backward: the derivative in a leaf is a leave-one-out sum.
 
-    def gradients(self, codes: Codes) -> Floats:
-        """Return the derivative in each leaf, with the shape (rows, literals)."""
-        return self._outputs(self._backward, codes, self.circuit.one, in_logs=False)
-
-    def _log_gradients(self, codes: Codes) -> Floats:
-        return self._outputs(self._backward, codes, self.circuit.one, in_logs=True)
-
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
-        values, log_unit = self.gradients(codes), np.zeros(len(codes))
+        values, log_unit = self.backward.outputs(codes, slice(None)), np.zeros(len(codes))
         if len(faint := np.flatnonzero(values.max(axis=1) < FAINT)):
-            values[faint], log_unit[faint] = scaled_exp(self._log_gradients(codes[faint]))
+            logs = self.backward.log_outputs(codes[faint], slice(None))
+            values[faint], log_unit[faint] = scaled_exp(logs)
         return LeaveOneOut(values, log_unit + self.log_unit, np.full(len(codes), TINY))
 
-    def shares(self, codes: Codes, literals: Integers, out: Floats) -> Floats:
-        """Fill `out` as `conditionals` does, but in plain floats, which may underflow.
-
-        It returns, for each row, the least of the totals by which its variables were divided.
-        """
-        values, starts = self.gradients(codes).T[literals], self.variable_starts(literals)
-        totals = np.add.reduceat(values, starts)
-        least: Floats = totals.min(axis=0, initial=1)
-        totals[:, least < FAINT] = 1
-        np.divide(values, totals.repeat(np.diff(starts, append=len(literals)), axis=0), out=out.T)
-        return least
-
     @cached_property
-    def _support(self) -> CircuitScorer | None:
-        """A scorer with the same zeros, whose other values are too large to underflow.
+    def _support(self) -> Runner:
+        """A backward pass with the same zeros, whose other values are too large to underflow."""
+        tempered = self.circuit.tempered(math.log(TINY) / self._log_least)
+        return self.runner(differentiated(tempered), self.offsets, tabulates=False)
 
-        It is None if this scorer's own values cannot underflow.
-        """
-        log_least = self.circuit.log_least()
-        if log_least > math.log(TINY):
-            return None
-        made = object.__new__(type(self))
-        Scorer.__init__(made, self.terms)
-        made.circuit = self.circuit.tempered(math.log(TINY) / log_least)
-        return made
-
-    def _underflowed(self, codes: Codes, literals: Integers, out: Floats, least: Floats) -> Array:
-        """Tell for each row whether an entry that `shares` left in `out` may have lost digits."""
+    def _plain_conditionals(
+        self, codes: Codes, literals: Integers, ends: Integers, out: Floats
+    ) -> Array:
+        """Fill `out` in plain floats, and tell for each row whether it may have lost digits."""
+        least = self.backward.shares(codes, literals, ends, out)[0]
         faint = least < FAINT
-        if self._support is not None:
-            small = out < TINY / np.maximum(least, FAINT)[:, None]
-            if len(rows := np.flatnonzero(small.any(axis=1) & ~faint)):
+        # Nothing cancels here, so a true 0 needs no second pass, however many a network has.
+        if self._can_underflow:
+            floors = TINY / np.maximum(least, FAINT)
+            if len(rows := np.flatnonzero((out.min(axis=1) < floors) & ~faint)):
                 with np.errstate(over="ignore", invalid="ignore"):
-                    possible = self._support.gradients(codes[rows])[:, literals] != 0
-                faint[rows] = (small[rows] & possible).any(axis=1)
+                    possible = self._support.outputs(codes[rows], slice(None))[:, literals] != 0
+                faint[rows] = ((out[rows] < floors[rows, None]) & possible).any(axis=1)
         return faint
 
+    def _rescaled_conditionals(
+        self, codes: Codes, literals: Integers, ends: Integers, out: Floats
+    ) -> Array:
+        if not (self._is_long or self._can_underflow) or self._rescaled is None:
+            return np.ones(len(codes), bool)
+        return self._rescaled.conditionals(codes, literals, ends, out)
+
     def conditionals(self, codes: Codes, literals: Integers, out: Floats) -> None:
-        # Nothing cancels here, so a true 0 needs no second pass, however many a network has.
-        least = self.shares(codes, literals, out)
-        if len(faint := np.flatnonzero(self._underflowed(codes, literals, out, least))):
-            logs = self._log_gradients(codes[faint])[:, literals]
-            out[faint] = shares_from_logs(logs, self.variable_starts(literals))
+        ends = np.append(self.variable_starts(literals), len(literals))
+        ways = self._plain_conditionals, self._rescaled_conditionals
+        first, second = ways[::-1] if self._is_long else ways
+        if not len(rows := np.flatnonzero(first(codes, literals, ends, out))):
+            return
+        redone = np.empty((len(rows), len(literals)), order="F")
+        if (faint := second(codes[rows], literals, ends, redone)).any():
+            logs = self.backward.log_outputs(codes[rows[faint]], slice(None))[:, literals]
+            redone[faint] = shares_from_logs(logs, ends[:-1])
+        out[rows] = redone
 
     # Sampling
 
     @cached_property
+    def _sampled(self) -> Circuit:
+        """The sparse circuit, on which both back ends draw, so that a seed gives the same rows."""
+        return compiled(self._nested, FOR_SAMPLING).circuit
+
+    @cached_property
+    def _kept(self) -> Program:
+        """A program that keeps the value of every node, which sampling needs."""
+        return Program(self._sampled, self.offsets, reuse=False)
+
+    @cached_property
     def schedule(self) -> sampling.Schedule:
         """The order in which a sample walks down the circuit."""
-        return sampling.schedule(self.circuit, self.owners, len(self.sizes))
+        return sampling.schedule(self._sampled, self.owners, len(self.sizes))
+
+    def _values(self, codes: Codes, *, in_logs: bool) -> AbstractContextManager[Floats]:
+        if in_logs:
+            return nullcontext(self._kept.logs(np.where(self._kept.leaves(codes), 0.0, -np.inf)))
+        return self._kept.values(codes)
 
     def _descend(self, codes: Codes, keys: Array, out: Codes, power: float | None) -> Array:
         """Fill `out` with one sample for each random key, and return which of them are faint.
@@ -210,14 +224,16 @@ class CircuitScorer(Scorer):
         `codes` is the evidence: one row for all samples, or one row for each. With a `power` the
         pass runs in logarithms, and each choice is made with its weights raised to that power.
         """
-        faint, root = np.zeros(len(keys), bool), self.circuit.outputs[0]
+        faint, root = np.zeros(len(keys), bool), self._sampled.outputs[0]
+        alike = len(codes) < len(keys)
         for part in self._kept.blocks(len(codes)):
-            values = self._run(self._kept, codes[part], in_logs=power is not None)
-            alike = len(codes) < len(keys)
-            for rows in blocks(len(keys), self._draw_width, _DRAWN_CELLS) if alike else [part]:
-                faint[rows] = (power is None) & (values[root] < FAINT)
-                leaves = sampling.descend(self.circuit, self.schedule, values, keys[rows], power)
-                out[rows] = leaves.T - self.offsets[:-1]
+            with self._values(codes[part], in_logs=power is not None) as values:
+                for rows in blocks(len(keys), self._draw_width, _DRAWN_CELLS) if alike else [part]:
+                    faint[rows] = (power is None) & (values[root] < FAINT)
+                    leaves = sampling.descend(
+                        self._sampled, self.schedule, values, keys[rows], power
+                    )
+                    out[rows] = leaves.T - self.offsets[:-1]
         return faint
 
     @cached_property
@@ -225,7 +241,7 @@ class CircuitScorer(Scorer):
         """The most numbers that the sampler holds at once for one row."""
         widths = (
             np.diff(layer.ends).max() if len(layer.ends) else layer.log_weights.shape[-1]
-            for layer in self.circuit.layers
+            for layer in self._sampled.layers
         )
         leads = np.bincount(self.schedule.layers).max(initial=1)
         return int(max(1 + len(self.sizes), leads * max(widths, default=1)))

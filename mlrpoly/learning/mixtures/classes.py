@@ -19,7 +19,7 @@ from mlrpoly.errors import LimitError
 from mlrpoly.inference.factored.scorer import one_hot_rows
 from mlrpoly.learning.mixtures.expectation import MixtureRows
 from mlrpoly.learning.mixtures.model import Components
-from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.mixtures.steps import EMPTY, MixtureSteps
 from mlrpoly.learning.settings import Classes
 from mlrpoly.learning.shared.em import EMSchedule, run_em, run_restarts, seeds
 from mlrpoly.learning.shared.priors import Priors
@@ -42,7 +42,9 @@ class _ClassSteps(MixtureSteps):
     """EM for the maximum likelihood: no tempering, next to no smoothing, and a fixed tolerance."""
 
     def __init__(self, rows: MixtureRows, size: int, *, keep_empty: bool = False) -> None:
-        super().__init__(rows, Priors(rows.sample), size, 1.0, _SMOOTHING, keep_empty=keep_empty)
+        super().__init__(
+            rows, Priors(rows.sample), size, 1.0, _SMOOTHING, least_rows=0 if keep_empty else EMPTY
+        )
 
     def worthwhile(self, counts: object, tolerance: float) -> float:
         return tolerance

@@ -18,7 +18,7 @@ from mlrpoly.learning.mixtures.model import (
     merged,
     without_light_terms,
 )
-from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.mixtures.steps import EMPTY, MixtureSteps
 from mlrpoly.learning.mixtures.tuning import MixtureChoices, MixtureTuner, room
 from mlrpoly.learning.settings import Factored
 from mlrpoly.learning.shared.family import FamilyFit, Learner
@@ -40,6 +40,8 @@ class MixtureLearner(Learner[Factored]):
 
     name = "factored terms, smoothed EM"
     passes_over_whole = 8
+    least_rows = EMPTY
+    """A term that explains fewer rows than this is dropped during EM."""
 
     def _check_size(self) -> None:
         given = self.given
@@ -57,7 +59,9 @@ class MixtureLearner(Learner[Factored]):
 
     def tuner(self, held_out: HeldOut) -> MixtureTuner:
         self._check_size()
-        return MixtureTuner(self.sample, held_out, self.given, self.rng, self.progress)
+        return MixtureTuner(
+            self.sample, held_out, self.given, self.rng, self.progress, self.least_rows
+        )
 
     def fit(self, trial: Trial | None) -> FamilyFit:
         return self.fit_with(self._choices(trial))
@@ -66,7 +70,9 @@ class MixtureLearner(Learner[Factored]):
         """Return the average of runs with exactly these settings, on all the rows."""
         priors = Priors(self.sample)
         rows = MixtureRows(self.sample.shuffled(self.rng))
-        steps = MixtureSteps(rows, priors, choices.size, choices.temperature)
+        steps = MixtureSteps(
+            rows, priors, choices.size, choices.temperature, least_rows=self.least_rows
+        )
         runs = self.final_runs(steps, steps.schedule(final=True), choices.restarts)
         counts = [run.counts for run in runs]
         if self.whole.is_larger:
@@ -111,3 +117,9 @@ class MixtureLearner(Learner[Factored]):
             restarts=given.restarts or max(1, min(choices.restarts, most // size)),
             temperature=given.temperature or 1 + (choices.temperature - 1) / growth,
         )
+
+
+class SharedTermsLearner(MixtureLearner):
+    """The factored terms of "auto". None stands for a single row, which it would give away."""
+
+    least_rows = 1.5

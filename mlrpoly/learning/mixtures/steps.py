@@ -16,8 +16,8 @@ from mlrpoly.learning.shared.priors import Priors
 
 # These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
 
-# A term that explains fewer rows than this is dropped.
-_EMPTY = 1e-3
+# A term that explains fewer rows than this is as good as empty.
+EMPTY = 1e-3
 # A batch has at least this many rows.
 _BATCH_ROWS = 400
 # A batch should have this many rows for each term. To split the rows into the least number of
@@ -49,8 +49,8 @@ class MixtureSteps(EMSteps[Components]):
     """EM for at most `size` terms, at a temperature T.
 
     The objective is T·Σ_rows log Σ_terms term(row)^(1/T) + Σ pseudocounts·log factor. Each term
-    gets `smoothing` rows of pseudocounts, which follow the marginals. With `keep_empty`, no term is
-    ever dropped, so the terms keep their numbers.
+    gets `smoothing` rows of pseudocounts, which follow the marginals. A term that explains
+    fewer than `least_rows` is dropped. With 0, none ever is, so the terms keep their numbers.
     """
 
     def __init__(
@@ -61,9 +61,9 @@ class MixtureSteps(EMSteps[Components]):
         temperature: float,
         smoothing: float = 1.0,
         *,
-        keep_empty: bool = False,
+        least_rows: float = EMPTY,
     ) -> None:
-        self.keep_empty = keep_empty
+        self.least_rows = least_rows
         self.rows = rows
         self.priors = priors
         self.size = size
@@ -107,8 +107,8 @@ class MixtureSteps(EMSteps[Components]):
         return float(self.pseudocounts[:, 0] @ np.log(ratios).sum(axis=1))
 
     def pruned(self, counts: Counts) -> Counts:
-        kept = is_heavy(counts.masses, _EMPTY * self.sample.unit)
-        if self.keep_empty or kept.all():
+        kept = is_heavy(counts.masses, self.least_rows * self.sample.unit)
+        if kept.all():
             return counts
         return Counts(counts.log_likelihood, counts.masses[kept], counts.table[:, kept])
 

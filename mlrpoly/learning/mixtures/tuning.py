@@ -85,8 +85,13 @@ class MixtureTuner:
         given: Factored,
         rng: np.random.Generator,
         progress: Progress,
+        least_rows: float,
     ) -> None:
-        """List the values to try. A setting that the user gave has only that value."""
+        """List the values to try. A setting that the user gave has only that value.
+
+        Each term must explain `least_rows`.
+        """
+        self.least_rows = least_rows
         self.given = given
         self.rng = rng
         self.progress = progress
@@ -99,7 +104,9 @@ class MixtureTuner:
         self.seeds = seeds(rng, 4 if sample.codes.size <= _CHEAP_CELLS else 2)
         self.share = max((rows.sample.total / sample.total for rows, *_ in self.splits), default=1)
         self.room = room(sample, given)
-        most = max(1, min(self.room // (given.restarts or 1), len(sample)))
+        # Terms that started with too few rows each would all be dropped at once.
+        affordable = int(sample.total / sample.unit / least_rows / 1.5)
+        most = max(1, min(self.room // (given.restarts or 1), len(sample), affordable))
         sizes = sorted({min(2**power, most) for power in range(most.bit_length() + 1)})
         self.sizes = [given.size] if given.size else sizes
         self.temperatures = [given.temperature] if given.temperature else _TEMPERATURES
@@ -185,7 +192,10 @@ class MixtureTuner:
         """Make a run on each split for each chosen seed, and return them seed by seed."""
         # Many terms on a part of the rows would each have fewer rows than in the final fit.
         size = choices.size if choices.size < _MANY_TERMS else math.ceil(choices.size * self.share)
-        steps = [MixtureSteps(*split[:2], size, choices.temperature) for split in self.splits]
+        steps = [
+            MixtureSteps(*split[:2], size, choices.temperature, least_rows=self.least_rows)
+            for split in self.splits
+        ]
         tasks = [(split, seed) for seed in chosen for split in steps]
         runs = run_restarts(tasks, steps[0].schedule(final=False), self.progress)
         return [

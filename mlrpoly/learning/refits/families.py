@@ -122,9 +122,7 @@ class Average(NamedTuple):
         ]
         rows = MixtureRows(sample)
         # Dropping an empty class would change the ids of the others.
-        steps = MixtureSteps(
-            rows, priors, max(map(len, places)), choices.temperature, keep_empty=True
-        )
+        steps = MixtureSteps(rows, priors, max(map(len, places)), choices.temperature, least_rows=0)
         tasks = [(steps, seed) for seed in seeds(rng, len(starts))]
         members = [
             choices.components(priors, run.counts, priors.similar(run.counts.table))

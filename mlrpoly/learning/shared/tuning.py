@@ -39,6 +39,12 @@ class Score(NamedTuple):
     """(held-out rows,): the log-likelihood of each row under the average of the runs."""
     averaging_gain: float
     """How much the average beats a single run, in nats per row. No row counts for more than 1."""
+    n_runs: int
+
+    def enough_runs(self, most: int, loss: float) -> int:
+        """Return the fewest runs whose average should score within `loss` of that of `most` runs."""
+        whole_gain = self.averaging_gain / (1 - max(2, self.n_runs) ** -0.5)
+        return min(most, math.ceil((most**-0.5 + loss / max(whole_gain, 1e-9)) ** -2))
 
 
 class Trial(NamedTuple):
@@ -89,9 +95,9 @@ class HeldOut(NamedTuple):
         gain = float(np.minimum(together - logs.mean(axis=0), 1) @ self.shares)
         to_come = gain * ((1 - final_runs**-0.5) / (1 - max(2, len(logs)) ** -0.5) - 1)
         if self.rival is None:
-            return Score(self.mean(together) + to_come, together, gain)
+            return Score(self.mean(together) + to_come, together, gain, len(logs))
         weight, value = self.mixed(together, self.rival)
-        return Score(value + weight**2 * to_come, together, gain)
+        return Score(value + weight**2 * to_come, together, gain, len(logs))
 
     def mean(self, logs: Floats) -> float:
         return float(logs @ self.shares)

@@ -1,0 +1,102 @@
+"""Running one circuit on rows of codes, with NumPy. `accelerated.py` has the twin for Numba."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from mlrpoly.base.arrays import Codes, Floats, Integers
+from mlrpoly.circuits.circuit import Circuit
+from mlrpoly.circuits.lookups import LookupCosts, with_lookups
+from mlrpoly.circuits.program import Program
+
+FAINT = 1e-200
+"""A total below which a row's posteriors and draws cannot be trusted in plain floats."""
+
+# These constants were tuned with benchmarks/circuits.py.
+_COSTS = LookupCosts(node=3, variable=3, layer=10)
+# Fewer rows than this do not repay the tables of lookups.
+_MANY_ROWS = 64
+
+
+class Runner:
+    """A circuit, with the programs that run it. Each is made when it is first needed.
+
+    `offsets` gives the first leaf of each variable. A circuit that keeps all its values for a
+    backward pass gains nothing from lookups, and says so with `tabulates`.
+    """
+
+    def __init__(self, circuit: Circuit, offsets: Integers, *, tabulates: bool) -> None:
+        self.circuit = circuit
+        self.offsets = offsets
+        self.tabulates = tabulates
+
+    @cached_property
+    def program(self) -> Program:
+        """The program that has leaves, so that it can also run in logs and on weighted evidence."""
+        return Program(self.circuit, self.offsets, reuse=True)
+
+    @cached_property
+    def _batch_program(self) -> Program:
+        circuit = with_lookups(self.circuit, self.offsets, _COSTS if self.tabulates else None)
+        return Program(circuit, self.offsets, reuse=True)
+
+    def _program_for(self, codes: Codes) -> Program:
+        return self._batch_program if len(codes) >= _MANY_ROWS and codes.size else self.program
+
+    def outputs(self, codes: Codes, wanted: slice) -> Floats:
+        """Return the (rows, outputs) values of a slice of the outputs."""
+        program = self._program_for(codes)
+        slots = program.outputs[wanted]
+        found = np.empty((len(codes), len(slots)), order="F")
+        for rows in program.blocks(len(codes)):
+            with program.values(codes[rows]) as values:
+                found[rows] = values[slots].T
+        return found
+
+    def log_outputs(self, codes: Codes, wanted: slice) -> Floats:
+        """Return the logs of `outputs`, computed in logs throughout."""
+        program = self.program
+        slots = program.outputs[wanted]
+        found = np.empty((len(codes), len(slots)), order="F")
+        for rows in program.log_blocks(len(codes)):
+            found[rows] = program.logs(np.where(program.leaves(codes[rows]), 0.0, -np.inf))[slots].T
+        return found
+
+    def shares(
+        self, codes: Codes, literals: Integers, ends: Integers, out: Floats
+    ) -> tuple[Floats, Floats]:
+        """Fill `out` with the outputs of a gradient, scaled so that each variable's sum to 1.
+
+        `ends` has the place in `literals` at which each variable starts, and then their count.
+        Return the least total by which each row was divided, and the (rows, outputs) values of the
+        outputs that follow the leaves'. A row whose least total is below `FAINT` holds no answer.
+        """
+        program = self._program_for(codes)
+        others = program.outputs[self.circuit.one :]
+        least, found = np.empty(len(codes)), np.empty((len(codes), len(others)), order="F")
+        sizes = np.diff(ends)
+        for rows in program.blocks(len(codes)):
+            with program.values(codes[rows]) as values:
+                found[rows] = values[others].T
+                derivatives = values[program.outputs[literals]]
+            totals = _group_sums(derivatives, ends[:-1], sizes)
+            least[rows] = totals.min(axis=0, initial=1)
+            totals[totals == 0] = 1
+            np.divide(derivatives, totals.repeat(sizes, axis=0), out=out[rows].T)
+        return least, found
+
+
+def _group_sums(values: Floats, starts: Integers, sizes: Integers) -> Floats:
+    """Add up each group of neighbouring rows.
+
+    On long rows, NumPy's `reduceat` is slower than this.
+    """
+    if values.shape[1] < _MANY_ROWS:
+        return np.add.reduceat(values, starts)
+    totals = values[starts]
+    for place in range(1, sizes.max(initial=0)):
+        longer = slice(None) if sizes.min() > place else np.flatnonzero(sizes > place)
+        totals[longer] += values[starts[longer] + place]
+    return totals

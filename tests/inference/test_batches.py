@@ -1,0 +1,145 @@
+"""Lookups, whole cliques and rescaling, on batches of rows, against plain NumPy."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp, softmax
+
+import mlrpoly as mp
+from mlrpoly.circuits import steps
+from mlrpoly.circuits.program import Program
+
+
+@pytest.fixture(params=["numpy", "numba"])
+def backend(request):
+    return request.param
+
+
+def with_gaps(codes, share, rng):
+    return np.where(rng.random(codes.shape) < share, -1, codes)
+
+
+def frame(codes):
+    return pd.DataFrame(np.where(codes < 0, np.nan, codes)).add_prefix("x")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_networks(seed, backend, monkeypatch):
+    """Ten variables, some summed out, in tables that may be mostly zeros. Tiles are made small."""
+    monkeypatch.setattr(steps, "_TILE_CELLS", 2**11)
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(2, 5, 10)
+    variables = [mp.Variable(f"x{n}", range(size)) for n, size in enumerate(sizes)]
+    scopes = [sorted({n, *rng.integers(10, size=2).tolist()}) for n in range(10)]
+    arrays = [rng.lognormal(0, 1, sizes[scope]) for scope in scopes]
+    for array in arrays[: seed % 3]:
+        array.flat[1:] *= rng.random(array.size - 1) < 0.3
+    tables = [
+        mp.from_array(a, [variables[n] for n in s]) for a, s in zip(arrays, scopes, strict=True)
+    ]
+    d = mp.product(tables, form="nested").marginalize(*variables[8:]).normalize()
+    sums = np.einsum(*itertools.chain(*zip(arrays, scopes, strict=True)), range(8))
+    sums /= sums.sum()
+    for axis in range(8):  # The code -1 then finds the axis's sum.
+        sums = np.concatenate([sums, sums.sum(axis, keepdims=True)], axis)
+    codes = with_gaps(rng.integers(sizes[:8], size=(333, 8)), 0.6, rng)
+    evaluator = d.compile(backend)
+    np.testing.assert_allclose(
+        np.exp(evaluator.log_prob(frame(codes))), sums[tuple(codes.T)], 1e-10
+    )
+    codes = codes[sums[tuple(codes.T)] > 0]
+    found = evaluator.posteriors(frame(codes))
+    for axis in range(8):
+        values = np.moveaxis(sums, axis, -1)[tuple(np.delete(codes, axis, 1).T)]
+        np.testing.assert_allclose(found[f"x{axis}"], values[:, :-1] / values[:, -1:], 1e-10)
+
+
+class Chain:
+    """A Markov chain, as a polynomial and by the forward-backward algorithm in logs."""
+
+    def __init__(self, tables):
+        self.tables = tables
+        self.size = tables.shape[1]
+        xs = [mp.Variable(f"x{n}", range(self.size)) for n in range(len(tables) + 1)]
+        factors = map(mp.from_array, tables, itertools.pairwise(xs))
+        self.d = mp.product(list(factors), form="nested").normalize()
+
+    def leave_one_out(self, codes):
+        """(rows, variables, states): the log probability of each row with one cell replaced."""
+        blank = np.full((1, codes.shape[1]), -1)
+        cells = np.vstack([codes, blank])[:, :, None]
+        with np.errstate(divide="ignore"):
+            logs, leaves = np.log(self.tables), np.log((cells < 0) | (cells == range(self.size)))
+        before, after = np.zeros((2, *leaves.shape))
+        for n in range(len(logs)):
+            before[:, n + 1] = logsumexp((before[:, n] + leaves[:, n])[:, :, None] + logs[n], 1)
+            m = len(logs) - n
+            after[:, m - 1] = logsumexp((after[:, m] + leaves[:, m])[:, None] + logs[m - 1], 2)
+        return (before + after)[:-1] - logsumexp(after[-1, 0])
+
+
+def assert_agrees(d, logs, codes, backend):
+    """`logs` is from `leave_one_out`. The first cell of each row must be shown."""
+    evaluator = d.compile(backend)
+    expected = logs[np.arange(len(codes)), 0, codes[:, 0]]
+    assert np.median(expected) < -720  # beyond the range of floats
+    np.testing.assert_allclose(evaluator.log_prob(frame(codes)), expected, rtol=1e-11)
+    row = {f"x{n}": code for n, code in enumerate(codes[0].tolist()) if code >= 0}
+    assert evaluator.log_prob(row) == pytest.approx(expected[0], rel=1e-11)
+    found = np.stack(list(evaluator.posteriors(frame(codes)).values()), axis=1)
+    np.testing.assert_allclose(found, softmax(logs, axis=2), rtol=1e-8, atol=1e-300)
+
+
+def random_rows(chain, count, rng):
+    codes = with_gaps(rng.integers(chain.size, size=(count, len(chain.tables) + 1)), 0.1, rng)
+    codes[:, 0] = 0
+    return codes
+
+
+@pytest.mark.parametrize(("length", "spread", "n_chains"), [(700, 1, 1), (700, 1, 2), (130, 7, 1)])
+def test_improbable_rows_need_no_logs(length, spread, n_chains, backend, monkeypatch):
+    """The short chain has posteriors as small as 1e-20, and is tried in plain floats first."""
+    monkeypatch.setattr(Program, "logs", None)
+    rng = np.random.default_rng(0)
+    chains = [Chain(rng.lognormal(0, spread, (length, 3, 3))) for _ in range(n_chains)]
+    codes = random_rows(chains[0], 70, rng)
+    logs = logsumexp([chain.leave_one_out(codes) for chain in chains], axis=0) - np.log(n_chains)
+    assert_agrees(
+        mp.mixture([chain.d for chain in chains], [1 / n_chains] * n_chains), logs, codes, backend
+    )
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_path_that_rescaling_would_lose(order, backend):
+    """States 0 and 1 never reach 2 and 3. Each pair is far ahead for half of the chain."""
+    stay, swap = np.array([[1, 0.01], [0.01, 1]]), np.array([[0.01, 1], [1, 0.01]])
+    table = np.kron(np.diag([1, 0]), stay) + np.kron(np.diag([0, 1]), swap)
+    bits = np.r_[np.zeros(250, int), np.arange(260) % 2][::order]
+    xs = [mp.Variable(f"h{n}", range(4)) for n in range(len(bits))]
+    ys = [mp.Variable(f"x{n}", range(2)) for n in range(len(bits))]
+    factors = [mp.from_array(table, pair) for pair in itertools.pairwise(xs)]
+    factors += [
+        mp.from_array(np.tile(np.eye(2), (2, 1)), pair) for pair in zip(xs, ys, strict=True)
+    ]
+    evaluator = mp.product(factors, form="nested").normalize().compile(backend)
+    paths = [np.log(own[bits[:-1], bits[1:]] / 1.01).sum() - np.log(4) for own in (stay, swap)]
+    rows = frame(bits[None])
+    assert evaluator.log_prob(rows) == pytest.approx([logsumexp(paths)], rel=1e-11)
+    for name in ("h0", "h509"):
+        found = evaluator.predict_proba(rows, name).to_numpy().reshape(2, 2).sum(axis=1)
+        assert found == pytest.approx(softmax(paths), rel=1e-8, abs=0)
+
+
+def test_an_impossible_row_of_a_long_chain(backend):
+    rng = np.random.default_rng(0)
+    tables = rng.lognormal(0, 1, (700, 3, 3))
+    tables[400, 0, 0] = 0
+    chain = Chain(tables)
+    codes = random_rows(chain, 2, rng)
+    codes[:, 400:402] = [[0, 0], [0, 1]]
+    evaluator = chain.d.compile(backend)
+    assert np.isinf(evaluator.log_prob(frame(codes))).tolist() == [True, False]
+    expected = softmax(chain.leave_one_out(codes)[:, 400], axis=1)
+    np.testing.assert_allclose(evaluator.predict_proba(frame(codes), "x400"), expected, rtol=1e-8)
