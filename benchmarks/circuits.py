@@ -113,7 +113,7 @@ def hidden_trees() -> list[list]:
 
 
 def chains() -> list[list]:
-    """A step of a chain of 10,000 spins beside one of 250, on 512 rows with 90% of the cells shown."""
+    """A step of a chain of 10,000 spins beside one of 250, on 512 rows with a tenth missing."""
     rng, found = np.random.default_rng(0), {}
     for length in (250, 10_000):
         xs = mp.booleans([f"x{number}" for number in range(length)])

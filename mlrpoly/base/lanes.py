@@ -160,7 +160,7 @@ def _codes(context: Any, builder: Any, array_type: Any, array: Any, place: Any) 
 
 @intrinsic
 def as_floats(_: Any, array: Any, place: Any) -> Any:
-    """Return lanes of float64 for the `BLOCK_ROWS` integers from `place` on, counting single items."""
+    """Return as lanes of float64 the `BLOCK_ROWS` integers that start at the item `place`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         codes = _codes(context, builder, signature.args[0], *values)

@@ -17,8 +17,8 @@ their logs are 0, and the numbers of its term are further leaves. So `passes.py`
 any kind of number. The compiled evaluator's circuit has floats for weights, and `program.py` and
 `kernels.py` run it on many rows at once.
 
-The last four kinds of layer occur only in circuits that are made to be evaluated, as do the layers
-that `gradient.py` adds. Such circuits need only be ordered.
+The last four kinds of layer occur only in the compiled evaluator. A circuit that is only evaluated,
+such as those that `gradient.py` and `lookups.py` make, need only be ordered.
 """
 
 from __future__ import annotations
@@ -102,6 +102,10 @@ class Layer(NamedTuple):
         """Return for each node the place of its first edge in `left` and `right`."""
         if self.kind == MATRIX:
             return np.zeros(self.size, np.intp)
+        if (
+            self.kind == RESCALE
+        ):  # No walk reaches its last two nodes, so any edge will do for them.
+            return np.arange(self.size).clip(max=self.size - 3)
         return np.arange(self.size) if self.kind == PRODUCTS else self.ends[:-1]
 
     def only(self, kept: Array) -> Layer:

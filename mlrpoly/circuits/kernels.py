@@ -33,6 +33,7 @@ from mlrpoly.circuits.circuit import (
     PRODUCTS,
     RESCALE,
     SUMS,
+    SUMS_OF_PRODUCTS,
 )
 
 _CHUNK = 128  # inputs of a matrix at a time, so that they stay in the first cache
@@ -165,7 +166,7 @@ def _run(
                     rows = a + node, b + node, c + node, d + node
                     transpose(slots, (start + node) * BLOCK_ROWS + lane, weights, rows)
         elif kind == LEAVES:
-            _set_leaves(slots, start, size, columns, np.intp(load(indices, ends)), first)
+            _set_leaves(slots, start, size, columns, load(indices, ends), first)
         elif kind == RESCALE:
             _rescale(indices, left, slots, start, size - 2)
         elif kind == PRODUCTS:
@@ -173,7 +174,10 @@ def _run(
                 side = load(slots, load(indices, left + node))
                 store(slots, start + node, side * load(slots, load(indices, right + node)))
         elif kind == BLOCKS:
-            n_sums, n_inputs = np.intp(load(indices, ends)), np.intp(load(indices, ends + 1))
+            n_sums, n_inputs = (
+                load(indices, ends) + 0,
+                load(indices, ends + 1) + 0,
+            )  # as signed numbers
             for group in range(size // n_sums):
                 places = left + group * n_inputs, right + group * n_inputs
                 own = start + group * n_sums, at + group * n_sums * n_inputs
@@ -323,13 +327,13 @@ def draws(
             number, lead = step_layers[place], step_leads[place]
             kind, start, ends = layers[number, 0], layers[number, 1], layers[number, 3]
             left, right, at = layers[number, 4], layers[number, 5], layers[number, 6]
-            paired = kind != MATRIX and kind != SUMS
+            paired = kind in (PRODUCTS, SUMS_OF_PRODUCTS)
             for lane in range(count):
                 node = np.intp(load(reached, lead * step + lane))
                 if node < start:
                     continue
                 chosen, column, shift = node - start, lane * stride, at
-                if kind != PRODUCTS:
+                if kind != PRODUCTS and kind != RESCALE:
                     if kind == MATRIX:
                         low, high, shift = np.intp(0), right - left, at + chosen * (right - left)
                     else:

@@ -24,7 +24,6 @@ from mlrpoly.circuits.steps import Binder, run
 
 # A table may have the first of these sizes at which all the tables together stay within the total.
 _TABLE_CELLS = (2**16, 2**14, 2**12, 2**10, 2**8)
-_TOTAL_CELLS = 2**22
 # Computing one layer for all its patterns may take this many multiplications.
 _MOST_WORK = 2**24
 
@@ -37,17 +36,16 @@ class LookupCosts(NamedTuple):
     layer: float
 
 
-def with_lookups(circuit: Circuit, offsets: Integers, costs: LookupCosts | None) -> Circuit:
+def with_lookups(circuit: Circuit, offsets: Integers, costs: LookupCosts, total: int) -> Circuit:
     """Return a circuit with the same outputs, which has no leaves and reads the rows' codes itself.
 
-    `offsets` gives the first leaf of each variable. Without `costs`, nothing is tabulated.
+    `offsets` gives the first leaf of each variable. The tables have at most `total` cells in all.
     """
     units = _Units(circuit, offsets)
     chosen: set[int] = set()
-    for most in _TABLE_CELLS if costs else ():
-        assert costs is not None
+    for most in _TABLE_CELLS if total else ():
         wanted = units.worth_tabulating(costs, most)
-        if sum(units.cells(unit) for unit in units.needed(wanted) & wanted) <= _TOTAL_CELLS:
+        if sum(units.cells(unit) for unit in units.needed(wanted) & wanted) <= total:
             chosen = wanted
             break
     return units.rebuilt(chosen)
@@ -85,7 +83,7 @@ class _Units:
         return self._sizes[unit] * math.prod(self._digits(self._variables[unit]))
 
     def worth_tabulating(self, costs: LookupCosts, most: int) -> set[int]:
-        """Return the layers of at most `most` cells for which a lookup is cheaper than computing."""
+        """Return the layers of at most `most` cells that are cheaper to look up than to compute."""
         least = [costs.node * size / 2 + costs.variable + costs.layer for size in self._sizes]
         least[self._constants] = 0
         chosen = set()

@@ -27,6 +27,8 @@ _BLOCK_CELLS = 2**17
 _LAYER_WORK = 2**13
 _FEW_ROWS, _MOST_ROWS = 256, 2048
 _LARGEST_BLOCK = 2**24
+# A workspace that holds every node is kept for the next call only up to this size.
+_KEPT_CELLS = 2**22
 # The leaves of a variable with at most this many states are looked up, and others are compared.
 _LOOKED_UP_STATES = 32
 _SAFE_LOG = -200  # under such weights, an input that underflows beside the largest is negligible
@@ -56,6 +58,7 @@ class Program:
             else (span, layer)
             for span, layer in circuit.spans()
         ]
+        self._reuses = reuse
         self._n_leaves = circuit.one
         self._owners = np.arange(len(offsets) - 1).repeat(np.diff(offsets))[: circuit.one]
         self._leaf_codes = (np.arange(circuit.one) - offsets[self._owners]).astype(np.int32)
@@ -129,7 +132,8 @@ class Program:
             space.slots[: self._n_leaves, :count] = self.leaves(codes)
         run(space.steps)
         yield space.slots[:, :count]
-        spare.append(space)
+        if self._reuses or space.slots.size <= _KEPT_CELLS:
+            spare.append(space)
 
     def log_blocks(self, n_rows: int) -> Iterator[slice]:
         """Cut the rows into blocks for `logs`, which holds a value for each edge of a layer."""

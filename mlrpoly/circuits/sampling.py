@@ -16,7 +16,7 @@ import numpy as np
 
 from mlrpoly.base.arrays import Array, Floats, Integers
 from mlrpoly.base.logarithms import pick, quiet_log, scaled_exp
-from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, Circuit, Layer
+from mlrpoly.circuits.circuit import MATRIX, PRODUCTS, RESCALE, Circuit, Layer
 
 
 def uniform(keys: Any, salt: Any) -> Any:
@@ -76,7 +76,7 @@ def descend(
         if not len(rows):
             continue
         chosen = waiting[places, rows] - start
-        if layer.kind != PRODUCTS:
+        if layer.kind not in (PRODUCTS, RESCALE):
             draws = uniform(keys[rows], steps.salts[first:stop][places])
             chosen = _drawn_edges(layer, chosen, rows, values, draws, power)
         for nodes in (side[chosen] for side in (layer.left, layer.right) if len(side)):

@@ -149,7 +149,7 @@ class Binder:
 
 
 def _steps(places: Integers) -> list[int]:
-    """Return the difference between the first two places along each axis, or 1 if it has only one."""
+    """Return the step between the first two places along each axis, or 1 if it has only one."""
     flat = places.ravel()
     lengths = np.cumprod([1, *places.shape[:0:-1]])[::-1].tolist()
     return [

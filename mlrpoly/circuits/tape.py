@@ -92,5 +92,5 @@ def _padded(size: int) -> int:
 
 def _n_weights(layer: Layer) -> int:
     if layer.patterns:
-        return layer.patterns.values.shape[1] * _padded(layer.size)
+        return int(layer.patterns.values.shape[1]) * _padded(layer.size)
     return layer.log_weights.size

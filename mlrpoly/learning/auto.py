@@ -203,7 +203,7 @@ def _confirmed(tuner: Tuning) -> Trial:
 
 
 def _lightened(family: str, trial: Trial, weight: float) -> Trial:
-    """Return the trial with only as many runs or trees as the held-out rows show to be worthwhile."""
+    """Return the trial with only as many runs or trees as the held-out rows show to pay."""
     name = "restarts" if family == "factored" else "trees"
     loss = -_LIGHTER_LOSS * trial.score.value / max(weight, 0.01)
     count = trial.score.enough_runs(getattr(trial.choices, name), max(loss, 0))

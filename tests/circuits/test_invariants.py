@@ -18,7 +18,7 @@ def nodes(*numbers):
 @given(strategies.distributions(scopes, form="nested"))
 def test_a_compiled_circuit_has_them(d):
     scorer = d.compile("numpy")._engine.scorer
-    scorer._sampled.check(scorer.owners)
+    scorer.sampler.circuit.check(scorer.owners)
 
 
 @pytest.mark.parametrize(

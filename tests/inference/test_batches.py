@@ -56,6 +56,23 @@ def test_random_networks(seed, backend, monkeypatch):
         np.testing.assert_allclose(found[f"x{axis}"], values[:, :-1] / values[:, -1:], 1e-10)
 
 
+def test_a_large_mixture_beside_another_term(backend):
+    rng = np.random.default_rng(0)
+    xs, kind = [mp.Variable(f"x{n}", range(3)) for n in range(3)], mp.Variable("kind", range(130))
+    arrays, other = rng.random((3, 130, 3)), rng.random((3, 3, 3))
+    classes = mp.product(
+        [mp.from_array(a, [kind, x]) for a, x in zip(arrays, xs, strict=True)], form="nested"
+    )
+    d = (classes.marginalize(kind) + 9 * mp.from_array(other, xs).as_form("nested")).normalize()
+    joint = np.einsum("ka,kb,kc->abc", *arrays) + 9 * other
+    evaluator = d.compile(backend)
+    assert len(evaluator._engine.scorer.parts) == 2
+    found = evaluator.log_prob([{"x0": 1, "x2": code} for code in range(3)])
+    np.testing.assert_allclose(np.exp(found), joint[1].sum(axis=0) / joint.sum(), rtol=1e-12)
+    one = evaluator.log_prob({"x0": 1}, {"x1": 2})
+    assert np.exp(one) == pytest.approx(joint[1, 2].sum() / joint[:, 2].sum(), rel=1e-12)
+
+
 class Chain:
     """A Markov chain, as a polynomial and by the forward-backward algorithm in logs."""
 
@@ -89,7 +106,11 @@ def assert_agrees(d, logs, codes, backend):
     row = {f"x{n}": code for n, code in enumerate(codes[0].tolist()) if code >= 0}
     assert evaluator.log_prob(row) == pytest.approx(expected[0], rel=1e-11)
     found = np.stack(list(evaluator.posteriors(frame(codes)).values()), axis=1)
-    np.testing.assert_allclose(found, softmax(logs, axis=2), rtol=1e-8, atol=1e-300)
+    np.testing.assert_allclose(found, chances := softmax(logs, axis=2), rtol=1e-8, atol=1e-300)
+    drawn = evaluator._engine.conditional_sample(codes, np.random.default_rng(0))
+    assert (drawn == codes)[codes >= 0].all()
+    met = np.take_along_axis(chances, drawn[:, :, None], axis=2)[codes < 0]
+    assert met.mean() == pytest.approx((chances[codes < 0] ** 2).sum(axis=1).mean(), abs=0.012)
 
 
 def random_rows(chain, count, rng):
@@ -98,7 +119,7 @@ def random_rows(chain, count, rng):
     return codes
 
 
-@pytest.mark.parametrize(("length", "spread", "n_chains"), [(700, 1, 1), (700, 1, 2), (130, 7, 1)])
+@pytest.mark.parametrize(("length", "spread", "n_chains"), [(460, 2, 1), (460, 2, 2), (130, 7, 1)])
 def test_improbable_rows_need_no_logs(length, spread, n_chains, backend, monkeypatch):
     """The short chain has posteriors as small as 1e-20, and is tried in plain floats first."""
     monkeypatch.setattr(Program, "logs", None)
@@ -130,11 +151,12 @@ def test_a_path_that_rescaling_would_lose(order, backend):
     for name in ("h0", "h509"):
         found = evaluator.predict_proba(rows, name).to_numpy().reshape(2, 2).sum(axis=1)
         assert found == pytest.approx(softmax(paths), rel=1e-8, abs=0)
+    assert evaluator.impute(rows, "sample", rng=0).h0.item() // 2 == np.argmax(paths)
 
 
 def test_an_impossible_row_of_a_long_chain(backend):
     rng = np.random.default_rng(0)
-    tables = rng.lognormal(0, 1, (700, 3, 3))
+    tables = rng.lognormal(0, 1, (460, 3, 3))
     tables[400, 0, 0] = 0
     chain = Chain(tables)
     codes = random_rows(chain, 2, rng)

@@ -162,7 +162,7 @@ def test_shared_nodes_lookups_and_the_backward_pass_match_the_table(seed, backen
 
 def test_the_compiler_drops_zeros_and_shares_equal_nodes():
     d = sparse_network(0)
-    layers = d.compile("numpy")._engine.scorer._sampled.layers
+    layers = d.compile("numpy")._engine.scorer.sampler.circuit.layers
     assert sum(layer.log_weights.size for layer in layers) < d.size / 2
 
 

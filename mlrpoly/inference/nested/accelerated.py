@@ -17,10 +17,12 @@ from mlrpoly.base.logarithms import TINY
 from mlrpoly.circuits import kernels
 from mlrpoly.circuits.lookups import LookupCosts, with_lookups
 from mlrpoly.circuits.tape import Tape
+from mlrpoly.inference.factored.accelerated import NumbaProducts
 from mlrpoly.inference.nested.cliques import FOR_NUMBA
 from mlrpoly.inference.nested.kernels import look_up
 from mlrpoly.inference.nested.lookup import Lookup
-from mlrpoly.inference.nested.runners import FAINT, Runner
+from mlrpoly.inference.nested.runners import Runner
+from mlrpoly.inference.nested.sampler import Sampler
 from mlrpoly.inference.nested.scorer import CircuitScorer
 from mlrpoly.inference.scorer import BLOCK_WORK
 
@@ -30,13 +32,33 @@ _COSTS = LookupCosts(node=3, variable=1, layer=4)
 _BLOCK_CODES = 2**23
 
 
+class NumbaSampler(Sampler):
+    """Each method has the contract of the one that it overrides."""
+
+    @cached_property
+    def _tape(self) -> Tape:
+        return Tape(self.circuit, self.offsets, reuse=False)
+
+    @or_numpy
+    def draws(self, codes: Codes, keys: Array, out: Codes) -> Floats:
+        tape, totals = self._tape, np.empty(len(keys))
+        steps = self.schedule[1:]
+        with tape.arguments(codes) as arguments:
+            kernels.draws(*arguments, len(codes) == 1, tape.root, *steps, keys, out.T, totals)
+        return totals
+
+
 class NumbaRunner(Runner):
     """Each method has the contract of the one that it overrides."""
 
     @cached_property
     def tape(self) -> Tape:
-        circuit = with_lookups(self.circuit, self.offsets, _COSTS if self.tabulates else None)
+        circuit = with_lookups(self.circuit, self.offsets, _COSTS, self.table_cells)
         return Tape(circuit, self.offsets, reuse=True)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return NumbaSampler(self.circuit, self.offsets)
 
     @or_numpy
     def outputs(self, codes: Codes, wanted: slice) -> Floats:
@@ -62,18 +84,17 @@ class NumbaCircuit(CircuitScorer):
     """Each method has the contract of the one that it overrides."""
 
     runner = NumbaRunner
+    mixture = NumbaProducts
     style = FOR_NUMBA
     forward: NumbaRunner
 
     def block_rows(self) -> int:
         return min(BLOCK_WORK // self.steps(), _BLOCK_CODES // max(1, len(self.sizes)), 8192)
 
-    @cached_property
-    def _kept_tape(self) -> Tape:
-        return Tape(self._sampled, self.offsets, reuse=False)
-
     @or_numpy
     def log_single(self, codes: Codes) -> tuple[float, float]:
+        if self.parts:
+            return super().log_single(codes)
         tape = self.forward.tape
         slots = tape.take(block=False)
         first, last = kernels.pair(*tape.arrays, slots, codes, tape.root)
@@ -86,22 +107,3 @@ class NumbaCircuit(CircuitScorer):
     def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
         arrays = lookup.positions, lookup.strides, lookup.firsts, lookup.logs
         return look_up(*arrays, plain_codes(codes.T)) + lookup.log_coefficient
-
-    @or_numpy
-    def draws(self, codes: Codes, keys: Array, out: Codes) -> Array:
-        tape, totals = self._kept_tape, np.empty(len(keys))
-        _, lead_of, layers, leads, salts = self.schedule
-        with tape.arguments(codes) as arguments:
-            kernels.draws(
-                *arguments,
-                len(codes) == 1,
-                tape.root,
-                lead_of,
-                layers,
-                leads,
-                salts,
-                keys,
-                out.T,
-                totals,
-            )
-        return totals < FAINT

@@ -50,9 +50,20 @@ class Style(NamedTuple):
     """A whole clique needs at least this many sums that read the same inputs."""
 
 
-FOR_NUMPY = Style(StepCosts(1, 0.25, math.inf, 0.7, 12), 4, 64, 1)
-FOR_NUMBA = Style(StepCosts(1.7, 1, 1.9, 0.7, 6), 1.5, 0, 2)
+FOR_NUMPY = Style(
+    StepCosts(product=1, cell=0.25, fused_cell=math.inf, output=0.7, layer=12),
+    cells_per_edge=4,
+    small_clique=64,
+    least_sums=1,
+)
+FOR_NUMBA = Style(
+    StepCosts(product=1.7, cell=1, fused_cell=1.9, output=0.7, layer=6),
+    cells_per_edge=1.5,
+    small_clique=0,
+    least_sums=2,
+)
 FOR_SAMPLING = FOR_NUMBA._replace(cells_per_edge=0)
+"""No clique stays whole. Both back ends draw on this layout, so that a seed gives the same rows."""
 
 
 class Nodes(NamedTuple):
@@ -228,8 +239,8 @@ class CliqueBuilder:
         keys = np.rint(weights * _RESOLUTION), np.where(alive, circuit.pair_keys(*sides), -1)
         firsts, places = _distinct_rows(keys)
         kept = alive[firsts]
-        parts = (part[firsts][kept] for part in (weights, *sides))
-        return circuit.sums(kept.sum(axis=1), *parts)[places]
+        edges = (side[firsts][kept] for side in sides)
+        return circuit.sums(kept.sum(axis=1), weights[firsts][kept], *edges)[places]
 
 
 def _is_shared(n_products: int, n_edges: int) -> bool:

@@ -1,4 +1,4 @@
-"""Probabilities and posteriors of rows that are too improbable for plain floats.
+"""Probabilities, posteriors and draws for rows that are too improbable for plain floats.
 
 Each term gets its own circuit, which divides its messages by their largest value from time to time,
 as the scaled forward-backward algorithm does. The terms are then combined in logs. A row is
@@ -15,11 +15,15 @@ import numpy as np
 
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers
-from mlrpoly.base.logarithms import TINY, log_sum_exp, quiet_log
+from mlrpoly.base.logarithms import TINY, log_sum_exp, pick, quiet_log, scaled_exp
 from mlrpoly.circuits.gradient import differentiated
+from mlrpoly.circuits.sampling import uniform
 from mlrpoly.inference.nested.cliques import Style
 from mlrpoly.inference.nested.compiling import rescaled_term
-from mlrpoly.inference.nested.runners import Runner
+from mlrpoly.inference.nested.runners import TABLE_CELLS, Runner
+
+# The choice of a term takes this salt, which no step of a sampler has.
+_TERM_SALT = np.uint64(1)
 
 
 class RescaledTerms:
@@ -42,13 +46,13 @@ class RescaledTerms:
         for term in alive.tolist():
             if (circuit := rescaled_term(terms.scope, terms.terms[term][1], style)) is None:
                 return None
-            forward.append(runner(circuit, offsets, tabulates=True))
+            forward.append(runner(circuit, offsets, TABLE_CELLS // len(alive)))
         return cls(forward, log_shares[alive]) if forward else None
 
     @cached_property
     def _backward(self) -> list[Runner]:
         return [
-            type(own)(differentiated(own.circuit, with_outputs=True), own.offsets, tabulates=False)
+            type(own)(differentiated(own.circuit, with_outputs=True), own.offsets)
             for own in self._forward
         ]
 
@@ -58,12 +62,32 @@ class RescaledTerms:
         logs = quiet_log(outputs[:, :count]).sum(axis=1) + self._log_shares[term]
         return logs, np.asarray((outputs[:, count:] > 0).any(axis=1))
 
-    def log_sums(self, codes: Codes) -> tuple[Floats, Array]:
-        """Return the log of each row's sum over the total, and which rows are doubted."""
+    def _term_logs(self, codes: Codes) -> tuple[Floats, Array]:
+        """Return the (rows, terms) logs of each term's part, and which rows are doubted."""
         logs, doubted = np.empty((len(codes), len(self._forward))), np.zeros(len(codes), bool)
         for term, runner in enumerate(self._forward):
             logs[:, term], doubts = self._read(term, runner.outputs(codes, slice(None)))
             doubted |= doubts
+        return logs, doubted
+
+    def draws(self, codes: Codes, keys: Array) -> tuple[Codes, Array]:
+        """Complete each row from a term that is drawn by its share.
+
+        Also return the doubted rows.
+        """
+        logs, doubted = self._term_logs(codes)
+        chosen = pick(scaled_exp(logs)[0], uniform(keys, _TERM_SALT))
+        result = np.empty(codes.shape, np.int32)
+        for term in np.unique(chosen).tolist():
+            rows = np.flatnonzero(chosen == term)
+            drawn = np.empty((len(rows), codes.shape[1]), np.int32, order="F")
+            self._forward[term].sampler.draws(codes[rows], keys[rows], drawn)
+            result[rows] = drawn
+        return result, doubted
+
+    def log_sums(self, codes: Codes) -> tuple[Floats, Array]:
+        """Return the log of each row's sum over the total, and which rows are doubted."""
+        logs, doubted = self._term_logs(codes)
         totals = log_sum_exp(logs)
         # No scale is above 1, so whatever was lost is negligible beside a sum that is not tiny.
         return totals, doubted & (totals <= np.log(TINY))

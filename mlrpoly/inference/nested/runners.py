@@ -10,9 +10,13 @@ from mlrpoly.base.arrays import Codes, Floats, Integers
 from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.circuits.lookups import LookupCosts, with_lookups
 from mlrpoly.circuits.program import Program
+from mlrpoly.inference.nested.sampler import Sampler
 
 FAINT = 1e-200
 """A total below which a row's posteriors and draws cannot be trusted in plain floats."""
+
+TABLE_CELLS = 2**22
+"""The most numbers in the tables of lookups of one model, which is 32 MB."""
 
 # These constants were tuned with benchmarks/circuits.py.
 _COSTS = LookupCosts(node=3, variable=3, layer=10)
@@ -23,14 +27,14 @@ _MANY_ROWS = 64
 class Runner:
     """A circuit, with the programs that run it. Each is made when it is first needed.
 
-    `offsets` gives the first leaf of each variable. A circuit that keeps all its values for a
-    backward pass gains nothing from lookups, and says so with `tabulates`.
+    `offsets` gives the first leaf of each variable. The tables of lookups may have
+    `table_cells` in all. A backward pass needs every value, and gains nothing from them.
     """
 
-    def __init__(self, circuit: Circuit, offsets: Integers, *, tabulates: bool) -> None:
+    def __init__(self, circuit: Circuit, offsets: Integers, table_cells: int = 0) -> None:
         self.circuit = circuit
         self.offsets = offsets
-        self.tabulates = tabulates
+        self.table_cells = table_cells
 
     @cached_property
     def program(self) -> Program:
@@ -38,8 +42,13 @@ class Runner:
         return Program(self.circuit, self.offsets, reuse=True)
 
     @cached_property
+    def sampler(self) -> Sampler:
+        """Only a circuit that was laid out for sampling has one."""
+        return Sampler(self.circuit, self.offsets)
+
+    @cached_property
     def _batch_program(self) -> Program:
-        circuit = with_lookups(self.circuit, self.offsets, _COSTS if self.tabulates else None)
+        circuit = with_lookups(self.circuit, self.offsets, _COSTS, self.table_cells)
         return Program(circuit, self.offsets, reuse=True)
 
     def _program_for(self, codes: Codes) -> Program:

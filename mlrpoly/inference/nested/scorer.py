@@ -12,32 +12,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from mlrpoly.algebra.forms import as_factored
+from mlrpoly.algebra.nested.network import Network
+from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers
 from mlrpoly.base.logarithms import TINY, quiet_log, scaled_exp
-from mlrpoly.circuits import sampling
-from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.circuits.gradient import differentiated
-from mlrpoly.circuits.program import Program
+from mlrpoly.inference.factored.scorer import ProductMixture
 from mlrpoly.inference.nested.cliques import FOR_NUMPY, FOR_SAMPLING, Style
 from mlrpoly.inference.nested.compiling import compiled
 from mlrpoly.inference.nested.lookup import Lookup
 from mlrpoly.inference.nested.rescaled import RescaledTerms
-from mlrpoly.inference.nested.runners import FAINT, Runner
+from mlrpoly.inference.nested.runners import FAINT, TABLE_CELLS, Runner
+from mlrpoly.inference.nested.sampler import Sampler
 from mlrpoly.inference.scorer import LeaveOneOut, Scorer, log_likelihoods, shares_from_logs
 
 # A model is long if the log of its number of assignments is above this.
 _LONG = 500
-# The most numbers that the sampler holds at once: rows times variables, or rows times the edges
-# that one layer weighs for a row.
-_DRAWN_CELLS = 2**22
+# From this many classes, a mixture is scored in its factored form. See benchmarks/accuracy.py.
+_MANY_CLASSES = 128
 
 
 class CircuitScorer(Scorer):
@@ -45,6 +45,7 @@ class CircuitScorer(Scorer):
 
     order = "F"
     runner: ClassVar[type[Runner]] = Runner
+    mixture: ClassVar[type[ProductMixture]] = ProductMixture
     style: ClassVar[Style] = FOR_NUMPY
 
     def __init__(self, terms: Nested) -> None:
@@ -68,12 +69,12 @@ class CircuitScorer(Scorer):
 
     @cached_property
     def forward(self) -> Runner:
-        return self.runner(self.circuit, self.offsets, tabulates=True)
+        return self.runner(self.circuit, self.offsets, TABLE_CELLS)
 
     @cached_property
     def backward(self) -> Runner:
         """Its outputs are the derivatives of the total in each leaf."""
-        return self.runner(differentiated(self.circuit), self.offsets, tabulates=False)
+        return self.runner(differentiated(self.circuit), self.offsets)
 
     @cached_property
     def _rescaled(self) -> RescaledTerms | None:
@@ -81,11 +82,33 @@ class CircuitScorer(Scorer):
 
     # Forward
 
+    @cached_property
+    def parts(self) -> list[Scorer]:
+        """Scorers for the terms that are large mixtures, and for the others. Without those, none.
+
+        A mixture's own scorer takes many classes at a time, which a circuit cannot match.
+        """
+        scope, terms = self._nested.scope, self._nested.terms
+        mixtures = [term for term in terms if _is_large_mixture(term[1])]
+        if not mixtures:
+            return []
+        found: list[Scorer] = [self.mixture(as_factored(Nested(scope, mixtures), None))]
+        others = [term for term in terms if not _is_large_mixture(term[1])]
+        return [*found, type(self)(Nested(scope, others))] if others else found
+
+    def log_single(self, codes: Codes) -> tuple[float, float]:
+        if not self.parts:
+            return super().log_single(codes)
+        first, last = np.logaddexp.reduce([part.log_single(codes) for part in self.parts]).tolist()
+        return first, last
+
     def looked_up(self, lookup: Lookup, codes: Codes) -> Floats:
         """Return the log value of complete rows, which needs only a lookup in each table."""
         return lookup.log_values(codes)
 
     def log_sums(self, codes: Codes) -> Floats:
+        if self.parts:
+            return np.asarray(np.logaddexp.reduce([part.log_sums(codes) for part in self.parts]))
         complete = codes.min(axis=1, initial=0) > MISSING
         if not complete.any() or self.lookup is None:
             return self._log_circuit(codes)
@@ -160,7 +183,7 @@ class CircuitScorer(Scorer):
     def _support(self) -> Runner:
         """A backward pass with the same zeros, whose other values are too large to underflow."""
         tempered = self.circuit.tempered(math.log(TINY) / self._log_least)
-        return self.runner(differentiated(tempered), self.offsets, tabulates=False)
+        return self.runner(differentiated(tempered), self.offsets)
 
     def _plain_conditionals(
         self, codes: Codes, literals: Integers, ends: Integers, out: Floats
@@ -199,70 +222,44 @@ class CircuitScorer(Scorer):
     # Sampling
 
     @cached_property
-    def _sampled(self) -> Circuit:
-        """The sparse circuit, on which both back ends draw, so that a seed gives the same rows."""
-        return compiled(self._nested, FOR_SAMPLING).circuit
+    def sampler(self) -> Sampler:
+        circuit = compiled(self._nested, FOR_SAMPLING).circuit
+        return self.runner(circuit, self.offsets).sampler
 
     @cached_property
-    def _kept(self) -> Program:
-        """A program that keeps the value of every node, which sampling needs."""
-        return Program(self._sampled, self.offsets, reuse=False)
-
-    @cached_property
-    def schedule(self) -> sampling.Schedule:
-        """The order in which a sample walks down the circuit."""
-        return sampling.schedule(self._sampled, self.owners, len(self.sizes))
-
-    def _values(self, codes: Codes, *, in_logs: bool) -> AbstractContextManager[Floats]:
-        if in_logs:
-            return nullcontext(self._kept.logs(np.where(self._kept.leaves(codes), 0.0, -np.inf)))
-        return self._kept.values(codes)
-
-    def _descend(self, codes: Codes, keys: Array, out: Codes, power: float | None) -> Array:
-        """Fill `out` with one sample for each random key, and return which of them are faint.
-
-        `codes` is the evidence: one row for all samples, or one row for each. With a `power` the
-        pass runs in logarithms, and each choice is made with its weights raised to that power.
-        """
-        faint, root = np.zeros(len(keys), bool), self._sampled.outputs[0]
-        alike = len(codes) < len(keys)
-        for part in self._kept.blocks(len(codes)):
-            with self._values(codes[part], in_logs=power is not None) as values:
-                for rows in blocks(len(keys), self._draw_width, _DRAWN_CELLS) if alike else [part]:
-                    faint[rows] = (power is None) & (values[root] < FAINT)
-                    leaves = sampling.descend(
-                        self._sampled, self.schedule, values, keys[rows], power
-                    )
-                    out[rows] = leaves.T - self.offsets[:-1]
-        return faint
-
-    @cached_property
-    def _draw_width(self) -> int:
-        """The most numbers that the sampler holds at once for one row."""
-        widths = (
-            np.diff(layer.ends).max() if len(layer.ends) else layer.log_weights.shape[-1]
-            for layer in self._sampled.layers
-        )
-        leads = np.bincount(self.schedule.layers).max(initial=1)
-        return int(max(1 + len(self.sizes), leads * max(widths, default=1)))
-
-    def draws(self, codes: Codes, keys: Array, out: Codes) -> Array:
-        """Fill `out` with samples drawn in plain floats, and return which rows are faint."""
-        return self._descend(codes, keys, out, None)
+    def _rescaled_for_draws(self) -> RescaledTerms | None:
+        return RescaledTerms.of(self._nested, self._log_shares, self.runner, FOR_SAMPLING)
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
         keys = rng.integers(2**64, size=len(codes), dtype=np.uint64)
         result = np.empty(codes.shape, np.int32, order="F")
         alike = len(codes) > 1 and (codes[-1] == codes[0]).all() and (codes == codes[0]).all()
-        if len(faint := np.flatnonzero(self.draws(codes[:1] if alike else codes, keys, result))):
-            redone = result[faint]
-            self._descend(codes[:1] if alike else codes[faint], keys[faint], redone, 1.0)
-            result[faint] = redone
+        faint = self.sampler.draws(codes[:1] if alike else codes, keys, result) < FAINT
+        if not len(rows := np.flatnonzero(faint)):
+            return result
+        if self._rescaled_for_draws:
+            result[rows], doubted = self._rescaled_for_draws.draws(codes[rows], keys[rows])
+            rows = rows[doubted]
+        if len(rows):
+            redone = result[rows]
+            self.sampler.draws_in_logs(codes[:1] if alike else codes[rows], keys[rows], redone, 1)
+            result[rows] = redone
         return result
 
     def probes(self, count: int, rng: np.random.Generator) -> Codes:
         # The temperature is so high that all possible cells are about equally likely.
         result = np.empty((count, len(self.sizes)), np.int32)
         keys = rng.integers(2**64, size=count, dtype=np.uint64)
-        self._descend(np.full((min(1, count), len(self.sizes)), MISSING), keys, result, 1e-6)
+        blank = np.full((min(1, count), len(self.sizes)), MISSING)
+        self.sampler.draws_in_logs(blank, keys, result, 1e-6)
         return result
+
+
+def _is_large_mixture(network: Network) -> bool:
+    """Tell whether one hidden variable of many states makes all the others independent."""
+    if network.n_hidden != 1 or network.sizes[~0] < _MANY_CLASSES:
+        return False
+    tables = (
+        f for f in network.factors if isinstance(f, Table) and sum(a >= 0 for a in f.axes) < 2
+    )
+    return sum(1 for _ in tables) == len(network.factors)

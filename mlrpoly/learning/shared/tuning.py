@@ -42,7 +42,7 @@ class Score(NamedTuple):
     n_runs: int
 
     def enough_runs(self, most: int, loss: float) -> int:
-        """Return the fewest runs whose average should score within `loss` of that of `most` runs."""
+        """Return the fewest runs whose average should score within `loss` of `most` runs."""
         whole_gain = self.averaging_gain / (1 - max(2, self.n_runs) ** -0.5)
         return min(most, math.ceil((most**-0.5 + loss / max(whole_gain, 1e-9)) ** -2))
 

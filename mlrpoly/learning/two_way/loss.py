@@ -51,8 +51,8 @@ class TwoWayLoss:
         totals = self._table_sums(counts)
         rows = self._spread(np.maximum(totals, _TINY))
         # A biased table, or one with no rows, is held where the first model has it.
-        kept = (selection < _FAIR) & (totals > 0)
-        kept = kept * self._signal(counts, rows, first) if shrinks else kept
+        is_fair = (selection < _FAIR) & (totals > 0)
+        kept = is_fair * (self._signal(counts, rows, first) if shrinks else 1.0)
         targets = first + self._spread(kept) * (counts / rows - first)
         self._targets = (targets * self._is_pair).astype(np.float32)
 
