@@ -14,7 +14,7 @@ import mlrpoly as mp
 from benchmarks import common, paper
 
 LEARNERS = {
-    "default": mp.Factored(),
+    "default": None,
     "trees": mp.HiddenTrees(),
     "auto": "auto",
     "grown": mp.Grown(),

@@ -46,7 +46,7 @@ def times(d: mp.Distribution, backend: str, asked, known) -> list[float]:
 def learned_models():
     for name in common.SUPPORTS:
         train, test = next(common.splits(name))
-        for kind, terms in (("F-1", common.paper_terms(name)), ("default", mp.Factored())):
+        for kind, terms in (("F-1", common.paper_terms(name)), ("Factored()", mp.Factored())):
             d = mp.learn(train, terms=terms)
             found = [times(d, backend, *distinct_queries(test)) for backend in BACKENDS]
             pairs = (" / ".join(map(common.figure, pair)) for pair in zip(*found, strict=True))

@@ -1,6 +1,7 @@
 """Fits and single queries beside another checkout: python -m benchmarks.release PATH [PART ...]
 
-The parts are numba and numpy, for the default fit on that back end, and queries. Each side runs in
+The parts are numba and numpy, for the default fit on that back end; queries, on learned flat
+models; and networks. Each side runs in
 a process of its own, on the same rows or the same saved model.
 """
 
@@ -13,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import mlrpoly as mp
-from benchmarks import common
+from benchmarks import circuits, common
 from benchmarks.queries import as_dicts, distinct_queries
 
 FIT = """
@@ -34,6 +35,19 @@ import mlrpoly as mp
 ev = mp.load(path).compile("numba", threads=1)
 coded = ev.encode(known)
 works = {lambda: [ev.log_prob(*p) for p in pairs]: pairs, lambda: ev.posteriors(coded): known}
+found = [min(timeit.repeat(w, number=1, repeat=5)) / len(n) * 1e6 for w, n in works.items()]
+"""
+NETWORK = """
+import mlrpoly as mp
+d = mp.from_bayes_net(path, form="nested")
+fast, plain = (d.compile(backend, threads=1) for backend in ("numba", "numpy"))
+coded = fast.encode(rows)
+few = coded[: max(512, len(rows) // 4)]
+works = {
+    lambda: fast.log_prob(coded): coded,
+    lambda: plain.log_prob(few): few,
+    lambda: [fast.log_prob(row) for row in dicts]: dicts,
+}
 found = [min(timeit.repeat(w, number=1, repeat=5)) / len(n) * 1e6 for w, n in works.items()]
 """
 FIRST_ANSWER = """
@@ -70,31 +84,51 @@ def fits(roots: list[Path], backend: str):
     yield ["Geometric mean", "", "", statistics.geometric_mean(ratios), "", ""]
 
 
-def queries(roots: list[Path], folder: str):
-    def compared(code: str, **names) -> list[float]:
-        turns = [[run(root, code, **names) for root in roots] for _ in range(2)]
-        theirs, ours = ([*map(min, *side)] for side in zip(*turns, strict=True))
-        return [figure for a, b in zip(theirs, ours, strict=True) for figure in (b, a / b)]
+def compared(roots: list[Path], code: str, **names) -> list[float]:
+    """For each time that the code finds, ours and the other's over ours.
 
+    Each is the best of two.
+    """
+    turns = [[run(root, code, **names) for root in roots] for _ in range(2)]
+    theirs, ours = ([*map(min, *side)] for side in zip(*turns, strict=True))
+    return [figure for a, b in zip(theirs, ours, strict=True) for figure in (b, a / b)]
+
+
+def networks(roots: list[Path]):
+    table = []
+    for name in circuits.NETWORKS:
+        d = mp.BayesNet(path := str(common.data_file(f"networks/{name}.bif")))
+        rows = circuits.evidence(d, max(2048, min(circuits.BATCH, 2**29 // d.size)))
+        dicts = [row for (row,) in as_dicts(rows)]
+        table.append(compared(roots, NETWORK, path=path, rows=rows, dicts=dicts))
+        yield [name, *table[-1]]
+    yield ["Geometric mean", *map(statistics.geometric_mean, zip(*table, strict=True))]
+
+
+def queries(roots: list[Path], folder: str):
     for name in common.SUPPORTS:
         train, test = next(common.splits(name))
         asked, known = distinct_queries(test)
-        for kind, terms in (("F-1", common.paper_terms(name)), ("default", mp.Factored())):
+        for kind, terms in (("F-1", common.paper_terms(name)), ("Factored()", mp.Factored())):
             (d := mp.learn(train, terms=terms)).save(path := f"{folder}/model.mlr")
             pairs = as_dicts(asked, known)
-            found = compared(QUERIES, path=path, pairs=pairs, known=known[:2048])
+            found = compared(roots, QUERIES, path=path, pairs=pairs, known=known[:2048])
             yield [
                 f"{name}, {kind}",
                 d.n_terms,
                 *found,
-                *compared(FIRST_ANSWER, path=path, pair=pairs[0]),
+                *compared(roots, FIRST_ANSWER, path=path, pair=pairs[0]),
             ]
 
 
 def main() -> None:
     common.print_machine()
     roots = [Path(sys.argv[1]), Path(__file__).parents[1]]
-    for part in sys.argv[2:] or ("numba", "numpy", "queries"):
+    for part in sys.argv[2:] or ("numba", "numpy", "queries", "networks"):
+        if part == "networks":
+            header = ["Network", "Numba, µs", "Ratio", "NumPy, µs", "Ratio", "A dict, µs", "Ratio"]
+            common.print_table("The probability of evidence", header, networks(roots))
+            continue
         if part != "queries":
             header = ["Data", "Other, s", "This, s", "Ratio", "Other's score", "Change"]
             common.print_table(f"The default fit with {part}", header, fits(roots, part))

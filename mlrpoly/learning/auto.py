@@ -93,25 +93,13 @@ def _mixed(
 
     If no rows can be held out, or the table does not suit trees, only factored terms are fitted.
     """
-    factored = (MixtureLearner if is_quick else SharedTermsLearner)(
-        sample, whole, Factored(), rng, progress
-    )
-    trees = (SmallTreeLearner if is_quick else TreeLearner)(
-        sample, whole, HiddenTrees(_TREES_SIZE), rng, progress
-    )
-    learners: dict[str, Learner[Any]] = {"factored": factored, "trees": trees}
+    kinds = (MixtureLearner, SmallTreeLearner) if is_quick else (SharedTermsLearner, TreeLearner)
+    learners: dict[str, Learner[Any]] = {
+        "factored": kinds[0](sample, whole, Factored(), rng, progress),
+        "trees": kinds[1](sample, whole, HiddenTrees(_TREES_SIZE), rng, progress),
+    }
     held_out = HeldOut.of(sample, rng)
-    trials: dict[str, Trial] = {}
-    weights = {"factored": 1.0, "trees": 0.0}
-    if held_out.splits and not _suits_trees(sample):
-        trials = {"factored": factored.tuner(held_out).tune()}
-    elif held_out.splits:
-        trials = (_quick_trials if is_quick else _trials)(learners, held_out)
-        weights = _weights(trials, held_out)
-        if not is_quick:
-            trials = {
-                name: _lightened(name, trial, weights[name]) for name, trial in trials.items()
-            }
+    trials, weights = _chosen(learners, held_out, is_quick=is_quick)
     fits = {name: learners[name].fit(trials.get(name)) for name in learners if weights[name]}
     members = [
         (weights[name] * weight, layout, model)
@@ -123,16 +111,16 @@ def _mixed(
     choices: dict[str, Any] = {}
     curves: dict[str, Curve] = {}
     for name in learners:
-        # In the default's report, the settings of factored terms go by their plain names.
-        prefix = "" if is_quick and name == "factored" else f"{name}_"
         if name in trials:
             choices[f"{name}_score"] = held_out.mean(trials[name].score.logs)
         choices[f"{name}_weight"] = weights[name]
         if name in fits:
+            # In the default's report, the settings of factored terms go by their plain names.
+            prefix = "" if is_quick and name == "factored" else f"{name}_"
             own = learners[name].report_curves(fits[name], trials.get(name))
             curves |= {prefix + key: curve for key, curve in own.items()}
             choices |= {prefix + key: value for key, value in fits[name].choices.items()}
-    dropped = [name for name in trials if name not in fits]
+    dropped = [] if is_quick else [name for name in trials if name not in fits]
     report = Report(
         learner="factored terms and hidden trees, mixed on held-out rows",
         n_rows=whole.total,
@@ -141,11 +129,26 @@ def _mixed(
         choices=choices,
         curves=curves,
         converged=all(fit.converged for fit in fits.values()),
-        notes=tuple(_DROPPED.format(name) for name in dropped) if trials else (UNTUNED,),
+        notes=tuple(map(_DROPPED.format, dropped)) if trials else (UNTUNED,),
     )
     runs = fits["factored"].runs if "factored" in fits else ()
     families = {name: fit.choices for name, fit in fits.items()}
     return terms, report, Recipe(families, runs, fits_two_way=True)
+
+
+def _chosen(
+    learners: dict[str, Learner[Any]], held_out: HeldOut, *, is_quick: bool
+) -> tuple[dict[str, Trial], dict[str, float]]:
+    """Return the best trial of each family that was tried, and the weight of each family."""
+    factored = learners["factored"]
+    if not held_out.splits or not _suits_trees(factored.sample):
+        trials = {"factored": factored.tuner(held_out).tune()} if held_out.splits else {}
+        return trials, {"factored": 1.0, "trees": 0.0}
+    trials = (_quick_trials if is_quick else _trials)(learners, held_out)
+    weights = _weights(trials, held_out)
+    if not is_quick:
+        trials = {name: _lightened(name, trial, weights[name]) for name, trial in trials.items()}
+    return trials, weights
 
 
 def _suits_trees(sample: Sample) -> bool:

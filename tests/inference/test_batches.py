@@ -58,13 +58,12 @@ def test_random_networks(seed, backend, monkeypatch):
 
 def test_a_large_mixture_beside_another_term(backend):
     rng = np.random.default_rng(0)
-    xs, kind = [mp.Variable(f"x{n}", range(3)) for n in range(3)], mp.Variable("kind", range(130))
-    arrays, other = rng.random((3, 130, 3)), rng.random((3, 3, 3))
-    classes = mp.product(
-        [mp.from_array(a, [kind, x]) for a, x in zip(arrays, xs, strict=True)], form="nested"
-    )
-    d = (classes.marginalize(kind) + 9 * mp.from_array(other, xs).as_form("nested")).normalize()
-    joint = np.einsum("ka,kb,kc->abc", *arrays) + 9 * other
+    xs, kind = [mp.Variable(f"x{n}", range(3)) for n in range(9)], mp.Variable("kind", range(130))
+    arrays, other = rng.dirichlet([1] * 3, (9, 130)), rng.random((3, 3, 3))
+    tables = [mp.from_array(array, [kind, x]) for array, x in zip(arrays, xs, strict=True)]
+    classes = mp.product(tables, form="nested").marginalize(kind)
+    d = (classes + mp.from_array(other / 100, xs[:3]).as_form("nested")).normalize()
+    joint = np.einsum("ka,kb,kc->abc", *arrays[:3]) + other / 100 * 3**6
     evaluator = d.compile(backend)
     assert len(evaluator._engine.scorer.parts) == 2
     found = evaluator.log_prob([{"x0": 1, "x2": code} for code in range(3)])

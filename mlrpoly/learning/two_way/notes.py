@@ -40,9 +40,8 @@ def with_disagreement(report: Report, terms: Form, sample: Sample) -> Report:
         with budget(max_size=_LARGEST_PLAN):
             queries = Queries(terms)
             cost = queries.size + len(sample) * len(sample.owners) / 16
-            commonest = np.argsort(-sample.counts, kind="stable")[
-                : min(supported, int(_MOST_WORK / cost))
-            ]
+            affordable = min(supported, int(_MOST_WORK / cost))
+            commonest = np.argsort(-sample.counts, kind="stable")[:affordable]
             blocks = two_way_cells(queries.engine("numpy"), sample.codes, weights, commonest)
             wrong = [cells.only(np.flatnonzero(_is_wrong(cells))) for cells in blocks]
     except LimitError:  # A network that is this wide would take longer to check than to fit.
