@@ -619,7 +619,10 @@ def _blends(
     elif room:
         parts.append(part(room))
     if full_support:
-        floor = draw(_numbers(exact=exact, negative=False))
-        parts.append(_built([(floor, {})], scope, False))
+        # The constant gets little of the total, or else every draw would be nearly uniform.
+        cases = math.prod(len(variable.states) for variable in scope)
+        divisor = cases * draw(st.sampled_from([1, 10, 100, 10_000]))
+        one = _built([(1 if exact else 1.0, {})], scope, False)
+        parts.append(_showing(one / divisor, f"{one!r}/{divisor}"))
     made = _showing(sum(parts[1:], parts[0]), f"({' + '.join(map(repr, parts))})")
     return _normalized(_in_form(made, form), True)

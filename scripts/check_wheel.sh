@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Build the wheel, install it with no extra in a new environment, and use it there.
+# Install the built wheel in a new environment, and use it outside the checkout: first with no
+# extra, and then for the first tutorial. Run that tutorial on an install from git too.
 # Needs the .venv of: python3 scripts/run.py setup
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -7,7 +8,20 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
+install() { env/bin/pip install --quiet --disable-pip-version-check "$@"; }
+run_page() { MPLBACKEND=Agg env/bin/python -I "$root/scripts/run_page.py" "$root/$1"; }
+
 "$root/.venv/bin/python" -m build --outdir dist "$root" >build.log 2>&1 || { cat build.log; exit 1; }
-python3 -m venv bare
-bare/bin/pip install --quiet --disable-pip-version-check dist/*.whl
-bare/bin/python -I "$root/scripts/use_installed.py"
+python3 -m venv env
+wheel=$(echo dist/*.whl)
+install "$wheel"
+env/bin/python -I "$root/scripts/use_installed.py"
+run_page README.md
+install "${wheel}[plot]"
+run_page docs/tutorials/dice.md
+
+if [ -e "$root/.git" ]; then
+    env/bin/pip uninstall --quiet --yes mlrpoly
+    install "mlrpoly[plot] @ git+file://$root"
+    run_page docs/tutorials/dice.md
+fi

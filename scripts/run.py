@@ -1,7 +1,8 @@
-"""Set up .venv with pip, then run the quickstart or the tests in it.
+"""Set up .venv with pip, then run the quickstart or the tests in it, or build the docs.
 
 python3 scripts/run.py quickstart
 python3 scripts/run.py test [arguments for pytest]
+python3 scripts/run.py docs
 python3 scripts/run.py setup
 """
 
@@ -19,6 +20,7 @@ PYTHON = str(ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/py
 TASKS = {
     "quickstart": ("examples", ["examples/quickstart.py"]),
     "test": ("dev", ["-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]),
+    "docs": ("dev", ["-m", "sphinx", "-W", "--keep-going", "-q", "-E", "docs", "build/site"]),
     "setup": ("dev", ["-c", ""]),
 }
 

@@ -15,6 +15,6 @@ env/bin/uv pip install --quiet --python env/bin/python --no-deps dist/*.whl
 
 # A copy without the package's source, so that only the wheel can be imported.
 mkdir copy
-cp -r "$root"/{tests,docs,examples,README.md,conftest.py,pyproject.toml} copy
+cp -r "$root"/{tests,docs,examples,scripts,README.md,CHANGELOG.md,conftest.py,pyproject.toml} copy
 cd copy
 MLRPOLY_DATA=${MLRPOLY_DATA:-$root/../shared/data} ../env/bin/pytest --numprocesses=2 "$@" tests

@@ -1,7 +1,5 @@
 """The code in the README, the docs and the examples runs, and prints what it says."""
 
-import doctest
-import inspect
 import json
 import re
 import runpy
@@ -9,9 +7,10 @@ import runpy
 import pytest
 
 import mlrpoly as mp
+from scripts.run_page import run_page
 from tests.support import PACKAGE, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.fixture(autouse=True)
@@ -20,30 +19,37 @@ def _scratch_folder(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages(page):
-    text, names = page.read_text(encoding="utf-8"), {}
-    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    for kind, code in re.findall(r"```(python|pycon)\n(.*?)```", text, re.DOTALL):
-        if kind == "python":
-            exec(code, names)
-        else:
-            test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
-            assert not runner.run(test, clear_globs=False).failed
-            names = test.globs
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", re.sub(r"```.*?```", "", text, flags=re.DOTALL)):
+def test_pages(page, tmp_path):
+    assert run_page(page) == 0
+    text = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (page.parent / target).exists(), target
+    if page.parent.name == "tutorials":
+        drawn = {picture.name for picture in tmp_path.glob("*.png")}
+        assert drawn
+        assert drawn == set(re.findall(r"\]\(images/(.+?)\)", text))
 
 
-def test_the_reference_lists_every_public_name():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
-    names = {
-        name
-        for module in (mp, mp.dask, mp.plot, mp.sklearn, mp.strategies)
-        for name in module.__all__
-    }
-    for kind in (mp.BayesNet, mp.Evaluator, mp.Encoding):
-        names |= {name for name, _ in inspect.getmembers(kind) if not name.startswith("_")}
-    assert names <= words
+@pytest.mark.parametrize(
+    ("shown", "flag", "failures"),
+    [
+        ("('a', 0.5)", "", 0),
+        ("('a', 0.52)", "", 1),
+        ("('a', 0.52)", "# doctest: +LEARNED", 0),
+        ("('a', 0.54)", "# doctest: +LEARNED", 1),
+        ("('b', 0.5)", "# doctest: +LEARNED", 1),
+    ],
+)
+def test_a_page_fails_if_it_shows_another_result(shown, flag, failures, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(f"```pycon\n>>> 'a', 1 / 2 {flag}\n{shown}\n```\n", encoding="utf-8")
+    assert run_page(page) == failures
+
+
+def test_the_reference_has_an_entry_for_every_public_name():
+    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    entries = re.findall(r"\.\. auto(?:class|function|exception):: (\w+)", text)
+    assert sorted(entries) == sorted(mp.__all__)
 
 
 def test_the_architecture_page_maps_every_file():

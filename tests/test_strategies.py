@@ -155,3 +155,10 @@ def test_a_dependent_distribution_still_shrinks():
     )
     assert len(found.variables) <= 3
     assert found.n_terms <= 2
+
+
+def test_distributions_with_full_support_are_mostly_far_from_uniform():
+    scope = mp.booleans("a b c")
+    found = drawn(strategies.distributions(scope, full_support=True))
+    distances = [d.total_variation(mp.uniform(scope)) for d in found]
+    assert sum(distance > 0.2 for distance in distances) > len(found) / 2

@@ -1,4 +1,4 @@
-"""The file format of `save` and `load`, which pickles hold too. docs/files.md describes it.
+"""The format of `save` and `load`, which pickles hold too. docs/model_files.md describes it.
 
 A file is a fixed prefix, a JSON header, four arrays and a SHA-256 checksum. The modules in
 `saved_parts` lay out each form as arrays. Every count comes from the length of what the file really

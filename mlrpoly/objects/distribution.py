@@ -365,7 +365,7 @@ class Distribution(DependenceMethods, CaseMethods):
             *variables: the variables whose marginals are compared; by default, all.
 
         Returns:
-            Half of Σ |p - q|, which is exact if both are.
+            Half the sum of `abs(p - q)` over all cases, which is exact if both are.
 
         Raises:
             VariableError: a variable is not in both, or has other states in one.

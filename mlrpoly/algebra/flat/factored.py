@@ -222,8 +222,8 @@ class Products(FlatSum[Product]):
         else:
             return
         raise LimitError(
-            f"The expansion would {problem}. Marginalize some variables first, or expand it first "
-            "with expand(max_terms=None)."
+            f"The expansion would {problem}. Marginalize some variables first, or lift the limit "
+            "by calling expand(max_terms=None)."
         )
 
 

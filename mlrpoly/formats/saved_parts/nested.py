@@ -1,4 +1,4 @@
-"""Nested terms as the arrays of a saved file, and back. docs/files.md describes both layouts.
+"""Nested terms as the arrays of a saved file, and back. docs/model_files.md has both layouts.
 
 In the plain layout of version 2 every factor is a table, and the gates and conditionals among them
 are recognised on reading. The layout with kinds, from version 3, states the kind of each factor.
