@@ -52,12 +52,14 @@ def measure(name: str) -> dict[str, float]:
     }
     if network_peers.HAS_COMPILED_KNOWLEDGE:
         checked["ck"] = [network_peers.compiled_knowledge(tables, codes[:SINGLES])]
-    found = {}
+    # Each entry is a side's name, its work, and the number of rows that the work answers.
+    entries = []
     for key, works in checked.items():
-        for result in (work() for work in works):
+        for work in works:
+            result = work()
             # The files round their tables, and we scale the total to 1.
             np.testing.assert_allclose(result, answers[: len(result)], rtol=1e-4)
-        found[key] = min(common.in_turns(works, 3)) / len(result) * 1e6
+            entries.append((key, work, len(result)))
     rng = np.random.default_rng(0)
     batches = {
         "numba": partial(fast.log_prob, coded),
@@ -66,8 +68,11 @@ def measure(name: str) -> dict[str, float]:
         "impute": partial(fast.impute, coded, "sample", rng=rng),
         "complete": partial(fast.log_prob, complete),
     }
-    times = common.in_turns(list(batches.values()), 3)
-    found |= {key: time / len(rows) * 1e6 for key, time in zip(batches, times, strict=True)}
+    entries += [(key, work, len(rows)) for key, work in batches.items()]
+    found = {}
+    times = common.in_turns([work for _, work, _ in entries], 5)
+    for (key, _, count), time in zip(entries, times, strict=True):
+        found[key] = min(found.get(key, np.inf), time / count * 1e6)
     many = fast.encode(rows.sample(int(2e5 / found["numba"]), replace=True, random_state=0))
     one, two = common.in_turns(
         [partial(d.compile("numba", threads=n).log_prob, many) for n in (1, 2)]
@@ -112,28 +117,29 @@ def hidden_trees() -> list[list]:
     return rows
 
 
-def chains() -> list[list]:
-    """A step of a chain of 10,000 spins beside one of 250, on 512 rows with a tenth missing."""
-    rng, found = np.random.default_rng(0), {}
-    for length in (250, 10_000):
-        xs = mp.booleans([f"x{number}" for number in range(length)])
-        weights = rng.uniform(0.5, 2, length - 1).tolist()
-        factors = [1 + w * a * b for w, (a, b) in zip(weights, pairwise(xs), strict=True)]
-        d = mp.product(factors, form="nested").normalize()
-        rows = np.where(
-            rng.random((512, length)) < 0.9, rng.integers(2, size=(512, length)), np.nan
-        )
-        for backend in ("numba", "numpy"):
-            ev = d.compile(backend, threads=1)
-            coded = ev.encode(rows)
-            for query in ("log_prob", "posteriors"):
-                first = common.timed(work := partial(getattr(ev, query), coded))[0]
-                [time] = common.in_turns([work], 5)
-                found.setdefault((backend, query), []).append((time / rows.size * 1e9, first))
-    return [
-        [*key, short, long, long / short, first]
-        for key, [(short, _), (long, first)] in found.items()
-    ]
+def chain(length: int, rng: np.random.Generator) -> tuple[mp.Distribution, np.ndarray]:
+    """A chain of spins, and 512 rows with a tenth of their cells missing."""
+    xs = mp.booleans([f"x{number}" for number in range(length)])
+    weights = rng.uniform(0.5, 2, length - 1).tolist()
+    factors = [1 + w * a * b for w, (a, b) in zip(weights, pairwise(xs), strict=True)]
+    rows = np.where(rng.random((512, length)) < 0.9, rng.integers(2, size=(512, length)), np.nan)
+    return mp.product(factors, form="nested").normalize(), rows
+
+
+def chains():
+    """A step of a chain of 10,000 spins beside one of 250, in nanoseconds for each row."""
+    rng = np.random.default_rng(0)
+    models, tables = zip(*(chain(length, rng) for length in (250, 10_000)), strict=True)
+    for backend in ("numba", "numpy"):
+        evaluators = [d.compile(backend, threads=1) for d in models]
+        for query in ("log_prob", "posteriors"):
+            works = [
+                partial(getattr(ev, query), ev.encode(rows))
+                for ev, rows in zip(evaluators, tables, strict=True)
+            ]
+            _, first_call = (common.timed(work)[0] for work in works)
+            short, long = np.divide(common.in_turns(works), [rows.size for rows in tables]) * 1e9
+            yield [backend, query, short, long, long / short, first_call]
 
 
 def memory() -> list[list]:

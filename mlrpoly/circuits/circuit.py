@@ -37,7 +37,7 @@ NARROWEST = 1e-40
 """A RESCALE layer doubts a row in which a value lies between 0 and this share of the largest."""
 
 
-class Lookup(NamedTuple):
+class PatternTable(NamedTuple):
     """Some variables, and the values of some nodes for each pattern of evidence on them.
 
     A row's pattern is Σ strides·(code + 1), so that a missing cell is the digit 0.
@@ -76,7 +76,7 @@ class Layer(NamedTuple):
     log_weights: Floats = np.empty(0)
     ends: Integers = np.empty(0, np.int32)
     shape: tuple[int, ...] = ()
-    patterns: Lookup | None = None
+    patterns: PatternTable | None = None
 
     def work(self) -> int:
         """Return about how many multiplications the layer takes for one row."""

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrpoly.base.arrays import Floats, Integers
-from mlrpoly.circuits.circuit import LEAVES, LOOKUP, RESCALE, Circuit, Layer, Lookup
+from mlrpoly.circuits.circuit import LEAVES, LOOKUP, RESCALE, Circuit, Layer, PatternTable
 from mlrpoly.circuits.program import leaf_table
 from mlrpoly.circuits.steps import Binder, run
 
@@ -135,10 +135,10 @@ class _Units:
         nothing = np.empty(0, np.int32)
         variables = self._variables[unit]
         if unit < self._constants:
-            return Layer(LEAVES, self._sizes[unit], nothing, patterns=Lookup(variables))
+            return Layer(LEAVES, self._sizes[unit], nothing, patterns=PatternTable(variables))
         digits = self._digits(variables)
         strides = tuple(math.prod(digits[place + 1 :]) for place in range(len(digits)))
-        patterns = Lookup(variables, strides, self._table(unit))
+        patterns = PatternTable(variables, strides, self._table(unit))
         return Layer(LOOKUP, self._sizes[unit], nothing, patterns=patterns)
 
     def _table(self, top: int) -> Floats:
