@@ -1,8 +1,8 @@
 """Fits and single queries beside another checkout: python -m benchmarks.release PATH [PART ...]
 
 The parts are numba and numpy, for the default fit on that back end; queries, on learned flat
-models; and networks. Each side runs in
-a process of its own, on the same rows or the same saved model.
+models; networks; and auto, for the score and the time of a row under that learner. Each side runs
+in a process of its own, on the same rows or the same saved model.
 """
 
 import os
@@ -50,6 +50,13 @@ works = {
 }
 found = [min(timeit.repeat(w, number=1, repeat=5)) / len(n) * 1e6 for w, n in works.items()]
 """
+AUTO = """
+import mlrpoly as mp
+ev = mp.learn(train, terms="auto").compile("numba", threads=1)
+coded = ev.encode(test.sample(512, replace=True, random_state=0))
+seconds = min(timeit.repeat(lambda: ev.log_prob(coded), number=1, repeat=7))
+found = ev.log_prob(test).mean(), seconds / len(coded) * 1e6
+"""
 FIRST_ANSWER = """
 import mlrpoly as mp
 d = mp.load(path)
@@ -87,9 +94,9 @@ def fits(roots: list[Path], backend: str):
 def compared(roots: list[Path], code: str, **names) -> list[float]:
     """For each time that the code finds, ours and the other's over ours.
 
-    Each is the best of two.
+    Each is the best of four processes, which take turns with the other side's.
     """
-    turns = [[run(root, code, **names) for root in roots] for _ in range(2)]
+    turns = [[run(root, code, **names) for root in roots] for _ in range(4)]
     theirs, ours = ([*map(min, *side)] for side in zip(*turns, strict=True))
     return [figure for a, b in zip(theirs, ours, strict=True) for figure in (b, a / b)]
 
@@ -103,6 +110,14 @@ def networks(roots: list[Path]):
         table.append(compared(roots, NETWORK, path=path, rows=rows, dicts=dicts))
         yield [name, *table[-1]]
     yield ["Geometric mean", *map(statistics.geometric_mean, zip(*table, strict=True))]
+
+
+def auto(roots: list[Path]):
+    """Compare the models of "auto" on the first fold of each table."""
+    for name in common.TABLES + common.BINARY:
+        train, test = next(common.splits(name))
+        (before, theirs), (after, ours) = (run(r, AUTO, train=train, test=test) for r in roots)
+        yield [name, f"{before:.3f}", f"{after:.3f}", theirs, ours, theirs / ours]
 
 
 def queries(roots: list[Path], folder: str):
@@ -124,25 +139,21 @@ def queries(roots: list[Path], folder: str):
 def main() -> None:
     common.print_machine()
     roots = [Path(sys.argv[1]), Path(__file__).parents[1]]
-    for part in sys.argv[2:] or ("numba", "numpy", "queries", "networks"):
+    for part in sys.argv[2:] or ("numba", "numpy", "queries", "networks", "auto"):
         if part == "networks":
             header = ["Network", "Numba, µs", "Ratio", "NumPy, µs", "Ratio", "A dict, µs", "Ratio"]
             common.print_table("The probability of evidence", header, networks(roots))
-            continue
-        if part != "queries":
+        elif part == "auto":
+            header = ["Data", "Other's score", "This score", "Other, µs", "This, µs", "Ratio"]
+            common.print_table('A complete row under "auto"', header, auto(roots))
+        elif part == "queries":
+            header = ["Model", "Terms", "Two dicts, µs", "Ratio", "All posteriors, µs", "Ratio"]
+            header += ["First answer, s", "Ratio"]
+            with tempfile.TemporaryDirectory() as folder:
+                common.print_table("Queries", header, queries(roots, folder))
+        else:
             header = ["Data", "Other, s", "This, s", "Ratio", "Other's score", "Change"]
             common.print_table(f"The default fit with {part}", header, fits(roots, part))
-            continue
-        header = [
-            "Two dicts, µs",
-            "Ratio",
-            "All posteriors, µs",
-            "Ratio",
-            "First answer, s",
-            "Ratio",
-        ]
-        with tempfile.TemporaryDirectory() as folder:
-            common.print_table("Queries", ["Model", "Terms", *header], queries(roots, folder))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def code_type(most_states: int) -> np.dtype[Any]:
 
 @contextmanager
 def bulk_allocation() -> Iterator[None]:
-    """Pause the cycle collector, which would scan a growing heap of terms again and again."""
+    """Pause the cycle collector, which would scan a growing heap of objects again and again."""
     enabled = gc.isenabled()
     gc.disable()
     try:

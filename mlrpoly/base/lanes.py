@@ -2,10 +2,10 @@
 
 Numba vectorises a loop only through memory, one store per operation. Lanes live in vector
 registers, so a running product or sum costs no stores at all. LLVM lowers them to whatever the
-processor has. An array's type sets the number of lanes: 32 for float64, 16 for float32, and 16
-of float64 for the record type `BLOCK`. `+`, `-`, `*` and `/` work lane by
-lane. On a 1-D array, `load`, `store` and `like` work on plain numbers, so one kernel serves both a
-block of rows and a single one.
+processor has. An array's type sets the number of lanes: 32 for float64, 16 for float32, and
+`BLOCK_ROWS` of float64 for the record type `BLOCK`. `+`, `-`, `*` and `/` work lane by lane. On a
+1-D array, `load`, `store` and `like` work on plain numbers, so one kernel serves both a block of
+rows and a single one.
 """
 
 from __future__ import annotations
@@ -16,14 +16,19 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 from mlrpoly.base.arrays import FLOAT32_WIDTH
 
 WIDTH = 32
 
-BLOCK_ROWS = 16
-"""A circuit keeps so many values that fewer lanes suit it, since more of them stay in the cache."""
+BLOCK_ROWS = 32 if "+avx512f" in get_host_cpu_features() else 16
+"""The rows that a circuit takes at a time, which fill four vector registers of AVX-512 or AVX2.
+
+Fewer would leave the processor waiting for each sum, and more would crowd the circuit's many values
+out of the cache. This was tuned with benchmarks/circuits.py.
+"""
 
 BLOCK = np.dtype([("rows", np.float64, BLOCK_ROWS)])
 

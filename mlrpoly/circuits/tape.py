@@ -12,8 +12,8 @@ from mlrpoly.base.lanes import BLOCK, BLOCK_ROWS
 from mlrpoly.circuits.circuit import BLOCKS, LOOKUP, Circuit, Layer
 
 _FEW_ROWS = 4  # up to this many rows are quicker one at a time than in a block
-# A slot for a block of rows takes 128 bytes in each thread, so a circuit that needs more slots than
-# this takes one row at a time.
+# A slot for a block of rows takes 128 or 256 bytes in each thread, so a circuit that needs more
+# slots than this takes one row at a time.
 _MOST_SLOTS = 2**20
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks, bulk_allocation
 from mlrpoly.base.backends import numba_has_failed, require_numba
 from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import (
@@ -259,12 +259,12 @@ class Evaluator:
         wanted = None if len(positions) == len(scope) else positions
         for part in self._chunks(len(table)):
             self._engine.conditionals(self._codes(table, part), wanted, values[part])
-        frames = [
-            pd.DataFrame(
-                values[:, low:high], _frame(table).index, self._states(position), copy=False
-            )
-            for position, (low, high) in zip(positions, pairwise(starts), strict=True)
-        ]
+        index = _frame(table).index
+        with bulk_allocation():
+            frames = [
+                pd.DataFrame(values[:, low:high], index, self._states(position), copy=False)
+                for position, (low, high) in zip(positions, pairwise(starts), strict=True)
+            ]
         return frames, np.asarray(np.isnan(values[:, starts[:-1]]).any(axis=1))
 
     def predict_proba(self, rows: Any, variable: VariableLike) -> pd.DataFrame:
