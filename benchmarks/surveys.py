@@ -60,16 +60,24 @@ def classes() -> None:
 
 
 def coverage() -> None:
-    """CPS1988, binned, is the population. The questions are P(a state | one or two others)."""
-    population = common.r_table("AER", "CPS1988")
+    """CPS1988, binned, is one population. The other is wider, and has a state for each age."""
+    wages = common.r_table("AER", "CPS1988")
     for name in ("wage", "education", "experience"):
-        population[name] = pd.qcut(population[name], 5, labels=False, duplicates="drop")
+        wages[name] = pd.qcut(wages[name], 5, labels=False, duplicates="drop")
+    coverage_on("CPS1988", wages)
+    coverage_on("HealthInsurance", common.r_table("AER", "HealthInsurance"))
+
+
+def coverage_on(title: str, population: pd.DataFrame) -> None:
+    """The questions are P(a state | one or two others), where some row meets the condition."""
     population, rng = population.astype("category"), np.random.default_rng(0)
     asked, known, truths, supports = [], [], [], []
     for number in range(400):
         target, *others = rng.permutation(population.columns)[: 2 + number % 2]
         case = {name: rng.choice(population[name].cat.categories) for name in (target, *others)}
         inside = population[(population[others] == [case[name] for name in others]).all(axis=1)]
+        if inside.empty:
+            continue
         asked.append({target: case.pop(target)})
         known.append(case)
         truths.append((inside[target] == asked[-1][target]).mean())
@@ -84,7 +92,9 @@ def coverage() -> None:
     found = pd.Series(np.mean(hits, axis=0)).groupby(groups, observed=True).agg(["size", "mean"])
     table = ([str(group), int(size), f"{mean:.1%}"] for group, size, mean in found.itertuples())
     header = ["Rows that meet the condition", "Questions", "Coverage"]
-    common.print_table("95% intervals from 100 refits, on 20 samples of 2,000", header, table)
+    common.print_table(
+        f"{title}: 95% intervals from 100 refits, on 20 samples of 2,000", header, table
+    )
 
 
 def clustered() -> None:

@@ -28,7 +28,7 @@ html_theme = "furo"
 html_title = f"mlrpoly {release}"
 html_show_copyright = False
 html_math_renderer = "mathml"
-smartquotes = False
+smartquotes_action = "D"  # only dashes, so that a quoted label stays as Python writes it
 
 # The copy button leaves out the prompts and the output of an interactive example.
 copybutton_prompt_text = r">>> |\.\.\. ?"

@@ -135,6 +135,6 @@ def suggestion(wrong: object, known: Iterable[object]) -> str:
     """Return a sentence that proposes the nearest known value, or "" if none is near."""
     by_text = {str(value).casefold(): value for value in islice(known, 10_000)}
     text = str(wrong).casefold()[:200]
-    is_word = any(map(str.isalpha, text))  # 19 is no misspelling of 9, but "9" is one
+    is_word = any(map(str.isalpha, text))  # 19 is no misspelling of 9
     near = get_close_matches(text, by_text, n=1, cutoff=0.6 if is_word else 1)
     return f" Did you mean {brief(by_text[near[0]])}?" if near else ""

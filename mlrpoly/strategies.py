@@ -4,8 +4,8 @@ Every value is valid by construction, and shrinks towards few variables, few ter
 integers. A drawn polynomial prints as code that rebuilds it, given `import mlrpoly as mp`.
 
 Hypothesis favours simple values, and a simple event is a constant, against which a test checks
-little. So most draws are repeated a few times until they are not trivial. The choice to do so
-shrinks away first, which lets a failure still end at the smallest example.
+little. So these strategies draw again, a few times, if a value is trivial. You need do nothing
+about that, and a failure still shrinks to the smallest example.
 """
 
 from __future__ import annotations

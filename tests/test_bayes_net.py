@@ -341,3 +341,24 @@ def test_the_picture_shows_each_posterior():
 def test_faults_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_an_edited_table_can_be_handed_back():
+    bn = mp.BayesNet([RAIN, WET])
+    prior, table = bn.cpt("rain"), bn.cpt("wet")
+    prior.loc["all"], table.loc[0] = [0.5, 0.5], [0.7, 0.3]
+    assert bn.replace(prior, table).prob({"wet": 1}) == pytest.approx(0.5 * 0.3 + 0.5 * 0.9)
+    with pytest.raises(mp.ArgumentError, match="whose table it is"):
+        bn.replace(table.rename_axis(columns=None))
+    table.loc[0, 1] = 0.5
+    with pytest.raises(mp.NotADistributionError, match=r"'rain': 0.*sum to 1"):
+        bn.replace(table)
+
+
+@pytest.mark.parametrize("states", [["TRUE", "FALSE"], ["1", "0"], ["True", "False"]])
+def test_a_csv_file_of_cases_is_read_although_its_text_became_values(states, tmp_path):
+    bn = mp.BayesNet([mp.conditional(mp.Variable("ill", states), [0.2, 0.8])])
+    (tmp_path / "cases.csv").write_text(f"id,ill\n1,{states[0]}\n2,\n3,{states[1]}\n")
+    for read in (pd.read_csv, mp.read_csv):
+        logs = bn.compile("numpy", extra="ignore").log_prob(read(tmp_path / "cases.csv"))
+        assert np.exp(logs) == pytest.approx([0.2, 1, 0.8])

@@ -21,8 +21,9 @@ _KINDS = {f".{suffix}": kind for kind, text in _OTHER_FORMATS.items() for suffix
 def for_saving(path: Path) -> Path:
     """Return the path, unless its suffix promises a format that `save` does not write."""
     if kind := _KINDS.get(path.suffix.lower()):
+        other_way = " For other programs, BayesNet.write writes a network." * (kind == "a network")
         raise ArgumentError(
             f"save writes mlrpoly's own format, but the suffix {path.suffix} stands for {kind} in "
-            f"another format. Save it as {path.with_suffix('.mlr').name}."
+            f"another format. Save it as {path.with_suffix('.mlr').name}.{other_way}"
         )
     return path

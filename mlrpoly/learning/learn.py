@@ -133,7 +133,8 @@ def learn(
             refit = source.warm(sample, random, bar).refit(sample, random, bar)
         make_terms, report, recipe = source.inherited(refit, training)
         found = make_terms()
-        return Distribution._refitted(found, with_disagreement(report, found, sample), recipe)
+        report = with_disagreement(report, found, sample, recipe)
+        return Distribution._refitted(found, report, recipe)
     if target is not None and not takes_target(chosen):
         raise ArgumentError(
             "target chooses its own terms. Leave terms out, or give only mp.Factored(max_terms). "
@@ -184,7 +185,7 @@ def finished(
     terms: Form, report: Report, recipe: Recipe, weight_kind: str, sample: Sample
 ) -> Distribution:
     """Return a learner's result as a distribution, and complete its report and its recipe."""
-    report = with_disagreement(report, terms, sample)
+    report = with_disagreement(report, terms, sample, recipe)
     return Distribution._learned(terms, report, replace(recipe, weight_kind=weight_kind))
 
 

@@ -30,6 +30,7 @@ from mlrpoly.objects.arguments import (
     require_numbers,
     variable_key,
 )
+from mlrpoly.objects.constructors import conditional
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.methods.queries import Given
 from mlrpoly.objects.networks import network_data, network_terms
@@ -142,12 +143,13 @@ class BayesNet(Distribution):
         position = self._terms.scope.position(variable_key(variable))
         return self._frame(position, self._terms.families[position].values)
 
-    def replace(self, *conditionals: Polynomial) -> BayesNet:
+    def replace(self, *conditionals: Polynomial | pd.DataFrame) -> BayesNet:
         """Make the network that has these tables in place of its own.
 
         Args:
             *conditionals: tables from `mp.conditional`. They may have other parents than before,
-                and one for a new variable adds it.
+                and one for a new variable adds it. A frame from `cpt` also serves, so you can edit
+                that and hand it back.
 
         Returns:
             A new network.
@@ -155,6 +157,8 @@ class BayesNet(Distribution):
         Raises:
             ArgumentError: an argument is no such table, or the new graph has a cycle.
             VariableError: a variable gets two tables or other states, or a parent has no table.
+            NotADistributionError: a row of a frame has a negative entry, or does not sum to 1.
+            DataError: a frame lacks a row, or has one twice.
 
         Cost: linear in the tables.
 
@@ -162,7 +166,20 @@ class BayesNet(Distribution):
         >>> bn.replace(mp.conditional("rain", [0.5, 0.5])).prob({"rain": 1})
         0.5
         """
-        return self._of(_with_conditionals(self._terms.scope, self._terms.families, conditionals))
+        tables = [self._read_frame(c) if hasattr(c, "columns") else c for c in conditionals]
+        return self._of(_with_conditionals(self._terms.scope, self._terms.families, tables))
+
+    def _read_frame(self, frame: pd.DataFrame) -> Polynomial:
+        """Return the conditional table in a frame whose axes are named as `cpt` names them."""
+        scope, child = self._terms.scope, getattr(frame.columns, "name", None)
+        if child is None:
+            raise ArgumentError(
+                "The frame does not say whose table it is. Edit one from cpt, whose columns bear "
+                "the variable's name, or give mp.conditional(variable, frame, given=parents)."
+            )
+        names = [child, *(name for name in frame.index.names if name is not None)]
+        variable, *parents = (scope.variables[scope.position(name)] for name in names)
+        return conditional(variable, frame, parents)
 
     def do(self, states: Mapping[Any, Any]) -> BayesNet:
         """Make the network after an intervention, which sets some variables whatever their causes.

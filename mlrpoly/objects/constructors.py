@@ -368,19 +368,20 @@ def conditional(
     """Build a conditional probability table (CPT).
 
     Args:
-        variable: the variable whose distribution each row gives.
+        variable: the variable whose distribution each row gives. A bare name is Boolean.
         table: maps each state of the given variable, or each tuple of states, to a row: a list in
             the order of the variable's states, or `{state: probability}`. Nested dicts and arrays
-            also serve. With nothing given, it is one row.
-        given: the parent variables.
-        exact: whether to read floats as Fractions, so that 0.1 is 1/10.
+            also serve. A pandas frame or series is read by its labels, as `BayesNet.cpt` writes
+            them. With nothing given, the table is one row.
+        given: the parent variables. A bare name is Boolean.
+        exact: whether to read each float as the decimal that it prints, so that 0.1 is 1/10.
 
     Returns:
         P(variable | given) as a polynomial. With nothing given, it is a `Distribution`.
 
     Raises:
         NotADistributionError: a row has a negative entry, or does not sum to 1.
-        DataError: a row is absent, or a row or key has the wrong length.
+        DataError: a row is absent or comes twice, or a row or key has the wrong length.
         VariableError: a state is unknown, or a variable comes twice.
         ArgumentError: an entry is not a finite real coefficient.
         LimitError: the table has over 2^24 cells or 64 axes.

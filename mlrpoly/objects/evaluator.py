@@ -41,7 +41,7 @@ from mlrpoly.tables.encoded import EncodedRows
 if TYPE_CHECKING:
     import pandas as pd
 
-STATES_ADVICE = " To give it a probability, declare it with states= when learning."
+STATES_ADVICE = " If the label is right, declare it with states= when learning."
 _UNKNOWN_ADVICE = STATES_ADVICE + ' To treat it as missing, compile with unknown="sum-out".'
 _EXTRA_ADVICE = ' To skip such columns, compile with extra="ignore".'
 _NO_COLUMN_ADVICE = (

@@ -85,6 +85,19 @@ class Polynomial(
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"A {type(self).__name__} is immutable, so {name} cannot be set.")
 
+    if not TYPE_CHECKING:  # so that a type checker still finds a misspelt method
+
+        def __getattr__(self, name: str) -> Any:
+            """Name the way out when a plain polynomial is asked a distribution's question."""
+            from mlrpoly.objects.distribution import Distribution
+
+            if name[:1] != "_" and hasattr(Distribution, name) and not hasattr(type(self), name):
+                raise AttributeError(
+                    f"Only a Distribution has {name}, and this is a Polynomial. Arithmetic gives a "
+                    "plain polynomial, even on distributions, so call .normalize() first."
+                )
+            return object.__getattribute__(self, name)
+
     @staticmethod
     def from_terms(
         terms: Iterable[tuple[Coefficient, Mapping[Any, Any]]], variables: Variables | None = None

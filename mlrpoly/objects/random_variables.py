@@ -59,8 +59,9 @@ def uniform(*variables: Variables) -> Distribution:
 def apply(function: Callable[..., Any], *operands: Value) -> Polynomial:
     """Make the polynomial whose value is a function of the operands' values.
 
-    The function is called now, for each combination of values, and is not kept. Operands that
-    depend on each other may be paired in ways that cannot occur, so it must accept those too.
+    The function is called now, for each combination of values, and is not kept. If the
+    operands share variables, some of those combinations may never occur. Your function must not
+    fail on them.
 
     Args:
         function: takes one value for each operand, and returns a number. True and False count as
@@ -84,6 +85,8 @@ def apply(function: Callable[..., Any], *operands: Value) -> Polynomial:
     23
     """
     _check_callable("The first argument", function)
+    if any(isinstance(operand, list | tuple) for operand in operands):
+        raise ArgumentError("apply takes its operands one by one. Write mp.apply(f, *operands).")
     return Polynomial._of(gates.applied(function, list(map(_operand, operands))))
 
 

@@ -286,3 +286,19 @@ def test_everything_fits_on_a_screen_and_the_whole_text_is_there(make):
     assert mp.parse(f"{p:full}", p.variables) == p
     with pytest.raises(mp.DataError, match="shortened"):
         mp.parse(str(p))
+
+
+@pytest.mark.parametrize(
+    ("slip", "kind", "way_out"),
+    [
+        (lambda a, b: (mp.uniform(a) * mp.uniform(b)).prob, AttributeError, r"\.normalize\(\)"),
+        (lambda a, b: mp.uniform(a, b).no_such, AttributeError, "has no attribute 'no_such'"),
+        (lambda a, b: mp.value(a).le(b), mp.ArgumentError, r"mp\.value\(variable\)"),
+        (lambda a, b: mp.value(a) <= mp.value(b), TypeError, r"p\.le\(q\)"),
+        (lambda a, b: mp.apply(max, [a, b]), mp.ArgumentError, r"\*operands"),
+        (lambda a, b: mp.uniform(a, b).prob(mp.value(a) == 2), mp.NotAnEventError, r"\.eq\(2\)"),
+    ],
+)
+def test_a_slip_with_dice_names_the_way_out(slip, kind, way_out):
+    with pytest.raises(kind, match=way_out):
+        slip(*(mp.Variable(name, range(1, 7)) for name in "ab"))

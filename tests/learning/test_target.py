@@ -112,3 +112,18 @@ def test_what_cannot_go_with_a_target(predictor):
 )
 def test_tables_with_nothing_to_train_on(table):
     assert mp.learn(table, target="y").mode()["y"] == 1
+
+
+def test_an_unseen_number_in_a_column_without_bins_points_to_bins():
+    d = mp.learn({"age": [20, 30, 40] * 9}, terms=mp.Factored(1))
+    with pytest.raises(mp.VariableError, match=r"bins=\{'age': 8\}"):
+        d.compile("numpy").log_prob([{"age": 25}])
+
+
+def test_the_report_says_that_the_other_columns_may_disagree():
+    rng = np.random.default_rng(0)
+    table = {f"x{number}": rng.integers(4, size=1500) for number in range(4)}
+    table["y"] = sum(table.values()) + rng.logistic(size=1500) > 6
+    table["copy"] = table["x0"]
+    d = mp.learn(table, target="y", terms=mp.Factored(max_terms=10))
+    assert "The wrong shares include none of the target 'y'" in d.report.notes[-1]

@@ -76,8 +76,7 @@ def test_a_number_is_no_misspelling_of_another():
     with pytest.raises(mp.VariableError, match="no state 19") as error:
         d.prob({"years": 19})
     assert "Did you mean" not in str(error.value)
-    with pytest.raises(mp.VariableError, match="Did you mean 9"):
-        d.prob({"years": "9"})
+    assert d.prob({"years": "9"}) == d.prob({"years": 9})
 
 
 def test_draws_keep_the_heaps_of_rounded_answers():

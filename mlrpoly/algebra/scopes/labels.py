@@ -148,6 +148,18 @@ def as_number(label: Label | None) -> int | float | None:
     return int(text) if len(text) < 19 and text.lstrip("+-").isdigit() else float(text)
 
 
+def spelled_value(label: Label) -> tuple[bool, Label] | None:
+    """Return `(is a truth value, value)` for a number or truth value, or text that spells one.
+
+    A CSV file or a web form loses the difference between "TRUE" and True, or "55" and 55.
+    """
+    if isinstance(label, bool):
+        return True, label
+    if isinstance(label, str) and label.lower() in ("true", "false"):
+        return True, label.lower() == "true"
+    return None if (number := as_number(label)) is None else (False, number)
+
+
 def label_order(label: Label) -> tuple[bool, Label]:
     """A sort key for labels of mixed types: numbers come before text."""
     return isinstance(label, str), label

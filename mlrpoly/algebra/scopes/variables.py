@@ -25,6 +25,7 @@ from mlrpoly.algebra.scopes.labels import (
     label_order,
     meaning,
     single_precision,
+    spelled_value,
 )
 from mlrpoly.errors import VariableError, brief, listing, suggestion, warn
 
@@ -127,6 +128,15 @@ class Variable:
         """The codes of the states that spell times or intervals, by their values."""
         return {key: code for state, code in self._codes.items() if (key := meaning(state))}
 
+    @cached_property
+    def _spelled(self) -> dict[Any, list[int]]:
+        """The codes of the states that are, or spell, each number and truth value."""
+        found: dict[Any, list[int]] = {}
+        for state, code in self._codes.items():
+            if key := spelled_value(state):
+                found.setdefault(key, []).append(code)
+        return found
+
     def __hash__(self) -> int:
         return hash((self.name, len(self.states)))
 
@@ -225,8 +235,21 @@ def find_code(variable: Variable, value: Any) -> int | None:
     if (code := variable._codes.get(value)) is not None:
         return code
     if isinstance(value, str):
-        return variable._meanings.get(meaning(value))
-    return variable._codes.get(single_precision(value))
+        code = variable._meanings.get(meaning(value))
+    else:
+        code = variable._codes.get(single_precision(value))
+    return _respelled_code(variable, label) if code is None and label is not None else code
+
+
+def _respelled_code(variable: Variable, label: Label) -> int | None:
+    """Return the code of the one state that is this text as a value, or this value as text.
+
+    Two different texts, such as "1.1" and "1.10", are always two labels.
+    """
+    codes = variable._spelled.get(spelled_value(label), [])
+    if len(codes) == 1 and isinstance(variable.states[codes[0]], str) != isinstance(label, str):
+        return codes[0]
+    return None
 
 
 def is_float32(variable: Variable) -> bool:
@@ -245,6 +268,8 @@ def code_of(variable: Variable, value: object) -> int:
 def unknown_state(variable: Variable, value: object, advice: str = "") -> VariableError:
     label = as_label(value)
     shown = brief(value if label is None else label)
+    if advice and is_number(label) and variable.edges is None and is_measurement(variable):
+        advice = f" To accept any number, learn with bins={{{variable.name!r}: 8}}.{advice}"
     return VariableError(
         f"{variable.name!r} has no state {shown}; its states are "
         f"{listing(variable.states)}.{suggestion(value, variable.states)}{advice}"

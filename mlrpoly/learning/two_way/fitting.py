@@ -57,8 +57,7 @@ def agreeing(
 
     Without `shrinks`, the tables are fitted with their noise, which removes the bias that an
     interval could not show. A model of one column has no such tables. Nor is one fitted whose
-    columns are
-    too many.
+    columns are too many.
     """
     places = _pooled(sample, whole.total / sample.total)
     if len(sample.sizes) < 2 or places.max() >= _MOST_STATES:

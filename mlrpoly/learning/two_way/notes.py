@@ -15,6 +15,7 @@ from mlrpoly.inference.queries import Queries
 from mlrpoly.inference.two_way import Cells, two_way_cells
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.shared.whole import TUNING_ROWS
+from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
 # A share is wrong if it is off by more than this gap, and by more than this many standard errors.
@@ -27,7 +28,7 @@ _MOST_WORK = 2e9
 _LARGEST_PLAN = 2**23
 
 
-def with_disagreement(report: Report, terms: Form, sample: Sample) -> Report:
+def with_disagreement(report: Report, terms: Form, sample: Sample, recipe: Recipe) -> Report:
     """Return the report, with a note on the worst wrong share if there is one."""
     if len(sample.sizes) < 2:
         return report
@@ -50,7 +51,19 @@ def with_disagreement(report: Report, terms: Form, sample: Sample) -> Report:
         return report
     cells = max(wrong, key=lambda cells: np.abs(cells.z).max(initial=0))
     worst = cells.only(np.argsort(np.abs(cells.z))[-1:])
-    return replace(report, notes=(*report.notes, _note(worst, count, sample)))
+    note = _note(worst, count, sample)
+    if (target := recipe.families.get("target", {}).get("position")) is not None:
+        note += _target_remark(wrong, target, sample)
+    return replace(report, notes=(*report.notes, note))
+
+
+def _target_remark(wrong: list[Cells], target: int, sample: Sample) -> str:
+    name = sample.scope.variables[target].name
+    count = sum(np.count_nonzero(sample.owners[cells.asked] == target) for cells in wrong)
+    return (
+        f" The wrong shares include {count or 'none'} of the target {name!r}. A model for a target "
+        "is expected to fit the other columns less well, so ask about those without a target."
+    )
 
 
 def _is_wrong(cells: Cells) -> Array:

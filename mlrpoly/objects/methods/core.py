@@ -10,6 +10,7 @@ import numpy as np
 from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.numbers.coefficients import as_coefficient, is_coefficient
+from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.errors import (
     ArgumentError,
     NotAnEventError,
@@ -81,6 +82,11 @@ def as_polynomial(value: object) -> Polynomial:
             "polynomials. For the event that p and q are equal, write p.eq(q); for a state, "
             "mp.indicator(variable, state); and for the number, int(...)."
         )
+    if isinstance(value, Variable):
+        raise ArgumentError(
+            f"The variable {value.name!r} is no polynomial. For its number, write "
+            "mp.value(variable); for an event, mp.indicator(variable, state)."
+        )
     return constant(value)
 
 
@@ -93,6 +99,7 @@ def as_event(value: object) -> logic.Event:
     if isinstance(value, bool | np.bool_):
         raise NotAnEventError(
             f"{value} is a plain truth value and not an event; == compares whole polynomials. "
-            "Write x, ~x or mp.indicator(variable, state)."
+            "For the event that p is 2, write p.eq(2); or write x, ~x or "
+            "mp.indicator(variable, state)."
         )
     return as_polynomial(value)._event

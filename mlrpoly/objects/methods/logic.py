@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from mlrpoly.algebra import logic
 from mlrpoly.algebra.analysis import boolean_codes
@@ -12,6 +12,7 @@ from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.base.checks import check_count
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.errors import (
+    ArgumentError,
     NotAnEventError,
 )
 from mlrpoly.objects.methods.core import (
@@ -54,6 +55,14 @@ class LogicMethods(PolynomialCore):
     __rand__ = __and__
     __ror__ = __or__
     __rxor__ = __xor__
+
+    def __lt__(self, other: object) -> NoReturn:
+        raise ArgumentError(
+            "The operators <, <=, > and >= are not supported, since == compares whole polynomials. "
+            "For an event, write p.lt(q), p.le(q), p.gt(q) or p.ge(q)."
+        )
+
+    __le__ = __gt__ = __ge__ = __lt__
 
     def _compared(self, relation: str, other: object) -> Polynomial:
         return self._of_event(logic.comparison(self._terms, relation, as_polynomial(other)._terms))
