@@ -11,11 +11,13 @@ rows and a single one.
 from __future__ import annotations
 
 import operator
+from itertools import product
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -23,7 +25,9 @@ from mlrpoly.base.arrays import FLOAT32_WIDTH
 
 WIDTH = 32
 
-BLOCK_ROWS = 32 if "+avx512f" in get_host_cpu_features() else 16
+_REGISTER = 8 if "+avx512f" in get_host_cpu_features() else 4  # the float64 that one holds
+
+BLOCK_ROWS = 4 * _REGISTER
 """The rows that a circuit takes at a time, which fill four vector registers of AVX-512 or AVX2.
 
 Fewer would leave the processor waiting for each sum, and more would crowd the circuit's many values
@@ -129,30 +133,49 @@ def like(_: Any, array: Any, value: Any) -> Any:
 
 
 @intrinsic
-def add_dot(_: Any, array: Any, row: Any, left: Any, right: Any) -> Any:
-    """Add the dot product of two lanes, in four parts, to a row of a (rows, 4) array of float64.
+def dot_products(_: Any, left: Any, rows: Any, right: Any, columns: Any, count: Any) -> Any:
+    """Return a small block of a matrix product, as a flat tuple that lists it row by row.
 
-    Summing those parts can wait, and would take as long as all the rest.
+    `left` and `right` are float64 of shape (tiles, vectors, WIDTH), so that a vector is cut into a
+    piece for each tile. `rows` and `columns` are tuples that name some vectors of each. The dot
+    product of every such pair is taken over the first `count` tiles. All the running sums stay in
+    registers, so each number that is loaded serves several multiplications.
     """
+    part = _Lanes(types.float64, _REGISTER).vector
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        pointer = ir.VectorType(ir.DoubleType(), 4).as_pointer()
-        address = builder.gep(builder.bitcast(data, pointer), [values[1]])
+        def parts(argument: int, tile: Any, step: Any) -> list[Any]:
+            """Load one register's worth of each vector that the next argument names."""
+            array = context.make_array(signature.args[argument])(context, builder, values[argument])
+            first = builder.mul(tile, builder.extract_value(array.shape, 1))
+            found = []
+            for vector in cgutils.unpack_tuple(builder, values[argument + 1]):
+                place = builder.add(first, vector)
+                piece = _address(
+                    context, builder, signature.args[argument], values[argument], place
+                )
+                address = builder.gep(builder.bitcast(piece, part.as_pointer()), [step])
+                found.append(builder.load(address, align=8))
+            return found
 
-        def add(first: Any, second: Any) -> Any:
-            return builder.fadd(first, second, flags=("contract",))
+        zeros = ir.Constant(part, None)
+        sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(len(rows) * len(columns))]
+        steps = context.get_constant(types.intp, WIDTH // _REGISTER)
+        with (
+            cgutils.for_range(builder, values[4]) as tile,
+            cgutils.for_range(builder, steps) as step,
+        ):
+            pairs = product(parts(0, tile.index, step.index), parts(2, tile.index, step.index))
+            for running, pair in zip(sums, pairs, strict=True):
+                term = builder.fmul(*pair, flags=("contract",))
+                builder.store(
+                    builder.fadd(builder.load(running), term, flags=("contract",)), running
+                )
+        totals = [_reduce(builder, builder.load(running), ir.IRBuilder.fadd) for running in sums]
+        return context.make_tuple(builder, signature.return_type, totals)
 
-        parts = []
-        for start in range(0, WIDTH, 4):
-            sides = (_shuffle(builder, lanes, range(start, start + 4)) for lanes in values[2:])
-            parts.append(builder.fmul(*sides, flags=("contract",)))
-        while len(parts) > 1:  # as a tree, since a chain would wait for each sum
-            parts = list(map(add, parts[::2], parts[1::2]))
-        builder.store(add(builder.load(address, align=8), parts[0]), address, align=8)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, left, right), emit
+    block = types.UniTuple(types.float64, len(rows) * len(columns))
+    return block(left, rows, right, columns, types.intp), emit
 
 
 def _codes(context: Any, builder: Any, array_type: Any, array: Any, place: Any) -> Any:
@@ -231,18 +254,21 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
+def _reduce(builder: Any, vector: Any, combine: Any) -> Any:
+    """Reduce a vector to one number, by combining its halves repeatedly."""
+    while (width := vector.type.count) > 1:
+        halves = range(width // 2), range(width // 2, width)
+        vector = combine(builder, *(_shuffle(builder, vector, half) for half in halves))
+    return builder.extract_element(vector, _INDEX(0))
+
+
 def _reduction(combine: Any) -> Any:
-    """Return an intrinsic that reduces lanes to one number, by combining halves repeatedly."""
+    """Return an intrinsic that reduces lanes to one number."""
 
     @intrinsic
     def reduce(_: Any, lanes: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            vector, width = values[0], values[0].type.count
-            while width > 1:
-                halves = range(width // 2), range(width // 2, width)
-                vector = combine(builder, *(_shuffle(builder, vector, half) for half in halves))
-                width //= 2
-            return builder.extract_element(vector, _INDEX(0))
+            return _reduce(builder, values[0], combine)
 
         return lanes.number(lanes), emit
 

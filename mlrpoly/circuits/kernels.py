@@ -289,6 +289,44 @@ def shares(
             least[first + lane] = -load(flat, len(flat) - width + lane)
 
 
+@inlined
+def _draw_edges(
+    layer: Integers,
+    indices: Array,
+    weights: Floats,
+    values: tuple[Floats, int, int],
+    keys: Array,
+    salt: int,
+    picks: Integers,
+) -> None:
+    """Replace each row's sum in `picks` by one of its edges. Both count from the layer's first.
+
+    A negative pick marks a row that is not in this layer. `values` is (flat, width, stride), where
+    the value of a node for a row is `flat[node * width + row * stride]`.
+    """
+    kind, start, ends, left, right, at = layer[0], layer[1], layer[3], layer[4], layer[5], layer[6]
+    flat, width, stride = values
+    for row in range(len(picks)):
+        node, column, first_weight = load(picks, row), row * stride, at
+        if node < 0:
+            continue
+        if kind == MATRIX:
+            low, high, first_weight = np.intp(0), right - left, at + node * (right - left)
+        else:
+            low, high = np.intp(load(indices, ends + node)), np.intp(load(indices, ends + node + 1))
+        rest = _uniform(load(keys, row), salt)
+        rest *= load(flat, (start + node) * width + column) * _JUST_BELOW
+        chosen = low
+        for edge in range(low, high - 1):
+            part = load(weights, first_weight + edge)
+            part *= load(flat, load(indices, left + edge) * width + column)
+            if kind == SUMS_OF_PRODUCTS:
+                part *= load(flat, load(indices, right + edge) * width + column)
+            rest -= part
+            chosen += rest >= 0
+        store(picks, row, chosen)
+
+
 @kernel
 def draws(
     layers: Integers,
@@ -320,40 +358,28 @@ def draws(
         if not (shared and first):
             _run(layers, indices, weights, offsets, slots, columns, first, found)
         count, reached[:] = min(step, len(keys) - first), -1
+        picks, own_keys = np.empty(count, np.intp), keys[first:]
         for lane in range(count):
             totals[first + lane] = flat[root * width + lane * stride]
             reached[lead_of[root] * step + lane] = root
         for place in range(len(step_layers)):
-            number, lead = step_layers[place], step_leads[place]
-            kind, start, ends = layers[number, 0], layers[number, 1], layers[number, 3]
-            left, right, at = layers[number, 4], layers[number, 5], layers[number, 6]
-            paired = kind in (PRODUCTS, SUMS_OF_PRODUCTS)
+            layer, lead = layers[step_layers[place]], step_leads[place]
+            kind, start, left, right = layer[0], layer[1], layer[4], layer[5]
             for lane in range(count):
-                node = np.intp(load(reached, lead * step + lane))
-                if node < start:
+                store(picks, lane, load(reached, lead * step + lane) - start)
+            if kind != PRODUCTS and kind != RESCALE:
+                values = flat, width, stride
+                _draw_edges(layer, indices, weights, values, own_keys, salts[place], picks)
+            # The edges are followed in a loop of their own. Where these stores go depends on the
+            # draw, so in one loop each row would have to wait for the row before it.
+            for lane in range(count):
+                edge = load(picks, lane)
+                if edge < 0:
                     continue
-                chosen, column, shift = node - start, lane * stride, at
-                if kind != PRODUCTS and kind != RESCALE:
-                    if kind == MATRIX:
-                        low, high, shift = np.intp(0), right - left, at + chosen * (right - left)
-                    else:
-                        low = np.intp(load(indices, ends + chosen))
-                        high = np.intp(load(indices, ends + chosen + 1))
-                    rest = _uniform(load(keys, first + lane), load(salts, place))
-                    rest *= load(flat, node * width + column) * _JUST_BELOW
-                    chosen = low
-                    for cell in range(low, high):
-                        part = load(weights, shift + cell)
-                        part *= load(flat, load(indices, left + cell) * width + column)
-                        if paired:
-                            part *= load(flat, load(indices, right + cell) * width + column)
-                        rest -= part
-                        chosen += rest >= 0
-                    chosen = min(chosen, high - 1)
-                below = np.int32(load(indices, left + chosen))
+                below = np.int32(load(indices, left + edge))
                 store(reached, load(lead_of, below) * step + lane, below)
-                if paired:
-                    below = np.int32(load(indices, right + chosen))
+                if kind in (PRODUCTS, SUMS_OF_PRODUCTS):
+                    below = np.int32(load(indices, right + edge))
                     store(reached, load(lead_of, below) * step + lane, below)
         for position in range(n_variables):
             for lane in range(count):

@@ -34,8 +34,8 @@ def expanded(rng):
 
 
 def factored(rng):
-    """Of 69 terms, which fill two tiles and part of a third."""
-    parts, weights, joint = [], rng.lognormal(0, 1.5, 69), 0
+    """Of 133 terms, which fill four tiles and part of a fifth. Posteriors take three at a time."""
+    parts, weights, joint = [], rng.lognormal(0, 1.5, 133), 0
     for weight in weights:
         factors = [rng.dirichlet(np.full(size, 0.7)) for size in SHAPE]
         tables = map(mp.from_array, factors, ([variable] for variable in VARIABLES))

@@ -20,7 +20,7 @@ from mlrpoly.inference.factored import kernels
 from mlrpoly.inference.factored.scorer import ProductMixture
 from mlrpoly.inference.scorer import LeaveOneOut
 
-_BLOCK_ROWS = 8  # whose posteriors share a visit to each tile; tuned with benchmarks/queries.py
+_TILES_TOGETHER = 3  # in one dot product of the posteriors; tuned with benchmarks/queries.py
 
 
 def tiled(table: Floats, masses: Floats) -> Floats:
@@ -86,12 +86,9 @@ class NumbaProducts(ProductMixture):
     @or_numpy
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
         """Run the kernel, and redo in logs the rows whose values are all near underflow."""
-        block = max(1, min(len(codes), _BLOCK_ROWS))
-        work = (
-            aligned_empty(codes.shape[1] + 1, block, WIDTH),
-            aligned_empty(block * len(self.owners), 4),
-        )
-        values = kernels.product_leave_one_out(self.tiles, self.offsets, plain_codes(codes), *work)
+        n_slots = min(len(codes), kernels.ROWS_TOGETHER) * (codes.shape[1] + 1)
+        work = aligned_empty(_TILES_TOGETHER, n_slots, WIDTH)
+        values = kernels.product_leave_one_out(self.tiles, self.offsets, plain_codes(codes), work)
         found = LeaveOneOut(values, np.full(len(codes), self.log_unit), np.full(len(codes), TINY))
         faint = values.max(axis=1, initial=0) < TINY * 1e50  # so that small shares keep digits
         if faint.any():

@@ -6,8 +6,10 @@ import numpy as np
 
 from mlrpoly.base.arrays import Codes, Floats, Integers
 from mlrpoly.base.jit import kernel
-from mlrpoly.base.lanes import add_dot, load, spread, store, total
+from mlrpoly.base.lanes import dot_products, load, spread, store, total
 
+# The posteriors of six rows and two literals are twelve running sums, which fit AVX2's registers.
+ROWS_TOGETHER = 6
 _ROWS = 256  # rows that share one visit to a tile of terms; tuned with benchmarks/queries.py
 
 
@@ -78,55 +80,84 @@ def product_pair(table: Floats, offsets: Integers, codes: Codes) -> tuple[float,
 
 
 @kernel
-def product_leave_one_out(
-    tiles: Floats, offsets: Integers, codes: Codes, work: Floats, sums: Floats
-) -> Floats:
+def product_leave_one_out(tiles: Floats, offsets: Integers, codes: Codes, work: Floats) -> Floats:
     """Return the leave-one-out sums, with shape (rows, literals).
 
     For each variable this is a matrix product: the (rows, terms) values without that variable's
     factor, times its (terms, states) table.
 
-    A factor is left out by multiplying those before it by those after it. For a block of rows,
-    `work` is (variables + 1, rows, WIDTH), and `sums` is (rows times literals, 4). One variable's
-    part of a tile serves all those rows while it is in the first cache.
+    `work` holds those values for a few tiles and up to `ROWS_TOGETHER` rows. Its shape is (tiles,
+    slots, WIDTH), with a slot for each of their cells and one more for each row. A row's shown
+    cells take its first slots. Its missing cells share the next, since they leave nothing out.
     """
-    (n_rows, n_variables), block = codes.shape, work.shape[1]
-    values = np.empty((n_rows, offsets[-1]))
-    shown, counts = np.empty((block, n_variables), np.intp), np.empty(block, np.intp)
-    places = np.empty((n_variables, block), np.intp)  # in `work`; missing cells share the last
-    for start in range(0, n_rows, block):
-        cells = codes[start : start + block]
-        counts[:] = 0
-        sums[:] = 0.0
+    n_rows, n_variables = codes.shape
+    values = np.zeros((n_rows, offsets[-1]))
+    literals = np.empty(work.shape[1], np.intp)  # the literal that each slot leaves out
+    ends = np.empty(ROWS_TOGETHER, np.intp)  # the last slot of each row
+    slots = np.empty((n_variables, ROWS_TOGETHER), np.intp)
+    for start in range(0, n_rows, ROWS_TOGETHER):
+        cells, filled = codes[start : start + ROWS_TOGETHER], 0
         for row in range(len(cells)):
+            ends[row] = filled + np.count_nonzero(cells[row] >= 0)
             for position in range(n_variables):
                 is_shown = cells[row, position] >= 0
-                places[position, row] = (counts[row] if is_shown else n_variables) * block + row
-                shown[row, counts[row]] = offsets[position] + cells[row, position]
-                counts[row] += is_shown
-        for first in range(0, len(tiles) * tiles.shape[1], tiles.shape[1]):
-            for row in range(len(cells)):
-                terms = load(tiles, first + offsets[-1])
-                for place in range(counts[row]):
-                    store(work, place * block + row, terms)
-                    terms = terms * load(tiles, first + shown[row, place])
-                store(work, n_variables * block + row, terms)
-                after = spread(1.0)
-                for place in range(counts[row] - 1, 0, -1):
-                    after = after * load(tiles, first + shown[row, place])
-                    at = (place - 1) * block + row
-                    store(work, at, load(work, at) * after)
-            for position in range(n_variables):
-                low, high = offsets[position], offsets[position + 1]
-                for row in range(len(cells)):
-                    others, at = load(work, places[position, row]), low * block + row * (high - low)
-                    for code in range(high - low):
-                        add_dot(sums, at + code, others, load(tiles, first + low + code))
-        for position in range(n_variables):
-            low, high = offsets[position], offsets[position + 1]
-            for row in range(len(cells)):
-                for code in range(high - low):
-                    at = low * block + row * (high - low) + code
-                    part = sums[at, 0] + sums[at, 1]
-                    values[start + row, low + code] = part + sums[at, 2] + sums[at, 3]
+                slots[position, row] = filled if is_shown else ends[row]
+                literals[filled] = offsets[position] + cells[row, position]
+                filled += is_shown
+            filled += 1
+        for first in range(0, len(tiles), len(work)):
+            some = tiles[first : first + len(work)]
+            for index in range(len(some)):
+                _leave_factors_out(some[index], literals, ends[: len(cells)], work[index])
+            _add_products(values[start : start + ROWS_TOGETHER], work, slots, some, offsets)
     return values
+
+
+@kernel
+def _leave_factors_out(tile: Floats, literals: Integers, ends: Integers, work: Floats) -> None:
+    """Fill each slot with the tile's terms, where the slot's own factor is left out.
+
+    That is the product of the row's factors before it, times the product of those after it.
+    """
+    first = 0
+    for end in ends:
+        terms = load(tile, len(tile) - 1)
+        for slot in range(first, end):
+            store(work, slot, terms)
+            terms = terms * load(tile, load(literals, slot))
+        store(work, end, terms)
+        after = spread(1.0)
+        for slot in range(end - 1, first, -1):
+            after = after * load(tile, load(literals, slot))
+            store(work, slot - 1, load(work, slot - 1) * after)
+        first = end + 1
+
+
+@kernel
+def _add_products(
+    values: Floats, work: Floats, slots: Integers, tiles: Floats, offsets: Integers
+) -> None:
+    """Add to each of the (rows, literals) values the dot product of the row's slot and the literal.
+
+    A full block of rows takes two literals at a time, and a last, short block goes row by row.
+    """
+    for position in range(len(slots)):
+        low, high, at = offsets[position], offsets[position + 1], slots[position]
+        if len(values) < ROWS_TOGETHER:
+            for row in range(len(values)):
+                for literal in range(low, high):
+                    sums = spread(0.0)
+                    for index in range(len(tiles)):
+                        sums = sums + load(work[index], at[row]) * load(tiles[index], literal)
+                    values[row, literal] += total(sums)
+            continue
+        rows = at[0], at[1], at[2], at[3], at[4], at[5]
+        for literal in range(low, high - 1, 2):
+            found = dot_products(work, rows, tiles, (literal, literal + 1), len(tiles))
+            for row in range(ROWS_TOGETHER):
+                values[row, literal] += found[2 * row]
+                values[row, literal + 1] += found[2 * row + 1]
+        if (high - low) % 2:
+            last = dot_products(work, rows, tiles, (high - 1,), len(tiles))
+            for row in range(ROWS_TOGETHER):
+                values[row, high - 1] += last[row]
