@@ -45,11 +45,11 @@ def products() -> list[list]:
 
 
 def built_in_sum() -> list:
-    terms = random_terms(10_000, 0)
+    terms = random_terms(2000, 0)
     ours = [mp.Polynomial.from_terms([pair]) for pair in as_pairs(terms)]
     theirs = [qubovert.PUBO({key: value}) for key, value in terms.items()]
     time = common.seconds(partial(sum, ours), 3)
-    return ["`sum()` of 10,000 terms", time, "qubovert", common.timed(partial(sum, theirs))[0]]
+    return ["`sum()` of 2,000 terms", time, "qubovert", common.timed(partial(sum, theirs))[0]]
 
 
 def mining(name: str, support: int) -> list:

@@ -53,8 +53,9 @@ def by_shape():
     mp.learn(chains(500, 20), terms="auto")  # loads the kernels
     for n_rows in (20_000, 200_000, 1_000_000):
         yield fitted("default", common.synthetic(n_rows))
-    for shape in ((2000, 100), (20_000, 100), (2000, 1000)):
-        yield fitted("auto", chains(*shape))
+    for kind in ("default", "auto"):
+        for shape in ((2000, 100), (20_000, 100), (2000, 1000)):
+            yield fitted(kind, chains(*shape))
 
 
 def main() -> None:
