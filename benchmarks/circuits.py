@@ -15,6 +15,8 @@ import mlrpoly as mp
 from benchmarks import common, network_peers, scaling
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.circuits.lookups import with_lookups
+from mlrpoly.inference.nested.accelerated import _COSTS
 from mlrpoly.learning.trees.model import Shape, Tree, as_term
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "hailfinder", "insurance", "pathfinder", "andes")
@@ -78,7 +80,15 @@ def measure(name: str) -> dict[str, float]:
         [partial(d.compile("numba", threads=n).log_prob, many) for n in (1, 2)]
     )
     found["two threads"] = found["numba"] * two / one
-    return found | {"size": d.size, "steps": fast._engine.scorer.steps()}
+    return found | {"size": d.size, "steps": multiplications(fast)}
+
+
+def multiplications(evaluator: mp.Evaluator) -> int:
+    """Those that the Numba kernel makes for one row. What a lookup replaces does not count."""
+    runner = evaluator._engine.scorer.forward
+    circuit = with_lookups(runner.circuit, runner.offsets, _COSTS, runner.table_cells)
+    computed = (layer for layer in circuit.layers if not layer.patterns)
+    return sum(layer.log_weights.size + len(layer.right) for layer in computed)
 
 
 def print_ratios(results: dict, title: str, columns: dict[str, tuple[str, str]]) -> None:
@@ -111,9 +121,7 @@ def hidden_trees() -> list[list]:
         products = [(matrix, inputs[: matrix.shape[1]], out) for matrix in matrices]
         works.append(lambda products=products: [np.matmul(*product) for product in products])
         *ours, blas = common.in_turns(works, 5)
-        rows.append(
-            [states, d.size, d.size * 2048 / ours[0] / 1e9, *(blas / time for time in ours)]
-        )
+        rows.append([states, d.size, *(blas / time for time in ours)])
     return rows
 
 
@@ -208,13 +216,7 @@ def main() -> None:
     title = f"Beside the bare loop, which does {bare:.3g} and gains {gain:.3g} from two threads"
     rows = ([name, rate, f"{rate / bare:.0%}"] for name, rate in rates.items())
     common.print_table(title, ["Network", "10⁹ multiplications a second", "Share"], rows)
-    header = [
-        "Hidden states",
-        "Size",
-        "Numba, 10⁹ cells a second",
-        "Share of BLAS",
-        "NumPy's share",
-    ]
+    header = ["Hidden states", "Size", "Numba: times as fast as BLAS", "NumPy: the same"]
     common.print_table("Hidden trees", header, hidden_trees())
     header = ["Back end", "Query", "250 spins, ns", "10,000 spins, ns", "Ratio", "First call, s"]
     common.print_table("A step of a chain, for one row", header, chains())
