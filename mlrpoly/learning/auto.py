@@ -44,7 +44,7 @@ _MATTERS = 0.4
 _CLEARLY = 0.02
 # The trees have at most this size, and each family may lose this share of its score to be lighter.
 _TREES_SIZE = 2**21
-_LIGHTER_LOSS = 0.001
+_LIGHTER_LOSS = 0.0005
 # The default leaves factored terms out if their first trial gets less weight than this.
 _NEGLIGIBLE = 0.15
 # The default adds trees to factored terms if they gain this much, and this share of the score.

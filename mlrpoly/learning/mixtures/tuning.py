@@ -134,7 +134,7 @@ class MixtureTuner:
     def probe(self) -> Trial:
         """Return a first trial, with about as many terms as the square root of the rows.
 
-        Beside a rival, the largest size is tried too: terms that each remember a row may add most.
+        Beside a rival, the largest size is tried too, since sharp terms may add most.
         """
         places = [self.first] if self.held_out.rival is None else [self.first, len(self.sizes) - 1]
         self.first = max(places, key=lambda size: self._score(size, 0) - _DOUBLING_COST * size)
