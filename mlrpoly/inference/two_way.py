@@ -7,15 +7,20 @@ error in large cells, and does not blow up where a single row meets a tiny proba
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers, blocks
 from mlrpoly.inference.engine import Engine
 
 _BLOCK_CELLS = 2**21
+
+Shares = Callable[[Integers], Floats]
+"""A model's side of the tables: for some literals b, the (b, literals) array of P(a | b)."""
 
 
 class Cells(NamedTuple):
@@ -38,8 +43,16 @@ class Cells(NamedTuple):
         return Cells._make(map(np.concatenate, zip(self, other, strict=True)))
 
 
+def engine_shares(engine: Engine, given: Integers) -> Floats:
+    """Return the (given, literals) probability of each literal, given each of these."""
+    offsets, positions = np.array(engine.scope.offsets), np.array(engine.scope.owners)[given]
+    evidence = np.full((len(given), len(engine.scope)), MISSING, np.int32)
+    evidence[np.arange(len(given)), positions] = given - offsets[positions]
+    return engine.conditionals(evidence)
+
+
 def two_way_cells(
-    engine: Engine, codes: Codes, weights: Floats, conditions: Integers
+    scope: Scope, shares: Shares, codes: Codes, weights: Floats, conditions: Integers
 ) -> Iterator[Cells]:
     """Yield, block by block, every cell that has rows and whose b is one of these literals.
 
@@ -47,16 +60,13 @@ def two_way_cells(
     state that the rows show more often than expected. A condition that the distribution rules out
     has NaN for its expected shares, and an infinite z-score.
     """
-    scope = engine.scope
     offsets, owners = np.array(scope.offsets), np.array(scope.owners)
     is_binary = np.array(scope.sizes)[owners] == 2
     for part in blocks(len(conditions), len(owners), _BLOCK_CELLS):
         given = conditions[part]
-        evidence = np.full((len(given), len(scope)), MISSING, codes.dtype)
-        evidence[np.arange(len(given)), owners[given]] = given - offsets[owners[given]]
         counts = _counts(codes, weights, offsets, given)
         support = np.add.reduceat(counts, offsets[:-1], axis=1)[:, owners]
-        expected = engine.conditionals(evidence)
+        expected = shares(given)
         is_listed = (support > 0) & (owners[given, None] != owners)
         is_first = np.arange(len(owners)) == offsets[owners]
         first_exceeds = (counts > support * expected)[:, offsets[owners]]
@@ -99,7 +109,8 @@ def worst_cells(engine: Engine, codes: Codes, weights: Floats, top: int | None) 
     """
     nothing = np.zeros(0, np.intp)
     found = Cells(nothing, nothing, *np.zeros((4, 0)))
-    for cells in two_way_cells(engine, codes, weights, np.arange(len(engine.scope.owners))):
+    scope, shares = engine.scope, partial(engine_shares, engine)
+    for cells in two_way_cells(scope, shares, codes, weights, np.arange(len(scope.owners))):
         found = found.joined(cells)
         found = found.only(np.argsort(-np.abs(found.z), kind="stable")[: top and 2 * top])
     pairs = np.sort(np.stack([found.asked, found.given], axis=1), axis=1)

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -185,3 +186,16 @@ def test_residuals_count_sampling_weights_as_their_effective_size():
     d = mp.learn(table, terms=mp.Factored(1), weights="w", weight_kind="sampling")
     assert [v.name for v in d.variables] == ["overtime", "fate"]
     assert d.residuals(table, 1, weights="w").rows.item() == pytest.approx(0.8 * 180)
+
+
+def test_the_note_on_hidden_trees_gives_the_model_s_own_share():
+    """Their tables are not computed by the evaluator. Two hidden states cannot copy five labels."""
+    rng = np.random.default_rng(0)
+    labels = rng.choice(5, 600, p=[0.4, 0.25, 0.15, 0.1, 0.1])
+    rows = pd.DataFrame({"a": labels, "same": 0, "b": labels, "c": rng.integers(3, size=600)})
+    d = mp.learn(rows, terms=mp.HiddenTrees(hidden_states=2))
+    pattern = r"rows with (\w)=(\d), 100.0% have (\w)=(\d), but the model says ([\d.]+)%"
+    given, known, asked, state, share = re.search(pattern, d.report.notes[-1]).groups()
+    expected = d.prob({asked: int(state)}, given={given: int(known)})
+    assert d.form == "nested"
+    assert float(share) == pytest.approx(100 * expected, abs=0.05)

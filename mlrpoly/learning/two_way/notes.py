@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import MISSING, Array
 from mlrpoly.base.budget import budget
 from mlrpoly.errors import LimitError
 from mlrpoly.inference.queries import Queries
-from mlrpoly.inference.two_way import Cells, two_way_cells
+from mlrpoly.inference.two_way import Cells, Shares, engine_shares, two_way_cells
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.shared.whole import TUNING_ROWS
+from mlrpoly.learning.trees.model import of_term
+from mlrpoly.learning.two_way.tree_pairs import TreePairs
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
@@ -26,6 +30,8 @@ _LEAST_ROWS = 30
 # The check reads at most this many numbers. Past that, it takes the commonest conditions.
 _MOST_WORK = 2e9
 _LARGEST_PLAN = 2**23
+# All the tables of hidden trees are held at once only up to this many literals.
+_MOST_LITERALS = 3000
 
 
 def with_disagreement(report: Report, terms: Form, sample: Sample, recipe: Recipe) -> Report:
@@ -43,7 +49,8 @@ def with_disagreement(report: Report, terms: Form, sample: Sample, recipe: Recip
             cost = queries.size + len(sample) * len(sample.owners) / 16
             affordable = min(supported, int(_MOST_WORK / cost))
             commonest = np.argsort(-sample.counts, kind="stable")[:affordable]
-            blocks = two_way_cells(queries.engine("numpy"), sample.codes, weights, commonest)
+            shares = _tree_shares(terms, recipe) or partial(engine_shares, queries.engine("numpy"))
+            blocks = two_way_cells(terms.scope, shares, sample.codes, weights, commonest)
             wrong = [cells.only(np.flatnonzero(_is_wrong(cells))) for cells in blocks]
     except LimitError:  # A network that is this wide would take longer to check than to fit.
         return report
@@ -55,6 +62,24 @@ def with_disagreement(report: Report, terms: Form, sample: Sample, recipe: Recip
     if (target := recipe.families.get("target", {}).get("position")) is not None:
         note += _target_remark(wrong, target, sample)
     return replace(report, notes=(*report.notes, note))
+
+
+def _tree_shares(terms: Form, recipe: Recipe) -> Shares | None:
+    """Return the shares of hidden trees that were just fitted, or None for any other model.
+
+    Their tables follow from a few matrix products, which is far quicker than compiling them.
+    """
+    scope = terms.scope
+    is_as_fitted = "trees" in recipe.families and not recipe.calibrations
+    if not (is_as_fitted and isinstance(terms, Nested)) or len(scope.owners) > _MOST_LITERALS:
+        return None
+    owners = np.array(scope.owners)
+    joint = np.zeros((len(owners), len(owners)))
+    for weight, network in terms.terms:
+        tree = of_term(scope, network)
+        joint += float(weight) * TreePairs(tree.shape, owners).tables(tree.transitions, tree.table)
+    joint /= np.add.reduceat(joint, scope.offsets[:-1], axis=1)[:, owners]
+    return lambda given: joint[given]
 
 
 def _target_remark(wrong: list[Cells], target: int, sample: Sample) -> str:
