@@ -81,7 +81,7 @@ def main() -> None:
         ([*row, row[3] / row[1]] for row in [*products(), *mined]),
     )
     header = ["Work", "Ours, s", "Peer", "Peer, s"]
-    common.print_table("Adding one term at a time (takes minutes)", header, [built_in_sum()])
+    common.print_table("Adding one term at a time", header, [built_in_sum()])
 
 
 if __name__ == "__main__":
