@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -71,11 +72,11 @@ def _tree_shares(terms: Form, recipe: Recipe) -> Shares | None:
     """
     scope = terms.scope
     is_as_fitted = "trees" in recipe.families and not recipe.calibrations
-    if not (is_as_fitted and isinstance(terms, Nested)) or len(scope.owners) > _MOST_LITERALS:
+    if not is_as_fitted or len(scope.owners) > _MOST_LITERALS:
         return None
     owners = np.array(scope.owners)
     joint = np.zeros((len(owners), len(owners)))
-    for weight, network in terms.terms:
+    for weight, network in cast(Nested, terms).terms:
         tree = of_term(scope, network)
         joint += float(weight) * TreePairs(tree.shape, owners).tables(tree.transitions, tree.table)
     joint /= np.add.reduceat(joint, scope.offsets[:-1], axis=1)[:, owners]
