@@ -22,6 +22,7 @@ run_page docs/tutorials/dice.md
 
 if [ -e "$root/.git" ]; then
     env/bin/pip uninstall --quiet --yes mlrpoly
-    install "mlrpoly[plot] @ git+file://$root"
+    # Older releases of pip refuse a git URL that names no host.
+    install "mlrpoly[plot] @ git+file://localhost$root"
     run_page docs/tutorials/dice.md
 fi
