@@ -137,7 +137,10 @@ def test_distribution_of_and_variance(form, by_plan, data, numbers, negative):
         expected[max(value(at) for value in plain)] += chance
     mean = sum(v * chance for v, chance in expected.items())
     variance = sum((v - mean) ** 2 * chance for v, chance in expected.items())
-    close = (lambda v: v) if numbers == "exact" else (lambda v: pytest.approx(float(v), abs=1e-9))
+
+    def close(value):
+        return value if numbers == "exact" else pytest.approx(float(value), rel=1e-13, abs=1e-9)
+
     with pytest.MonkeyPatch.context() as patch:
         if by_plan:
             patch.setattr("mlrpoly.inference.values.tally", lambda *_: None)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import sympy
 
@@ -14,8 +15,14 @@ import mlrpoly as mp
 from tests.released.make_pickles import GAPS, TABLE, answers
 
 FILES = sorted(Path(__file__).parent.glob("everything_*.pickle"))
+# Rows and refits hold objects of pandas, whose pickles do not open in an older pandas.
+needs_pandas_3 = pytest.mark.skipif(
+    int(pd.__version__.split(".")[0]) < 3, reason="The pickles hold text columns of pandas 3."
+)
 CASES = [
-    pytest.param(*pair, id=f"{path.stem}-{name}")
+    pytest.param(
+        *pair, id=f"{path.stem}-{name}", marks=needs_pandas_3 if b"StringDtype" in pair[0] else ()
+    )
     for path in FILES
     for name, pair in pickle.loads(path.read_bytes()).items()
 ]
@@ -42,6 +49,7 @@ def test_a_released_pickle_gives_its_answers_and_pickles_anew(old, expected):
     assert answers(again(thing)) == answers(thing)
 
 
+@needs_pandas_3
 def test_a_fresh_process_opens_them_without_importing_anything_first():
     assert len(FILES) == 2
     code = "import pickle, sys\nfor path in sys.argv[1:]:\n"
@@ -49,6 +57,7 @@ def test_a_fresh_process_opens_them_without_importing_anything_first():
     subprocess.run([sys.executable, "-c", code, *FILES], check=True)
 
 
+@needs_pandas_3
 def test_old_refits_still_impute():
     old, _ = pickle.loads(FILES[1].read_bytes())["refits of trees"]
     assert [frame.sky.notna().all() for frame in pickle.loads(old).impute(GAPS)] == [True, True]

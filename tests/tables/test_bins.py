@@ -94,7 +94,12 @@ def test_a_bin_keeps_only_shared_values_round_numbers_and_safe_averages(column):
         shared = inside & ~rare
         left = mean * weights[inside].sum() - values[shared] @ weights[shared].astype(float)
         left /= weights[rare].sum()
-        is_exact = left == pytest.approx(np.average(values[rare], weights=weights[rare]), rel=1e-9)
+        # Heavy shared values cancel in that difference, and their rounding stays behind.
+        noise = (
+            1e-14 * (np.abs(values[inside]) @ weights[inside].astype(float)) / weights[rare].sum()
+        )
+        average = np.average(values[rare], weights=weights[rare])
+        is_exact = left == pytest.approx(average, rel=1e-9, abs=max(noise, 1e-12))
         unknowns = rare.sum() + len(set(values[shared]))
         if unknowns < 5 or weights[rare].max() >= weights[inside].sum() / 2:
             assert not is_exact
