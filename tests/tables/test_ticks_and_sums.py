@@ -39,10 +39,16 @@ def test_zero_is_no_tick(read):
         ("g,n / Total,101 / A,20 / B,30 / C,50", 1),
         ("g,n / A,20 / B,30 / C,51 / Total,100 / Average,33", 4),
         ("g,n / A,10 / B,20 / C,30 / England,60", 4),
+        ("g,n / England,100 / A,25 / B,15 / C,60 / Average,33.3", 1),
+        ("g,n / A,25 / B,15 / C,60 / England,100 / Mean,33.3", 4),
+        ("g,n,a,b,c / A,25,30,1,7 / B,15,40,3,9 / C,60,50,2,8 / England,100,44,2,8", 4),
+        ("sex,smoke,n / M,y,10 / M,n,25 / F,y,30 / F,, 40 / ,n,7 / ,,112", 6),
+        ("g,share / A,0.25 / B,0.15 / C,0.6 / England,1.0", 4),
+        ("g,n / A,10 / Total,10", 2),
     ],
 )
 def test_the_refusal_names_the_row_that_may_be_a_sum(read, lines, row):
-    with pytest.raises(mp.DataError, match=rf"skiprows=\[{row}\]"):
+    with pytest.raises(mp.DataError, match=rf"skiprows=\[{row}[],]"):
         read(lines)
 
 
@@ -55,3 +61,7 @@ def test_a_second_header_row_may_stand_above_free_text(read):
     table = read("Area,Car, / ,Make,Model / N,Ford,Ka / S,Fiat,Uno / N,Audi,A3 / S,Kia,Rio")
     assert list(table) == ["Area", "Car: Make", "Car: Model"]
     assert len(table) == 4
+
+
+def test_a_sum_by_chance_with_data_below_it_is_data(read):
+    assert read("name,age / Ann,12 / Bob,35 / Cy,47 / Di,60")["age"].tolist() == [12, 35, 47, 60]

@@ -23,7 +23,7 @@ from typing import Literal, NamedTuple
 
 from mlrpoly.errors import DataError, brief, listing
 from mlrpoly.tables.reading.cells import MARKERS, fitting_marks, is_number
-from mlrpoly.tables.reading.layout import Layout, Record
+from mlrpoly.tables.reading.layout import Layout, Record, usual_width
 
 _MOST_TITLES = 12
 _MOST_FURTHER_ROWS = 3
@@ -70,7 +70,7 @@ def find_header(layout: Layout, header: bool | Literal["first"], *, seek: bool) 
     """The header, for `read_csv`'s argument `header`. With `seek`, titles may stand above it."""
     if not (records := layout.sniffed()):
         raise DataError(f"it holds no table. Check the path{', and skiprows' * (not seek)}.")
-    width = layout.usual_width()
+    width = usual_width(layout.sniffed())
     if not header:
         # A row of data may have few filled cells, but not few cells.
         rows = (r for r in records if len(r.cells) > 1 or width == 1 or is_number(r.texts[0]))

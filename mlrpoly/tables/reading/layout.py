@@ -103,12 +103,9 @@ class Layout:
             records = self.sniffed()
         except DataError:
             return 0
-        if not records or (width := _usual_width(records)) < 2:
+        if not records or (width := usual_width(records)) < 2:
             return 0
         return sum(record.reach <= width <= len(record.cells) for record in records)
-
-    def usual_width(self) -> int:
-        return _usual_width(self.sniffed())
 
     def rows(
         self, start: int, width: int, room: int, *, keep_empty: bool
@@ -133,7 +130,7 @@ class Layout:
             width = max(width, min(reach, room))
             if reach > room or len(shortest.cells) < width:
                 raise self._ragged(record if reach > room else shortest, width)
-            kept += [self.sep * (width - 1) + "\n"] * gap + [text]
+            kept += ["\n"] * gap + [text]
             gap, most = 0, max(most, count)
         return kept, width, most
 
@@ -164,7 +161,7 @@ class Layout:
         return re.compile(rf"{cell}(?:{sep}{cell})*+\n?")
 
 
-def _usual_width(records: list[Record]) -> int:
+def usual_width(records: list[Record]) -> int:
     """The commonest number of cells, less the columns at the end that are empty throughout."""
     count = Counter(len(record.cells) for record in reversed(records)).most_common(1)[0][0]
     return min(count, max(record.reach for record in records))
@@ -219,6 +216,6 @@ def _check_spaces(spaced: Layout) -> None:
     ):
         return
     raise DataError(
-        f"its lines have {spaced.usual_width()} words each. If spaces part the columns, give "
+        f"its lines have {usual_width(records)} words each. If spaces part the columns, give "
         "sep=' '. If there is only one column, give sep='\\t'."
     )

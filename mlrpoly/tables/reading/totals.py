@@ -27,6 +27,9 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _SUMMARY = re.compile(rf"{_TOTAL.pattern}|all|overall|.*\b(sub-?)?totals?\b.*", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"(average|avg|mean|median|min|max|count|std|sd|share|percent|%)", re.IGNORECASE
+)
 _NOTE = re.compile(r"(sources?|notes?) ?:.+", re.IGNORECASE | re.DOTALL)
 _WORD = re.compile(r"[^\W\d]{2}")
 _SMALLEST_SUM = 10  # below this, as in the row numbers 1, 2 and 3, a sum is too often chance
@@ -41,7 +44,8 @@ class _Column:
         self._texts = [text.strip() for text in written.array.categories.tolist()]
         self._numerals = set(filter(cells.is_number, self._texts))
         self.labels = set(self._texts) - self._numerals
-        self.has_own_label = self.holds(self.labels) & (np.bincount(self._codes)[self._codes] == 1)
+        is_alone = np.bincount(self._codes)[self._codes] == 1
+        self.has_own_label = self.holds(self.labels) & is_alone | self.holds({""})
         words = self.labels - cells.MARKERS - {""}
         self.is_numeric = self.holds(words).sum() < self.holds(self._numerals).sum()
 
@@ -73,15 +77,13 @@ class _Column:
                 return True
         return False
 
-    def likely_sums(self) -> Iterator[tuple[int, int]]:
-        """Yield each row that adds up the others, and the row at which those stop."""
+    def likely_sums(self, stop: int) -> Iterator[int]:
+        """Yield each row that adds up all the others before `stop`, which may be shares of 1."""
         for values, slack in self._readings:
-            for stop in range(max(3, len(values) - _FOOTER_ROWS), len(values) + 1):
-                own = values[:stop]
-                is_half = (abs(2 * own - own.sum()) <= slack) & (abs(own) >= _SMALLEST_SUM)
-                for row in np.flatnonzero(is_half).tolist() if np.count_nonzero(own) > 2 else ():
-                    if stop in (row + 1, len(values)):
-                        yield row, stop
+            own = values[:stop]
+            is_telling = (abs(own) >= _SMALLEST_SUM) | ((own == 1) & (own.max() == 1))
+            if np.count_nonzero(own) > 2:
+                yield from np.flatnonzero((abs(2 * own - own.sum()) <= slack) & is_telling).tolist()
 
 
 def without_footer(
@@ -95,7 +97,7 @@ def without_footer(
     count = len(raw)
     while count and raw.shape[1] > 1 and _is_note(raw.iloc[count - 1]):
         count -= 1
-    columns = [_Column(raw[name].iloc[:count]) for name in raw] if count > 2 else []
+    columns = [_Column(raw[name].iloc[:count]) for name in raw] if count > 1 else []
     name, rows = next(_possible_sums(columns, raw.iloc[:count]), ("", []))
     if rows and name not in as_written:
         is_total = rows == [count - 1] and _TOTAL.fullmatch(raw[name].iloc[count - 1].strip())
@@ -135,11 +137,18 @@ def _possible_sums(columns: list[_Column], raw: pd.DataFrame) -> Iterator[tuple[
             words = [cell.strip() for cell in raw.iloc[named[0]] if _WORD.search(cell)]
             if len(words) == 1 and _TOTAL.fullmatch(words[0]):
                 yield column.name, named
-    # Any other row needs a label of its own, and a third of the columns: the rest may be means.
-    if labelled := [column for column in columns if column.has_own_label.any()]:
-        votes = Counter(found for column in numeric for found in set(column.likely_sums()))
-        # A sum of all the rows comes before one that leaves some over as a footer.
-        for (row, stop), n_columns in sorted(votes.most_common(), key=lambda vote: -vote[0][1]):
-            for column in labelled if 3 * n_columns >= len(numeric) else ():
-                if column.has_own_label[row]:
-                    yield column.name, [row, *range(stop, count)]
+    # Any other row needs a label of its own, and a fifth of the columns: the rest may be means.
+    for stop in dict.fromkeys([count, _start_of_statistics(raw)]):
+        sums = Counter(row for column in numeric for row in set(column.likely_sums(stop)))
+        for row, n_sums in sums.most_common():
+            if 5 * n_sums >= len(numeric):
+                rows = [row, *range(stop, count)]
+                yield from ((column.name, rows) for column in columns if column.has_own_label[row])
+
+
+def _start_of_statistics(raw: pd.DataFrame) -> int:
+    """Return the number of rows above the last ones that are called "Average" or the like."""
+    stop = len(raw)
+    while stop > max(3, len(raw) - _FOOTER_ROWS) and any(map(_STATISTIC.match, raw.iloc[stop - 1])):
+        stop -= 1
+    return stop
