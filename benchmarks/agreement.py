@@ -1,8 +1,8 @@
 """How well learned models agree with the two-way tables of their own rows.
 
-A share P(a | b) counts if b has 200 rows. It is wrong if the model is more than 0.1 and more than
+A share P(a | b) counts if b has 200 rows. It is wrong if the model is more than 0.05 and more than
 four standard errors from it. The shares here come from pandas and the evaluator, and not from
-`residuals`. Each table is learned as it comes. It takes the names of some tables, or "auto".
+`residuals`. Each table is learned as it comes. It takes the names of some tables and learners.
 """
 
 import sys
@@ -24,6 +24,7 @@ TABLES = {
     "lending_club": partial(common.r_table, "modeldata", "lending_club"),
     "hpc_data": partial(common.r_table, "modeldata", "hpc_data"),
 }
+LEARNERS = {"default": None, "auto": "auto", "factored": mp.Factored(), "trees": mp.HiddenTrees()}
 
 
 def gaps(d: mp.Distribution, table: pd.DataFrame) -> tuple[float, int]:
@@ -47,14 +48,12 @@ def gaps(d: mp.Distribution, table: pd.DataFrame) -> tuple[float, int]:
             gap = np.abs(shares - model.to_numpy()) * (rows >= 200)
             errors = np.sqrt(shares * (1 - shares) / np.maximum(rows, 1))
             worst = max(worst, gap.max())
-            wrong += int(((gap > 0.1) & (gap > 4 * errors)).sum())
+            wrong += int(((gap > 0.05) & (gap > 4 * errors)).sum())
     return float(worst), wrong
 
 
 def main() -> None:
-    learners = (
-        {"auto": "auto"} if "auto" in sys.argv else {"default": None, "Factored()": mp.Factored()}
-    )
+    learners = {name: LEARNERS[name] for name in sys.argv if name in LEARNERS} or LEARNERS
 
     def rows():
         for name in [name for name in sys.argv if name in TABLES] or TABLES:

@@ -17,7 +17,7 @@ from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.circuits.lookups import with_lookups
 from mlrpoly.inference.nested.accelerated import _COSTS
-from mlrpoly.learning.trees.model import Shape, Tree, as_term
+from mlrpoly.learning.models.tree import Shape, Tree, as_term
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "hailfinder", "insurance", "pathfinder", "andes")
 BATCH, SINGLES, PYAGRUM_ROWS = 16_384, 200, 20

@@ -7,8 +7,9 @@ import numpy as np
 import mlrpoly as mp
 from benchmarks import common
 from benchmarks.latent_classes import fit_stepmix
-from mlrpoly.learning.mixtures import expectation
-from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.families.factored import MixtureSteps
+from mlrpoly.learning.models import mixture_rows
+from mlrpoly.learning.models.whole import LaidOut
 from mlrpoly.learning.shared.em import EMSchedule, run_em
 from mlrpoly.learning.shared.priors import Priors
 from mlrpoly.learning.shared.training import Training
@@ -17,7 +18,7 @@ from mlrpoly.tables.weights import Rows
 
 def our_iteration(train) -> float:
     sample, rng = Training.of(Rows.read(train, None), "counts").sample(), np.random.default_rng(0)
-    steps = MixtureSteps(expectation.MixtureRows(sample), Priors(sample), 64, 1.0)
+    steps = MixtureSteps(LaidOut(sample), Priors(sample), 64, 1.0)
     schedule = EMSchedule(least_steps=20, most_steps=20)
     return (
         common.seconds(partial(run_em, steps, steps.start(rng), schedule, rng, lambda: None), 3)
@@ -29,9 +30,9 @@ def letter() -> list[list]:
     train, _ = next(common.splits("letter"))
     few, many = (common.seconds(partial(fit_stepmix, train, 64, n, 0), 1) for n in (2, 22))
     peer, numba = (many - few) / 20, our_iteration(train)
-    threshold, expectation._KERNEL_WORK = expectation._KERNEL_WORK, np.inf
+    threshold, mixture_rows._KERNEL_WORK = mixture_rows._KERNEL_WORK, np.inf
     numpy = our_iteration(train)
-    expectation._KERNEL_WORK = threshold
+    mixture_rows._KERNEL_WORK = threshold
     times = {"StepMix": peer, "Numba": numba, "NumPy": numpy}
     return [[name, time * 1000, peer / time] for name, time in times.items()]
 

@@ -15,12 +15,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.model_selection import cross_val_score
-from stepmix import StepMix
 
 import mlrpoly as mp
 from benchmarks import common
 
-REPEATS, IMPUTATIONS = 100, 10
+REPEATS, IMPUTATIONS, SAMPLES = 100, 10, 10
 
 
 def weights() -> None:
@@ -45,6 +44,8 @@ def weights() -> None:
 
 
 def classes() -> None:
+    from stepmix import StepMix
+
     items = common.r_table("psych", "bfi").iloc[:, :25]
     mp.learn(items, terms=mp.Classes(4, starts=1))  # loads the kernel
     time, d = common.timed(partial(mp.learn, items, terms=mp.Classes(4, starts=10)))
@@ -60,41 +61,58 @@ def classes() -> None:
 
 
 def coverage() -> None:
-    """CPS1988, binned, is one population. The other is wider, and has a state for each age."""
+    """Three populations: CPS1988 in bins, a wider one with a state for each age, and a survey."""
     wages = common.r_table("AER", "CPS1988")
     for name in ("wage", "education", "experience"):
         wages[name] = pd.qcut(wages[name], 5, labels=False, duplicates="drop")
+    pupils = common.r_table("openintro", "yrbss").drop(columns=["height", "weight"]).dropna()
     coverage_on("CPS1988", wages)
     coverage_on("HealthInsurance", common.r_table("AER", "HealthInsurance"))
+    coverage_on("yrbss", pupils)
+
+
+def meets(rows: pd.DataFrame, case: dict) -> pd.Series:
+    return (rows[list(case)] == list(case.values())).all(axis=1)
 
 
 def coverage_on(title: str, population: pd.DataFrame) -> None:
-    """The questions are P(a state | one or two others), where some row meets the condition."""
+    """The questions are P(a state | one or two others), where a sampled row meets the condition."""
     population, rng = population.astype("category"), np.random.default_rng(0)
-    asked, known, truths, supports = [], [], [], []
+    asked, known, truths = [], [], []
     for number in range(400):
         target, *others = rng.permutation(population.columns)[: 2 + number % 2]
         case = {name: rng.choice(population[name].cat.categories) for name in (target, *others)}
-        inside = population[(population[others] == [case[name] for name in others]).all(axis=1)]
-        if inside.empty:
-            continue
-        asked.append({target: case.pop(target)})
-        known.append(case)
-        truths.append((inside[target] == asked[-1][target]).mean())
-        supports.append(len(inside) / len(population) * 2000)
-    hits = []
-    for seed in range(20):
-        rows = population.sample(2000, replace=True, random_state=seed)
-        fits = mp.bootstrap(rows, mp.learn(rows, rng=seed), 100, rng=seed)
-        low, high = fits.interval(lambda d: np.exp(d.compile().log_prob(asked, known)))
-        hits.append((low <= truths) & (truths <= high))
-    groups = pd.cut(supports, [0, 10, 30, 100, 300, 2001], right=False)
-    found = pd.Series(np.mean(hits, axis=0)).groupby(groups, observed=True).agg(["size", "mean"])
-    table = ([str(group), int(size), f"{mean:.1%}"] for group, size, mean in found.itertuples())
-    header = ["Rows that meet the condition", "Questions", "Coverage"]
-    common.print_table(
-        f"{title}: 95% intervals from 100 refits, on 20 samples of 2,000", header, table
+        state = {target: case.pop(target)}
+        if (inside := meets(population, case)).any():
+            asked.append(state)
+            known.append(case)
+            truths.append(meets(population[inside], state).mean())
+    found = []
+    for seed in range(SAMPLES):
+        rows = population.sample(1000, replace=True, random_state=seed)
+        fits = mp.bootstrap(rows, mp.learn(rows, rng=seed), 40, rng=seed)
+        lows, highs = fits.interval(lambda d: np.exp(d.compile("numpy").log_prob(asked, known)))
+        for state, case, truth, low, high in zip(asked, known, truths, lows, highs, strict=True):
+            if len(inside := rows[meets(rows, case)]):
+                test = stats.binomtest(int(meets(inside, state).sum()), len(inside))
+                wilson = test.proportion_ci(method="wilson")
+                holds = low <= truth <= high, wilson.low <= truth <= wilson.high
+                found.append([len(inside), *holds, high - low, wilson.high - wilson.low])
+    found = pd.DataFrame(found, columns=["rows", "ours", "wilson", "width", "wilson_width"])
+    bands = found.groupby(pd.cut(found.rows, [1, 10, 30, 100, 300, 1001], right=False))
+    table = (
+        [
+            str(band),
+            len(own),
+            f"{own.ours.mean():.1%}",
+            f"{own.wilson.mean():.1%}",
+            own.width.mean() / own.wilson_width.mean(),
+        ]
+        for band, own in bands
     )
+    header = ["Rows in the group", "Intervals", "Coverage", "Wilson's", "Width over Wilson's"]
+    title = f"{title}: 95% intervals from 40 refits, on {SAMPLES} samples of 1,000"
+    common.print_table(title, header, table)
 
 
 def clustered() -> None:

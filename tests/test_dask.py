@@ -12,8 +12,8 @@ import mlrpoly as mp
 import mlrpoly.dask
 from mlrpoly.base.progress import Progress
 from mlrpoly.dask.partitions import Partitions
-from mlrpoly.learning.auto import learn_family
-from mlrpoly.learning.shared.whole import InMemory
+from mlrpoly.learning.models.whole import InMemory
+from mlrpoly.learning.pipeline.stacking import learn_average
 from tests.learning.samples import as_sample
 from tests.support import known_model, with_gaps
 
@@ -43,10 +43,10 @@ def test_from_the_same_start_it_gives_the_model_in_memory(table, terms):
     start = sample.at_most(300, np.random.default_rng(0))
 
     def fit(whole):
-        form, report, _ = learn_family(
+        make_terms, report, _ = learn_average(
             start, whole, terms, np.random.default_rng(0), Progress(False)
         )
-        return mp.Distribution._of(form).to_array(), report.log_likelihood
+        return mp.Distribution._of(make_terms()).to_array(), report.log_likelihood
 
     spread = fit(Partitions(parts, sample.scope, None, sample.total))
     local, alone = fit(InMemory(sample, is_larger=True)), fit(InMemory(sample))

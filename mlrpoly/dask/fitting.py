@@ -26,12 +26,13 @@ from mlrpoly.dask.partitions import (
     with_effective_weights,
 )
 from mlrpoly.errors import ArgumentError, brief, listing
-from mlrpoly.learning.auto import learn_family
-from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished, with_recipe
+from mlrpoly.learning.learn import as_monomials, by_name, checked_terms, finished
+from mlrpoly.learning.models.whole import tuning_rows
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
+from mlrpoly.learning.pipeline.stacking import learn_average
 from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
+from mlrpoly.learning.shared.sample import TUNING_ROWS
 from mlrpoly.learning.shared.training import coded_sample
-from mlrpoly.learning.shared.whole import TUNING_ROWS, tuning_rows
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial
@@ -125,12 +126,12 @@ def learn(
     with Progress(progress) as bar:
         if not isinstance(chosen, list):
             part, whole = tuning_rows(sample, random)
-            return finished(*learn_family(part, rest or whole, chosen, random, bar), kind, sample)
+            return finished(learn_average(part, rest or whole, chosen, random, bar), kind, sample)
         family = given_family(as_monomials(chosen, scope))
         method = coefficients or Exact()
         design = partial(PartitionedDesign, rest) if rest else None
         fit = learn_monomials(sample, family, method, random, bar, design)
-        return finished(*with_recipe(*fit, method), kind, sample)
+        return finished(fit, kind, sample)
 
 
 def _column(found: TableSummary, empty: pd.Series) -> tuple[pd.Series, Floats]:

@@ -1,4 +1,4 @@
-"""Passes over the partitions of a Dask table, each as a map and a tree of reductions.
+"""LaidOut over the partitions of a Dask table, each as a map and a tree of reductions.
 
 `summarize` makes the first pass, which finds the labels and draws a sample. `Partitions` and
 `PartitionedDesign` then give the learners their expected counts and gradients. These are sums over
@@ -21,11 +21,9 @@ from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError, brief
+from mlrpoly.learning.models.whole import LaidOut, Whole
 from mlrpoly.learning.monomials.design import Design
-from mlrpoly.learning.shared.em import Counts
-from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.shared.training import coded_sample
-from mlrpoly.learning.shared.whole import InMemory, Layout, Member, Whole
 from mlrpoly.tables.frames import as_frame, factorize
 from mlrpoly.tables.weights import row_weights
 
@@ -149,31 +147,22 @@ def _add(*parts: Sequence[Any] | None) -> list[Any] | None:
 class _Job(NamedTuple):
     scope: Scope
     weights: str | None
-    statistics: Callable[[Sample], Sequence[Any]]
+    statistics: Callable[[LaidOut], Sequence[Any]]
 
 
 def _run(part: pd.DataFrame, job: _Job) -> Sequence[Any] | None:
     frame, counts = _weighed(part, job.weights)
-    return job.statistics(coded_sample(frame, job.scope, counts)) if len(frame) else None
+    return job.statistics(LaidOut(coded_sample(frame, job.scope, counts))) if len(frame) else None
 
 
-def _counts(layout: Layout, models: Sequence[Any], sample: Sample) -> list[Any]:
-    rows = layout(sample)
-    return [part for model in models for part in rows.counts(model)]
-
-
-def _log_likelihood(members: Sequence[Member], sample: Sample) -> list[float]:
-    return [InMemory(sample).mean_log(members) * sample.total]
-
-
-def _design_sums(monomials: list[Monomial], masses: Floats | None, sample: Sample) -> list[Any]:
-    design = Design(sample, monomials)
+def _design_sums(monomials: list[Monomial], masses: Floats | None, rows: LaidOut) -> list[Any]:
+    design = Design(rows.sample, monomials)
     means = [design.approximate()] if masses is None else design.statistics(masses)
-    return [mean * sample.total for mean in means]
+    return [mean * design.total for mean in means]
 
 
 class Partitions(Whole):
-    """All the rows of a Dask table, for the learners. Each method makes one pass over them."""
+    """All the rows of a Dask table, for the learners. Each sum takes one pass over them."""
 
     is_larger = True
 
@@ -183,18 +172,10 @@ class Partitions(Whole):
         self.weights = weights
         self.total = total
 
-    def sums(self, statistics: Callable[[Sample], Sequence[Any]]) -> list[Any]:
+    def sums(self, statistics: Callable[[LaidOut], Sequence[Any]]) -> list[Any]:
         # One node of the graph, so that the model is sent once and not with each task.
         job = dask.delayed(_Job(self.scope, self.weights, statistics), traverse=False)
         return _reduce([dask.delayed(_run)(part, job) for part in self.parts], _add) or []
-
-    def passes(self, layout: Layout, models: Sequence[Any]) -> list[Counts]:
-        sums = self.sums(partial(_counts, layout, models))
-        width = len(Counts._fields)
-        return [Counts(*sums[start : start + width]) for start in range(0, len(sums), width)]
-
-    def mean_log(self, members: Sequence[Member]) -> float:
-        return float(self.sums(partial(_log_likelihood, members))[0]) / self.total
 
 
 class PartitionedDesign:

@@ -8,25 +8,30 @@ a distribution of it when one is asked for.
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from mlrpoly.base.arrays import Floats
+from mlrpoly.base.arrays import MISSING, Floats
 from mlrpoly.base.backends import numba_threads, numba_works
 from mlrpoly.base.checks import check_amount, check_count
 from mlrpoly.base.progress import Progress
 from mlrpoly.base.threads import map_threads
-from mlrpoly.errors import ArgumentError, LimitError, brief
+from mlrpoly.errors import ArgumentError, LimitError, MLRError, ZeroProbabilityError, brief
+from mlrpoly.learning.refits.empirical import empirical
 from mlrpoly.learning.shared.em import seeds
+from mlrpoly.learning.shared.fit import Fit
+from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mlrpoly.learning.refits.families import Refit
     from mlrpoly.learning.refits.replicates import Replicates
 
 MOST_REFITS = 100_000
@@ -49,9 +54,8 @@ def bootstrap(
     """Refit a model on rows with random weights, for error bars.
 
     Each refit starts from the model, as `learn(table, start=model)` does, so it keeps the class ids
-    and the calibration. An average of runs or trees also gets random weights on those.
-    The choice of bins and settings is not accounted for. A column that `weights`, `clusters` or
-    `strata` names need not be a variable of the model.
+    and the calibration. The choice of bins and settings is not accounted for. A column that
+    `weights`, `clusters` or `strata` names need not be a variable of the model.
 
     Args:
         table: the rows that the model was learned from, as for `learn`.
@@ -101,27 +105,29 @@ def bootstrap(
     training = start.read(rows, weight_kind, same_rows=True)
     replicates = Replicates.of(training, rows, clusters, strata)
     with Progress(progress) as bar:
-        warm = start.warm(training.sample(), np.random.default_rng([chosen[0], 2]), bar)
+        refitter = start.refitter(training.sample(), np.random.default_rng([chosen[0], 2]), bar)
 
-        def refit(seed: int) -> Refit:
+        def refit(seed: int) -> Fit:
             sample = training.sample(replicates.weights(seed))
-            found = warm.draw(sample, np.random.default_rng([seed, 1]), bar)
+            fit = refitter(sample, np.random.default_rng([seed, 1]))
             bar.step()
-            return start.inherited(found, training)
+            return fit._replace(recipe=replace(fit.recipe, weight_kind=training.weight_kind))
 
         bar.stage("refitting", n)
         refits = map_threads(refit, chosen, numba_threads() if numba_works() else 1, bar.cancel)
     return Refits._of(replicates, list(zip(chosen, refits, strict=True)), _KEPT_SIZE // model.size)
 
 
-def _aligned(answer: Any, first: Any) -> Any:
-    """Return a series or frame in the order of the first one's labels; all else as it is."""
+def _aligned(answer: Any, first: Any) -> Floats:
+    """Return an answer as an array of the first one's shape, and in the order of its labels."""
     for axis, labels in enumerate(getattr(first, "axes", ())):
         if not labels.equals(own := answer.axes[axis]):
             if len(own) != len(labels) or not own.isin(labels).all():
                 raise ValueError("the labels differ")
             answer = answer.reindex(labels, axis=axis)
-    return answer
+    if np.shape(answer) != np.shape(first):
+        raise ValueError("the shapes differ")
+    return np.asarray(answer, float)
 
 
 def _lower_end(values: Floats, tail: float) -> Floats:
@@ -150,7 +156,7 @@ class Refits(Sequence[Distribution]):
     """
 
     _replicates: Replicates
-    _refits: list[tuple[int, Refit]]
+    _refits: list[tuple[int, Fit]]
     _made: dict[int, Distribution]
     _room: int
 
@@ -158,7 +164,7 @@ class Refits(Sequence[Distribution]):
         raise ArgumentError("Refits is not called directly. Use mp.bootstrap.")
 
     @classmethod
-    def _of(cls, replicates: Replicates, refits: list[tuple[int, Refit]], room: int) -> Refits:
+    def _of(cls, replicates: Replicates, refits: list[tuple[int, Fit]], room: int) -> Refits:
         """Wrap (seed, refit) pairs. At most `room` of them will be cached as distributions."""
         made = object.__new__(cls)
         made._replicates = replicates
@@ -193,16 +199,17 @@ class Refits(Sequence[Distribution]):
     def interval(
         self, statistic: Callable[[Distribution], Any], level: float = 0.95
     ) -> tuple[Any, Any]:
-        """Compute a percentile interval.
+        """Compute an interval that holds two percentile intervals: the refits' and the rows'.
 
-        Smoothing pulls an answer that few rows support towards the usual, and the interval with
-        it. Below some 100 rows it then covers the truth less often than `level` says. With few
-        clusters, the interval is widened as Student's t would widen it.
+        Smoothing pulls an answer that few rows support towards the usual, in every refit alike. So
+        `statistic` is also given the weighted rows behind each refit, as a distribution of their
+        own. That is left out if it asks for what only a model has, such as `profiles` or `cpt`.
+        With few clusters, the interval is widened as Student's t would widen it.
 
         Args:
             statistic: a function from a distribution to a number, an array, a pandas series or a
                 frame, always of the same shape.
-            level: the share of the refits' answers that the interval holds.
+            level: the share of samples in which the interval is to hold the truth.
 
         Returns:
             `(low, high)`, each of the statistic's kind. Where a refit gives NaN, so do they.
@@ -212,7 +219,7 @@ class Refits(Sequence[Distribution]):
             ArgumentError: `level` is not between 0 and 1, or the answers are not as above; or
                 the refits are too few for the level, which at 95% takes 40.
 
-        Cost: one call of `statistic` for each refit.
+        Cost: two or three calls of `statistic` for each refit, all but one on as many terms as rows.
 
         >>> table = {"x": [0, 1, 1, 1] * 50}
         >>> low, high = mp.bootstrap(table, mp.learn(table), 50).interval(lambda d: d.crosstab("x"))
@@ -236,20 +243,71 @@ class Refits(Sequence[Distribution]):
         answers = list(map(statistic, self))
         first = answers[0]
         try:
-            values = np.array([np.asarray(_aligned(answer, first), float) for answer in answers])
+            values = np.array([_aligned(answer, first) for answer in answers])
         except (TypeError, ValueError, AttributeError) as error:
             raise ArgumentError(
                 "The statistic must give numbers, with the same shape and labels for every refit, "
                 f"but gave {brief(first)}."
             ) from error
-        tail = self._replicates.tail(tail)
-        low = _lower_end(values, tail)
-        high = 0.0 - _lower_end(-values, tail)  # A plain minus sign could give -0.0.
+        low, high = self._ends(statistic, first, values, self._replicates.tail(tail))
         if isinstance(first, pd.DataFrame):
             return pd.DataFrame(low, *first.axes), pd.DataFrame(high, *first.axes)
         if isinstance(first, pd.Series):
             return pd.Series(low, first.index), pd.Series(high, first.index)
         return (low, high) if values.ndim > 1 else (float(low), float(high))
+
+    def _ends(
+        self, statistic: Callable[[Distribution], Any], first: Any, values: Floats, tail: float
+    ) -> tuple[Floats, Floats]:
+        """Return the hull of the percentile intervals of the refits' `values` and of the rows.
+
+        Where all the rows of a group agree, no weights can move its answer. Then as many rows are
+        drawn from each refit, to show how far a group of that size may stray.
+        """
+        training = self._replicates.training
+        total = training.weights.sum()
+
+        def observed(seed: int) -> Sample:
+            return training.sample(self._replicates.weights(seed))
+
+        def drawn(_: int) -> Sample:
+            return Sample(training.scope, np.full_like(training.codes[:1], MISSING), total[None])
+
+        on_rows = self._on_rows(statistic, first, values, observed)
+        with np.errstate(invalid="ignore"):  # an answer may be infinite
+            is_stuck = np.ptp(on_rows, axis=0) < 1e-6 * np.ptp(values, axis=0)
+        sets = [values, on_rows]
+        if is_stuck.any():
+            sets.append(np.where(is_stuck, self._on_rows(statistic, first, values, drawn), values))
+        low = np.min([_lower_end(own, tail) for own in sets], axis=0)
+        # A plain minus sign could give -0.0.
+        return low, 0.0 - np.min([_lower_end(-own, tail) for own in sets], axis=0)
+
+    def _on_rows(
+        self,
+        statistic: Callable[[Distribution], Any],
+        first: Any,
+        values: Floats,
+        rows_of: Callable[[int], Sample],
+    ) -> Floats:
+        """Return the statistic of the rows for each refit's seed, once that refit has filled them.
+
+        Where the rows give no answer, the refits' `values` stand in.
+        """
+        found, backs_off = values.copy(), False
+        for number, ((seed, _), model) in enumerate(zip(self._refits, self, strict=True)):
+            rows = partial(empirical, rows_of(seed), model, np.random.default_rng([seed, 3]))
+            try:
+                with warnings.catch_warnings(action="ignore"):  # of cases that no row shows
+                    try:
+                        answer = statistic(rows(backs_off=backs_off))
+                    except ZeroProbabilityError:
+                        answer = statistic(rows(backs_off=(backs_off := True)))
+                answer = _aligned(answer, first)
+            except (MLRError, AttributeError, LookupError, ValueError):
+                return values
+            found[number] = np.where(np.isfinite(answer), answer, values[number])
+        return found
 
     def impute(
         self, rows: Any, *, rng: Seed = None, within_bins: Literal["draw", "median"] | None = None

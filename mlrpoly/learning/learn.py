@@ -1,7 +1,7 @@
 """The function `learn`, which makes a distribution from a table.
 
 It checks the options, reads the table into a `Sample`, and hands that to the learner that `terms`
-names, or to `refits/` if there is a `start`. Every learner returns terms, a report and a recipe.
+names, or to `refits/` if there is a `start`. Every learner returns a `Fit`.
 The helpers without an underscore also serve `mlrpoly.dask` and `mlrpoly.sklearn`.
 """
 
@@ -14,12 +14,10 @@ from typing import Any, Literal, TypeAlias, cast
 import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomial
-from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError, VariableError, brief, suggestion
-from mlrpoly.learning.mixtures.model import as_products
 from mlrpoly.learning.settings import (
     Approx,
     Classes,
@@ -32,14 +30,12 @@ from mlrpoly.learning.settings import (
     HiddenTrees,
     check_limits,
 )
+from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import Sample
-from mlrpoly.learning.shared.whole import tuning_rows
 from mlrpoly.learning.two_way.notes import with_disagreement
 from mlrpoly.objects.arguments import Seed, VariableLike, generator, located, variable_name
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import Polynomial, as_polynomial
-from mlrpoly.recipe import Recipe
-from mlrpoly.report import Report
 
 Finder: TypeAlias = Factored | HiddenTrees | Classes | Graph | Grown | ClosedPatterns | FixedSize
 
@@ -131,11 +127,8 @@ def learn(
         training = source.read(Rows.read(table, weights, list(source.scope.positions)), weight_kind)
         sample = training.sample()
         with Progress(progress) as bar:
-            refit = source.warm(sample, random, bar).refit(sample, random, bar)
-        make_terms, report, recipe = source.inherited(refit, training)
-        found = make_terms()
-        report = with_disagreement(report, found, sample, recipe)
-        return Distribution._refitted(found, report, recipe)
+            fit = source.refitter(sample, random, bar)(sample, random)
+        return finished(fit, training.weight_kind, sample)
     if target is not None and not takes_target(chosen):
         raise ArgumentError(
             "target chooses its own terms. Leave terms out, or give only mp.Factored(max_terms). "
@@ -158,7 +151,7 @@ def learn(
 
             given = chosen if isinstance(chosen, Factored) else Factored()
             fit = learn_for_target(sample, sample.scope.position(name), given, random, bar)
-    return finished(*fit, training.weight_kind, sample)
+    return finished(fit, training.weight_kind, sample)
 
 
 def takes_target(terms: object) -> bool:
@@ -182,20 +175,11 @@ def _hidden(graph: Graph, columns: list[str], states: Any) -> list[str]:
     return hidden
 
 
-def finished(
-    terms: Form, report: Report, recipe: Recipe, weight_kind: str, sample: Sample
-) -> Distribution:
+def finished(fit: Fit, weight_kind: str, sample: Sample) -> Distribution:
     """Return a learner's result as a distribution, and complete its report and its recipe."""
-    report = with_disagreement(report, terms, sample, recipe)
-    return Distribution._learned(terms, report, replace(recipe, weight_kind=weight_kind))
-
-
-def with_recipe(terms: Form, report: Report, method: Approx | Exact) -> tuple[Form, Report, Recipe]:
-    """Add the recipe to a fit of monomials, once it is known to have met the solver's `tol`."""
-    from mlrpoly.learning.monomials.masses import check_gap, monomial_settings
-
-    check_gap(report.gap or 0.0, method)
-    return terms, report, Recipe({"monomials": monomial_settings(method, report)})
+    terms = fit.make_terms()
+    report = with_disagreement(replace(fit.report, n_terms=len(terms)), terms, sample, fit.recipe)
+    return Distribution._refitted(terms, report, replace(fit.recipe, weight_kind=weight_kind))
 
 
 def _fit(
@@ -204,34 +188,34 @@ def _fit(
     method: Approx | Exact,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Form, Report, Recipe]:
-    """Run the learner that `terms` names, and return its terms, report and recipe.
+) -> Fit:
+    """Run the learner that `terms` names.
 
     `method` says how to fit coefficients, and applies only to monomials.
     """
     # These load SciPy.
-    from mlrpoly.learning.auto import learn_family
+    from mlrpoly.learning.families.classes import learn_classes
     from mlrpoly.learning.graphs.learner import families_of, learn_graph
-    from mlrpoly.learning.mixtures.classes import learn_classes
+    from mlrpoly.learning.models.whole import tuning_rows
     from mlrpoly.learning.monomials import grown, learner
+    from mlrpoly.learning.pipeline.stacking import learn_average
 
     if isinstance(terms, Factored | HiddenTrees | str | None):
-        return learn_family(*tuning_rows(sample, rng), terms, rng, progress)
+        return learn_average(*tuning_rows(sample, rng), terms, rng, progress)
     if isinstance(terms, Classes):
-        components, report = learn_classes(sample, terms, rng, progress)
-        return as_products(sample.scope, components), report, Recipe({"classes": {}})
+        return learn_classes(sample, terms, rng, progress)
     if isinstance(terms, Graph):
         families = families_of(terms, sample.scope)
-        return learn_graph(sample, families, terms.smoothing, None, rng, progress)
+        return learn_graph(sample, families, terms.smoothing, rng, progress)
     if isinstance(terms, Grown):
-        return with_recipe(*grown.learn_grown(sample, terms, method, rng, progress), method)
+        return grown.learn_grown(sample, terms, method, rng, progress)
     if isinstance(terms, ClosedPatterns):
         family = learner.closed_family(sample, terms)
     elif isinstance(terms, FixedSize):
         family = learner.fixed_size_family(sample, terms)
     else:
         family = learner.given_family(as_monomials(terms, sample.scope))
-    return with_recipe(*learner.learn_monomials(sample, family, method, rng, progress), method)
+    return learner.learn_monomials(sample, family, method, rng, progress)
 
 
 def by_name(argument: Any) -> Any:

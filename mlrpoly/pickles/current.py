@@ -24,6 +24,7 @@ from mlrpoly.formats import saved
 from mlrpoly.inference.classes import NumberedClasses, numbered
 from mlrpoly.inference.queries import Queries
 from mlrpoly.learning.bootstrap import Refits
+from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.objects.constructors import parameter
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
@@ -101,14 +102,13 @@ def _refits(rows: Parts, refits: list[Parts], room: int) -> Refits:
 
 def assembled_refits(rows: Parts, refits: list[Any], room: int) -> Refits:
     """Return `Refits` of (seed, a function that makes the terms, report, recipe) tuples."""
-    from mlrpoly.learning.refits.families import Refit
     from mlrpoly.learning.refits.replicates import Replicates
     from mlrpoly.learning.shared.training import Training
 
     _, variables, codes, weights, sampling, *design = rows  # older releases put the table first
     training = Training(Scope(variables), codes, weights, sampling)
     return Refits._of(
-        Replicates(training, *design), [(seed, Refit(*rest)) for seed, *rest in refits], room
+        Replicates(training, *design), [(seed, Fit(*rest)) for seed, *rest in refits], room
     )
 
 

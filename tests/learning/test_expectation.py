@@ -8,11 +8,10 @@ import pytest
 import mlrpoly as mp
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.backends import numba_works
-from mlrpoly.learning.mixtures import expectation as mixtures
-from mlrpoly.learning.mixtures.model import Components
+from mlrpoly.learning.models import mixture_rows as mixtures
+from mlrpoly.learning.models import tree_rows as trees
+from mlrpoly.learning.models.tree import Shape, Tree, one_node
 from mlrpoly.learning.shared.sample import Sample
-from mlrpoly.learning.trees import expectation as trees
-from mlrpoly.learning.trees.model import Shape, Tree
 
 N_ROWS = 8192 + 1024 + 37  # past the largest block, and no multiple of the smaller ones
 SIZES = [3, 7, 6, 7, 6, 7, 6, 70]  # more groups of columns than the kernel takes at once
@@ -64,15 +63,15 @@ def by_enumeration(sample, rows, prior, table, states):
 @pytest.mark.parametrize(("count", "is_dense"), [(3, True), (17, False), (33, True)])
 def test_the_counts_of_a_mixture(sample, backend, rows, count, is_dense):
     rng = np.random.default_rng(1)
-    model = Components(rng.dirichlet([5] * count), emissions(count, rng))
+    model = one_node(sample.scope, rng.dirichlet([5] * count), emissions(count, rng))
     states = np.arange(count)[:, None].repeat(len(SIZES), axis=1)
-    logs, posteriors, counts = by_enumeration(sample, rows, *model[:2], states)
+    logs, posteriors, counts = by_enumeration(sample, rows, model.masses, model.table, states)
     laid_out = mixtures.MixtureRows(sample)
     laid_out._is_dense = is_dense
     found = laid_out.counts(model, rows)
     np.testing.assert_allclose(laid_out.log_likelihoods(model)[rows], logs, atol=1e-4)
     assert found.log_likelihood == pytest.approx(sample.weights[rows] @ logs, rel=1e-6)
-    np.testing.assert_allclose(found.masses, posteriors.sum(axis=0), rtol=1e-4)
+    np.testing.assert_allclose(found.masses[0, 0], posteriors.sum(axis=0), rtol=1e-4)
     # A share below e^-16 of a row's largest is dropped, which shows in the smallest counts.
     np.testing.assert_allclose(found.table, counts, rtol=1e-4, atol=1e-4)
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from mlrpoly.learning.mixtures.expectation import MixtureRows
-from mlrpoly.learning.mixtures.steps import MixtureSteps
+from mlrpoly.learning.families.factored import MixtureSteps
+from mlrpoly.learning.models.whole import LaidOut
 from mlrpoly.learning.shared.em import EMSchedule, run_em
 from mlrpoly.learning.shared.priors import Priors
 from mlrpoly.learning.shared.sample import distinct_rows
@@ -19,6 +19,6 @@ def test_rows_that_differ_only_in_the_first_of_many_columns_stay_apart():
 
 def test_each_batch_is_scaled_to_the_weight_of_the_whole_sample():
     sample = as_sample(np.arange(8)[:, None], [1, 1, 1, 1, 2, 9, 4, 9])
-    steps, rng = MixtureSteps(MixtureRows(sample), Priors(sample), 2, 1.0), np.random.default_rng(0)
+    steps, rng = MixtureSteps(LaidOut(sample), Priors(sample), 2, 1.0), np.random.default_rng(0)
     run = run_em(steps, steps.start(rng), EMSchedule(batches=4, epochs=1), rng, lambda: None)
     assert run.counts.masses.sum() == pytest.approx(28, rel=1e-5)

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import mlrpoly as mp
-from mlrpoly.learning.shared import whole
+from mlrpoly.learning.families.shapes import mutual_information
+from mlrpoly.learning.models import tree_rows as expectation
+from mlrpoly.learning.models import whole
+from mlrpoly.learning.models.tree import Shape, Tree
 from mlrpoly.learning.shared.priors import Priors
-from mlrpoly.learning.trees import expectation
-from mlrpoly.learning.trees.model import Shape, Tree
-from mlrpoly.learning.trees.structure import mutual_information
 from tests.learning.samples import as_sample
 from tests.support import first_fold, known_model, random_rows, run_python, with_gaps
 
@@ -159,7 +159,7 @@ def test_small_tables_give_every_assignment_some_probability(table, terms):
 @pytest.mark.usefixtures("either_e_step")
 @pytest.mark.slow
 def test_1000_columns_do_not_underflow():
-    rows = np.random.default_rng(0).integers(9, size=(1, 1000))
+    rows = np.random.default_rng(0).integers(9, size=(20, 1000))
     d = mp.learn(
         rows,
         terms=mp.HiddenTrees(hidden_states=2, trees=1, smoothing=100),

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import mlrpoly as mp
-from mlrpoly.learning.trees.model import Shape, Tree
+from mlrpoly.learning.models.tree import Shape, Tree
 from mlrpoly.learning.two_way.descent import descend
 from mlrpoly.learning.two_way.free import FreeTree
 
@@ -44,13 +44,14 @@ def default(loops):
 
 @pytest.mark.slow
 def test_the_default_keeps_effects_that_its_families_alone_lose(loops, default):
-    assert worst_gap(default, loops) <= 0.1
+    assert worst_gap(default, loops) <= 0.05
     assert not any("disagree" in note for note in default.report.notes)
     assert default.total() == pytest.approx(1, abs=1e-12)
     assert default.report.log_likelihood == pytest.approx(
         default.compile("numpy").log_prob(loops).mean(), abs=1e-3
     )
-    assert worst_gap(mp.learn(loops, terms=mp.Factored(64)), loops) > 0.1
+    assert worst_gap(mp.learn(loops, terms=mp.Factored(64)), loops) <= 0.1
+    assert worst_gap(mp.learn(loops, terms=mp.Factored(size=32, restarts=2)), loops) > 0.1
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from scipy.special import gammaln
@@ -23,22 +23,19 @@ from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError, rough
 from mlrpoly.learning.graphs.counts import FamilyCounts
 from mlrpoly.learning.settings import Graph
+from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, run_em, run_restarts, seeds
+from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
 _PSEUDOCOUNTS = 2.0 ** np.arange(-4, 5)
-_MOST_STEPS, _TOLERANCE = 500, 1e-5  # the gain in a row's log-likelihood at which EM stops
+_SCHEDULE = EMSchedule(most_steps=500, tolerance=1e-5)
 # A hidden variable needs a random start. So many are tried for a few steps, and the best goes on.
 _STARTS, _TRIAL_STEPS = 8, 15
 _UNSEEN = 1e-9  # the probability that a start's zeros get, so that no row is impossible
-
-
-class _Run(NamedTuple):
-    tables: list[Floats]
-    scores: list[float]
-    """The mean log-likelihood before each step. The last is that of `tables`."""
-    converged: bool
+# A table is guarded once its rarely seen cases hold this share of the rows. See `_guarded`.
+_EXPOSED = 0.02
 
 
 def families_of(graph: Graph, scope: Scope) -> list[Axes]:
@@ -56,63 +53,87 @@ def families_of(graph: Graph, scope: Scope) -> list[Axes]:
     return families
 
 
+class _GraphSteps(EMSteps[list[Floats]]):
+    """EM for the tables. Its counts are the cells of all the tables, in one flat array."""
+
+    def __init__(self, sample: Sample, families: Sequence[Axes], smoothing: float | None) -> None:
+        self.sample = sample
+        self.counts = FamilyCounts(sample, families)
+        self.hidden = set(np.flatnonzero(sample.codes.max(axis=0) == MISSING).tolist())
+        self._families = families
+        self._smoothing = smoothing
+
+    def start(self, rng: np.random.Generator) -> list[Floats]:
+        """Count the rows. Tables of hidden variables are random, since uniform ones never move."""
+        return [
+            _estimate(own if self.hidden.isdisjoint(axes) else rng.gamma(4, size=own.shape), 1.0)
+            for own, axes in zip(self.counts.observed(), self._families, strict=True)
+        ]
+
+    def e_step(self, model: list[Floats], rows: slice) -> Counts:
+        expected, score = self.counts.expected(model)
+        cells = np.concatenate([own.ravel() for own in expected])
+        return Counts(score * self.sample.total, np.empty(0), cells)
+
+    def m_step(self, model: list[Floats], counts: Counts) -> list[Floats]:
+        parts = np.split(counts.table, np.cumsum([table.size for table in model[:-1]]))
+        expected = (part.reshape(table.shape) for part, table in zip(parts, model, strict=True))
+        if self._smoothing is None:
+            return [_estimate(_guarded(own, self.sample), None) for own in expected]
+        return [_estimate(own, self._smoothing) for own in expected]
+
+
 def learn_graph(
     sample: Sample,
     families: Sequence[Axes],
     smoothing: float | None,
-    start: Sequence[Floats] | None,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Directed, Report, Recipe]:
-    """Return the network, with its report and recipe. EM begins at the tables `start`, if given."""
-    counts = FamilyCounts(sample, families)
-    hidden = set(np.flatnonzero(sample.codes.max(axis=0) == MISSING).tolist())
-
-    def run(tables: list[Floats], most_steps: int) -> _Run:
-        scores: list[float] = []
-        while True:
-            progress.tick()
-            expected, score = counts.expected(tables)
-            scores.append(score)
-            converged = len(scores) > 1 and abs(score - scores[-2]) < _TOLERANCE
-            if converged or len(scores) > most_steps:
-                return _Run(tables, scores, converged)
-            tables = [_estimate(own, smoothing) for own in expected]
-            progress.step()
-
+    start: Sequence[Floats] | None = None,
+) -> Fit:
+    """Fit the table of each family. EM begins at the tables `start`, if they are given."""
+    steps = _GraphSteps(sample, families, smoothing)
     if start is not None:
         tables = [_estimate(table, _UNSEEN) for table in start]
-    else:
-        tables = [_estimate(own, 1.0) for own in counts.observed()]
-    if hidden and start is None:
-        progress.stage("starting", _STARTS * _TRIAL_STEPS)
-        trials = (
-            run(_randomized(tables, families, hidden, rng), _TRIAL_STEPS) for _ in range(_STARTS)
+    elif steps.hidden:
+        progress.stage("starting", _STARTS)
+        tasks = [(steps, seed) for seed in seeds(rng, _STARTS)]
+        trials = run_restarts(
+            tasks, _SCHEDULE._replace(most_steps=_TRIAL_STEPS), progress, bar_steps=1
         )
-        tables = max(trials, key=lambda trial: trial.scores[-1]).tables
-    progress.stage("EM", _MOST_STEPS)
-    fit = run(tables, _MOST_STEPS)
+        tables = max(trials, key=lambda trial: trial.objectives[-1]).model
+    else:
+        tables = steps.start(rng)
+    run = run_em(steps, tables, _SCHEDULE, rng, progress.tick)
+    scores = [*run.objectives, steps.counts.expected(run.model)[1]]
+    has_gaps = steps.counts.has_gaps
     report = Report(
-        learner="a Bayesian network with a given graph, " + ("EM" if counts.has_gaps else "counts"),
+        learner="a Bayesian network with a given graph, " + ("EM" if has_gaps else "counts"),
         n_rows=sample.total,
         n_terms=1,
-        log_likelihood=fit.scores[-1],
+        log_likelihood=scores[-1],
         choices={"smoothing": "chosen for each table" if smoothing is None else smoothing},
-        curves={"objective": tuple(enumerate(fit.scores))} if counts.has_gaps else {},
-        converged=fit.converged,
+        curves={"objective": tuple(enumerate(scores))} if has_gaps else {},
+        converged=run.converged,
     )
     recipe = Recipe({"graph": {"smoothing": smoothing or 0, "is_chosen": smoothing is None}})
-    return Directed(sample.scope, list(map(Table, families, fit.tables))), report, recipe
+    return Fit(
+        partial(Directed, sample.scope, list(map(Table, families, run.model))), report, recipe
+    )
 
 
-def _randomized(
-    tables: list[Floats], families: Sequence[Axes], hidden: set[int], rng: np.random.Generator
-) -> list[Floats]:
-    """Draw the tables that hold a hidden variable at random. Uniform ones would never move."""
-    return [
-        table if hidden.isdisjoint(family) else _estimate(rng.gamma(4, size=table.shape), 0)
-        for table, family in zip(tables, families, strict=True)
-    ]
+def _guarded(counts: Floats, sample: Sample) -> Floats:
+    """Apply the rule against memorising to the counts of one table.
+
+    A case of the parents that too few rows show gets the child's overall distribution. A row can be
+    traced only along a chain of such cases, so a table that has them for few rows is left alone.
+    """
+    totals = counts.sum(axis=-1, keepdims=True)
+    is_light = totals < sample.least_weight
+    if totals[is_light].sum() <= _EXPOSED * sample.total:
+        return counts
+    overall = counts.reshape(-1, counts.shape[-1]).sum(axis=0) / sample.total
+    return np.where(is_light, sample.least_weight * overall, counts)
 
 
 def _estimate(counts: Floats, pseudocount: float | None) -> Floats:

@@ -7,28 +7,26 @@ takes. This is known as distillation. The masses are then adjusted on the real r
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial, Monomials
+from mlrpoly.algebra.flat.expanded import Monomial
 from mlrpoly.base.arrays import Floats, code_type
 from mlrpoly.base.progress import Progress
 from mlrpoly.inference.factored.scorer import draw_states
-from mlrpoly.learning.mixtures.learner import MixtureLearner
-from mlrpoly.learning.mixtures.model import Components, average
-from mlrpoly.learning.monomials.design import Design, as_terms
+from mlrpoly.learning.families.factored import FactoredFamily
+from mlrpoly.learning.models.mixture import average
+from mlrpoly.learning.models.tree import Tree
+from mlrpoly.learning.models.whole import tuning_rows
+from mlrpoly.learning.monomials.design import Design
 from mlrpoly.learning.monomials.growth import ROUNDS, Growth
-from mlrpoly.learning.monomials.masses import (
-    em_path,
-    fit_masses,
-    floored,
-    has_converged,
-    held_out_curve,
-)
+from mlrpoly.learning.monomials.masses import fit_monomials, floored, held_out_curve, mass_path
+from mlrpoly.learning.pipeline.stacking import final_part, tuned
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, Exact, Factored, Grown
+from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import UNTUNED, Sample
-from mlrpoly.learning.shared.tuning import HeldOut
-from mlrpoly.learning.shared.whole import tuning_rows
-from mlrpoly.report import Curve, Report
+from mlrpoly.report import Curve
 
 # These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
 
@@ -43,7 +41,7 @@ _MOST_CANDIDATES = 2**24
 
 
 def _grow(
-    sample: Sample, teacher: Components, most: int, rng: np.random.Generator, progress: Progress
+    sample: Sample, teacher: Tree, most: int, rng: np.random.Generator, progress: Progress
 ) -> tuple[list[Monomial], Floats]:
     """Return at most `most` monomials, the constant first, and their masses on the drawn rows."""
     scope = sample.scope
@@ -60,40 +58,34 @@ def _grow(
 
 def learn_grown(
     sample: Sample, given: Grown, method: Approx | Exact, rng: np.random.Generator, bar: Progress
-) -> tuple[Monomials, Report]:
-    """Return the grown terms and their report.
+) -> Fit:
+    """Return the grown terms.
 
     For early stopping, terms are first grown from a teacher that saw only the training part of a
     split. The held-out part then chooses the number of EM steps for the final terms.
     """
     most = given.max_terms or 8 * PAPER_TERMS
     most = min(most, max(100, _MOST_CANDIDATES // len(sample.owners)))
-    learner = MixtureLearner(*tuning_rows(sample, rng), _TEACHER, rng, bar)
-    held_out = HeldOut.of(learner.sample, rng)
-    trial = learner.tuner(held_out).tune() if held_out.splits else None
+    part, whole = tuning_rows(sample, rng)
+    search = tuned(FactoredFamily(part, _TEACHER, rng), bar)
+    trial = search.best
     steps = 0
     curves: dict[str, Curve] = {}
     if isinstance(method, Exact) and method.early_stopping and trial:
-        train, test = held_out.splits[0]
-        monomials, masses = _grow(train, average(trial.members[0]), most, rng, bar)
-        path = em_path(Design(train, monomials), masses)
+        train, test = search.held_out.splits[0]
+        monomials, masses = _grow(train, average(trial.models[0]), most, rng, bar)
+        path = mass_path(Design(train, monomials), masses)
         curve = held_out_curve([path], [Design(test, monomials)], method)
         steps = int(np.argmax(curve))
         curves["iterations"] = tuple(enumerate(curve))
-    [(_, _, teacher)] = learner.fit(trial).members
+    [(_, teacher)] = search.family.fit(final_part(search, whole).choices, whole, bar).members
     monomials, masses = _grow(sample, teacher, most, rng, bar)
-    start = masses if isinstance(method, Exact) else None
-    fit = fit_masses(Design(sample, monomials), method, steps, start)
-    terms = as_terms(sample.scope, monomials, fit.masses)
-    return terms, Report(
-        learner=f"grown terms, {type(method).__name__}-MLR",
-        n_rows=sample.total,
-        n_terms=len(terms),
-        log_likelihood=fit.log_likelihood,
-        choices={"iterations": fit.steps} if isinstance(method, Exact) else {},
+    fit = fit_monomials(sample.scope, monomials, Design(sample, monomials), method, steps, masses)
+    report = replace(
+        fit.report,
+        learner=f"grown terms, {fit.report.learner}",
         curves=curves,
-        converged=has_converged(fit, method),
-        gap=fit.gap,
         truncated=len(monomials) == most,
         notes=() if trial else (UNTUNED,),
     )
+    return fit._replace(report=report)

@@ -17,7 +17,7 @@ from scipy.special import rel_entr
 
 from mlrpoly.algebra.flat.expanded import Monomial
 from mlrpoly.base.arrays import Array, Floats, Integers
-from mlrpoly.learning.mixtures.expectation import MixtureRows
+from mlrpoly.learning.models.mixture_rows import MixtureRows
 from mlrpoly.learning.shared.sample import Sample
 
 # These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.

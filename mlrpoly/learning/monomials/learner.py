@@ -9,22 +9,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from numbers import Integral
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial, Monomials
+from mlrpoly.algebra.flat.expanded import Monomial
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError
 from mlrpoly.learning.monomials.closed import Patterns, closed_patterns
-from mlrpoly.learning.monomials.design import Design, Likelihoods, as_terms
+from mlrpoly.learning.monomials.design import Design, Likelihoods
 from mlrpoly.learning.monomials.fixed_size import count_monomials, fixed_size_patterns
-from mlrpoly.learning.monomials.masses import em_path, fit_masses, has_converged, held_out_curve
+from mlrpoly.learning.monomials.masses import fit_monomials, held_out_curve, mass_path
 from mlrpoly.learning.settings import PAPER_TERMS, Approx, ClosedPatterns, Exact, FixedSize
+from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import HELD_OUT, UNTUNED, Sample
-from mlrpoly.report import Curve, Report
+from mlrpoly.report import Curve
 
 # If `max_terms` is None, the tuning of `min_support` starts from this many patterns.
 _UNBOUNDED_SEARCH = 8 * PAPER_TERMS
@@ -52,10 +53,13 @@ def given_family(monomials: list[Monomial]) -> MonomialFamily:
 
 
 def closed_family(sample: Sample, terms: ClosedPatterns) -> MonomialFamily:
-    """Return the closed patterns by `min_support`, which is scaled down on a part of the rows."""
+    """Return the closed patterns by `min_support`, which is scaled down on a part of the rows.
+
+    A support that is left to tuning is never below what the rule against memorising asks.
+    """
     given = terms.min_support
-    support = given or 0
-    if not isinstance(support, Integral):  # A float is a share of the rows.
+    support = given or sample.least_weight
+    if given and not isinstance(given, Integral):  # A float is a share of the rows.
         support *= sample.total
     most = _UNBOUNDED_SEARCH if given is None and terms.max_terms is None else terms.max_terms
 
@@ -110,8 +114,8 @@ def learn_monomials(
     rng: np.random.Generator,
     progress: Progress,
     whole: Callable[[list[Monomial]], Likelihoods] | None = None,
-) -> tuple[Monomials, Report]:
-    """Tune what is left open, fit the masses, and return the terms and their report.
+) -> Fit:
+    """Tune what is left open, and fit the masses.
 
     If the sample is only a part of a table, `whole` must give the likelihoods of all its rows under
     some monomials. The final masses are then fitted on those.
@@ -137,30 +141,24 @@ def learn_monomials(
     progress.stage("fitting", 1)
     patterns = family.select(family.mined or family.mine(sample), value)
     design = whole(patterns.monomials) if whole else Design(sample, patterns.monomials)
-    fit = fit_masses(design, method, steps)
-    terms = as_terms(sample.scope, patterns.monomials, fit.masses)
+    fit = fit_monomials(sample.scope, patterns.monomials, design, method, steps)
     choices: dict[str, int | float | str] = {}
     if family.setting:
         choices[family.setting] = int(value) if value >= 1 and value.is_integer() else value
-    if isinstance(method, Exact):
-        choices["iterations"] = fit.steps
     if patterns.truncated:
         notes.append(
             f"More terms qualified than max_terms allows, so the {len(patterns.monomials):,} "
             f"best-supported were kept, down to a support of {patterns.supports[-1]:g}."
         )
-    return terms, Report(
-        learner=f"{family.name}, {type(method).__name__}-MLR",
-        n_rows=design.total,
-        n_terms=len(terms),
-        log_likelihood=fit.log_likelihood,
-        choices=choices,
+    report = replace(
+        fit.report,
+        learner=f"{family.name}, {fit.report.learner}",
+        choices={**choices, **fit.report.choices},
         curves=curves,
-        converged=has_converged(fit, method),
-        gap=fit.gap,
         truncated=patterns.truncated,
         notes=tuple(notes),
     )
+    return fit._replace(report=report)
 
 
 def _tune(
@@ -179,7 +177,7 @@ def _tune(
     for value in family.values:
         chosen = [family.select(patterns, value).monomials for patterns in mined]
         paths = [
-            em_path(Design(pair[0], terms)) for pair, terms in zip(splits, chosen, strict=True)
+            mass_path(Design(pair[0], terms)) for pair, terms in zip(splits, chosen, strict=True)
         ]
         tests = [Design(pair[1], terms) for pair, terms in zip(splits, chosen, strict=True)]
         tried[value] = held_out_curve(paths, tests, method)

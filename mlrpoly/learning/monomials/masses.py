@@ -7,17 +7,23 @@ rows, or calls a solver for the maximum likelihood. The constant is always the f
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError, LimitError
-from mlrpoly.learning.monomials.design import Design, Likelihoods
+from mlrpoly.learning.monomials.design import Design, Likelihoods, as_terms
 from mlrpoly.learning.monomials.newton import solve_by_newton
 from mlrpoly.learning.monomials.quasi_newton import solve_by_gradients
 from mlrpoly.learning.settings import Approx, Exact
+from mlrpoly.learning.shared.em import Counts, EMSteps, em_path
+from mlrpoly.learning.shared.fit import Fit
+from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
 MOST_EM_STEPS = 500
@@ -44,12 +50,28 @@ def floored(masses: Floats) -> Floats:
     return masses
 
 
-def em_path(design: Likelihoods, start: Floats | None = None) -> Iterator[Floats]:
+class _MassSteps(EMSteps[Floats]):
+    """EM for the masses, which starts from Approx-MLR. The expected masses are the next model."""
+
+    def __init__(self, design: Likelihoods) -> None:
+        self._design = design
+
+    def start(self, rng: object = None) -> Floats:
+        return self._design.approximate()
+
+    def e_step(self, model: Floats, rows: slice) -> Counts:
+        score, gradient = self._design.statistics(model)
+        return Counts(score * self._design.total, model * gradient, np.empty(0))
+
+    def m_step(self, model: Floats, counts: Counts) -> Floats:
+        return floored(counts.masses)
+
+
+def mass_path(design: Likelihoods, start: Floats | None = None) -> Iterator[Floats]:
     """Yield the start, by default Approx-MLR, and then the masses after each EM step, forever."""
-    masses = design.approximate() if start is None else start
-    while True:
-        yield masses
-        masses = floored(masses * design.statistics(masses)[1])
+    steps = _MassSteps(design)
+    yield (start := steps.start() if start is None else start)
+    yield from (masses for _, masses in em_path(steps, start))
 
 
 def held_out_curve(
@@ -76,11 +98,44 @@ def fit_masses(
 ) -> MassFit:
     """Return the fit after `steps` EM steps, or at the optimum if the method asks for that."""
     if isinstance(method, Exact) and not method.early_stopping:
-        masses, steps = _optimum(design, next(em_path(design, start)), method)
+        masses, steps = _optimum(design, next(mass_path(design, start)), method)
     else:
-        masses = next(islice(em_path(design, start), steps, None))
+        masses = next(islice(mass_path(design, start), steps, None))
     score, gradient = design.statistics(masses / masses.sum())
     return MassFit(masses, steps, score, max(0.0, float(np.log(gradient.max()))))
+
+
+def fit_monomials(
+    scope: Scope,
+    monomials: list[Monomial],
+    design: Likelihoods,
+    method: Approx | Exact,
+    steps: int,
+    start: Floats | None = None,
+    way_out: str = "Give",
+) -> Fit:
+    """Return `fit_masses` as a model. Approx-MLR has a closed form, and ignores a start.
+
+    A fit that was to reach the optimum is refused unless it is proven to be within `tol` of it.
+    """
+    exact = method if isinstance(method, Exact) else None
+    fit = fit_masses(design, method, steps, start if exact else None)
+    if exact and not exact.early_stopping and not fit.gap <= exact.tol:
+        raise LimitError(
+            f"The solver stopped at a gap of {fit.gap:.2g}, above tol={exact.tol:g}. {way_out} "
+            f"mp.Exact(early_stopping=False, tol={2 * fit.gap:.1g}) to accept that."
+        )
+    report = Report(
+        learner=f"{type(method).__name__}-MLR",
+        n_rows=design.total,
+        n_terms=int(np.count_nonzero(fit.masses)),
+        log_likelihood=fit.log_likelihood,
+        choices={"iterations": fit.steps} if exact else {},
+        converged=fit.steps < MOST_EM_STEPS or bool(exact and not exact.early_stopping),
+        gap=fit.gap,
+    )
+    recipe = Recipe({"monomials": monomial_settings(method, report)})
+    return Fit(partial(as_terms, scope, monomials, fit.masses), report, recipe)
 
 
 def _optimum(design: Likelihoods, start: Floats, method: Exact) -> tuple[Floats, int]:
@@ -96,15 +151,6 @@ def _optimum(design: Likelihoods, start: Floats, method: Exact) -> tuple[Floats,
     return solve_by_cvxopt(design, start, method.tol)
 
 
-def check_gap(gap: float, method: Approx | Exact, way_out: str = "Give") -> None:
-    """Refuse a fit that was to reach the optimum, and is not proven to be within `tol` of it."""
-    if isinstance(method, Exact) and not method.early_stopping and not gap <= method.tol:
-        raise LimitError(
-            f"The solver stopped at a gap of {gap:.2g}, above tol={method.tol:g}. {way_out} "
-            f"mp.Exact(early_stopping=False, tol={2 * gap:.1g}) to accept that."
-        )
-
-
 def monomial_settings(method: Approx | Exact, report: Report) -> dict[str, Any]:
     """Return what a recipe keeps of a fit of monomials."""
     exact = method if isinstance(method, Exact) else Exact()
@@ -114,9 +160,3 @@ def monomial_settings(method: Approx | Exact, report: Report) -> dict[str, Any]:
         "tol": exact.tol,
         "iterations": report.choices.get("iterations", 0),
     }
-
-
-def has_converged(fit: MassFit, method: Approx | Exact) -> bool:
-    if isinstance(method, Exact) and not method.early_stopping:
-        return fit.gap <= method.tol
-    return fit.steps < MOST_EM_STEPS

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from mlrpoly.algebra.scopes.variables import Variable, ordered_codes
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks
-from mlrpoly.learning.mixtures.model import Components
+from mlrpoly.learning.models.tree import Tree, one_node
 from mlrpoly.learning.shared.priors import Priors
 
 # These constants were tuned on the tables that benchmarks/classifiers.py names as its practice set.
@@ -147,13 +147,13 @@ class ClassMixtures:
         by_mass -= np.exp(logs.masses) * by_mass.sum(axis=(0, 1))
         return Effects(own, own.sum(axis=1, keepdims=True), by_mass)
 
-    def components(self, logs: Logs) -> Components:
+    def mixture(self, logs: Logs) -> Tree:
         """Return the average of the runs, as one mixture over all the columns."""
         table = np.exp(logs.table.astype(float))
         classes = np.broadcast_to(self._classes[:, None], logs.masses.shape).ravel()
         table[self._sample.scope.literals(self._target)] = self._classes[:, None] == classes
         masses = np.exp(logs.masses.astype(float)).ravel()
-        return Components(masses / masses.sum(), self._priors.normalized(table))
+        return one_node(self._sample.scope, masses / masses.sum(), self._priors.normalized(table))
 
 
 def _features(variable: Variable, marginals: Floats) -> sparse.csr_array:

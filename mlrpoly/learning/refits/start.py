@@ -1,14 +1,15 @@
 """From a distribution to its refits: the variables, weights and margins that a refit inherits.
 
-A model's recipe names its family, its settings and its runs. What a model lacks of those is learned
-once from the table, so every refit after that works in the same way.
+A refit is the fit of the model's own family, with the model's arrays as its start. The recipe names
+the family, the settings and the runs. What a model lacks of those is learned once from the table.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,39 +19,39 @@ from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, with_declared_order
-from mlrpoly.base.arrays import Floats
+from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 from mlrpoly.inference.classes import by_size
 from mlrpoly.inference.expanded.scorer import MonomialMixture
-from mlrpoly.learning.mixtures.learner import MixtureLearner
-from mlrpoly.learning.mixtures.model import Components, as_runs
-from mlrpoly.learning.mixtures.tuning import MixtureChoices
+from mlrpoly.learning.families.classes import fit_classes
+from mlrpoly.learning.families.factored import FactoredFamily
+from mlrpoly.learning.families.family import Average
+from mlrpoly.learning.families.trees import TreeFamily
+from mlrpoly.learning.graphs.learner import learn_graph
+from mlrpoly.learning.models.mixture import as_runs
+from mlrpoly.learning.models.tree import Tree, of_term, one_node
+from mlrpoly.learning.models.whole import InMemory, tuning_rows
+from mlrpoly.learning.monomials.design import Design
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
-from mlrpoly.learning.monomials.masses import monomial_settings
+from mlrpoly.learning.monomials.masses import fit_monomials
+from mlrpoly.learning.pipeline.stacking import Part, final_part, fitted, tuned
+from mlrpoly.learning.predictors.learner import retrained
 from mlrpoly.learning.refits import unrecorded
-from mlrpoly.learning.refits.families import (
-    Average,
-    ClassesStart,
-    GraphStart,
-    MembersStart,
-    MonomialsStart,
-    Refit,
-    TargetStart,
-    WarmStart,
-)
-from mlrpoly.learning.settings import Exact, Factored, HiddenTrees
+from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
+from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.shared.training import Training, with_columns
-from mlrpoly.learning.shared.tuning import HeldOut
-from mlrpoly.learning.shared.whole import tuning_rows
-from mlrpoly.learning.trees.learner import TreeLearner
-from mlrpoly.learning.trees.model import of_term
 from mlrpoly.objects.distribution import Distribution
-from mlrpoly.recipe import Margins, Recipe, Runs
+from mlrpoly.recipe import Margins, Recipe
 from mlrpoly.report import Report
 from mlrpoly.tables.weights import Rows
 
+Refitter: TypeAlias = Callable[[Sample, np.random.Generator], Fit]
+"""Fits a sample from one start. The bootstrap calls it from several threads."""
+
+# Early stopping may have left monomials with no step, but a refit must move to the new rows.
+_LEAST_MONOMIAL_STEPS = 20
 # A state that the model did not have starts with this probability.
 _FRESH = 1e-3
 # Factored terms with no record are one mixture if they are this few, or have this many rows for
@@ -108,43 +109,63 @@ class Start:
         advice = " Give the rows that the model was learned from." if same_rows else None
         return Training.of(rows._replace(frame=frame), kind, known=self.scope, advice=advice)
 
-    def inherited(self, refit: Refit, training: Training) -> Refit:
-        """Return the refit with the model's margins and the kind of the rows' weights."""
-        recipe = replace(
-            refit.recipe, weight_kind=training.weight_kind, calibrations=self._calibrations
-        )
-        return refit._replace(recipe=recipe)
-
-    def warm(self, sample: Sample, rng: np.random.Generator, bar: Progress) -> WarmStart:
-        """Return the model as its family's arrays, ready to be refitted any number of times.
+    def refitter(self, sample: Sample, rng: np.random.Generator, bar: Progress) -> Refitter:
+        """Return the function that refits the model. Its results keep the model's margins.
 
         Settings and runs that the model has no record of are learned from `sample` now.
         """
-        families = dict(self._families)
-        name = " and ".join(families)
-        report = self._model.report or Report(
-            learner=f"{name} terms, EM", n_rows=0, n_terms=0, log_likelihood=0
+        fit_rows = self._family_fit(sample, rng, bar)
+
+        def refit(sample: Sample, rng: np.random.Generator) -> Fit:
+            make_terms, report, recipe = fit_rows(sample, rng)
+            if self._families.keys().isdisjoint(("graph", "classes")):
+                report = self._restated(report)
+            return Fit(make_terms, report, replace(recipe, calibrations=self._calibrations))
+
+        return refit
+
+    def _restated(self, report: Report) -> Report:
+        """Return a refit's report with the start's learner and choices, less those of tuning."""
+        old = self._model.report
+        choices = old.choices if old else {}
+        return replace(
+            report,
+            learner=old.learner if old else f"{' and '.join(self._families)} terms, EM",
+            choices={name: value for name, value in choices.items() if not name.endswith("_score")},
+            curves={},
+            truncated=bool(old and old.truncated),
+            notes=("The settings are those of the model that it started from.",),
         )
+
+    def _family_fit(self, sample: Sample, rng: np.random.Generator, bar: Progress) -> Refitter:
+        families = self._families
         if "graph" in families:
-            return GraphStart(
-                report, families, list(map(self._widened_table, self._terms.families))
-            )
+            settings = families["graph"]
+            smoothing = None if not settings or settings["is_chosen"] else settings["smoothing"]
+            axes, tables = zip(*map(self._widened_table, self._terms.families), strict=True)
+            return lambda rows, rng: learn_graph(rows, axes, smoothing, rng, bar, tables)
         if "target" in families:
-            return TargetStart(report, families)
+            return partial(retrained, progress=bar, settings=families["target"])
         if "monomials" in families:
-            return self._monomials(report, sample, rng, bar)
+            return self._monomials(sample, rng, bar)
         if "trees" in families:
-            return self._trees(report, sample, rng, bar)
+            return self._averages(self._trees(sample, rng, bar), bar)
         log_masses, log_table = log_mixture(as_factored(self._terms))
         order = np.arange(len(log_masses))
         if len(self._model._terms) == len(order):  # Calibration may have changed the classes' ids.
             order = by_size(self._model._queries.engine("numpy"))
-        start = Components(np.exp(log_masses[order]), self._widened(np.exp(log_table[:, order])))
+        table = self._widened(np.exp(log_table[:, order]))
+        start = one_node(self.scope, np.exp(log_masses[order]), table)
         if "classes" in families:
-            return ClassesStart(report, families, start)
-        average = self._average(start, np.argsort(order).tolist(), sample, rng, bar)
-        families = {"factored": asdict(average.choices)}
-        return MembersStart(report, families, [1.0], average, [], self._recipe.fits_two_way)
+            return partial(fit_classes, progress=bar, start=start, keeps_ids=True)
+        return self._averages([self._factored(start, np.argsort(order), sample, rng, bar)], bar)
+
+    def _averages(self, parts: list[Part], bar: Progress) -> Refitter:
+        def refit(sample: Sample, rng: np.random.Generator) -> Fit:
+            own = [p._replace(family=replace(p.family, sample=sample, rng=rng)) for p in parts]
+            return fitted(own, InMemory(sample), bar, fits_two_way=self._recipe.fits_two_way)
+
+        return refit
 
     def _widened(self, table: Floats) -> Floats:
         """Return a (literals, terms) table with a row for each literal of the new scope.
@@ -177,67 +198,56 @@ class Start:
             moved.append((position, tuple(shares[old._codes[state]] for state in new.states)))
         return tuple(moved)
 
-    def _average(
-        self,
-        start: Components,
-        places: list[int],
-        sample: Sample,
-        rng: np.random.Generator,
-        bar: Progress,
-    ) -> Average:
+    def _factored(
+        self, start: Tree, places: Integers, sample: Sample, rng: np.random.Generator, bar: Progress
+    ) -> Part:
         """Return factored terms with their runs. The model's term t is `places[t]` of `start`.
 
         Runs cannot be told apart once they are averaged. So where they were not recorded, new runs
         are made, with the model's settings if those are known.
         """
-        count = len(places)
-        settings = self._families["factored"]
-        choices = MixtureChoices(**settings) if settings else None
-        runs: Runs = self._recipe.runs
-        if choices and {term for run in runs for term, _ in run} == set(range(count)):
-            runs = tuple(tuple((places[term], mass) for term, mass in run) for run in runs)
-            return Average(start, runs, choices)
+        count, choices, runs = len(places), self._families["factored"], self._recipe.runs
+        part, whole = tuning_rows(sample, rng)
+        family = FactoredFamily(part, Factored(max_terms=count), rng)
         is_small = count <= _FEW_TERMS or start.table.size * _ROWS_PER_WEIGHT <= sample.total
         if not choices and is_small:
-            choices = MixtureChoices(
-                size=count, restarts=1, temperature=1.0, smoothing=sample.unit, blend=1.0
-            )
-        if choices and choices.restarts == 1:
-            return Average(start, as_runs([start], np.arange(count)), choices)
-        learner = MixtureLearner(*tuning_rows(sample, rng), Factored(max_terms=count), rng, bar)
-        fit = learner.fit_with(choices) if choices else learner.fit(learner.tuned())
-        [(_, _, components)] = fit.members
-        return Average(components, fit.runs, MixtureChoices(**fit.choices))
+            choices = {
+                "size": count,
+                "restarts": 1,
+                "temperature": 1.0,
+                "smoothing": sample.unit,
+                "blend": 1.0,
+            }
+        if choices and {term for run in runs for term, _ in run} == set(range(count)):
+            runs = tuple(tuple((int(places[term]), mass) for term, mass in run) for run in runs)
+        elif choices and choices["restarts"] == 1:
+            runs = as_runs([start], np.arange(count))
+        else:
+            choices = choices or final_part(tuned(family, bar), whole).choices
+            return Part(family, choices, start=family.fit(choices, whole, bar))
+        return Part(family, choices, start=Average([(1.0, start)], choices, runs))
 
-    def _trees(
-        self, report: Report, sample: Sample, rng: np.random.Generator, bar: Progress
-    ) -> MembersStart:
-        """Return the trees in their own shapes. Unknown smoothing and epochs are tuned."""
-        terms = self._terms
-        families = dict(self._families)
-        trees = [of_term(terms.scope, network) for _, network in terms.terms]
-        trees = [tree._replace(table=self._widened(tree.table)) for tree in trees]
-        weights = np.array([float(value) for value, _ in terms.terms])
-        factored = None
-        if "factored" in families:
-            first = trees.pop(0)
-            start = Components(first.transitions[0, 0], first.table)
-            factored = self._average(start, list(range(len(start.masses))), sample, rng, bar)
-            families["factored"] = asdict(factored.choices)
-        if not families["trees"]:
-            states = max(tree.table.shape[1] for tree in trees)
-            given = HiddenTrees(None, hidden_states=states, trees=len(trees))
-            learner = TreeLearner(*tuning_rows(sample, rng), given, rng, bar)
-            trial = learner.tuned()
-            choices = trial.choices if trial else learner.tuner(HeldOut.none()).untuned()
-            families["trees"] = asdict(choices)
-        shares = (weights / weights.sum()).tolist()
-        return MembersStart(report, families, shares, factored, trees, self._recipe.fits_two_way)
+    def _trees(self, sample: Sample, rng: np.random.Generator, bar: Progress) -> list[Part]:
+        """Return any factored terms, and the trees in their shapes. Unknown settings are tuned."""
+        terms, parts = self._terms, []
+        total = sum(float(value) for value, _ in terms.terms)
+        members = [(float(value) / total, of_term(terms.scope, net)) for value, net in terms.terms]
+        members = [(w, tree._replace(table=self._widened(tree.table))) for w, tree in members]
+        if "factored" in self._families:
+            weight, first = members.pop(0)
+            factored = self._factored(first, np.arange(len(first.masses)), sample, rng, bar)
+            parts.append(factored._replace(weight=weight))
+        states = max(tree.table.shape[1] for _, tree in members)
+        part, whole = tuning_rows(sample, rng)
+        family = TreeFamily(part, HiddenTrees(None, hidden_states=states, trees=len(members)), rng)
+        choices = self._families["trees"] or final_part(tuned(family, bar), whole).choices
+        return [
+            *parts,
+            Part(family, choices, sum(w for w, _ in members), Average(members, choices)),
+        ]
 
-    def _monomials(
-        self, report: Report, sample: Sample, rng: np.random.Generator, bar: Progress
-    ) -> MonomialsStart:
-        """Return the monomials and their masses. An unknown number of EM steps is tuned."""
+    def _monomials(self, sample: Sample, rng: np.random.Generator, bar: Progress) -> Refitter:
+        """Keep the monomials, and fit their masses. An unknown number of EM steps is tuned."""
         scorer = MonomialMixture(self._terms)
         settings = self._families["monomials"]
         keys = [tuple(sorted(self._literals[k] for k in key)) for key in scorer.monomials]
@@ -247,11 +257,22 @@ class Start:
         # variable free, so they could never give it more than an even share.
         new_literals = sorted(set(range(self.scope.offsets[-1])) - set(self._literals))
         masses |= {(literal,): _FRESH for literal in new_literals}
+        monomials, start = list(masses), np.array(list(masses.values()))
         if not settings:
-            report = learn_monomials(sample, given_family(list(masses)), Exact(), rng, bar)[1]
-            settings = monomial_settings(Exact(), report)
-        families = {"monomials": settings}
-        return MonomialsStart(report, families, list(masses), np.array(list(masses.values())))
+            fit = learn_monomials(sample, given_family(monomials), Exact(), rng, bar)
+            settings = fit.recipe.families["monomials"]
+        exact = Exact(bool(settings["early_stopping"]), settings["tol"])
+        method = exact if settings["exact"] else Approx()
+        steps = max(settings["iterations"], _LEAST_MONOMIAL_STEPS) if settings["exact"] else 0
+
+        def refit(rows: Sample, _: np.random.Generator) -> Fit:
+            bar.tick()
+            design, way_out = Design(rows, monomials), "Learn the start again with"
+            return fit_monomials(
+                rows.scope, monomials, design, method, steps, start.copy(), way_out
+            )
+
+        return refit
 
 
 def _extended(scope: Scope, states: Any) -> list[Variable]:

@@ -13,10 +13,10 @@ from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError
-from mlrpoly.learning.mixtures import classes
+from mlrpoly.learning.families import classes
+from mlrpoly.learning.models.tree import is_hidden_tree
 from mlrpoly.learning.monomials.masses import monomial_settings
 from mlrpoly.learning.settings import Approx, Exact
-from mlrpoly.learning.trees.model import is_hidden_tree
 from mlrpoly.recipe import SETTINGS
 from mlrpoly.report import Report
 

@@ -1,15 +1,15 @@
-"""The loop of expectation maximisation (EM) that all learners with hidden variables share.
+"""The loop of expectation maximisation (EM), for mixtures, trees, graphs and monomials.
 
-A family supplies its E-step and M-step as a subclass of `EMSteps`. `run_em` makes one run by an
-`EMSchedule`: first stepwise EM on batches of rows (Liang and Klein, 2009), and then plain EM on all
-of them. `run_restarts` makes several independent runs on threads.
+A learner supplies its E-step and M-step as a subclass of `EMSteps`, and `em_path` alternates them.
+`run_em` makes one run by an `EMSchedule`: first stepwise EM on batches of rows (Liang and Klein,
+2009), and then plain EM on all of them. `run_restarts` makes several independent runs on threads.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -34,12 +34,9 @@ class Counts(NamedTuple):
 
     log_likelihood: float
     masses: Floats
-    """The expected counts of the hidden states.
-
-    The shape is (terms,) for a mixture. For a tree it is (nodes, parent's states, own states).
-    """
+    """The expected counts of the hidden states: for a tree, (nodes, parent's states, states)."""
     table: Floats
-    """(literals, hidden states): the expected count of each literal with each hidden state."""
+    """The expected counts of what is observed: for a tree, (literals, hidden states)."""
 
 
 class EMSchedule(NamedTuple):
@@ -51,7 +48,7 @@ class EMSchedule(NamedTuple):
     least_steps: int = 0
     most_steps: int = 0
     tolerance: float = 0.0
-    """The plain steps end once one gains less than `EMSteps.worthwhile(counts, tolerance)`."""
+    """The plain steps end once one gains less than this, as `EMSteps.has_converged` judges it."""
 
 
 class Run(NamedTuple, Generic[Model]):
@@ -59,10 +56,7 @@ class Run(NamedTuple, Generic[Model]):
 
     model: Model
     counts: Counts
-    """The counts for the next M-step.
-
-    A tuner tries several smoothings on them without a new run.
-    """
+    """The counts behind the last M-step. A search tries several smoothings on them."""
     objectives: list[float]
     """The log-likelihood plus the penalty, per row, in each pass."""
     converged: bool
@@ -78,7 +72,7 @@ class EMSteps(ABC, Generic[Model]):
 
     sample: Sample
     """The rows. For stepwise EM they must be in random order, since a batch is a slice of them."""
-    threads: int
+    threads: int = 1
     """The number of runs that are worth making side by side."""
 
     @abstractmethod
@@ -128,12 +122,20 @@ class EMSteps(ABC, Generic[Model]):
         """
         return counts
 
-    def worthwhile(self, counts: Counts, tolerance: float) -> float:
-        """Return the gain in the objective, in nats per row, below which a run has converged.
+    def has_converged(self, counts: Counts, gain: float, tolerance: float) -> bool:
+        """Tell whether a step that gained this many nats per row should be the last.
 
         `counts` is from the latest E-step, and `tolerance` is the schedule's.
         """
-        return tolerance
+        return abs(gain) < tolerance
+
+
+def em_path(steps: EMSteps[Model], model: Model) -> Iterator[tuple[Counts, Model]]:
+    """Take plain steps without end. Yield the counts of each E-step, and the model they give."""
+    while True:
+        counts = steps.pruned(steps.e_step(model, ALL))
+        model = steps.m_step(model, counts)
+        yield counts, model
 
 
 def run_em(
@@ -146,9 +148,9 @@ def run_em(
     """Make one run of EM from `model`, and return where it ends.
 
     Stepwise EM keeps running counts. It moves them towards the counts of each batch, and takes an
-    M-step after each. The plain steps that follow stop when they gain too little, or when only one
-    hidden state is left. A run that had stepwise epochs always counts as converged, since its
-    length is planned. `tick` is called before each E-step, and may raise to cancel the run.
+    M-step after each. The plain steps that follow stop when they gain too little. A run that had
+    stepwise epochs always counts as converged, since its length is planned. `tick` is called at
+    each step, and may raise to cancel the run.
     """
     sample = steps.sample
     objectives: list[float] = []
@@ -172,16 +174,18 @@ def run_em(
             counts = fresh
             model = steps.batch_m_step(model, counts)
         objectives.append((score + steps.penalty(model)) / sample.total)
-    for step in range(schedule.most_steps):
+    n_states = 0
+    for step, (counts, better) in enumerate(islice(em_path(steps, model), schedule.most_steps)):
         tick()
-        counts = steps.pruned(steps.e_step(model, ALL))
         objectives.append((counts.log_likelihood + steps.penalty(model)) / sample.total)
-        if counts.table.shape[1] == 1 or (
-            step >= max(1, schedule.least_steps)
-            and objectives[-1] - objectives[-2] < steps.worthwhile(counts, schedule.tolerance)
+        # Dropping a state costs some likelihood, which is no sign of convergence.
+        is_steady = step >= max(1, schedule.least_steps) and counts.masses.size == n_states
+        model = better
+        if is_steady and steps.has_converged(
+            counts, objectives[-1] - objectives[-2], schedule.tolerance
         ):
             return Run(model, counts, objectives, True)
-        model = steps.m_step(model, counts)
+        n_states = counts.masses.size
     return Run(model, counts, objectives, bool(schedule.epochs))
 
 

@@ -2,6 +2,10 @@
 
 Every learner works on a `Sample`, and never sees the user's table. The splits are the folds of
 five-fold cross-validation, of which a large table needs only the first.
+
+The rule against memorising is stated here. A row is *personal* if it is so rare that its few copies
+are likely to be one person. Tuning keeps those copies together, and no term or hidden state may
+rest on less than `Sample.least_weight`, which is the weight of several such people.
 """
 
 from __future__ import annotations
@@ -16,6 +20,9 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers
 from mlrpoly.tables.rounding import MOST_COPIES
 
+TUNING_ROWS = 30_000
+"""Settings are chosen, and runs start, on about this many distinct rows at most."""
+
 # This many held-out rows make a choice steady. A smaller table is split several times.
 HELD_OUT = 1500
 UNTUNED = "There were too few rows to hold any out, so nothing was tuned."
@@ -25,6 +32,9 @@ _HEAVY = 4
 FOLDS = 5
 # A row is rare if independent columns would give it less often than this in the whole table.
 _RARE = 0.1
+# Each term stands for at least the first number of people, and on average for the second. With
+# smaller terms, an average of runs would single out the row that they have in common.
+_FEWEST_PEOPLE, _USUAL_PEOPLE = 3, 10
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,8 @@ class Sample:
     weights: Floats
     respondents: Integers | None = None
     """Under sampling weights, the number of the table's rows behind each row. Otherwise None."""
+    origin: Sample | None = None
+    """For the training part of a split, all the rows. Its model must obey the same limits."""
 
     @classmethod
     def of(cls, scope: Scope, codes: Codes, weights: Floats, *, sampling: bool = False) -> Sample:
@@ -99,6 +111,28 @@ class Sample:
         copies = self.weights if self.respondents is None else self.respondents
         return np.asarray((copies <= MOST_COPIES) & (expected < np.log(_RARE)))
 
+    def _weight_of(self, n_people: float) -> float:
+        """Return the weight of so many personal rows, times the share of such rows in the table.
+
+        Where that share is small, common rows hide them. Still, one person is never enough.
+        """
+        weights = self.weights[self.is_personal]
+        person = weights @ (weights / (weights.sum() or 1))
+        return float(person * max(1.5, n_people * weights.sum() / self.total))
+
+    @cached_property
+    def least_weight(self) -> float:
+        """The least weight of rows for which a term may stand. Without personal rows it is 0."""
+        return self.origin.least_weight if self.origin else self._weight_of(_FEWEST_PEOPLE)
+
+    @cached_property
+    def most_states(self) -> int:
+        """The most terms in a run, or states in a node."""
+        if self.origin:
+            return self.origin.most_states
+        usual = max(self._weight_of(_USUAL_PEOPLE), 2 * self.least_weight, self.total / len(self))
+        return max(1, round(self.total / usual))
+
     def at_most(self, count: int, rng: np.random.Generator) -> Sample:
         """Return a random part of about `count` rows, or this very sample if it has no more."""
         if len(self) <= count:
@@ -150,11 +184,10 @@ class Sample:
         """
         dealt = self.folds(rng)
         wanted = int(np.clip(np.ceil(held_out * FOLDS / max(self.total, len(self))), 1, FOLDS))
-        pairs = (
-            (self.reweighted(np.delete(dealt, fold, 1).sum(1)), self.reweighted(dealt[:, fold]))
-            for fold in range(FOLDS)
-        )
-        return list(islice((pair for pair in pairs if all(map(len, pair))), wanted))
+        trains = (self.reweighted(np.delete(dealt, fold, 1).sum(1)) for fold in range(FOLDS))
+        pairs = zip(trains, map(self.reweighted, dealt.T), strict=True)
+        usable = ((replace(train, origin=self), test) for train, test in pairs if train and test)
+        return list(islice(usable, wanted))
 
 
 def distinct_rows(codes: Codes, sizes: list[int]) -> tuple[Array, Array]:

@@ -4,6 +4,9 @@ Smoothing helps a model to predict whole rows, but it flattens the effects that 
 This step restores them. It sees no single row, only the tables. L-BFGS minimises the loss of
 `TwoWayLoss` plus the model's divergence from where it started, so the model moves no more than it
 must. The penalty on visible gaps is raised until none is left (the penalty method).
+
+A table of the rows that show both its columns is biased if cells are missing more often in some
+kinds of row. So missing cells are completed by the model, as in EM, and again in each round.
 """
 
 from __future__ import annotations
@@ -14,13 +17,13 @@ from itertools import islice
 
 import numpy as np
 
-from mlrpoly.base.arrays import Array, Floats, Integers
+from mlrpoly.base.arrays import MISSING, Array, Floats, Integers
 from mlrpoly.base.progress import Progress
-from mlrpoly.learning.mixtures.model import Components
+from mlrpoly.learning.models.completion import completed
+from mlrpoly.learning.models.tree import Member
+from mlrpoly.learning.models.whole import LaidOut, Whole
 from mlrpoly.learning.shared.pair_counts import pair_counts, pooled_places
-from mlrpoly.learning.shared.sample import Sample
-from mlrpoly.learning.shared.whole import Member, Whole
-from mlrpoly.learning.trees.model import Tree, as_tree
+from mlrpoly.learning.shared.sample import TUNING_ROWS, Sample
 from mlrpoly.learning.two_way.descent import descend
 from mlrpoly.learning.two_way.free import FreeTree, pooled_owners
 from mlrpoly.learning.two_way.loss import TwoWayLoss
@@ -35,8 +38,8 @@ _MOST_STATES = 3000
 # The misfit of the tables is weighted so that at first it counts as this many nats, or by the cap.
 _FIRST_MISFIT = 0.5
 _MOST_PULL = 10
-# Tables that are not shrunk pull this many times harder. See `coverage` in benchmarks/surveys.py.
-_UNSHRUNK_PULL = 4
+# Rows with gaps are completed this many times each, or fewer if that makes too many rows.
+_COMPLETIONS = 8
 # The weight of the penalty in each round, and the steps of L-BFGS that the round may take.
 _ROUNDS = ((3, 10), (15, 15), (75, 30), (400, 60), (2000, 100), (10_000, 100))
 # A gap that is still this many times too large after the last round is beyond the model's reach.
@@ -46,42 +49,29 @@ _LEAST_STEPS = 8
 
 
 def agreeing(
-    members: Sequence[Member],
-    sample: Sample,
-    whole: Whole,
-    progress: Progress,
-    *,
-    shrinks: bool = True,
+    members: Sequence[Member], sample: Sample, whole: Whole, progress: Progress
 ) -> list[Member]:
     """Return the members of a model, moved to agree with the two-way tables of all the rows.
 
-    Without `shrinks`, the tables are fitted with their noise, which removes the bias that an
-    interval could not show. A model of one column has no such tables. Nor is one fitted whose
-    columns are too many.
+    A model of one column has no such tables, and one of independent columns cannot follow them. Nor
+    is one fitted whose columns are too many.
     """
     places = _pooled(sample, whole.total / sample.total)
-    if len(sample.sizes) < 2 or places.max() >= _MOST_STATES:
+    is_independent = len(members) == len(members[0][1].masses) == 1
+    if is_independent or len(sample.sizes) < 2 or places.max() >= _MOST_STATES:
         return list(members)
-    trees = [FreeTree(w, as_tree(sample.scope, m), sample.sizes, places) for w, _, m in members]
-    [counts] = whole.sums(partial(_counted, places))
-    objective = _Objective(
-        trees, counts / sample.unit, pooled_owners(sample.sizes, places), shrinks
-    )
+    objective = _Objective(members, _Tables(sample, whole, places))
     _minimize(objective, progress)
-    return [
-        (weight, layout, _like(model, tree.tree()))
-        for (weight, layout, model), tree in zip(members, trees, strict=True)
-    ]
+    return objective.members()
 
 
 def _minimize(objective: _Objective, progress: Progress) -> None:
     """Move the trees until no gap is left, with a heavier penalty in each round.
 
-    If the model is too small for that, heavy penalties would only distort it. It is then left where
-    the first round ended, and the report says what it misses.
+    If the model is too small for that, the penalty would only distort it. It is then fitted without
+    one, and the report says what it misses.
     """
     point = objective.start
-    ends = []
     steps = 0
     for penalty, most in _ROUNDS:
         objective.penalty = penalty * objective.penalty_unit
@@ -90,21 +80,47 @@ def _minimize(objective: _Objective, progress: Progress) -> None:
             point = reached
             steps += 1
             if steps >= _LEAST_STEPS and objective.worst_gap() <= 1:
-                return
+                break
         objective.move(point)
+        objective.complete()
         if objective.worst_gap() <= 1:
             return
-        ends.append(point)
     if objective.worst_gap() > _HOPELESS:
-        objective.move(ends[0])
+        objective.penalty = 0
+        objective.move(
+            [objective.start, *islice(descend(objective, objective.start), _LEAST_STEPS)][-1]
+        )
 
 
-def _counted(places: Integers, rows: Sample) -> list[Floats]:
-    return [pair_counts(places, rows)]
+class _Tables:
+    """The two-way tables of all the rows, over the pooled states that `places` gives.
+
+    Only the rows of the sample are completed, and stand for those of the whole table.
+    """
+
+    def __init__(self, sample: Sample, whole: Whole, places: Integers) -> None:
+        self.sample, self.places = sample, places
+        self.shown: Floats = whole.sums(partial(_counted, places))[0] / sample.unit
+        self._gaps = sample.reweighted(sample.weights * (sample.codes == MISSING).any(axis=1))
+        self.has_gaps = bool(len(self._gaps))
+        self._scale = whole.total / sample.total / sample.unit
+        self._per_draw = max(sample.unit / _COMPLETIONS, self._gaps.total / TUNING_ROWS)
+        self.noise = self._per_draw * self._scale
+        """The number of rows for which one completion stands."""
+
+    def filled(self, members: Sequence[Member]) -> Floats:
+        """Return what the rows with gaps add to the tables once a model has completed them."""
+        if not self.has_gaps:
+            return np.zeros_like(self.shown)
+        copies = np.ceil(self._gaps.weights / self._per_draw).astype(np.intp)
+        # The same seed in each round lets the rounds converge.
+        rows = completed(members, self._gaps, copies, np.random.default_rng(0))
+        added = pair_counts(self.places, rows) - pair_counts(self.places, self._gaps)
+        return np.asarray(added.clip(0) * self._scale)
 
 
-def _like(model: Tree | Components, tree: Tree) -> Tree | Components:
-    return tree if isinstance(model, Tree) else Components(tree.transitions[0, 0], tree.table)
+def _counted(places: Integers, rows: LaidOut) -> list[Floats]:
+    return [pair_counts(places, rows.sample)]
 
 
 def _pooled(sample: Sample, growth: float) -> Integers:
@@ -123,18 +139,28 @@ class _Objective:
     With `penalty_unit` as its weight, the penalty is at first no more than one nat.
     """
 
-    def __init__(
-        self, trees: list[FreeTree], counts: Floats, owners: Integers, shrinks: bool
-    ) -> None:
-        self._trees = trees
-        self._ends = np.cumsum([tree.size for tree in trees])
+    def __init__(self, members: Sequence[Member], tables: _Tables) -> None:
+        self._tables = tables
+        self._weights = [weight for weight, _ in members]
+        self._trees = [FreeTree(*member, tables.sample.sizes, tables.places) for member in members]
+        self._ends = np.cumsum([tree.size for tree in self._trees])
         self.start = np.zeros(self._ends[-1], np.float32)
         self.penalty = 0.0
         self.move(self.start)
-        self._loss = TwoWayLoss(counts, owners, self._joint, shrinks)
+        owners = pooled_owners(tables.sample.sizes, tables.places)
+        self._loss_of = partial(TwoWayLoss, tables.shown, tables.noise, owners, self._joint)
+        self._loss = self._loss_of(tables.filled(members))
         self.penalty_unit = 1 / max(1.0, self._loss.penalty(self._joint)[0])
-        misfit = max(self._loss.misfit(self._joint)[0], 1e-9)
-        self._pull = min(_MOST_PULL, _FIRST_MISFIT / misfit) * (1 if shrinks else _UNSHRUNK_PULL)
+        self._pull = min(_MOST_PULL, _FIRST_MISFIT / max(self._loss.misfit(self._joint)[0], 1e-9))
+
+    def members(self) -> list[Member]:
+        """Return the model where it now stands."""
+        return list(zip(self._weights, (tree.tree() for tree in self._trees), strict=True))
+
+    def complete(self) -> None:
+        """Complete the gaps in the rows again, by the model where it now stands."""
+        if self._tables.has_gaps:
+            self._loss = self._loss_of(self._tables.filled(self.members()))
 
     def move(self, point: Array) -> float:
         """Move the trees to a point, and return their divergence from the start."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from mlrpoly.base.arrays import Array, Floats, Integers
-from mlrpoly.learning.trees.model import Tree
+from mlrpoly.learning.models.tree import Tree
 from mlrpoly.learning.two_way.tree_pairs import TreePairs
 
 # These are added to a probability and to a mass in the scaling, so that no step is huge.
@@ -114,7 +114,7 @@ class FreeTree:
 
     def tree(self) -> Tree:
         """Return the tree where it now stands, normalised in float64."""
-        shape, transitions, table = self._tree
+        shape, transitions, table, _ = self._tree
         transitions, table = transitions.astype(float), table.astype(float)
         sizes = self._emissions._sizes
         table /= np.add.reduceat(table, sizes.cumsum() - sizes).repeat(sizes, axis=0)

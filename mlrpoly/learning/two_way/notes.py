@@ -16,9 +16,8 @@ from mlrpoly.base.budget import budget
 from mlrpoly.errors import LimitError
 from mlrpoly.inference.queries import Queries
 from mlrpoly.inference.two_way import Cells, Shares, engine_shares, two_way_cells
-from mlrpoly.learning.shared.sample import Sample
-from mlrpoly.learning.shared.whole import TUNING_ROWS
-from mlrpoly.learning.trees.model import of_term
+from mlrpoly.learning.models.tree import of_term
+from mlrpoly.learning.shared.sample import TUNING_ROWS, Sample
 from mlrpoly.learning.two_way.tree_pairs import TreePairs
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report

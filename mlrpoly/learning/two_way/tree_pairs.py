@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from mlrpoly.base.arrays import Array, Integers
-from mlrpoly.learning.trees.model import Shape
+from mlrpoly.learning.models.tree import Shape
 
 
 class TreePairs:

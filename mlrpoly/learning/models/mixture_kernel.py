@@ -15,7 +15,7 @@ import numpy as np
 from mlrpoly.base.arrays import FLOAT32_WIDTH, Array, Floats
 from mlrpoly.base.jit import kernel
 from mlrpoly.base.lanes import highest, like, load, maximum, store, total
-from mlrpoly.learning.mixtures.model import FAINT
+from mlrpoly.learning.models.mixture import FAINT
 
 
 @kernel

@@ -1,26 +1,17 @@
-"""Tools for choosing settings by hill climbing on the likelihood of held-out rows.
-
-The final model is an average of many runs of EM. To compare settings quickly, each is fitted with
-only two or four short runs, which is a `Trial`. More runs would score better, so `HeldOut.score`
-estimates that gain and adds it. Each family's tuner moves between trials with `climb`.
-"""
+"""The rows that are held out for tuning, and the score of an average of runs on them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mlrpoly.base.arrays import Floats
 from mlrpoly.learning.shared.sample import HELD_OUT, Sample
-from mlrpoly.report import Curve
 
 # These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
 
-# The best trial is scored again with at most this many new runs.
-CONFIRMING_RUNS = 8
 # We hold out about this many rows times literals, since a wide row tells more and costs more.
 _HELD_OUT_CELLS = 140_000
 _LEAST_HELD_OUT = 300
@@ -44,26 +35,13 @@ class Score(NamedTuple):
     def enough_runs(self, most: int, loss: float) -> int:
         """Return the fewest runs whose average should score within `loss` of `most` runs."""
         whole_gain = self.averaging_gain / (1 - max(2, self.n_runs) ** -0.5)
-        return min(most, math.ceil((most**-0.5 + loss / max(whole_gain, 1e-9)) ** -2))
-
-
-class Trial(NamedTuple):
-    """One choice of settings, fitted on each split and scored on its held-out rows."""
-
-    choices: Any
-    score: Score
-    size: int
-    """The number of parameters that the final model would have, which query time follows."""
-    curves: dict[str, Curve]
-    members: list[list[Any]]
-    """For each split, the models of its runs. Only factored terms keep them."""
+        return min(most, math.ceil((most**-0.5 + max(loss, 0) / max(whole_gain, 1e-9)) ** -2))
 
 
 class HeldOut(NamedTuple):
     """The (training, test) splits of a sample. A tiny table has none.
 
-    The training rows are shuffled for stepwise EM. An array over the held-out rows lists the test
-    rows of all the splits, one split after another.
+    An array over the held-out rows lists the test rows of all the splits, one split after another.
     """
 
     splits: list[tuple[Sample, Sample]]
@@ -75,7 +53,7 @@ class HeldOut(NamedTuple):
     @classmethod
     def of(cls, sample: Sample, rng: np.random.Generator) -> HeldOut:
         rows = np.clip(_HELD_OUT_CELLS / len(sample.owners), _LEAST_HELD_OUT, HELD_OUT)
-        splits = [(train.shuffled(rng), test) for train, test in sample.splits(rng, rows)]
+        splits = sample.splits(rng, rows)
         weights = np.concatenate([[], *(test.weights for _, test in splits)])
         return cls(splits, weights / (weights.sum() or 1))
 
@@ -116,30 +94,3 @@ class HeldOut(NamedTuple):
             density = other + weight * (one - other)
             low, high = (weight, high) if (one / density) @ self.shares > 1 else (low, weight)
         return weight, self.mean(peaks + np.log(density))
-
-
-def climb(
-    score: Callable[[int], float], start: int, count: int, cost: float = 0.0, slack: float = 0.0
-) -> int:
-    """Return a local maximum of `score` among the places 0 to `count - 1`, by hill climbing.
-
-    The search goes up from `start`, and goes down only if that found nothing better. Each step up
-    must gain more than `cost`, and each step down may lose that much. It goes on past a place that
-    is less than `slack` below the best. `score` is called repeatedly, so it should cache.
-    """
-    best = start
-    for step in (1, -1):
-        for place in range(start + step, count if step > 0 else -1, step):
-            gain = score(place) - cost * (place - best) - score(best)
-            if gain > 0:
-                best = place
-            elif gain <= -slack:
-                break
-        if best != start:
-            break
-    return best
-
-
-def nearest(values: Sequence[float], target: float) -> int:
-    """Return the index of the value that is nearest to the target on a logarithmic scale."""
-    return min(range(len(values)), key=lambda place: abs(math.log(values[place] / target)))

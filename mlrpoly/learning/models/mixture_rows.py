@@ -15,7 +15,8 @@ from scipy import sparse
 from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
 from mlrpoly.base.backends import note_failure, numba_threads, numba_works
 from mlrpoly.inference.factored.scorer import one_hot_rows
-from mlrpoly.learning.mixtures.model import FAINT, Components
+from mlrpoly.learning.models.mixture import FAINT
+from mlrpoly.learning.models.tree import Tree
 from mlrpoly.learning.shared.em import ALL, Counts
 from mlrpoly.learning.shared.sample import Sample, distinct_rows
 
@@ -92,16 +93,16 @@ class MixtureRows:
         """Return how many passes with this many terms are worth running side by side."""
         return numba_threads() if self.compiles(n_terms) else 1
 
-    def counts(self, components: Components, rows: slice = ALL) -> Counts:
-        """Return the E-step on a slice of the rows, at the temperature of the components."""
-        logs, sums = self._pass(components, range(len(self.sample))[rows], counting=True)
+    def counts(self, mixture: Tree, rows: slice = ALL) -> Counts:
+        """Return the E-step on a slice of the rows, at the temperature of the mixture."""
+        logs, sums = self._pass(mixture, range(len(self.sample))[rows], counting=True)
         sums *= self._unit
-        score = components.temperature * float(self.sample.weights[rows] @ logs)
-        return Counts(score, sums[-1], sums[:-1])
+        score = mixture.temperature * float(self.sample.weights[rows] @ logs)
+        return Counts(score, sums[None, -1:], sums[:-1])
 
-    def log_likelihoods(self, components: Components) -> Floats:
+    def log_likelihoods(self, mixture: Tree) -> Floats:
         """Return the log-likelihood of each row. The temperature must be 1."""
-        return self._pass(components, range(len(self.sample)), counting=False)[0]
+        return self._pass(mixture, range(len(self.sample)), counting=False)[0]
 
     def literal_counts(self, responsibilities: sparse.csr_array) -> Floats:
         """Return the (terms, literals) expected counts, given (terms, rows) responsibilities."""
@@ -114,20 +115,18 @@ class MixtureRows:
         table: Floats = (counts @ patterns)[:, :-1]
         return table
 
-    def _pass(
-        self, components: Components, rows: range, *, counting: bool
-    ) -> tuple[Floats, Floats]:
+    def _pass(self, mixture: Tree, rows: range, *, counting: bool) -> tuple[Floats, Floats]:
         """Return the rows' tempered log-likelihoods, and the (literals + 1, terms) counts.
 
         The last row of the counts holds the masses. The counts are in units of the largest weight,
         and mean nothing unless `counting` is set. If the kernel fails, NumPy takes over.
         """
-        masses, emissions, temperature = components
+        masses, emissions = mixture.masses, mixture.table
         table = np.empty((len(emissions) + 1, len(masses)), np.float32)
         table[:-1] = emissions
         table[-1] = masses
         np.log(np.maximum(table, 1e-37, out=table), out=table)
-        table *= 1 / temperature
+        table *= 1 / mixture.temperature
         if self.compiles(len(masses)):
             try:
                 return self._by_kernel(table, rows, counting)
@@ -137,7 +136,7 @@ class MixtureRows:
 
     def _by_kernel(self, table: Array, rows: range, counting: bool) -> tuple[Floats, Floats]:
         """Do `_pass` in Numba. `table` is the (literals + 1, terms) tempered log-probabilities."""
-        from mlrpoly.learning.mixtures.kernels import expect
+        from mlrpoly.learning.models.mixture_kernel import expect
 
         (cells, patterns) = self._layout
         n_terms = table.shape[1]

@@ -1,22 +1,26 @@
 """The parameters of a hidden tree, and their conversion to and from a nested term.
 
-EM works on `Tree`, which holds arrays. A nested term holds the same numbers as a network of small
-tables. There column i is the axis i, and hidden node n is the negative axis ~n.
+EM works on `Tree`, which holds arrays. A mixture of products is a tree of one node, whose states
+are the terms. A nested term holds the same numbers as a network of small tables. There column i is
+the axis i, and hidden node n is the negative axis ~n.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from mlrpoly.algebra.nested.building import build
 from mlrpoly.algebra.nested.network import Network, Term
 from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats, Integers
-from mlrpoly.learning.mixtures.model import Components
+from mlrpoly.learning.shared.em import Counts
+from mlrpoly.learning.shared.sample import Sample
 
 FLOOR = 1e-25
 """The least probability that EM keeps. In float32, much smaller ones are slow and then lost."""
@@ -38,21 +42,55 @@ class Tree(NamedTuple):
     transitions: Floats
     """(nodes, parent's states, states): P(state | the parent's state).
 
-    The root has no parent, and its distribution is `transitions[0, 0]`.
+    The root has no parent, and its distribution is `transitions[0, 0]`. A mixture has only
+    that row, so its shape is (1, 1, terms).
     """
     table: Floats
     """(literals, states): P(literal | the state of its column's node)."""
+    temperature: float = 1.0
+    """A mixture's E-step shares a row by the terms' probabilities to the power 1/temperature."""
+
+    @property
+    def is_mixture(self) -> bool:
+        return self.transitions.shape[:2] == (1, 1)
+
+    @property
+    def masses(self) -> Floats:
+        """The probability of each state of the root, which in a mixture is a term."""
+        return np.asarray(self.transitions[0, 0])
+
+    def with_terms(self, masses: Floats, table: Floats) -> Tree:
+        """Return a mixture on the same columns, with other terms."""
+        return self._replace(transitions=masses[None, None], table=table)
 
 
-def as_tree(scope: Scope, model: Tree | Components) -> Tree:
-    """Return a latent class model as a tree of one node, whose states are the classes.
+Member: TypeAlias = tuple[float, Tree]
+"""One model in a weighted average, after its weight."""
 
-    A tree is returned as it is.
+
+def one_node(scope: Scope, masses: Floats, table: Floats) -> Tree:
+    """Return the mixture with these (terms,) masses and (literals, terms) probabilities."""
+    return Tree(Shape(np.array([-1]), np.zeros(len(scope), np.intp)), masses[None, None], table)
+
+
+def without_light_states(shape: Shape, counts: Counts, sample: Sample) -> Counts:
+    """Return counts in which no hidden state shows rows of less than `sample.least_weight`.
+
+    Such a state keeps its mass, but emits, and leads to its children's states, as its node does on
+    average. So it tells nothing of its own few rows.
     """
-    if isinstance(model, Tree):
-        return model
-    shape = Shape(np.array([-1]), np.zeros(len(scope), np.intp))
-    return Tree(shape, model.masses[None, None], model.table)
+    masses = counts.masses.sum(axis=1)  # (nodes, states)
+    is_light = masses < sample.least_weight
+    if not is_light.any():
+        return counts
+    shares = masses / masses.sum(axis=1, keepdims=True)
+    nodes, parents = shape.emitters[sample.owners], shape.parents[1:]
+    usual = counts.table.sum(axis=1, keepdims=True) * shares[nodes]
+    pairs = counts.masses.copy()
+    if len(parents):
+        unlinked = shares[parents, :, None] * masses[1:, None]
+        pairs[1:] = np.where(is_light[parents, :, None], unlinked, pairs[1:])
+    return counts._replace(masses=pairs, table=np.where(is_light[nodes], usual, counts.table))
 
 
 def is_hidden_tree(network: Network) -> bool:
@@ -93,7 +131,7 @@ def of_term(scope: Scope, network: Network) -> Tree:
             transitions[0] = values
     transitions /= transitions.sum(axis=2, keepdims=True)
     table /= np.add.reduceat(table, scope.offsets[:-1]).repeat(scope.sizes, axis=0)
-    return Tree(shape, np.broadcast_to(transitions, (n_nodes, n_states, n_states)), table)
+    return Tree(shape, transitions, table)
 
 
 def as_term(scope: Scope, weight: float, tree: Tree) -> Term:
@@ -105,3 +143,7 @@ def as_term(scope: Scope, weight: float, tree: Tree) -> Term:
     for position, (low, high) in enumerate(pairwise(scope.offsets)):
         tables.append(Table((~emitters[position], position), tree.table[low:high].T.copy()))
     return build(weight, tables, order=[*range(len(scope)), *range(-len(parents), 0)])
+
+
+def as_nested(scope: Scope, members: Sequence[Member]) -> Nested:
+    return Nested.collect(scope, (as_term(scope, weight, tree) for weight, tree in members))

@@ -15,7 +15,7 @@ import numpy as np
 from mlrpoly.base.arrays import FLOAT32_WIDTH, Array, Floats
 from mlrpoly.base.jit import kernel
 from mlrpoly.base.lanes import like, load, spread, store, total
-from mlrpoly.learning.trees.model import FLOOR
+from mlrpoly.learning.models.tree import FLOOR
 
 
 @kernel

@@ -1,39 +1,26 @@
-"""The parameters of a latent class model, and the ways to average, merge and convert them.
+"""The ways to average, merge and convert mixtures, which are trees of one node.
 
-EM works on `Components`, which is a pair of arrays. The runs of a fit are joined by `average`,
-thinned by `merged`, and turned into a polynomial's terms by `as_products`.
+The runs of a fit are joined by `average`, thinned by `merged`, and turned into a polynomial's terms
+by `as_products`.
 """
 
 from __future__ import annotations
 
 from itertools import pairwise, repeat
-from typing import NamedTuple
 
 import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products, reduced
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array, Floats, Integers, bulk_allocation
+from mlrpoly.learning.models.tree import Tree
 from mlrpoly.recipe import Runs
 
 FAINT = -16.0
 """A term this many nats below a row's best gets no share of it: float32 would not see one."""
 
-# These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
-
 # Two terms merge if the squared distance between the square roots of their factors is below this.
 _ALIKE = 0.02
-
-
-class Components(NamedTuple):
-    """A mixture in which each term is a mass times one distribution for each column."""
-
-    masses: Floats
-    """(terms,): the probability of each term."""
-    table: Floats
-    """(literals, terms): the probability of each literal in each term."""
-    temperature: float = 1.0
-    """An E-step shares a row among the terms by their probabilities to the power 1/temperature."""
 
 
 def is_heavy(masses: Floats, least: float) -> Array:
@@ -41,26 +28,23 @@ def is_heavy(masses: Floats, least: float) -> Array:
     return np.asarray(masses >= min(least, masses.max()))
 
 
-def without_light_terms(components: Components, least: float) -> Components:
-    kept = is_heavy(components.masses, least)
-    return Components(components.masses[kept], components.table[:, kept])
-
-
-def average(members: list[Components]) -> Components:
+def average(members: list[Tree]) -> Tree:
     """Return one mixture with the terms of all the members, in order, and a total mass of 1."""
     masses = np.concatenate([member.masses for member in members])
-    return Components(masses / masses.sum(), np.hstack([member.table for member in members]))
+    return members[0].with_terms(
+        masses / masses.sum(), np.hstack([member.table for member in members])
+    )
 
 
-def merged(components: Components) -> tuple[Components, Integers]:
+def merged(mixture: Tree) -> tuple[Tree, Integers]:
     """Let each term absorb the lighter ones that nearly equal it, by greedy leader clustering.
 
     Return the terms that remain, in the order of their leaders' masses, and for each given term the
     index of the term that it went into.
     """
-    order = np.argsort(-components.masses, kind="stable")
-    masses = components.masses[order]
-    table = components.table[:, order]
+    order = np.argsort(-mixture.masses, kind="stable")
+    masses = mixture.masses[order]
+    table = mixture.table[:, order]
     roots = np.sqrt(table.T)
     roots -= roots.mean(axis=0)  # Centring lets float32 resolve small distances on wide tables.
     roots = roots.astype(np.float32)
@@ -73,27 +57,26 @@ def merged(components: Components) -> tuple[Components, Integers]:
             options = np.flatnonzero(distances[:term] < _ALIKE)
             leaders[term] = next((other for other in options if leaders[other] == other), term)
     places = np.unique(leaders, return_inverse=True)[1]
-    return pooled(Components(masses, table), places), places[np.argsort(order)]
+    return pooled(mixture.with_terms(masses, table), places), places[np.argsort(order)]
 
 
-def pooled(components: Components, places: Integers) -> Components:
+def pooled(mixture: Tree, places: Integers) -> Tree:
     """Return a term for each place: the weighted mean of the terms that `places` sends there."""
-    masses, table, _ = components
-    masses = np.maximum(masses, 1e-200)  # An empty class must keep its factors.
+    masses = np.maximum(mixture.masses, 1e-200)  # An empty class must keep its factors.
     totals = np.bincount(places, masses).astype(float)
-    sums = np.stack([np.bincount(places, masses * row) for row in table])
-    return Components(totals, sums / totals)
+    sums = np.stack([np.bincount(places, masses * row) for row in mixture.table])
+    return mixture.with_terms(totals, sums / totals)
 
 
-def as_runs(members: list[Components], places: Integers) -> Runs:
+def as_runs(members: list[Tree], places: Integers) -> Runs:
     """Record the runs of an average, given the term that each of their classes went into."""
     terms = iter(places.tolist())
     return tuple(tuple((next(terms), mass) for mass in m.masses.tolist()) for m in members)
 
 
-def as_products(scope: Scope, components: Components) -> Products:
+def as_products(scope: Scope, mixture: Tree) -> Products:
     """Return the mixture as the terms of a factored polynomial over the scope."""
-    table = components.table
+    table = mixture.table
     starts = scope.offsets[:-1]
     least = np.minimum.reduceat(table, starts)
     most = np.maximum.reduceat(table, starts)
@@ -104,7 +87,7 @@ def as_products(scope: Scope, components: Components) -> Products:
             zip(repeat(position), zip(*table[low:high].tolist(), strict=True))
             for position, (low, high) in enumerate(pairwise(scope.offsets))
         ]
-        terms = zip(zip(*columns, strict=True), components.masses.tolist(), strict=True)
+        terms = zip(zip(*columns, strict=True), mixture.masses.tolist(), strict=True)
         return Products.collect(
             scope, (t if keep else reduced(*t) for t, keep in zip(terms, plain, strict=True))
         )

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from mlrpoly.base.arrays import MISSING, Array, Floats, Integers
+from mlrpoly.learning.models.tree import Shape
 from mlrpoly.learning.shared.pair_counts import pair_counts, pooled_places
 from mlrpoly.learning.shared.sample import Sample
-from mlrpoly.learning.trees.model import Shape
 
 # These constants were tuned on rows held out of the training rows of benchmarks/accuracy.py.
 

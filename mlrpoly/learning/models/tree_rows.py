@@ -10,9 +10,9 @@ import numpy as np
 
 from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
 from mlrpoly.base.backends import note_failure, numba_threads, numba_works
+from mlrpoly.learning.models.tree import FLOOR, Tree
 from mlrpoly.learning.shared.em import ALL, Counts
 from mlrpoly.learning.shared.sample import Sample
-from mlrpoly.learning.trees.model import FLOOR, Tree
 
 # benchmarks/learning.py measures the effect of these constants.
 
@@ -45,7 +45,7 @@ class TreeRows:
         self._unit = float(sample.weights.max())  # Dividing by it keeps weights within float32.
         self._weights = (sample.weights / self._unit).astype(np.float32)
 
-    def threads(self, n_states: int) -> int:
+    def threads(self) -> int:
         """Return how many passes are worth running side by side. NumPy leaves threads to BLAS."""
         return numba_threads() if self._compiling and numba_works() else 1
 
@@ -148,7 +148,7 @@ class TreeRows:
 
 def _by_kernel(tree: Tree, literals: Array, weights: Array, logs: Floats) -> tuple[Array, Array]:
     """Do what `TreeRows._by_matrices` does in Numba, on arrays that are padded to whole vectors."""
-    from mlrpoly.learning.trees.kernels import expect
+    from mlrpoly.learning.models.tree_kernel import expect
 
     n_nodes, n_states, _ = tree.transitions.shape
     emissions = padded_float32((len(tree.table) + 1, n_states))

@@ -1,0 +1,1 @@
+"""The families of models with hidden variables: their settings, and their steps of EM."""

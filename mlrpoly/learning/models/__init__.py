@@ -1,0 +1,1 @@
+"""Hidden trees and mixtures as arrays, with the passes that they make over rows."""

@@ -1,0 +1,1 @@
+"""Choosing the settings of the families on held-out rows, and mixing their fits."""
