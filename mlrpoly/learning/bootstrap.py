@@ -8,24 +8,19 @@ a distribution of it when one is asked for.
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from mlrpoly.base.arrays import MISSING, Floats
 from mlrpoly.base.backends import numba_threads, numba_works
 from mlrpoly.base.checks import check_amount, check_count
 from mlrpoly.base.progress import Progress
 from mlrpoly.base.threads import map_threads
-from mlrpoly.errors import ArgumentError, LimitError, MLRError, ZeroProbabilityError, brief
-from mlrpoly.learning.refits.empirical import empirical
+from mlrpoly.errors import ArgumentError, LimitError, brief
 from mlrpoly.learning.shared.em import seeds
 from mlrpoly.learning.shared.fit import Fit
-from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 
@@ -118,34 +113,6 @@ def bootstrap(
     return Refits._of(replicates, list(zip(chosen, refits, strict=True)), _KEPT_SIZE // model.size)
 
 
-def _aligned(answer: Any, first: Any) -> Floats:
-    """Return an answer as an array of the first one's shape, and in the order of its labels."""
-    for axis, labels in enumerate(getattr(first, "axes", ())):
-        if not labels.equals(own := answer.axes[axis]):
-            if len(own) != len(labels) or not own.isin(labels).all():
-                raise ValueError("the labels differ")
-            answer = answer.reindex(labels, axis=axis)
-    if np.shape(answer) != np.shape(first):
-        raise ValueError("the shapes differ")
-    return np.asarray(answer, float)
-
-
-def _lower_end(values: Floats, tail: float) -> Floats:
-    """Return the quantile along the first axis, by Weibull's rule.
-
-    NumPy's own gives NaN beside an infinite value. Here the end is then the lower of its two
-    neighbours among the values, so that the interval errs on the wide side.
-    """
-    ordered = np.sort(values, axis=0)
-    rank = max(0.0, (len(values) + 1) * tail - 1)
-    lower = ordered[math.floor(rank)]
-    higher = ordered[math.ceil(rank)]
-    with np.errstate(invalid="ignore"):
-        between = lower + rank % 1 * (higher - lower)
-    end = np.where(np.isinf(lower) | np.isinf(higher), lower, between)
-    return np.where(np.isnan(ordered[-1]), np.nan, end)
-
-
 class Refits(Sequence[Distribution]):
     """The distributions that `bootstrap` gives. It holds the training rows' states and bins.
 
@@ -219,7 +186,7 @@ class Refits(Sequence[Distribution]):
             ArgumentError: `level` is not between 0 and 1, or the answers are not as above; or
                 the refits are too few for the level, which at 95% takes 40.
 
-        Cost: two or three calls of `statistic` for each refit, all but one on as many terms as rows.
+        Cost: two or three calls of `statistic` for each refit, mostly on as many terms as rows.
 
         >>> table = {"x": [0, 1, 1, 1] * 50}
         >>> low, high = mp.bootstrap(table, mp.learn(table), 50).interval(lambda d: d.crosstab("x"))
@@ -228,6 +195,8 @@ class Refits(Sequence[Distribution]):
         all  0.3  0.8
         """
         import pandas as pd
+
+        from mlrpoly.learning.refits.intervals import Answers
 
         check_amount("level", level, below=1)
         if not (level and callable(statistic) and len(self)):
@@ -240,74 +209,13 @@ class Refits(Sequence[Distribution]):
                 f"{len(self)} refits are too few for level={level:g}. Give bootstrap an n of at "
                 f"least {needed:,}, or lower the level."
             )
-        answers = list(map(statistic, self))
-        first = answers[0]
-        try:
-            values = np.array([_aligned(answer, first) for answer in answers])
-        except (TypeError, ValueError, AttributeError) as error:
-            raise ArgumentError(
-                "The statistic must give numbers, with the same shape and labels for every refit, "
-                f"but gave {brief(first)}."
-            ) from error
-        low, high = self._ends(statistic, first, values, self._replicates.tail(tail))
+        answers = Answers(statistic, self, [seed for seed, _ in self._refits], self._replicates)
+        first, (low, high) = answers.first, answers.ends(self._replicates.tail(tail))
         if isinstance(first, pd.DataFrame):
             return pd.DataFrame(low, *first.axes), pd.DataFrame(high, *first.axes)
         if isinstance(first, pd.Series):
             return pd.Series(low, first.index), pd.Series(high, first.index)
-        return (low, high) if values.ndim > 1 else (float(low), float(high))
-
-    def _ends(
-        self, statistic: Callable[[Distribution], Any], first: Any, values: Floats, tail: float
-    ) -> tuple[Floats, Floats]:
-        """Return the hull of the percentile intervals of the refits' `values` and of the rows.
-
-        Where all the rows of a group agree, no weights can move its answer. Then as many rows are
-        drawn from each refit, to show how far a group of that size may stray.
-        """
-        training = self._replicates.training
-        total = training.weights.sum()
-
-        def observed(seed: int) -> Sample:
-            return training.sample(self._replicates.weights(seed))
-
-        def drawn(_: int) -> Sample:
-            return Sample(training.scope, np.full_like(training.codes[:1], MISSING), total[None])
-
-        on_rows = self._on_rows(statistic, first, values, observed)
-        with np.errstate(invalid="ignore"):  # an answer may be infinite
-            is_stuck = np.ptp(on_rows, axis=0) < 1e-6 * np.ptp(values, axis=0)
-        sets = [values, on_rows]
-        if is_stuck.any():
-            sets.append(np.where(is_stuck, self._on_rows(statistic, first, values, drawn), values))
-        low = np.min([_lower_end(own, tail) for own in sets], axis=0)
-        # A plain minus sign could give -0.0.
-        return low, 0.0 - np.min([_lower_end(-own, tail) for own in sets], axis=0)
-
-    def _on_rows(
-        self,
-        statistic: Callable[[Distribution], Any],
-        first: Any,
-        values: Floats,
-        rows_of: Callable[[int], Sample],
-    ) -> Floats:
-        """Return the statistic of the rows for each refit's seed, once that refit has filled them.
-
-        Where the rows give no answer, the refits' `values` stand in.
-        """
-        found, backs_off = values.copy(), False
-        for number, ((seed, _), model) in enumerate(zip(self._refits, self, strict=True)):
-            rows = partial(empirical, rows_of(seed), model, np.random.default_rng([seed, 3]))
-            try:
-                with warnings.catch_warnings(action="ignore"):  # of cases that no row shows
-                    try:
-                        answer = statistic(rows(backs_off=backs_off))
-                    except ZeroProbabilityError:
-                        answer = statistic(rows(backs_off=(backs_off := True)))
-                answer = _aligned(answer, first)
-            except (MLRError, AttributeError, LookupError, ValueError):
-                return values
-            found[number] = np.where(np.isfinite(answer), answer, values[number])
-        return found
+        return (low, high) if low.ndim else (float(low), float(high))
 
     def impute(
         self, rows: Any, *, rng: Seed = None, within_bins: Literal["draw", "median"] | None = None

@@ -33,7 +33,7 @@ def either_e_step(request):
 def test_the_objective_never_falls(seed, size, temperature):
     rng = np.random.default_rng(seed)
     sample = as_sample(random_rows(150, seed), rng.integers(1, 4, 150))
-    steps = MixtureSteps(whole.LaidOut(sample), Priors(sample), size, temperature)
+    steps = MixtureSteps(whole.LaidOut(sample), Priors(sample), size, temperature, keeps_ids=True)
     run = run_em(steps, steps.start(rng), EMSchedule(1, 0, 8, 300, 1e-3), rng, lambda: None)
     assert np.diff(run.objectives).min() > -1e-5  # the logs are float32
     assert run.objectives[-1] > run.objectives[0]

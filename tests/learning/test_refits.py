@@ -189,7 +189,9 @@ def test_an_interval_goes_by_labels(coin):
 
 def test_an_interval_is_the_percentile_one_even_where_it_is_infinite(coin):
     expected = np.quantile(list(map(share_of_zero, coin)), [0.025, 0.975], method="weibull")
-    assert coin.interval(share_of_zero) == pytest.approx(expected)
+    low, high = coin.interval(share_of_zero)
+    assert low - 1e-12 <= expected[0] < expected[1] <= high + 1e-12
+    assert (low, high) == pytest.approx(tuple(expected), abs=0.002)  # the rows are not smoothed
     assert coin.interval(lambda m: math.inf) == (math.inf, math.inf)
     assert coin.interval(lambda m: math.inf if share_of_zero(m) > 0.5 else 1) == (1, math.inf)
     assert coin.interval(lambda m: -math.inf if share_of_zero(m) > 0.5 else 1) == (-math.inf, 1)

@@ -12,14 +12,50 @@ from mlrpoly.sklearn import MLRClassifier, MLRImputer
 ONE_TERM = mp.Factored(max_terms=1)
 
 
-@pytest.mark.parametrize("weights", [[2] * 20 + [1] * 180, [1, 2, 3, 4, 5] * 40])
-def test_repeated_rows_do_not_give_people_away(weights):
-    answers = pd.DataFrame(np.random.default_rng(0).integers(6, size=(200, 25))).add_prefix("q")
-    model = mp.learn(answers, weights=weights, weight_kind="counts")
-    asked = answers.astype(float)
+ANSWERS = pd.DataFrame(np.random.default_rng(0).integers(6, size=(200, 25))).add_prefix("q")
+REPEATS = np.array([2] * 40 + [1] * 160)
+
+
+def recovered(model):
+    """For each person, whether 15 of their answers give the other ten."""
+    asked = ANSWERS.astype(float)
     asked.iloc[:, 15:] = np.nan
-    is_recovered = (model.compile().impute(asked) == answers).all(axis=1)
-    assert is_recovered.mean() <= 0.03
+    return (model.compile("numpy").impute(asked) == ANSWERS).all(axis=1)
+
+
+@pytest.mark.parametrize("weights", [REPEATS, [1, 2, 3, 4, 5] * 40], ids=["repeats", "counts"])
+def test_repeated_rows_do_not_give_people_away(weights):
+    assert recovered(mp.learn(ANSWERS, weights=weights, weight_kind="counts")).mean() <= 0.03
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        mp.Factored(size=128, restarts=8, smoothing=0.1, temperature=1),
+        mp.HiddenTrees(hidden_states=128, trees=2, smoothing=0.1),
+        mp.Classes(100, starts=2),
+        mp.Graph({f"q{n}": [f"q{n - back}" for back in range(1, 5)] for n in range(4, 25)}),
+        mp.ClosedPatterns(max_terms=500),
+    ],
+    ids=lambda terms: type(terms).__name__,
+)
+def test_no_learner_gives_people_away_at_any_size(terms):
+    model = mp.learn(ANSWERS, terms=terms, weights=REPEATS, weight_kind="counts")
+    assert recovered(model)[REPEATS == 1].mean() <= 0.03
+
+
+def test_a_size_that_is_lowered_is_reported():
+    terms = mp.Factored(size=128, restarts=1, smoothing=1, temperature=1)
+    report = mp.learn(ANSWERS, terms=terms).report
+    assert report.choices["size"] == 20
+    assert "too few for size=128" in report.notes[0]
+
+
+def test_a_refit_from_a_term_for_each_row_gives_nobody_away():
+    terms = mp.Factored(size=200, restarts=1, smoothing=1, temperature=1)
+    common = mp.learn(ANSWERS, terms=terms, weights=[50] * 200, weight_kind="counts")
+    assert recovered(common).mean() > 0.95  # A table of counts still fits.
+    assert not recovered(mp.learn(ANSWERS, start=common, weights=[1] * 200)).any()
 
 
 def test_a_few_unique_numbers_are_binned_and_unique_texts_are_refused():

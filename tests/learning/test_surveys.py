@@ -180,3 +180,27 @@ def test_multiple_imputation_keeps_a_slope_that_one_model_flattens():
     for frame in completed:
         assert frame.notna().all(axis=None)
         assert frame.where(hidden.notna()).equals(hidden)
+
+
+def groups(rate, seed):
+    rng, group = np.random.default_rng(seed), np.append(np.arange(19).repeat(50), [19] * 20)
+    is_yes = np.append(rng.random(950) < 0.3, np.arange(20) < 20 * rate)
+    return pd.DataFrame({"group": group.astype(str), "yes": is_yes})
+
+
+@pytest.mark.parametrize(("rate", "inside"), [(0.7, [0.55, 0.8]), (0.0, [0.0, 0.35])])
+def test_an_interval_holds_what_a_small_group_shows(rate, inside):
+    """The model has no effect of the group. With no yes in 20 rows, the rows cannot vary either."""
+    table = groups(rate, 0)
+    fits = mp.bootstrap(table, mp.learn(table, terms=mp.Factored(1)), 40)
+    low, high = fits.interval(lambda d: d.prob({"yes": True}, {"group": "19"}))
+    assert low <= inside[0] < inside[1] <= high < 0.95
+
+
+def test_an_interval_for_a_case_that_no_row_shows_is_the_models():
+    table = groups(0.7, 0).assign(kind=lambda rows: rows.group == "3")
+    fits = mp.bootstrap(table, mp.learn(table, terms=mp.Factored(1)), 40)
+    cases = [{"group": "4", "kind": True}, {"group": "19"}]
+    low, high = fits.interval(lambda d: [d.prob({"yes": True}, case) for case in cases])
+    assert 0.25 < low[0] < high[0] < 0.36
+    assert high[1] > 0.8

@@ -6,6 +6,7 @@ import pytest
 
 import mlrpoly as mp
 from mlrpoly.learning.predictors import model
+from mlrpoly.learning.predictors.tilt import FreeTilts
 from mlrpoly.learning.shared.priors import Priors
 from mlrpoly.learning.shared.training import Training
 from mlrpoly.tables.weights import Rows
@@ -128,3 +129,34 @@ def test_the_report_says_that_the_other_columns_may_disagree():
     table["copy"] = table["x0"]
     d = mp.learn(table, target="y", terms=mp.Factored(max_terms=10))
     assert "The wrong shares include none of the target 'y'" in d.report.notes[-1]
+
+
+def test_the_gradient_of_the_tilts_is_that_of_their_objective():
+    table = loans(200, 0)[0][["x0", "x1", "status"]].mask(np.eye(200, 3, dtype=bool))
+    sample, rng = (
+        Training.of(Rows.read(table, None), None, bins=4).sample(),
+        np.random.default_rng(0),
+    )
+    mixtures = model.ClassMixtures(Priors(sample), 2)
+    effects = model.Effects(*(p + rng.normal(0, 0.5, p.shape) for p in mixtures.start(3, 2, rng)))
+    tilts = FreeTilts(mixtures.mixture(mixtures.logs(effects)), 2, sample, np.arange(10))
+    slopes = rng.normal(0, 30, (10, 10)) * (sample.owners[:, None] != sample.owners)
+    point = rng.normal(0, 0.5, tilts.size).astype(np.float32)
+
+    def objective(free):
+        return tilts.move(free) + (slopes * tilts.tables()).sum()
+
+    objective(point)
+    gradient = tilts.gradient(slopes + slopes.T)
+    for step in rng.normal(0, 0.02, (5, tilts.size)).astype(np.float32):
+        change = (objective(point + step) - objective(point - step)) / 2
+        assert gradient @ step == pytest.approx(change, abs=2e-3)
+
+
+def test_a_predictor_keeps_a_rule_between_two_other_columns():
+    rng = np.random.default_rng(0)
+    table = loans(1500, 0)[0].assign(role=rng.choice(list("abcdef"), 1500))
+    table["team"] = table.role.map(dict(zip("abcdef", "xxyyzz", strict=True)))
+    d = mp.learn(table, target="status")
+    assert "trained" in d.report.learner
+    assert d.prob({"team": "x"}, {"role": "a"}) > 0.85

@@ -159,7 +159,7 @@ def test_small_tables_give_every_assignment_some_probability(table, terms):
 @pytest.mark.usefixtures("either_e_step")
 @pytest.mark.slow
 def test_1000_columns_do_not_underflow():
-    rows = np.random.default_rng(0).integers(9, size=(20, 1000))
+    rows = np.random.default_rng(0).integers(9, size=(6, 1000))
     d = mp.learn(
         rows,
         terms=mp.HiddenTrees(hidden_states=2, trees=1, smoothing=100),

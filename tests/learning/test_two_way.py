@@ -9,7 +9,10 @@ import pandas as pd
 import pytest
 
 import mlrpoly as mp
-from mlrpoly.learning.models.tree import Shape, Tree
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.learning.models.completion import completed
+from mlrpoly.learning.models.tree import Shape, Tree, as_nested
+from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.two_way.descent import descend
 from mlrpoly.learning.two_way.free import FreeTree
 
@@ -203,3 +206,32 @@ def test_the_note_on_hidden_trees_gives_the_model_s_own_share():
     expected = d.prob({asked: int(state)}, given={given: int(known)})
     assert d.form == "nested"
     assert float(share) == pytest.approx(100 * expected, abs=0.05)
+
+
+def test_a_table_with_uneven_gaps_is_fitted_without_their_bias(loops):
+    """c6 is mostly missing where c0 is "0", which biases its tables with the copies of c0."""
+    is_hidden = np.random.default_rng(0).random(len(loops)) < np.where(loops.c0 == "0", 0.7, 0.1)
+    table = loops.assign(c6=loops.c6.mask(is_hidden))
+    d = mp.learn(table, terms=mp.Factored(64))
+    share = (loops.c6 == "0").mean()
+    assert abs(d.prob({"c6": "0"}) - share) < abs((table.c6.dropna() == "0").mean() - share) - 0.02
+    unfitted = mp.learn(table, terms=mp.Factored(size=32, restarts=2))
+    assert worst_gap(d, loops) < worst_gap(unfitted, loops) - 0.05
+
+
+@pytest.mark.parametrize("parents", [[-1], [-1, 0, 1]])
+def test_completions_follow_the_posterior(parents):
+    rng, nodes = np.random.default_rng(0), len(parents)
+    scope = Scope(mp.Variable(name, range(3)) for name in "abc")
+    shape = Shape(np.array(parents), np.arange(3) % nodes)
+
+    def tree():
+        table = np.vstack(rng.dirichlet([0.5] * 3, (3, 2)).swapaxes(1, 2))
+        return Tree(shape, rng.dirichlet([0.5] * 2, (nodes, min(nodes, 2))), table)
+
+    members = [(0.3, tree()), (0.7, tree())]
+    rows = Sample(scope, np.array([[-1, -1, 2]], np.int8), np.ones(1))
+    drawn = completed(members, rows, np.array([40_000]), rng).codes
+    truth = mp.Distribution._of(as_nested(scope, members)).to_array()[:, :, 2]
+    shares = np.bincount(3 * drawn[:, 0] + drawn[:, 1], minlength=9) / len(drawn)
+    np.testing.assert_allclose(shares, truth.ravel() / truth.sum(), atol=0.01)

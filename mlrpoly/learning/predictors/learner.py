@@ -17,14 +17,16 @@ from mlrpoly.base.progress import Progress
 from mlrpoly.learning.families.factored import FactoredFamily
 from mlrpoly.learning.models.mixture import as_products, average
 from mlrpoly.learning.models.tree import Tree
-from mlrpoly.learning.models.whole import InMemory, LaidOut, tuning_rows
+from mlrpoly.learning.models.whole import LaidOut, tuning_rows
 from mlrpoly.learning.pipeline.held_out import HeldOut
 from mlrpoly.learning.pipeline.search import Trial
 from mlrpoly.learning.pipeline.stacking import fitted_alone, tuned
+from mlrpoly.learning.predictors.tilt import FreeTilts
 from mlrpoly.learning.predictors.training import Trainer, trial_rows
 from mlrpoly.learning.settings import Factored
 from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import FOLDS, Sample
+from mlrpoly.learning.two_way.fitting import nearer, table_places
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Curve, Report
 
@@ -35,6 +37,8 @@ _TERMS_PER_CLASS = 16
 _TERMS_PER_RUN = 200
 # With fewer rows that show their class, nothing can be chosen on held-out rows.
 _LEAST_ROWS = 20
+# The two-way tables pool rare states beyond this many, so that they take less time than training.
+_MOST_STATES = 1000
 
 
 def learn_for_target(
@@ -53,7 +57,7 @@ def learn_for_target(
         choices |= {"trained_score": scores[steps], "factored_score": rival}
         if scores[steps] > rival:
             settings = {"position": target, "size": size, "steps": steps}
-            fit = _as_fit(sample, trainer.model.mixture(logs), settings)
+            fit = _as_fit(sample, trainer.model.mixture(logs), settings, progress)
             choices |= {"size": size, "steps": steps}
             curves: dict[str, Curve] = {"steps": tuple(scores.items())}
             return fit._replace(report=replace(fit.report, choices=choices, curves=curves))
@@ -67,15 +71,20 @@ def retrained(
     """Train a model afresh with the settings in a recipe, since its early stop is part of it."""
     trainer = Trainer(sample, settings["position"], settings["size"], rng)
     effects = next(islice(trainer.steps(progress), settings["steps"], None))
-    return _as_fit(sample, trainer.model.mixture(trainer.model.logs(effects)), settings)
+    return _as_fit(sample, trainer.model.mixture(trainer.model.logs(effects)), settings, progress)
 
 
-def _as_fit(sample: Sample, mixture: Tree, settings: dict[str, int]) -> Fit:
+def _as_fit(sample: Sample, mixture: Tree, settings: dict[str, int], progress: Progress) -> Fit:
+    """Return a trained mixture as a model, once it has been tilted towards the two-way tables."""
+    part, whole = tuning_rows(sample, np.random.default_rng(0))
+    if (places := table_places(part, whole, _MOST_STATES)) is not None:
+        tilts = FreeTilts(mixture, settings["position"], part, places)
+        mixture = nearer(tilts, part, whole, places, progress)
     report = Report(
         learner="factored terms, trained for a target",
         n_rows=sample.total,
         n_terms=len(mixture.masses),
-        log_likelihood=InMemory(sample).mean_log([(1.0, mixture)]),
+        log_likelihood=whole.mean_log([(1.0, mixture)]),
     )
     return Fit(partial(as_products, sample.scope, mixture), report, Recipe({"target": settings}))
 

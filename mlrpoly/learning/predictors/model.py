@@ -148,12 +148,14 @@ class ClassMixtures:
         return Effects(own, own.sum(axis=1, keepdims=True), by_mass)
 
     def mixture(self, logs: Logs) -> Tree:
-        """Return the average of the runs, as one mixture over all the columns."""
+        """Return the average of the runs, as one mixture in which the classes take turns."""
         table = np.exp(logs.table.astype(float))
         classes = np.broadcast_to(self._classes[:, None], logs.masses.shape).ravel()
         table[self._sample.scope.literals(self._target)] = self._classes[:, None] == classes
         masses = np.exp(logs.masses.astype(float)).ravel()
-        return one_node(self._sample.scope, masses / masses.sum(), self._priors.normalized(table))
+        order = np.arange(len(masses)).reshape(logs.masses.shape).swapaxes(1, 2).ravel()
+        table = self._priors.normalized(table[:, order])
+        return one_node(self._sample.scope, masses[order] / masses.sum(), table)
 
 
 def _features(variable: Variable, marginals: Floats) -> sparse.csr_array:

@@ -14,13 +14,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
+from typing import Protocol
 
 import numpy as np
 
 from mlrpoly.base.arrays import MISSING, Array, Floats, Integers
 from mlrpoly.base.progress import Progress
 from mlrpoly.learning.models.completion import completed
-from mlrpoly.learning.models.tree import Member
+from mlrpoly.learning.models.tree import Member, Tree
 from mlrpoly.learning.models.whole import LaidOut, Whole
 from mlrpoly.learning.shared.pair_counts import pair_counts, pooled_places
 from mlrpoly.learning.shared.sample import TUNING_ROWS, Sample
@@ -42,10 +43,23 @@ _MOST_PULL = 10
 _COMPLETIONS = 8
 # The weight of the penalty in each round, and the steps of L-BFGS that the round may take.
 _ROUNDS = ((3, 10), (15, 15), (75, 30), (400, 60), (2000, 100), (10_000, 100))
+# The only round for a predictor, which was tuned on the practice set of benchmarks/classifiers.py.
+_MILD_ROUND = 0.2, 80
 # A gap that is still this many times too large after the last round is beyond the model's reach.
 _HOPELESS = 2
 # Even a model that shows no gap takes this many steps.
 _LEAST_STEPS = 8
+
+
+class Free(Protocol):
+    """A part of a model, as `size` numbers for the optimiser. `FreeTree` describes the methods."""
+
+    size: int
+
+    def move(self, free: Array) -> float: ...
+    def tables(self) -> Array: ...
+    def gradient(self, slopes: Array) -> Array: ...
+    def member(self) -> Member: ...
 
 
 def agreeing(
@@ -53,16 +67,23 @@ def agreeing(
 ) -> list[Member]:
     """Return the members of a model, moved to agree with the two-way tables of all the rows.
 
-    A model of one column has no such tables, and one of independent columns cannot follow them. Nor
-    is one fitted whose columns are too many.
+    A model of independent columns cannot follow such tables, and stays as it is.
     """
-    places = _pooled(sample, whole.total / sample.total)
-    is_independent = len(members) == len(members[0][1].masses) == 1
-    if is_independent or len(sample.sizes) < 2 or places.max() >= _MOST_STATES:
+    places = table_places(sample, whole)
+    if places is None or len(members) == len(members[0][1].masses) == 1:
         return list(members)
-    objective = _Objective(members, _Tables(sample, whole, places))
+    trees = [FreeTree(*member, sample.sizes, places) for member in members]
+    objective = _Objective(trees, _Tables(sample, whole, places))
     _minimize(objective, progress)
     return objective.members()
+
+
+def nearer(part: Free, sample: Sample, whole: Whole, places: Integers, progress: Progress) -> Tree:
+    """Move a model that is too small to agree with the tables as near to them as it easily goes."""
+    objective = _Objective([part], _Tables(sample, whole, places))
+    objective.penalty = _MILD_ROUND[0] * objective.penalty_unit
+    objective.move(objective.descended(objective.start, _MILD_ROUND[1], progress))
+    return part.member()[1]
 
 
 def _minimize(objective: _Objective, progress: Progress) -> None:
@@ -87,9 +108,7 @@ def _minimize(objective: _Objective, progress: Progress) -> None:
             return
     if objective.worst_gap() > _HOPELESS:
         objective.penalty = 0
-        objective.move(
-            [objective.start, *islice(descend(objective, objective.start), _LEAST_STEPS)][-1]
-        )
+        objective.move(objective.descended(objective.start, _LEAST_STEPS, progress))
 
 
 class _Tables:
@@ -123,10 +142,12 @@ def _counted(places: Integers, rows: LaidOut) -> list[Floats]:
     return [pair_counts(places, rows.sample)]
 
 
-def _pooled(sample: Sample, growth: float) -> Integers:
-    """Return the pooled state of each literal. The table has `growth` times the sample's rows."""
-    least = _RARE_ROWS * sample.unit / growth
-    room = max(0, _MOST_STATES - len(sample.sizes))
+def table_places(sample: Sample, whole: Whole, most: int = _MOST_STATES) -> Integers | None:
+    """Return the pooled state of each literal, or None for one column or over `most` of them."""
+    if not 1 < len(sample.sizes) <= most:
+        return None
+    least = _RARE_ROWS * sample.unit * sample.total / whole.total
+    room = most - len(sample.sizes)
     is_common = sample.counts >= least
     is_common[np.argsort(-sample.counts, kind="stable")[room:]] = False
     common = np.add.reduceat(is_common, sample.offsets[:-1])
@@ -139,23 +160,29 @@ class _Objective:
     With `penalty_unit` as its weight, the penalty is at first no more than one nat.
     """
 
-    def __init__(self, members: Sequence[Member], tables: _Tables) -> None:
+    def __init__(self, trees: Sequence[Free], tables: _Tables) -> None:
         self._tables = tables
-        self._weights = [weight for weight, _ in members]
-        self._trees = [FreeTree(*member, tables.sample.sizes, tables.places) for member in members]
+        self._trees = trees
         self._ends = np.cumsum([tree.size for tree in self._trees])
         self.start = np.zeros(self._ends[-1], np.float32)
         self.penalty = 0.0
         self.move(self.start)
         owners = pooled_owners(tables.sample.sizes, tables.places)
         self._loss_of = partial(TwoWayLoss, tables.shown, tables.noise, owners, self._joint)
-        self._loss = self._loss_of(tables.filled(members))
+        self._loss = self._loss_of(tables.filled(self.members()))
         self.penalty_unit = 1 / max(1.0, self._loss.penalty(self._joint)[0])
         self._pull = min(_MOST_PULL, _FIRST_MISFIT / max(self._loss.misfit(self._joint)[0], 1e-9))
 
     def members(self) -> list[Member]:
         """Return the model where it now stands."""
-        return list(zip(self._weights, (tree.tree() for tree in self._trees), strict=True))
+        return [tree.member() for tree in self._trees]
+
+    def descended(self, point: Array, steps: int, progress: Progress) -> Array:
+        """Return the point that so many steps of L-BFGS reach."""
+        for reached in islice(descend(self, point), steps):
+            progress.tick()
+            point = reached
+        return point
 
     def complete(self) -> None:
         """Complete the gaps in the rows again, by the model where it now stands."""

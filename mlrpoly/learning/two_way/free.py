@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from mlrpoly.base.arrays import Array, Floats, Integers
-from mlrpoly.learning.models.tree import Tree
+from mlrpoly.learning.models.tree import Member, Tree
 from mlrpoly.learning.two_way.tree_pairs import TreePairs
 
 # These are added to a probability and to a mass in the scaling, so that no step is huge.
@@ -74,7 +74,7 @@ class FreeTree:
     """
 
     def __init__(self, weight: float, tree: Tree, sizes: Integers, places: Integers) -> None:
-        self._weight = np.float32(weight)
+        self._weight = float(weight)
         self._tree = tree
         self._places = places
         self._pool = sparse.csr_array(
@@ -112,13 +112,15 @@ class FreeTree:
         parts = self._transitions.gradient(by_state), self._emissions.gradient(by_literal)
         return np.concatenate(parts)
 
-    def tree(self) -> Tree:
-        """Return the tree where it now stands, normalised in float64."""
+    def member(self) -> Member:
+        """Return the weighted tree where it now stands, normalised in float64."""
         shape, transitions, table, _ = self._tree
         transitions, table = transitions.astype(float), table.astype(float)
         sizes = self._emissions._sizes
         table /= np.add.reduceat(table, sizes.cumsum() - sizes).repeat(sizes, axis=0)
-        return Tree(shape, transitions / transitions.sum(axis=2, keepdims=True), table)
+        return self._weight, Tree(
+            shape, transitions / transitions.sum(axis=2, keepdims=True), table
+        )
 
 
 def pooled_owners(sizes: Integers, places: Integers) -> Integers:
