@@ -92,7 +92,7 @@ def lines(pattern, skipped):
 
 
 def test_the_keys_of_flat_terms_stay_in_the_modules_of_their_forms():
-    internals = r"(?<!numbers)(?<!self)\.coefficients\b|\.(factors|positions|ordered_keys)\("
+    internals = r"(?<!numbers)(?<!self)\.coefficients\b|\.(factors|positions|ordered_items)\("
     assert (
         lines(internals, r"^(algebra|inference|formats\.saved_parts)\.(expanded|factored|flat)\b")
         == []

@@ -240,9 +240,25 @@ def identical(left: Form, right: Form) -> bool:
     return left.same_terms(right) or left.map_numbers(exact).same_terms(right.map_numbers(exact))
 
 
-def are_copies(left: Form, right: Form) -> bool:
-    """Return whether both are the same nested terms, which shows them equal without a plan."""
-    return isinstance(left, Nested) and identical(left, right)
+def plainly_equal(left: Form, right: Form) -> bool | None:
+    """Return whether both are the same function, if that shows at a glance. Otherwise None.
+
+    The same terms show it without a plan, which a wide network lacks. Two mixtures show that they
+    differ by one value, since rounding cannot move a sum of nonnegative terms far.
+    """
+    if left.form != right.form or set(left.scope) != set(right.scope):
+        return None
+    if isinstance(left, Nested):
+        return identical(left, right) or None
+    right = right.moved(left.scope)
+    if left.same_terms(right):
+        return True
+    if isinstance(left, Products) and not any(
+        t.is_symbolic() or t.may_cancel() for t in (left, right)
+    ):
+        low, high = sorted(exact(terms.value_at({})) for terms in (left, right))
+        return False if (high - low) * 10**6 > high else None
+    return None
 
 
 def grouped_by_variables(terms: Form) -> list[Form]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import json
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
 from functools import partial
@@ -280,9 +280,7 @@ def _arrays(layout: Any, body: bytes) -> list[Array]:
     return arrays
 
 
-def _numbers(
-    is_float: Array, floats: Array, others: Any, decode: _Decoder, count: int
-) -> Iterator[Coefficient]:
+def _numbers(is_float: Array, floats: Array, others: Any, decode: _Decoder, count: int) -> Array:
     """Return the coefficients and then the weights, of which there must be `count`.
 
     `is_float` has a bit for each number. It says whether the number is the next of `floats`, or the
@@ -292,12 +290,12 @@ def _numbers(
     marks = np.unpackbits(is_float)[:count]
     require(len(marks) == count and marks.sum() == len(floats), "the floats are marked wrongly")
     require(bool(np.isfinite(floats).all()), "a number is not finite")
-    plain: list[float] = floats.tolist()
     if not others:
-        return iter(plain)
-    decoded = iter([decode(other) for other in others])
-    remaining_floats = iter(plain)
-    return (next(remaining_floats if mark else decoded) for mark in marks.tolist())
+        return floats.astype(float)
+    numbers = np.empty(count, object)
+    numbers[marks == 1] = floats
+    numbers[marks == 0] = np.fromiter(map(decode, others), object, len(others))
+    return numbers
 
 
 def _report(entry: Any) -> Report:

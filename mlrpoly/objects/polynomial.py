@@ -235,9 +235,8 @@ class Polynomial(
             self._terms.scope.union(other._terms.scope)
         except (ArgumentError, VariableError):  # NaN, or clashing variables
             return False
-        # A fingerprint needs a plan, which a wide network lacks. Its copy is known by its tables.
-        is_copy = self is other or arithmetic.are_copies(self._terms, other._terms)
-        return is_copy or bool(self._fingerprint == other._fingerprint)
+        known = self is other or arithmetic.plainly_equal(self._terms, other._terms)
+        return bool(self._fingerprint == other._fingerprint) if known is None else known
 
     def identical(self, other: object) -> bool:
         """Compare representations, where `==` compares functions.

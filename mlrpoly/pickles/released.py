@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any, Self, TypeAlias
 
 from mlrpoly.algebra.flat.expanded import Monomials
-from mlrpoly.algebra.flat.factored import Products, reduced
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.building import build
 from mlrpoly.algebra.nested.gates.recognition import recognized
@@ -72,13 +72,7 @@ class _OldObject:
 
 def as_products(scope: Scope, components: Any) -> Form:
     """Return a mixture from its masses, (terms,), and its probabilities, (literals, terms)."""
-    masses, table = components[:2]
-    spans = list(enumerate(pairwise(scope.offsets)))
-    terms = (
-        reduced([(position, tuple(column[low:high])) for position, (low, high) in spans], mass)
-        for column, mass in zip(table.T.tolist(), masses.tolist(), strict=True)
-    )
-    return Products.collect(scope, terms)
+    return Products.of_table(scope, *components[:2])
 
 
 def as_terms(scope: Scope, monomials: list[tuple[int, ...]], masses: Array) -> Form:
@@ -124,7 +118,7 @@ _SETTINGS = "Approx Classes ClosedPatterns Exact Factored FixedSize Grown Hidden
 
 _NAMES: dict[str, dict[str, Any]] = {
     "algebra.expanded": {"Monomials": Monomials},
-    "algebra.factored": {"Products": Products},
+    "algebra.factored": {"Products": lambda scope, terms: Products.collect(scope, terms.items())},
     "algebra.nested.network": {
         "_unpickled": lambda tables, order: _old_nested_term(1, tables, order)[1]
     },

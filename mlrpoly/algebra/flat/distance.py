@@ -22,10 +22,11 @@ class MeanSquare:
     """The mean of p² over all assignments, from the cosines between terms."""
 
     def __init__(self, terms: FlatSum[Any]) -> None:
-        self.logs = np.array([log_abs(value) for value in terms.coefficients.values()])
-        self.signs = np.array([1 - 2 * is_negative(v) for v in terms.coefficients.values()])
+        items = list(terms.items())
+        self.logs = np.array([log_abs(value) for _, value in items])
+        self.signs = np.array([1 - 2 * is_negative(v) for _, v in items])
         holders: dict[int, list[tuple[int, Weights]]] = {}
-        for row, key in enumerate(terms.coefficients):
+        for row, (key, _) in enumerate(items):
             for position, weights in terms.factors(key):
                 holders.setdefault(position, []).append((row, weights))
         self.columns = []  # per variable: the terms that hold it, and their factors at unit norm
@@ -35,9 +36,7 @@ class MeanSquare:
             self.logs[rows] += log_norms
             self.columns.append((rows, units))
         self.log_scale = float(self.logs.max(initial=-math.inf))
-        self.rounding = 2.0**-50 * (
-            max(map(len, terms.coefficients), default=0) + 4 + np.abs(self.logs).max(initial=0)
-        )
+        self.rounding = 2.0**-50 * (terms.degree() + 4 + np.abs(self.logs).max(initial=0))
 
     def mean(self, log_unit: float) -> tuple[float, float]:
         """Return the mean square in units of exp(log_unit)², and a bound on its rounding error."""

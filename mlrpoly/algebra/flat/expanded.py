@@ -6,13 +6,13 @@ A term's key is its tuple of literals, as `Scope` numbers them.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from mlrpoly.algebra.flat.monomial_products import multiply_monomials
 from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, times
+from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, plus, times
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import is_boolean
 from mlrpoly.algebra.semirings import Absent, Contraction, Factor, Semiring, Value, one_hot
@@ -22,10 +22,94 @@ Monomial: TypeAlias = tuple[int, ...]
 
 
 class Monomials(FlatSum[Monomial]):
-    """A polynomial in expanded form."""
+    """A polynomial in expanded form, as a dict from each monomial to its coefficient.
 
-    __slots__ = ()
+    The constructor neither checks nor copies the dict.
+    """
+
+    __slots__ = ("coefficients",)
     form = "expanded"
+
+    def __init__(self, scope: Scope, coefficients: dict[Monomial, Coefficient]) -> None:
+        self.scope = scope
+        self.coefficients = coefficients
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle's protocols 0 and 1 cannot save a class with slots on their own.
+        return type(self), (self.scope, self.coefficients)
+
+    def __len__(self) -> int:
+        return len(self.coefficients)
+
+    @classmethod
+    def collect(cls, scope: Scope, terms: Iterable[tuple[Monomial, Coefficient]]) -> Self:
+        """The sum of these terms, with like ones merged and zeros dropped."""
+        groups: dict[Monomial, list[Coefficient]] = {}
+        for key, coefficient in terms:
+            groups.setdefault(key, []).append(coefficient)
+        sums = (
+            (key, group[0] if len(group) == 1 else add_all(group)) for key, group in groups.items()
+        )
+        return cls(scope, {key: value for key, value in sums if value})
+
+    @classmethod
+    def constant(cls, scope: Scope, value: Coefficient) -> Self:
+        return cls(scope, {(): value} if value else {})
+
+    @classmethod
+    def sum(cls, scope: Scope, parts: Sequence[Self]) -> Self:
+        return cls.collect(scope, chain.from_iterable(part.coefficients.items() for part in parts))
+
+    def size(self) -> int:
+        return len(self) + sum(map(len, self.coefficients))
+
+    def degree(self) -> int:
+        return max(map(len, self.coefficients), default=0)
+
+    def used(self) -> list[int]:
+        return sorted({position for key in self.coefficients for position in self.positions(key)})
+
+    def numbers(self) -> Iterator[Coefficient]:
+        return iter(self.coefficients.values())
+
+    def split(self) -> list[Self]:
+        return [type(self)(self.scope, {key: value}) for key, value in self.coefficients.items()]
+
+    def split_signs(self) -> tuple[Self, Self, Self]:
+        positive = {key: value for key, value in self.items() if value > 0}
+        negative = {key: -value for key, value in self.items() if value < 0}
+        make, scope = type(self), self.scope
+        return make(scope, positive), make(scope, negative), make(scope, {})
+
+    def as_number(self) -> Coefficient | None:
+        has_variables = any(key for key in self.coefficients)
+        return None if has_variables else next(self.numbers(), 0)
+
+    def same_terms(self, other: Self) -> bool:
+        return self.coefficients == other.coefficients
+
+    def map(self, function: Callable[[Coefficient], Coefficient]) -> Self:
+        images = ((key, function(value)) for key, value in self.coefficients.items())
+        return type(self)(self.scope, {key: value for key, value in images if value})
+
+    def map_numbers(self, function: Callable[[Coefficient], Coefficient]) -> Self:
+        return self.map(function)
+
+    def add(self, other: Self) -> Self:
+        merged = self.coefficients.copy()
+        for key, value in other.coefficients.items():
+            total = plus(merged[key], value) if key in merged else value
+            if total:
+                merged[key] = total
+            else:
+                del merged[key]
+        return type(self)(self.scope, merged)
+
+    def with_scope(self, scope: Scope) -> Self:
+        return type(self)(scope, self.coefficients)
+
+    def items(self) -> Iterable[tuple[Monomial, Coefficient]]:
+        return self.coefficients.items()
 
     def factors(self, key: Monomial) -> Iterable[Factor]:
         sizes = self.scope.sizes

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from mlrpoly.algebra.flat.expanded import Monomials
-from mlrpoly.algebra.flat.factored import Products, reduced
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, plus, public
 from mlrpoly.algebra.scopes.scope import Scope
@@ -26,7 +26,7 @@ def from_labels(scope: Scope, terms: Sequence[tuple[Coefficient, Entries]]) -> F
         )
         return Monomials.collect(scope, monomials)
     products = (
-        reduced(sorted((p, _weights(scope.variables[p], factor)) for p, factor in entries), value)
+        (tuple(sorted((p, _weights(scope.variables[p], f)) for p, f in entries)), value)
         for value, entries in terms
     )
     return Products.collect(scope, products)
@@ -45,7 +45,7 @@ def _weights(variable: Variable, factor: Any) -> Weights:
 def to_labels(terms: FlatSum[Any]) -> Iterator[tuple[Coefficient, dict[str, Any]]]:
     """Yield the terms in print order, as `(coefficient, {name: state or weights})` pairs."""
     scope = terms.scope
-    for key in terms.ordered_keys():
+    for key, value in terms.ordered_items():
         factors: dict[str, Any]
         if isinstance(terms, Monomials):
             factors = scope.labelled(dict(map(scope.locate, key)))
@@ -57,4 +57,4 @@ def to_labels(terms: FlatSum[Any]) -> Iterator[tuple[Coefficient, dict[str, Any]
                 }
                 for variable, form in pairs
             }
-        yield public(terms.coefficients[key]), factors
+        yield public(value), factors

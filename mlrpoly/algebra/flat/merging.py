@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from typing import Any, TypeVar
 
 from mlrpoly.algebra.flat.expanded import Monomials
-from mlrpoly.algebra.flat.factored import Products, reduced
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, is_negative, plus, times
 from mlrpoly.algebra.numbers.formulas import simplified
@@ -26,7 +26,7 @@ def merge_terms(terms: Flat, deadline: Deadline = NEVER) -> Flat:
         terms = terms.map_numbers(simplified)
     if isinstance(terms, Monomials) and 1 in terms.scope.sizes:  # such an indicator is always 1
         sizes, owners = terms.scope.sizes, terms.scope.owners
-        pairs = terms.coefficients.items()
+        pairs = terms.items()
         stripped = ((tuple(k for k in key if sizes[owners[k]] > 1), value) for key, value in pairs)
         terms = terms.collect(terms.scope, stripped)
     while len(merged := _one_round(terms, deadline)) < len(terms):
@@ -41,14 +41,14 @@ def _one_round(terms: Flat, deadline: Deadline) -> Flat:
     rng = random.Random(0)
     tags: dict[Any, int] = defaultdict(lambda: rng.getrandbits(128))
     by_tag, families = {}, defaultdict(list)
-    for key in deadline.watch(terms.coefficients):
+    left = dict(terms.items())
+    for key in deadline.watch(left):
         own = [tags[entry] for entry in key]
         whole = sum(own)
         by_tag[whole] = key
         for position, tag in zip(terms.positions(key), own, strict=True):
             families[whole - tag, position].append(key)
 
-    left = dict(terms.coefficients)
     new: list[tuple[Any, Coefficient]] = []
     for (tag, position), members in deadline.watch(families.items()):
         family = [key for key in (*members, by_tag.get(tag)) if key in left]
@@ -81,7 +81,7 @@ def _merge(
         forms = [dict(key).get(position, (1,) * len(literals)) for key in family]
         columns = zip(*forms, strict=True)
         form = tuple(add_all(list(map(times, column, family.values()))) for column in columns)
-        return [reduced(sorted([*rest, (position, form)]), 1)]
+        return [(tuple(sorted([*rest, (position, form)])), 1)]
     if 2 * len(family) <= len(literals):  # too few states to share a value with the others
         return list(family.items())
     keys = [tuple(sorted((*rest, literal))) for literal in literals]

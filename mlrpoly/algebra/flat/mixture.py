@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.numbers.coefficients import log_abs
-from mlrpoly.algebra.semirings import Weights
+from mlrpoly.algebra.flat.factors import spans
+from mlrpoly.algebra.numbers.vectors import logs_of
 from mlrpoly.base.arrays import Floats
-from mlrpoly.base.logarithms import log_sum_exp, quiet_log
+from mlrpoly.base.logarithms import log_sum_exp
 
 
 def log_mixture(terms: Products) -> tuple[Floats, Floats]:
@@ -19,7 +19,7 @@ def log_mixture(terms: Products) -> tuple[Floats, Floats]:
     Each factor is scaled to sum to 1, and its total moves into the term's mass. No number may be
     negative.
     """
-    log_masses = np.array([log_abs(value) for value in terms.coefficients.values()])
+    log_masses = logs_of(terms.values)
     table = _log_weights(terms)
     for low, high in pairwise(terms.scope.offsets):
         log_totals = log_sum_exp(table[low:high].T.copy())
@@ -30,20 +30,14 @@ def log_mixture(terms: Products) -> tuple[Floats, Floats]:
 
 def _log_weights(terms: Products) -> Floats:
     """(literals, terms): log |weight|, with 0 throughout for a variable that a term lacks."""
-    scope = terms.scope
-    columns: list[list[int]] = [[] for _ in scope]
-    forms: list[list[Weights]] = [[] for _ in scope]
-    for column, key in enumerate(terms.coefficients):
-        for position, weights in key:
-            columns[position].append(column)
-            forms[position].append(weights)
-    table = np.zeros((scope.offsets[-1], len(terms)))
-    for position, held in enumerate(forms):
-        flat = list(chain.from_iterable(held))
-        if set(map(type, flat)) == {float}:
-            logs = quiet_log(np.abs(np.array(flat)))
-        else:
-            logs = np.array([log_abs(weight) for weight in flat])
-        rows = table[scope.offsets[position] : scope.offsets[position + 1]]
-        rows[:, columns[position]] = logs.reshape(-1, len(rows)).T
+    offsets, (owners, positions, codes, widths, weights) = (
+        np.array(terms.scope.offsets),
+        terms.arrays,
+    )
+    if len(weights) == len(terms) * offsets[-1]:  # Every term has every weight, as a learner's do.
+        return logs_of(weights).reshape(len(terms), offsets[-1]).T.copy()
+    table, sizes = np.zeros((offsets[-1], len(terms))), np.diff(offsets)[positions]
+    table[spans(offsets[positions], sizes), owners.repeat(sizes)] = -np.inf
+    table[spans(offsets[positions], widths), owners.repeat(widths)] = logs_of(weights)
+    table[(offsets[positions] + codes)[widths == 0], owners[widths == 0]] = 0
     return table

@@ -27,7 +27,7 @@ def substitute_flat(
 
     # Terms that agree on the replaced variables share one product of images.
     groups: dict[tuple[Factor, ...], dict[Any, Coefficient]] = {}
-    for key, value in terms.coefficients.items():
+    for key, value in terms.items():
         replaced = tuple(factor for factor in terms.factors(key) if factor[0] in images)
         entries = zip(key, terms.positions(key), strict=True)
         rest = tuple(entry for entry, position in entries if position not in images)
@@ -39,10 +39,13 @@ def substitute_flat(
         pairs = zip(moved[factor[0]], factor[1], strict=True)
         return arithmetic.sum_of([image.scale(weight) for image, weight in pairs if weight], scope)
 
-    parts: list[Form] = [Products(scope, {})] if factored else []
+    parts: list[Form] = [Products.constant(scope, 0)] if factored else []
     count = size = 0
     for replaced, rests in groups.items():
-        operands = [type(terms)(terms.scope, rests).moved(scope), *map(image_of, replaced)]
+        operands = [
+            terms.collect(terms.scope, rests.items()).moved(scope),
+            *map(image_of, replaced),
+        ]
         if factored:
             parts.append(arithmetic.factored_product(operands, scope))
         else:

@@ -1,4 +1,4 @@
-"""The base class of the expanded and the factored form: a sparse sum, stored as a dict.
+"""The base class of the expanded and the factored form, which are sums of products.
 
 `FlatSum` implements the operations that do not depend on how a term is written.
 """
@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import heapq
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from mlrpoly.algebra.form import Form
@@ -24,50 +23,24 @@ Term: TypeAlias = tuple[Coefficient, tuple[Factor, ...]]
 
 
 class FlatSum(Form, Generic[Key]):
-    """A polynomial stored in `coefficients`, a dict from each term's key to a nonzero number.
+    """A sum of terms, each of which is a nonzero number times factors in single variables.
 
-    A key is a tuple with one hashable entry for each variable in the term, in the order of the
-    scope. So its length is the term's degree, and the constant term has the key `()`. The
-    constructor neither checks nor copies the dict; `collect` merges like terms and drops zeros.
-
-    A subclass explains its keys through `factors`, `positions` and `_entries`, and implements
-    `multiply`, `moved`, `contract` and `fold`. If its keys hold weights, it also overrides `cells`,
-    `numbers`, `map_numbers`, `derivative` and `_has_negative_weight`.
+    For code that reads one term at a time, `items` gives each term's *key*. That is a tuple with
+    one hashable entry for each variable in the term, in the order of the scope. So its length is
+    the term's degree, and the constant term has the key `()`. A subclass explains its keys through
+    `factors`, `positions` and `_entries`.
     """
 
-    __slots__ = ("coefficients",)
-
-    def __init__(self, scope: Scope, coefficients: dict[Key, Coefficient]) -> None:
-        self.scope = scope
-        self.coefficients = coefficients
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Pickle's protocols 0 and 1 cannot save a class with slots on their own.
-        return type(self), (self.scope, self.coefficients)
-
-    def __len__(self) -> int:
-        return len(self.coefficients)
+    __slots__ = ()
 
     @classmethod
+    @abstractmethod
     def collect(cls, scope: Scope, terms: Iterable[tuple[Key, Coefficient]]) -> Self:
-        """The sum of these terms, with like ones merged and zeros dropped."""
-        groups: dict[Key, list[Coefficient]] = {}
-        for key, coefficient in terms:
-            groups.setdefault(key, []).append(coefficient)
-        sums = (
-            (key, group[0] if len(group) == 1 else numbers.add_all(group))
-            for key, group in groups.items()
-        )
-        return cls(scope, {key: value for key, value in sums if value})
+        """Return the sum of these terms, with like ones merged and zeros dropped."""
 
-    @classmethod
-    def constant(cls, scope: Scope, value: Coefficient) -> Self:
-        empty: Any = ()
-        return cls(scope, {empty: value} if value else {})
-
-    @classmethod
-    def sum(cls, scope: Scope, parts: Sequence[Self]) -> Self:
-        return cls.collect(scope, chain.from_iterable(part.coefficients.items() for part in parts))
+    @abstractmethod
+    def items(self) -> Iterable[tuple[Key, Coefficient]]:
+        """Return the key and the coefficient of each term."""
 
     @abstractmethod
     def factors(self, key: Key) -> Iterable[Factor]:
@@ -78,80 +51,24 @@ class FlatSum(Form, Generic[Key]):
         """Return the position of the variable of each entry of the key, in its order."""
 
     def terms(self) -> Iterator[Term]:
-        return ((value, tuple(self.factors(key))) for key, value in self.coefficients.items())
+        return ((value, tuple(self.factors(key))) for key, value in self.items())
 
     def _print_order(self) -> Callable[[Key], Any]:
         return lambda key: (len(key), list(self.positions(key)))
 
-    def ordered_keys(self, most: int | None = None) -> list[Key]:
+    def ordered_items(self, most: int | None = None) -> list[tuple[Key, Coefficient]]:
         """The first terms in print order: by degree, then by variable, with `x` before `~x`."""
+        order = self._print_order()
         count = len(self) if most is None else most
-        return heapq.nsmallest(count, self.coefficients, key=self._print_order())
+        return heapq.nsmallest(count, self.items(), key=lambda item: order(item[0]))
 
     def ordered_terms(self, most: int | None = None) -> list[Term]:
-        return [(self.coefficients[k], tuple(self.factors(k))) for k in self.ordered_keys(most)]
-
-    def size(self) -> int:
-        return len(self) + sum(map(len, self.coefficients))
-
-    def degree(self) -> int:
-        return max(map(len, self.coefficients), default=0)
-
-    def used(self) -> list[int]:
-        return sorted({position for key in self.coefficients for position in self.positions(key)})
-
-    def numbers(self) -> Iterator[Coefficient]:
-        return iter(self.coefficients.values())
-
-    def split(self) -> list[Self]:
-        return [type(self)(self.scope, {key: value}) for key, value in self.coefficients.items()]
-
-    def _has_negative_weight(self, key: Key) -> bool:
-        return False
-
-    def split_signs(self) -> tuple[Self, Self, Self]:
-        positive, negative, mixed = {}, {}, {}
-        for key, value in self.coefficients.items():
-            if self._has_negative_weight(key):
-                mixed[key] = value
-            elif value > 0:
-                positive[key] = value
-            else:
-                negative[key] = -value
-        make, scope = type(self), self.scope
-        return make(scope, positive), make(scope, negative), make(scope, mixed)
-
-    def as_number(self) -> Coefficient | None:
-        has_variables = any(key for key in self.coefficients)
-        return None if has_variables else next(self.numbers(), 0)
-
-    def same_terms(self, other: Self) -> bool:
-        return self.coefficients == other.coefficients
-
-    def map(self, function: Callable[[Coefficient], Coefficient]) -> Self:
-        images = ((key, function(value)) for key, value in self.coefficients.items())
-        return type(self)(self.scope, {key: value for key, value in images if value})
-
-    def map_numbers(self, function: Callable[[Coefficient], Coefficient]) -> Self:
-        return self.map(function)
-
-    def add(self, other: Self) -> Self:
-        merged = self.coefficients.copy()
-        for key, value in other.coefficients.items():
-            total = numbers.plus(merged[key], value) if key in merged else value
-            if total:
-                merged[key] = total
-            else:
-                del merged[key]
-        return type(self)(self.scope, merged)
-
-    def with_scope(self, scope: Scope) -> Self:
-        return type(self)(scope, self.coefficients)
+        return [(value, tuple(self.factors(key))) for key, value in self.ordered_items(most)]
 
     def linear_form(self, position: int) -> Weights:
         """Return the value in each state of a variable, which must be the only one in the terms."""
         columns: list[list[Coefficient]] = [[] for _ in range(self.scope.sizes[position])]
-        for key, value in self.coefficients.items():
+        for key, value in self.items():
             for code, weight in self._entries(key[0]) if key else enumerate([1] * len(columns)):
                 columns[code].append(numbers.times(value, weight))
         return tuple(map(numbers.add_all, columns))
@@ -170,7 +87,7 @@ class FlatSum(Form, Generic[Key]):
         # For each variable, the totals of the terms that hold it.
         holders: list[list[Coefficient]] = [[] for _ in scope]
         masses = []
-        for key, value in self.coefficients.items():
+        for key, value in self.items():
             factors = list(self.factors(key))
             sums = [numbers.add_all(weights) for _, weights in factors]
             mass = numbers.multiply_all(

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from mlrpoly.algebra.flat.factored import Product, Products, reduced
+from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.algebra.flat.factors import NO_FACTORS, Factors
 from mlrpoly.algebra.nested.factors import Gate
 from mlrpoly.algebra.nested.network import Network, Term
 from mlrpoly.algebra.nested.number_kinds import joined
@@ -22,8 +22,9 @@ from mlrpoly.algebra.nested.plans.planning import can_be_searched
 from mlrpoly.algebra.nested.summing import known_tree, without_hidden
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient, times
-from mlrpoly.algebra.semirings import Factor, one_hot
+from mlrpoly.algebra.numbers.coefficients import times
+from mlrpoly.algebra.numbers.vectors import multiplied, vector
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers
 from mlrpoly.base.threads import in_new_thread
@@ -92,9 +93,10 @@ def factored(terms: Nested, max_terms: int | None, cover: list[int] | None = Non
     """Return the factored form. `cover` is that of a single term, if it is known already."""
     most = math.inf if max_terms is None else max_terms
     cells = math.inf if max_terms is None else limits.FACTORS * max(1, max_terms // limits.TERMS)
-    found: list[tuple[Product, Coefficient]] = []
+    found: list[Products] = []
+    count = 0
     for term in terms.terms:
-        room = min(most - len(found), cells // max(1, len(term[1].sizes)))
+        room = min(most - count, cells // max(1, len(term[1].sizes)))
         volume = terms.scope.volume(term[1].visible)
         # Where the hidden variables have more cases than the visible ones, they are summed first.
         cases = _cases(term[1], min(room, max(volume, _FEW)), cover)
@@ -106,8 +108,10 @@ def factored(terms: Nested, max_terms: int | None, cover: list[int] | None = Non
                 "them nested, marginalize some variables first, or convert them first with "
                 "as_form('factored', max_terms=None)."
             )
-        found += _terms(term, *cases)
-    return Products.collect(terms.scope, found)
+        if cases[0]:
+            found.append(_terms(terms.scope, term, *cases))
+            count += cases[0]
+    return Products.sum(terms.scope, found)
 
 
 def _cases(
@@ -151,13 +155,9 @@ def _as_tables(network: Network) -> list[Table]:
     return [*network.tables, *map(Gate.as_table, network.gates)]
 
 
-def _terms(
-    term: Term, count: int, codes: dict[int, Integers]
-) -> Iterator[tuple[Product, Coefficient]]:
-    """Yield the factored term of each case of the cover. All cases are multiplied out at once."""
+def _terms(scope: Scope, term: Term, count: int, codes: dict[int, Integers]) -> Products:
+    """Return a term for each case of the cover, all at once. Like terms are not yet merged."""
     coefficient, network = term
-    if not count:
-        return
     by_free: dict[int | None, list[Table]] = defaultdict(list)
     for table in _as_tables(network):
         known = [axis for axis in table.axes if axis in codes]
@@ -165,23 +165,19 @@ def _terms(
         values: Array = table.spread([*known, *free])[tuple(codes[axis] for axis in known)]
         values = values if known else np.broadcast_to(values, (count, *values.shape))
         by_free[free[0] if free else None].append(Table((_ROW, *free), values))
-    columns, numbers = [], [1] * count
+    columns, numbers = [NO_FACTORS], np.ones(count, object)
     for axis in (None, *network.visible):
         if axis in codes:
-            rows = [one_hot(network.sizes[axis], code) for code in range(network.sizes[axis])]
-            columns.append(_shared(axis, map(rows.__getitem__, codes[axis].tolist())))
+            columns.append(Factors.of_variable(axis, codes[axis]))
         elif by_free[axis]:
             product, scale = joined(by_free[axis], [_ROW] if axis is None else [_ROW, axis])
             coefficient = times(coefficient, scale)
             if axis is None:
-                numbers = product.cells()
+                numbers = vector(product.values)
             else:
-                columns.append(_shared(axis, map(tuple, product.values.tolist())))
-    for number, *factors in zip(numbers, *columns, strict=True):
-        yield reduced(factors, times(coefficient, number))
-
-
-def _shared(position: int, rows: Iterator[tuple[Coefficient, ...]]) -> list[Factor]:
-    """Return a linear form for each row of weights. Most repeat, and are then stored once."""
-    known: dict[object, Factor] = {}
-    return [known.setdefault(row, (position, row)) for row in rows]
+                column, numbers = Factors.of_variable(axis, product.values).reduced(numbers)
+                columns.append(column._replace(weights=vector(column.weights)))
+    factors = Factors.joined(columns, [0] * len(columns))
+    order = np.argsort(factors.terms, kind="stable")
+    numbers = multiplied(numbers, vector([coefficient]).repeat(count))
+    return Products(scope, numbers, factors.taken(order, factors.terms[order]))

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from itertools import chain, islice, pairwise
+from collections.abc import Callable
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomials
-from mlrpoly.algebra.flat.factored import Products, reduced
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.nested.lifting import FlatConditional
-from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.numbers.vectors import vector
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array
 from mlrpoly.formats.saved_parts.json_numbers import require
 
-Numbers: TypeAlias = Callable[[int], Iterator[Coefficient]]
-"""A function that returns the file's numbers, after checking that there are this many."""
+Numbers: TypeAlias = Callable[[int], Array]
+"""Returns the file's numbers as an array, after checking that there are this many."""
 
 
 class Structure(NamedTuple):
@@ -38,16 +38,17 @@ def expanded_structure(terms: Monomials) -> Structure:
 
 
 def factored_structure(terms: Products) -> Structure:
-    keys = terms.coefficients
-    return Structure(list(map(len, keys)), list(chain(*map(terms.positions, keys))), {})
+    return Structure(terms.arrays.degrees(len(terms)).tolist(), terms.arrays.positions.tolist(), {})
 
 
 def read_expanded(
     scope: Scope, degrees: Array, entries: Array, numbers: Numbers, header: Any, _: object
 ) -> Monomials:
     """Return the monomials. The entries of a term are its literals."""
-    keys = _keys(degrees, entries, np.array(scope.owners, np.int64)[entries])
-    terms = Monomials.collect(scope, zip(keys, numbers(len(degrees)), strict=True))
+    _check_order(degrees, np.array(scope.owners, np.int64)[entries])
+    literals = iter(entries.tolist())
+    keys = (tuple(islice(literals, degree)) for degree in degrees.tolist())
+    terms = Monomials.collect(scope, zip(keys, numbers(len(degrees)).tolist(), strict=True))
     if "child" not in header:
         return terms
     require(type(header["child"]) is int and header["child"] in terms.used(), "the child is wrong")
@@ -58,16 +59,16 @@ def read_factored(
     scope: Scope, degrees: Array, entries: Array, numbers: Numbers, *_: object
 ) -> Products:
     """Return the products. The entries of a term are the positions of its factors."""
-    keys = _keys(degrees, entries, entries.astype(np.int64))
-    found = numbers(len(degrees) + int(np.array(scope.sizes, np.int64)[entries].sum()))
-    values = list(islice(found, len(degrees)))
-    factors = ([(p, tuple(islice(found, scope.sizes[p]))) for p in key] for key in keys)
-    return Products.collect(scope, map(reduced, factors, values))
+    positions, count = entries.astype(np.intp), len(degrees)
+    _check_order(degrees, positions)
+    found = numbers(count + int(np.array(scope.sizes, np.int64)[positions].sum()))
+    return Products.of_arrays(
+        scope, vector(found[:count]), degrees, positions, vector(found[count:])
+    )
 
 
-def _keys(degrees: Array, entries: Array, positions: Array) -> list[tuple[int, ...]]:
-    """Cut the entries into one tuple for each term. Within a term, `positions` must rise."""
-    ends, flat = np.cumsum(degrees, dtype=np.int64), entries.tolist()
+def _check_order(degrees: Array, positions: Array) -> None:
+    """Check that within each term the positions rise."""
     falls = np.flatnonzero(np.diff(positions) <= 0) + 1
+    ends = np.cumsum(degrees, dtype=np.int64)
     require(bool(np.isin(falls, ends).all()), "the variables of a term are out of order")
-    return [tuple(flat[start:end]) for start, end in pairwise([0, *ends.tolist()])]

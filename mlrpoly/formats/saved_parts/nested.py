@@ -152,7 +152,8 @@ def read_nested(
                 room -= checked(tree, sizes, room).size
             except TooWide as fault:
                 raise too_wide(fault, scope, max_size) from None
-    found, terms = numbers(len(outlines) + sum(outline.n_cells() for outline in outlines)), []
+    count = len(outlines) + sum(outline.n_cells() for outline in outlines)
+    found, terms = iter(numbers(count).tolist()), []
     for value, (order, sizes, listed) in zip(
         list(islice(found, len(outlines))), outlines, strict=True
     ):

@@ -20,8 +20,8 @@ class MixedSigns:
 
     def __init__(self, terms: Products) -> None:
         self.scope = terms.scope
-        self.log_values, self.negative = _logs_and_signs(list(terms.coefficients.values()))
-        factors = [dict(key) for key in terms.coefficients]
+        self.log_values, self.negative = _logs_and_signs(terms.values.tolist())
+        factors = [dict(key) for key, _ in terms.items()]
         # Per variable, (states + 1, terms). The last row, which MISSING indexes, is the exact sum.
         self.tables = []
         for position, size in enumerate(terms.scope.sizes):

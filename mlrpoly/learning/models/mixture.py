@@ -6,13 +6,11 @@ by `as_products`.
 
 from __future__ import annotations
 
-from itertools import pairwise, repeat
-
 import numpy as np
 
-from mlrpoly.algebra.flat.factored import Products, reduced
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.base.arrays import Array, Floats, Integers, bulk_allocation
+from mlrpoly.base.arrays import Array, Floats, Integers
 from mlrpoly.learning.models.tree import Tree
 from mlrpoly.recipe import Runs
 
@@ -76,18 +74,4 @@ def as_runs(members: list[Tree], places: Integers) -> Runs:
 
 def as_products(scope: Scope, mixture: Tree) -> Products:
     """Return the mixture as the terms of a factored polynomial over the scope."""
-    table = mixture.table
-    starts = scope.offsets[:-1]
-    least = np.minimum.reduceat(table, starts)
-    most = np.maximum.reduceat(table, starts)
-    # A term with no zero and no constant factor is already reduced, which saves the slow call.
-    plain = np.logical_and.reduce((least > 0) & (least < most)).tolist()
-    with bulk_allocation():
-        columns = [
-            zip(repeat(position), zip(*table[low:high].tolist(), strict=True))
-            for position, (low, high) in enumerate(pairwise(scope.offsets))
-        ]
-        terms = zip(zip(*columns, strict=True), mixture.masses.tolist(), strict=True)
-        return Products.collect(
-            scope, (t if keep else reduced(*t) for t, keep in zip(terms, plain, strict=True))
-        )
+    return Products.of_table(scope, mixture.masses, mixture.table)
