@@ -50,7 +50,8 @@ class Factored:
     Args:
         max_terms: the most terms in all, or None for no such cap. Query time follows that number.
             The default allows fewer where the columns have over 512 states in all.
-        size: the terms that each run fits.
+        size: the terms that each run fits. It is lowered where a term would give rows away. If it
+            is left to tuning, the model is also made to agree with the two-way tables.
         restarts: the number of runs.
         smoothing: the pseudocounts that each term gets, in rows.
         temperature: at least 1. Above 1, it spreads each row's responsibilities over more terms.
@@ -93,7 +94,8 @@ class HiddenTrees:
     Args:
         max_size: the most that the model's `size` may be, or None for no such cap. Query time
             follows that number.
-        hidden_states: the states of each hidden variable.
+        hidden_states: the states of each hidden variable. It is lowered where a state would give
+            rows away. If it is left to tuning, the model also agrees with the two-way tables.
         trees: the number of trees, each of which is one term unless two come out equal.
         smoothing: the pseudocounts that each hidden state gets in each of its tables, in rows. A
             column whose states have an order gets more, near the states that were seen.
@@ -159,7 +161,8 @@ class Graph:
     Args:
         parents: `{name: its parents' names}`. A column that is not listed has no parents.
         smoothing: the pseudocount that is added to every cell of every table; 0 gives the maximum
-            likelihood. With None, each table gets the one that suits its counts.
+            likelihood. With None, each table gets the one that suits its counts, and cases of the
+            parents that would give rows away get the child's overall distribution.
 
     Raises:
         ArgumentError: `parents` is not such a dict, or `smoothing` is not a number from 0.

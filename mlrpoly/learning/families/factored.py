@@ -158,7 +158,12 @@ class FactoredFamily(Family[Factored]):
         temperatures = (1.0, 1.25, 1.6, 2.0, 2.5, 3.2)
         smoothings = [sample.unit * 2.0**power for power in range(-8, 10)]
         return [
-            Axis("size", [min(given.size, sample.most_states)] if given.size else sizes, 0.001),
+            Axis(
+                "size",
+                [min(given.size, sample.most_states)] if given.size else sizes,
+                0.001,
+                slack=0.03,
+            ),
             Axis("temperature", given_or(given.temperature, temperatures), 0.001, slack=0.01),
             Axis("smoothing", given_or(given.smoothing, smoothings), -1e-5, needs_runs=False),
             Axis("blend", (0.01, 0.2, 1.0), needs_runs=False),

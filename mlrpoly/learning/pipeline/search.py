@@ -8,7 +8,8 @@ further runs would add, so small models are credited with the many runs that the
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -34,6 +35,9 @@ class Trial(NamedTuple):
     score: Score
     models: list[list[Tree]]
     """For each split, the models of its runs."""
+
+
+Attempt: TypeAlias = Callable[[Choices], Trial | None]
 
 
 class Tuner:
@@ -73,16 +77,12 @@ class Tuner:
         return self.best
 
     def tune(self) -> Trial:
-        """Climb along each axis in turn until none moves, and return the best trial.
+        """Climb until no axis moves, and return the best trial.
 
         It gets only as many runs as the held-out rows show to pay.
         """
         self._progress.stage("tuning", 4 * len(self._axes))
-        best, before = self.best or self.probe(), None
-        while best is not before:
-            before = best
-            for axis in self._axes:
-                best = self._climb(best, axis, self._trial)
+        best = self._climb(self.best or self.probe(), self._axes, self._trial)
         if self._axes:  # The smallest model may be best even though a dip in the scores hides it.
             smallest = self._firsts[0] | {self._axes[0].name: self._axes[0].values[0]}
             best = max(best, self._trial(smallest) or best, key=self._net)
@@ -107,18 +107,30 @@ class Tuner:
         steps = ((a.cost, a.values.index(trial.choices[a.name])) for a in self.family.axes)
         return trial.score.value - sum(cost * count for cost, count in steps)
 
-    def _climb(self, start: Trial, axis: Axis, attempt: Callable[[Choices], Trial | None]) -> Trial:
-        """Return a local maximum along one axis. It goes down only if going up gains nothing."""
-        best, place = start, axis.values.index(start.choices[axis.name])
-        for values in (axis.values[place + 1 :], axis.values[:place][::-1]):
-            for value in values:
-                trial = attempt(best.choices | {axis.name: value})
-                gain = self._net(trial) - self._net(best) if trial else -np.inf
-                if trial and gain > 0:
-                    best = trial
-                elif gain <= -axis.slack:
+    def _climb(self, best: Trial, axes: list[Axis], attempt: Attempt) -> Trial:
+        """Return a local maximum. It goes down an axis only if going up gains on none.
+
+        More terms often pay only with more smoothing, so going down at once would miss them.
+        """
+        while True:
+            before = best
+            for step in (1, -1):
+                for axis in axes:
+                    best = self._walk(best, axis, step, attempt)
+                if best is not before:
                     break
-            if best is not start:
+            else:
+                return best
+
+    def _walk(self, best: Trial, axis: Axis, step: int, attempt: Attempt) -> Trial:
+        """Go along an axis in one direction while that gains, and return the best trial."""
+        place = axis.values.index(best.choices[axis.name])
+        for value in axis.values[place::step][1:]:
+            if (trial := attempt(best.choices | {axis.name: value})) is None:
+                break
+            if (gain := self._net(trial) - self._net(best)) > 0:
+                best = trial
+            elif gain <= -axis.slack:
                 break
         return best
 
@@ -143,17 +155,19 @@ class Tuner:
         made = iter(run_restarts(tasks, steps[0][1], self._progress))
         finishers = [[part.finisher(next(made)) for _ in chosen] for part, _ in self._splits]
 
-        def smoothed(choices: Choices) -> Trial:
-            models = [[finish(choices) for finish in own] for own in finishers]
+        @cache
+        def of_values(values: tuple[Any, ...]) -> Trial:
+            own_choices = dict(zip(choices, values, strict=True))
+            models = [[finish(own_choices) for finish in own] for own in finishers]
             pairs = zip(self._splits, models, strict=True)
             logs = [list(map(test.log_likelihoods, own)) for (_, test), own in pairs]
-            return self._scored(choices, np.hstack(logs), models)
+            return self._scored(own_choices, np.hstack(logs), models)
 
-        best = smoothed(choices)
-        for axis in self.family.axes:
-            if not axis.needs_runs:
-                best = self._climb(best, axis, smoothed)
-        return best
+        def smoothed(changed: Choices) -> Trial:
+            return of_values(tuple(changed.values()))
+
+        axes = [axis for axis in self.family.axes if not axis.needs_runs]
+        return self._climb(smoothed(choices), axes, smoothed)
 
     def _scored(self, choices: Choices, logs: Floats, models: list[list[Tree]]) -> Trial:
         score = self.held_out.score(logs, choices[self.family.runs_name])
