@@ -27,15 +27,15 @@ TABLES = {
 LEARNERS = {"default": None, "auto": "auto", "factored": mp.Factored(), "trees": mp.HiddenTrees()}
 
 
-def gaps(d: mp.Distribution, table: pd.DataFrame) -> tuple[float, int]:
-    """The worst gap, and the number of wrong shares."""
+def gaps(d: mp.Distribution, table: pd.DataFrame) -> tuple[float, int, int]:
+    """The worst gap, the number of wrong shares, and the number of those that are off by 0.1."""
     columns = {
         v.name: pd.cut(table[v.name], [-np.inf, *v.edges, np.inf], labels=v.states)
         if v.edges
         else table[v.name]
         for v in d.variables
     }
-    worst, wrong = 0.0, 0
+    worst, wrong, far = 0.0, 0, 0
     evaluator = d.compile()
     for given in d.variables:
         models = evaluator.posteriors(pd.DataFrame({given.name: given.states}))
@@ -49,7 +49,8 @@ def gaps(d: mp.Distribution, table: pd.DataFrame) -> tuple[float, int]:
             errors = np.sqrt(shares * (1 - shares) / np.maximum(rows, 1))
             worst = max(worst, gap.max())
             wrong += int(((gap > 0.05) & (gap > 4 * errors)).sum())
-    return float(worst), wrong
+            far += int(((gap > 0.1) & (gap > 4 * errors)).sum())
+    return float(worst), wrong, far
 
 
 def main() -> None:
@@ -63,7 +64,7 @@ def main() -> None:
                 yield [name, kind, *gaps(d, table), time]
 
     common.print_machine()
-    header = ["Data", "Learner", "Worst gap", "Wrong shares", "Fit, s"]
+    header = ["Data", "Learner", "Worst gap", "Wrong shares", "By over 0.1", "Fit, s"]
     common.print_table("Two-way tables", header, rows())
 
 

@@ -104,6 +104,8 @@ def bootstrap(
 
         def refit(seed: int) -> Fit:
             sample = training.sample(replicates.weights(seed))
+            # Random weights must not decide which terms stand for too few rows: the model's stay.
+            sample = replace(sample, limits=(0.0, len(sample)))
             fit = refitter(sample, np.random.default_rng([seed, 1]))
             bar.step()
             return fit._replace(recipe=replace(fit.recipe, weight_kind=training.weight_kind))
@@ -164,7 +166,7 @@ class Refits(Sequence[Distribution]):
         return made
 
     def interval(
-        self, statistic: Callable[[Distribution], Any], level: float = 0.95
+        self, statistic: Callable[[Distribution], Any], level: float = 0.95, *, rows: bool = True
     ) -> tuple[Any, Any]:
         """Compute an interval that holds two percentile intervals: the refits' and the rows'.
 
@@ -177,6 +179,8 @@ class Refits(Sequence[Distribution]):
             statistic: a function from a distribution to a number, an array, a pandas series or a
                 frame, always of the same shape.
             level: the share of samples in which the interval is to hold the truth.
+            rows: whether to ask the rows too. Give False where only a model can answer well, as for
+                an entropy, a likelihood or an effect that a graph assumes. That is also quicker.
 
         Returns:
             `(low, high)`, each of the statistic's kind. Where a refit gives NaN, so do they.
@@ -198,6 +202,8 @@ class Refits(Sequence[Distribution]):
 
         from mlrpoly.learning.refits.intervals import Answers
 
+        if not isinstance(rows, bool):
+            raise ArgumentError(f"rows must be True or False, not {brief(rows)}.")
         check_amount("level", level, below=1)
         if not (level and callable(statistic) and len(self)):
             raise ArgumentError(
@@ -210,7 +216,7 @@ class Refits(Sequence[Distribution]):
                 f"least {needed:,}, or lower the level."
             )
         answers = Answers(statistic, self, [seed for seed, _ in self._refits], self._replicates)
-        first, (low, high) = answers.first, answers.ends(self._replicates.tail(tail))
+        first, (low, high) = answers.first, answers.ends(self._replicates.tail(tail), rows)
         if isinstance(first, pd.DataFrame):
             return pd.DataFrame(low, *first.axes), pd.DataFrame(high, *first.axes)
         if isinstance(first, pd.Series):

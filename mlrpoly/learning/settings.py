@@ -162,7 +162,7 @@ class Graph:
         parents: `{name: its parents' names}`. A column that is not listed has no parents.
         smoothing: the pseudocount that is added to every cell of every table; 0 gives the maximum
             likelihood. With None, each table gets the one that suits its counts, and cases of the
-            parents that would give rows away get the child's overall distribution.
+            parents that would give rows away are pooled.
 
     Raises:
         ArgumentError: `parents` is not such a dict, or `smoothing` is not a number from 0.

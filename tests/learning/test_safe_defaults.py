@@ -44,11 +44,24 @@ def test_no_learner_gives_people_away_at_any_size(terms):
     assert recovered(model)[REPEATS == 1].mean() <= 0.03
 
 
+def test_a_heavy_respondent_gets_no_class_of_their_own():
+    weights = np.where(np.arange(200) < 5, 40.0, 1)
+    terms = mp.Classes(8, starts=5)
+    assert not recovered(
+        mp.learn(ANSWERS, terms=terms, weights=weights, weight_kind="sampling")
+    ).any()
+
+
 def test_a_size_that_is_lowered_is_reported():
     terms = mp.Factored(size=128, restarts=1, smoothing=1, temperature=1)
     report = mp.learn(ANSWERS, terms=terms).report
     assert report.choices["size"] == 20
     assert "too few for size=128" in report.notes[0]
+    assert (
+        "too few for n_classes=50"
+        in mp.learn(ANSWERS, terms=mp.Classes(50, starts=1)).report.notes[0]
+    )
+    assert "pooled" in mp.learn(ANSWERS, terms=mp.Graph({"q0": ["q1", "q2", "q3"]})).report.notes[0]
 
 
 def test_a_refit_from_a_term_for_each_row_gives_nobody_away():

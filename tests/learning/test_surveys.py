@@ -204,3 +204,40 @@ def test_an_interval_for_a_case_that_no_row_shows_is_the_models():
     low, high = fits.interval(lambda d: [d.prob({"yes": True}, case) for case in cases])
     assert 0.25 < low[0] < high[0] < 0.36
     assert high[1] > 0.8
+
+
+def test_intervals_of_ratios_and_logarithms_survive_a_share_of_zero():
+    table = groups(0.0, 0).assign(kind=lambda rows: rows.group == "3")
+    fits = mp.bootstrap(table, mp.learn(table, terms=mp.Factored(1)), 40)
+
+    def share(d):
+        return d.prob({"yes": True}, {"group": "19"})
+
+    assert fits.interval(lambda d: 1 / share(d)) == fits.interval(
+        lambda d: 1 / share(d), rows=False
+    )
+    alone = fits.interval(lambda d: np.log(share(d)))
+    assert alone[1] == pytest.approx(np.log(fits.interval(share)[1]), abs=0.01)
+    empty = {"group": "4", "kind": True}
+    low, _ = fits.interval(lambda d: np.log([share(d), d.prob({"yes": True}, empty)]))
+    assert low[0] > -4
+
+
+def test_a_small_class_keeps_its_profile_in_every_refit():
+    rng, is_rare = np.random.default_rng(0), np.arange(200) < 8
+    table = pd.DataFrame(
+        np.where(is_rare[:, None] & (np.arange(25) < 15), 4, rng.integers(4, size=(200, 25)))
+    )
+    fits = mp.bootstrap(table, mp.learn(table, terms=mp.Classes(2)), 40)
+    assert fits.interval(lambda d: d.profiles().iloc[4, 1])[0] > 0.99
+
+
+def test_an_oversampled_group_counts_by_its_respondents():
+    rng, is_rare = np.random.default_rng(0), np.arange(400) < 40
+    table = pd.DataFrame(
+        np.where(is_rare[:, None] & (np.arange(20) < 12), 4, rng.integers(4, size=(400, 20)))
+    )
+    weights = np.where(is_rare, 0.05, 1)
+    start = mp.learn(table, terms=mp.Classes(2))
+    d = mp.learn(table, start=start, weights=weights, weight_kind="sampling")
+    assert d.prob({"0": 4}, {"1": 4}) > 0.99

@@ -20,13 +20,14 @@ from mlrpoly.errors import LimitError
 from mlrpoly.inference.factored.scorer import one_hot_rows
 from mlrpoly.learning.families.factored import MixtureSteps
 from mlrpoly.learning.models.mixture import as_products
-from mlrpoly.learning.models.tree import Tree, without_light_states
+from mlrpoly.learning.models.privacy import without_light_states
+from mlrpoly.learning.models.tree import Tree
 from mlrpoly.learning.models.whole import LaidOut
 from mlrpoly.learning.settings import Classes
 from mlrpoly.learning.shared.em import EMSchedule, run_em, run_restarts, seeds
 from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.priors import Priors
-from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.learning.shared.sample import LOWERED, Sample
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
@@ -86,7 +87,9 @@ def _best_start(
     notes = []
     if alike == 1 and starts > 1:
         notes.append("Only one start reached this likelihood: raise starts.")
-    if fit.report.n_terms < count:
+    if rows.sample.least_weight and count > rows.sample.most_states:
+        notes.append(LOWERED.format("n_classes", count, fit.report.n_terms))
+    elif fit.report.n_terms < count:
         notes.append(f"The rows fill only {fit.report.n_terms} of the {count} classes.")
     report = replace(
         fit.report,
@@ -107,7 +110,7 @@ def fit_classes(
     """
     steps = _ClassSteps(LaidOut(sample), len(start.masses), keeps_ids=keeps_ids)
     run = run_em(steps, start, _POLISH, rng, progress.tick)
-    model = steps.m_step(run.model, without_light_states(start.shape, run.counts, sample))
+    model = steps.m_step(run.model, without_light_states(run.model, run.counts, sample))
     masses, table = model.masses, model.table
     logs = one_hot_rows(sample.codes, sample.offsets) @ np.log(table) + np.log(masses)
     score = float(sample.weights @ np.logaddexp.reduce(logs, axis=1))

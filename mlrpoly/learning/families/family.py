@@ -16,7 +16,8 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeAlias,
 import numpy as np
 
 from mlrpoly.base.progress import Progress
-from mlrpoly.learning.models.tree import Member, Tree, without_light_states
+from mlrpoly.learning.models.privacy import without_light_states
+from mlrpoly.learning.models.tree import Member, Tree
 from mlrpoly.learning.models.whole import LaidOut, Whole
 from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, Run, run_restarts, seeds
 from mlrpoly.learning.shared.priors import Priors
@@ -149,7 +150,7 @@ class Family(ABC, Generic[Settings]):
 
     def finisher(self, run: Run[Tree]) -> Callable[[Choices], Tree]:
         """Return the `last_step` of a run, under the rule against memorising."""
-        counts = without_light_states(run.model.shape, run.counts, self.sample)
+        counts = without_light_states(run.model, run.counts, self.sample)
         return self.last_step(run.model, counts)
 
     def fit(

@@ -20,7 +20,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import MISSING, Floats
 from mlrpoly.base.progress import Progress
-from mlrpoly.errors import LimitError, rough
+from mlrpoly.errors import LimitError, listing, rough
 from mlrpoly.learning.graphs.counts import FamilyCounts
 from mlrpoly.learning.settings import Graph
 from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, run_em, run_restarts, seeds
@@ -36,6 +36,10 @@ _STARTS, _TRIAL_STEPS = 8, 15
 _UNSEEN = 1e-9  # the probability that a start's zeros get, so that no row is impossible
 # A table is guarded once its rarely seen cases hold this share of the rows. See `_guarded`.
 _EXPOSED = 0.02
+_POOLED = (
+    "In the tables of {}, rare cases of the parents were pooled, since they would give single rows "
+    "away. To count every case as it is, give Graph a smoothing."
+)
 
 
 def families_of(graph: Graph, scope: Scope) -> list[Axes]:
@@ -105,7 +109,10 @@ def learn_graph(
     else:
         tables = steps.start(rng)
     run = run_em(steps, tables, _SCHEDULE, rng, progress.tick)
-    scores = [*run.objectives, steps.counts.expected(run.model)[1]]
+    expected, score = steps.counts.expected(run.model)
+    scores = [*run.objectives, score]
+    pairs = zip(sample.scope, expected, strict=True) if smoothing is None else ()
+    pooled = [variable.name for variable, own in pairs if _guarded(own, sample) is not own]
     has_gaps = steps.counts.has_gaps
     report = Report(
         learner="a Bayesian network with a given graph, " + ("EM" if has_gaps else "counts"),
@@ -115,6 +122,7 @@ def learn_graph(
         choices={"smoothing": "chosen for each table" if smoothing is None else smoothing},
         curves={"objective": tuple(enumerate(scores))} if has_gaps else {},
         converged=run.converged,
+        notes=(_POOLED.format(listing(pooled)),) if pooled else (),
     )
     recipe = Recipe({"graph": {"smoothing": smoothing or 0, "is_chosen": smoothing is None}})
     return Fit(
@@ -125,15 +133,21 @@ def learn_graph(
 def _guarded(counts: Floats, sample: Sample) -> Floats:
     """Apply the rule against memorising to the counts of one table.
 
-    A case of the parents that too few rows show gets the child's overall distribution. A row can be
-    traced only along a chain of such cases, so a table that has them for few rows is left alone.
+    A case of the parents that too few rows show ignores one parent after another, until enough rows
+    share it. A row can be traced only along a chain of such cases, so a table that has them for few
+    rows is returned as it is.
     """
     totals = counts.sum(axis=-1, keepdims=True)
     is_light = totals < sample.least_weight
     if totals[is_light].sum() <= _EXPOSED * sample.total:
         return counts
-    overall = counts.reshape(-1, counts.shape[-1]).sum(axis=0) / sample.total
-    return np.where(is_light, sample.least_weight * overall, counts)
+    guarded = pooled = counts
+    for parent in range(counts.ndim - 1):
+        pooled = pooled.sum(axis=parent, keepdims=True)
+        totals = np.maximum(pooled.sum(axis=-1, keepdims=True), sample.least_weight)
+        guarded = np.where(is_light, pooled * (sample.least_weight / totals), guarded)
+        is_light = is_light & (pooled.sum(axis=-1, keepdims=True) < sample.least_weight)
+    return guarded
 
 
 def _estimate(counts: Floats, pseudocount: float | None) -> Floats:

@@ -19,8 +19,6 @@ from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats, Integers
-from mlrpoly.learning.shared.em import Counts
-from mlrpoly.learning.shared.sample import Sample
 
 FLOOR = 1e-25
 """The least probability that EM keeps. In float32, much smaller ones are slow and then lost."""
@@ -71,26 +69,6 @@ Member: TypeAlias = tuple[float, Tree]
 def one_node(scope: Scope, masses: Floats, table: Floats) -> Tree:
     """Return the mixture with these (terms,) masses and (literals, terms) probabilities."""
     return Tree(Shape(np.array([-1]), np.zeros(len(scope), np.intp)), masses[None, None], table)
-
-
-def without_light_states(shape: Shape, counts: Counts, sample: Sample) -> Counts:
-    """Return counts in which no hidden state shows rows of less than `sample.least_weight`.
-
-    Such a state keeps its mass, but emits, and leads to its children's states, as its node does on
-    average. So it tells nothing of its own few rows.
-    """
-    masses = counts.masses.sum(axis=1)  # (nodes, states)
-    is_light = masses < sample.least_weight
-    if not is_light.any():
-        return counts
-    shares = masses / masses.sum(axis=1, keepdims=True)
-    nodes, parents = shape.emitters[sample.owners], shape.parents[1:]
-    usual = counts.table.sum(axis=1, keepdims=True) * shares[nodes]
-    pairs = counts.masses.copy()
-    if len(parents):
-        unlinked = shares[parents, :, None] * masses[1:, None]
-        pairs[1:] = np.where(is_light[parents, :, None], unlinked, pairs[1:])
-    return counts._replace(masses=pairs, table=np.where(is_light[nodes], usual, counts.table))
 
 
 def is_hidden_tree(network: Network) -> bool:

@@ -26,7 +26,7 @@ from mlrpoly.learning.pipeline.held_out import HeldOut
 from mlrpoly.learning.pipeline.search import Trial, Tuner
 from mlrpoly.learning.settings import Factored, HiddenTrees
 from mlrpoly.learning.shared.fit import Fit
-from mlrpoly.learning.shared.sample import UNTUNED, Sample
+from mlrpoly.learning.shared.sample import LOWERED, UNTUNED, Sample
 from mlrpoly.learning.two_way.fitting import agreeing
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Curve, Report
@@ -42,7 +42,6 @@ _TREES = HiddenTrees(2**21)
 
 _MIXED = "factored terms and hidden trees, mixed on held-out rows"
 _DROPPED = "The family {!r} gains too little for its size, and was dropped."
-_FEWER = "The rows are too few for {}={}, since a term would give single rows away. It has {}."
 
 
 class Part(NamedTuple):
@@ -127,7 +126,7 @@ def fitted_alone(search: Tuner, whole: Whole, progress: Progress) -> Fit:
     fit = fitted([part], whole, progress, fits_two_way=not asked)
     notes = [] if search.best or family.is_settled else [UNTUNED]
     if asked and family.sample.least_weight and part.choices[size_name] < asked:
-        notes.append(_FEWER.format(size_name, asked, part.choices[size_name]))
+        notes.append(LOWERED.format(size_name, asked, part.choices[size_name]))
     report = replace(
         fit.report,
         learner=family.title,

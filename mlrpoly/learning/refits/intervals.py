@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -20,7 +19,7 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.building import build
 from mlrpoly.algebra.nested.tables import Table, mask_table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.base.arrays import MISSING, Floats
+from mlrpoly.base.arrays import MISSING, Array, Floats
 from mlrpoly.errors import ArgumentError, MLRError, ZeroProbabilityError, brief
 from mlrpoly.learning.refits.replicates import Replicates
 from mlrpoly.learning.shared.sample import TUNING_ROWS, Sample
@@ -55,25 +54,31 @@ class Answers:
                 f"but gave {brief(self.first)}."
             ) from error
 
-    def ends(self, tail: float) -> tuple[Floats, Floats]:
-        """Return the ends of the interval that leaves this share of each set beyond each end.
+    def ends(self, tail: float, asks_rows: bool) -> tuple[Floats, Floats]:
+        """Return the ends of the interval that leaves this share of each set beyond each end."""
+        values = self._values
+        sets = [values, *(self._from_rows() if asks_rows else ())]
+        # Where the rows give no finite answer, the refit's own stands in.
+        sets = [np.where(np.isfinite(own), own, values) for own in sets]
+        low = np.min([_lower_end(own, tail) for own in sets], axis=0)
+        # A plain minus sign could give -0.0.
+        return low, 0.0 - np.min([_lower_end(-own, tail) for own in sets], axis=0)
+
+    def _from_rows(self) -> Iterator[Floats]:
+        """Yield the answers of the replicates' rows, and if need be those of drawn rows.
 
         Where all the rows of a group agree, no weights can move its answer. Then as many rows are
         drawn from each refit, to show how far a group of that size may stray.
         """
-        observed = self._on_rows(self._weighted_rows)
-        sets = [self._values, observed]
-        with np.errstate(invalid="ignore"):  # an answer may be infinite
-            is_stuck = np.ptp(observed, axis=0) < 1e-6 * np.ptp(self._values, axis=0)
-        if is_stuck.any():
+        yield (observed := self._on_rows(self._weighted_rows))
+        stuck = np.fmax.reduce(observed)
+        is_stuck = _is_close(np.fmin.reduce(observed), stuck)
+        if (is_stuck := is_stuck & ~_is_close(self._values.min(0), self._values.max(0))).any():
             drawn = self._on_rows(self._empty_rows)
             # An answer that draws pass on both sides is fixed by the design, like a stratum's size.
-            differs = ~np.isclose(drawn, observed)
-            is_fixed = (differs & (drawn < observed)).any(0) & (differs & (drawn > observed)).any(0)
-            sets.append(np.where(is_stuck & ~is_fixed, drawn, self._values))
-        low = np.min([_lower_end(values, tail) for values in sets], axis=0)
-        # A plain minus sign could give -0.0.
-        return low, 0.0 - np.min([_lower_end(-values, tail) for values in sets], axis=0)
+            differs = ~_is_close(drawn, stuck)
+            is_fixed = (differs & (drawn < stuck)).any(0) & (differs & (drawn > stuck)).any(0)
+            yield np.where(is_stuck & ~is_fixed, drawn, np.nan)
 
     def _weighted_rows(self, seed: int) -> Sample:
         return self._replicates.training.sample(self._replicates.weights(seed))
@@ -85,23 +90,38 @@ class Answers:
     def _on_rows(self, rows_of: Callable[[int], Sample]) -> Floats:
         """Return the statistic of the rows for each seed, once its refit has filled their gaps.
 
-        Where the rows give no answer, the refit's own stands in.
+        An answer that the rows do not have is NaN.
         """
-        found, backs_off = self._values.copy(), False
+        found = np.full_like(self._values, np.nan)
         for number, (seed, model) in enumerate(zip(self._seeds, self._models, strict=True)):
-            rows = partial(_empirical, rows_of(seed), model, np.random.default_rng([seed, 3]))
+            rows = _completed(rows_of(seed), model, np.random.default_rng([seed, 3]))
             try:
                 with warnings.catch_warnings(action="ignore"):  # of cases that no row shows
-                    try:
-                        answer = self._statistic(rows(backs_off=backs_off))
-                    except ZeroProbabilityError:
-                        backs_off = True
-                        answer = self._statistic(rows(backs_off=True))
-                answer = _aligned(answer, self.first)
-            except (MLRError, AttributeError, LookupError, ValueError):
-                return self._values  # It asks for what only a model has, such as its classes.
-            found[number] = np.where(np.isfinite(answer), answer, found[number])
+                    found[number] = self._answer(rows, model)
+            except (MLRError, AttributeError, LookupError):
+                break  # It asks for what only a model has, such as its classes.
+            except (ArithmeticError, ValueError):
+                continue  # It divides by a share of 0, or takes its logarithm.
         return found
+
+    def _answer(self, rows: Sample, model: Distribution) -> Floats:
+        """Return the statistic of complete rows.
+
+        One condition that no row meets would spoil all the answers. So a trace of the model is then
+        added, and the answers count that do not depend on the size of that trace.
+        """
+        try:
+            return _aligned(self._statistic(_empirical(rows, model, 0)), self.first)
+        except ZeroProbabilityError:
+            one, other = (
+                _aligned(self._statistic(_empirical(rows, model, trace)), self.first)
+                for trace in (1e-18, 1e-15)
+            )
+            return np.where(_is_close(one, other), one, np.nan)
+
+
+def _is_close(one: Floats, other: Floats) -> Array:
+    return np.isclose(one, other, rtol=1e-9, atol=1e-11)
 
 
 def _aligned(answer: Any, first: Any) -> Floats:
@@ -132,21 +152,18 @@ def _lower_end(values: Floats, tail: float) -> Floats:
     return np.where(np.isnan(ordered[-1]), np.nan, end)
 
 
-def _empirical(
-    sample: Sample, model: Distribution, rng: np.random.Generator, *, backs_off: bool
-) -> Distribution:
-    """Return the distribution of the rows, with the model's draws in their gaps and its margins.
+def _empirical(sample: Sample, model: Distribution, trace: float) -> Distribution:
+    """Return the distribution of complete rows plus `trace` times the model, with its margins.
 
-    It is one nested term, whose hidden variable has a state for each distinct row. With
-    `backs_off`, a trace of the model is added, which answers for the cases that no row shows.
+    The rows are one nested term, whose hidden variable has a state for each of them.
     """
-    scope, sample = sample.scope, _completed(sample, model, rng)
+    scope = sample.scope
     tables = [Table((~0,), sample.weights / sample.total)]
     for position, (cells, size) in enumerate(zip(sample.codes.T, scope.sizes, strict=True)):
         tables.append(mask_table((~0, position), cells[:, None] == np.arange(size)))
     terms: Form = Nested.collect(scope, [build(1.0, tables, order=[*range(len(scope)), ~0])])
-    if backs_off:
-        terms = arithmetic.sum_of([terms, model._terms.divide(1e12)])
+    if trace:
+        terms = arithmetic.sum_of([terms, model._terms.scale(trace)])
     recipe = Recipe(calibrations=(model._refit_recipe or Recipe()).calibrations)
     return Distribution._refitted(terms, cast(Report, model.report), recipe)
 

@@ -10,6 +10,7 @@ rest on less than `Sample.least_weight`, which is the weight of several such peo
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -26,6 +27,7 @@ TUNING_ROWS = 30_000
 # This many held-out rows make a choice steady. A smaller table is split several times.
 HELD_OUT = 1500
 UNTUNED = "There were too few rows to hold any out, so nothing was tuned."
+LOWERED = "The rows are too few for {}={}, since a term would give single rows away. It has {}."
 # A row that weighs more than this many times the mean is spread over several batches.
 _HEAVY = 4
 # With five folds, each split is 8:2, as in the paper.
@@ -51,8 +53,8 @@ class Sample:
     weights: Floats
     respondents: Integers | None = None
     """Under sampling weights, the number of the table's rows behind each row. Otherwise None."""
-    origin: Sample | None = None
-    """For the training part of a split, all the rows. Its model must obey the same limits."""
+    limits: tuple[float, int] | None = None
+    """The `least_weight` and the `most_states`, if they are not to follow from these rows."""
 
     @classmethod
     def of(cls, scope: Scope, codes: Codes, weights: Floats, *, sampling: bool = False) -> Sample:
@@ -111,6 +113,13 @@ class Sample:
         copies = self.weights if self.respondents is None else self.respondents
         return np.asarray((copies <= MOST_COPIES) & (expected < np.log(_RARE)))
 
+    @cached_property
+    def people(self) -> Sample | None:
+        """Under sampling weights, the same rows with each respondent counted once."""
+        if self.respondents is None or self.limits:
+            return None
+        return Sample(self.scope, self.codes, self.respondents.astype(float))
+
     def _weight_of(self, n_people: float) -> float:
         """Return the weight of so many personal rows, times the share of such rows in the table.
 
@@ -122,16 +131,24 @@ class Sample:
 
     @cached_property
     def least_weight(self) -> float:
-        """The least weight of rows for which a term may stand. Without personal rows it is 0."""
-        return self.origin.least_weight if self.origin else self._weight_of(_FEWEST_PEOPLE)
+        """The least weight of rows for which a term may stand. Without personal rows it is 0.
+
+        Under sampling weights it is that of light respondents, since a group may be oversampled.
+        """
+        if self.limits:
+            return self.limits[0]
+        if self.people:
+            light = np.quantile(self.weights / self.people.weights, 0.05)
+            return float(light * self.people.least_weight)
+        return self._weight_of(_FEWEST_PEOPLE)
 
     @cached_property
     def most_states(self) -> int:
         """The most terms in a run, or states in a node."""
-        if self.origin:
-            return self.origin.most_states
-        usual = max(self._weight_of(_USUAL_PEOPLE), 2 * self.least_weight, self.total / len(self))
-        return max(1, round(self.total / usual))
+        if self.limits:
+            return self.limits[1]
+        usual = max(self._weight_of(_USUAL_PEOPLE), 2 * self.least_weight)
+        return min(len(self), math.ceil(self.total / usual - 1e-9)) if usual else len(self)
 
     def at_most(self, count: int, rng: np.random.Generator) -> Sample:
         """Return a random part of about `count` rows, or this very sample if it has no more."""
@@ -186,7 +203,8 @@ class Sample:
         wanted = int(np.clip(np.ceil(held_out * FOLDS / max(self.total, len(self))), 1, FOLDS))
         trains = (self.reweighted(np.delete(dealt, fold, 1).sum(1)) for fold in range(FOLDS))
         pairs = zip(trains, map(self.reweighted, dealt.T), strict=True)
-        usable = ((replace(train, origin=self), test) for train, test in pairs if train and test)
+        limits = self.least_weight, self.most_states  # A trial must obey those of the final fit.
+        usable = ((replace(train, limits=limits), test) for train, test in pairs if train and test)
         return list(islice(usable, wanted))
 
 

@@ -17,7 +17,7 @@ from mlrpoly.base.arrays import Array, Floats, Integers
 _LEAST_ROWS, _MANY_ROWS = 30, 200
 _GAPS = 0.075, 0.04
 # It starts at this many standard errors if that is more.
-_ERRORS = 3.2
+_ERRORS = 3.1
 # The fit ends once no gap is above this multiple of the gap at which its penalty starts.
 _ENOUGH = 1.2
 _TINY = 1e-12
