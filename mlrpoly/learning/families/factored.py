@@ -59,6 +59,8 @@ _CHEAP_CELLS = 200_000
 _MOST_WEIGHTS = 2**21
 # Runs disagree if averaging them gains more than this many nats per row.
 _DISAGREEMENT = 0.025
+# With this many rows for each term, the sample was not what limited the number of terms.
+_AMPLE_ROWS = 200
 
 
 class MixtureSteps(EMSteps[Tree]):
@@ -231,10 +233,11 @@ class FactoredFamily(Family[Factored]):
     def for_whole(self, choices: Choices, growth: float, averaging_gain: float) -> Choices:
         """Raise the size and lower the temperature, by the square root of the growth.
 
-        Runs that agree have found all the terms there are, and keep their size.
+        Runs that agree, or whose terms have rows to spare, have found all the terms there are.
         """
         given, size = self.given, choices["size"]
-        if not given.size and averaging_gain > _DISAGREEMENT:
+        is_short = len(self.sample) < _AMPLE_ROWS * size
+        if not given.size and is_short and averaging_gain > _DISAGREEMENT:
             widest = max(size, self.room // (given.restarts or min(4, choices["restarts"])))
             size = min(widest, round(size * math.sqrt(growth)))
         cooler = 1 + (choices["temperature"] - 1) / math.sqrt(growth)
