@@ -145,3 +145,13 @@ def test_pickled_refits_hold_no_exact_numbers():
     saved = pickle.dumps(mp.bootstrap(table, mp.learn(table, terms=ONE_TERM), 2))
     assert b"pandas" not in saved
     assert not any(wage.tobytes() in saved for wage in table["wage"].to_numpy())
+
+
+def test_one_value_label_in_an_spss_file_does_not_switch_off_binning(tmp_path):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    incomes = np.random.default_rng(0).integers(10_000, 90_000, 500)
+    incomes[:25] = -9
+    path, labels = tmp_path / "survey.sav", {"income": {-9: "refused"}}
+    pyreadstat.write_sav(pd.DataFrame({"income": incomes}), str(path), variable_value_labels=labels)
+    [income] = mp.learn(path, terms=ONE_TERM).variables
+    assert len(income.edges) == 7

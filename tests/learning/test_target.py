@@ -153,6 +153,7 @@ def test_the_gradient_of_the_tilts_is_that_of_their_objective():
         assert gradient @ step == pytest.approx(change, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_a_predictor_keeps_a_rule_between_two_other_columns():
     rng = np.random.default_rng(0)
     table = loans(1500, 0)[0].assign(role=rng.choice(list("abcdef"), 1500))

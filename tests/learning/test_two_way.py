@@ -208,6 +208,7 @@ def test_the_note_on_hidden_trees_gives_the_model_s_own_share():
     assert float(share) == pytest.approx(100 * expected, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_table_with_uneven_gaps_is_fitted_without_their_bias(loops):
     """c6 is mostly missing where c0 is "0", which biases its tables with the copies of c0."""
     is_hidden = np.random.default_rng(0).random(len(loops)) < np.where(loops.c0 == "0", 0.7, 0.1)
