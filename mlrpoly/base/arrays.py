@@ -32,6 +32,13 @@ def blocks(length: int, width: int = 1, cells: int = 2**16) -> Iterator[slice]:
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
+def spans(starts: Integers, lengths: Integers) -> Integers:
+    """Return the indices of the slices with these starts and lengths, one after another."""
+    shifts = (starts - lengths.cumsum() + lengths).repeat(lengths)
+    shifts += np.arange(len(shifts))
+    return np.asarray(shifts)
+
+
 def code_type(most_states: int) -> np.dtype[Any]:
     """Return the smallest signed type that holds the codes of this many states."""
     return np.min_scalar_type(-most_states - 1)

@@ -1,4 +1,4 @@
-"""LaidOut over the partitions of a Dask table, each as a map and a tree of reductions.
+"""Passes over the partitions of a Dask table, each as a map and a tree of reductions.
 
 `summarize` makes the first pass, which finds the labels and draws a sample. `Partitions` and
 `PartitionedDesign` then give the learners their expected counts and gradients. These are sums over

@@ -15,7 +15,7 @@ import numpy as np
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.numbers.coefficients import log_abs
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks, spans
 from mlrpoly.base.logarithms import log_sum_exp, pick, scaled_exp
 
 CANCELLATION = 1e-5
@@ -159,10 +159,7 @@ class Scorer(ABC):
         if positions is None:
             return np.arange(len(self.owners))
         wanted = np.array(positions, np.intp)
-        sizes = self.sizes[wanted]
-        firsts = np.repeat(self.offsets[wanted] - (sizes.cumsum() - sizes), sizes)
-        literals: Integers = np.arange(sizes.sum()) + firsts
-        return literals
+        return spans(self.offsets[wanted], self.sizes[wanted])
 
     def variable_starts(self, literals: Integers) -> Integers:
         """Return the index at which each variable begins in a result of `literals_of`."""

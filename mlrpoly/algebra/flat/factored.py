@@ -16,7 +16,7 @@ import numpy as np
 
 from mlrpoly.algebra.flat.counting import check_distinct_products
 from mlrpoly.algebra.flat.expanded import Monomial, Monomials
-from mlrpoly.algebra.flat.factors import NO_FACTORS, WEIGHTED, Factors, spans
+from mlrpoly.algebra.flat.factors import NO_FACTORS, WEIGHTED, Factors
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.numbers import vectors
 from mlrpoly.algebra.numbers.coefficients import (
@@ -35,7 +35,7 @@ from mlrpoly.algebra.semirings import (
     Value,
 )
 from mlrpoly.base import limits
-from mlrpoly.base.arrays import Array, Integers, blocks
+from mlrpoly.base.arrays import Array, Integers, blocks, spans
 from mlrpoly.base.deadline import NEVER, Deadline
 from mlrpoly.errors import LimitError, rough
 
@@ -165,7 +165,11 @@ class Products(FlatSum[Product]):
         return len(self) + len(self.arrays.terms)
 
     def cells(self) -> int:
-        return len(self) + int(_sizes(self.scope, self.arrays.positions).sum())
+        return len(self) + self._n_weights()
+
+    def _n_weights(self) -> int:
+        """Return the number of weights, with an indicator counted as a whole linear form."""
+        return int(_sizes(self.scope, self.arrays.positions).sum())
 
     def degree(self) -> int:
         return int(self.arrays.degrees(1).max())
@@ -322,17 +326,15 @@ class Products(FlatSum[Product]):
         n_terms = n_cells = 0
         for block in self._slices(blocks(len(self), per_term, _BLOCK_CELLS)):
             parts.append(block._pairs(other))
-            n_terms, n_cells = (
-                n_terms + len(parts[-1]),
-                n_cells + parts[-1].cells() - len(parts[-1]),
-            )
+            n_terms += len(parts[-1])
+            n_cells += parts[-1]._n_weights()
             if max_terms is not None and (n_terms > max_terms or n_cells > limits.FACTORS):
                 parts = [Products.sum(self.scope, parts)]  # The limits apply after merging.
-                limits.check_product(len(parts[0]), parts[0].cells() - len(parts[0]), max_terms)
+                limits.check_product(len(parts[0]), parts[0]._n_weights(), max_terms)
                 # Counting only half of those keeps the next merge from coming at once.
                 n_terms, n_cells = len(parts[0]) // 2, parts[0].cells() // 2
         product = Products.sum(self.scope, parts)
-        limits.check_product(len(product), product.cells() - len(product), max_terms)
+        limits.check_product(len(product), product._n_weights(), max_terms)
         return product
 
     def _pairs(self, other: Products) -> Products:

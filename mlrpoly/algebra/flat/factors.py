@@ -15,17 +15,10 @@ import numpy as np
 
 from mlrpoly.algebra.numbers import vectors
 from mlrpoly.algebra.semirings import Factor, one_hot
-from mlrpoly.base.arrays import Array, Integers
+from mlrpoly.base.arrays import Array, Integers, spans
 
 WEIGHTED = -1
 """The code of a factor that is no indicator."""
-
-
-def spans(starts: Integers, lengths: Integers) -> Integers:
-    """Return the indices of the slices with these starts and lengths, one after another."""
-    shifts = (starts - lengths.cumsum() + lengths).repeat(lengths)
-    shifts += np.arange(len(shifts))
-    return np.asarray(shifts)
 
 
 class Factors(NamedTuple):
@@ -113,8 +106,10 @@ class Factors(NamedTuple):
         nonzero = is_nonzero.nonzero()[0]
         places[is_single[is_moved]] = nonzero[nonzero.searchsorted(starts[is_single[is_moved]])]
         values = vectors.scaled(values, self.terms[moved], vectors.vector(weights[places]))
-        codes, new_widths, is_kept = self.codes.copy(), self.widths.copy(), self.codes >= WEIGHTED
-        codes[moved], new_widths[moved], is_kept[forms[is_constant]] = places - starts, 0, False
+        codes, new_widths = self.codes.copy(), self.widths.copy()
+        codes[moved], new_widths[moved] = places - starts, 0
+        is_kept = np.ones(len(codes), bool)
+        is_kept[forms[is_constant]] = False
         rest = vectors.vector(weights[~is_moved.repeat(widths)])
         return Factors(self.terms, self.positions, codes, new_widths, rest).only(is_kept), values
 
@@ -132,8 +127,6 @@ class Factors(NamedTuple):
             is_equal = self._are_equal(waiting, leaders, n_terms)
             firsts[waiting[is_equal]] = leaders[is_equal]
             waiting = waiting[~is_equal]
-            if not len(waiting):
-                return firsts
         return firsts if (firsts != np.arange(n_terms)).any() else None
 
     def _hashes(self, n_terms: int) -> Array:

@@ -7,9 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.factors import spans
 from mlrpoly.algebra.numbers.vectors import logs_of
-from mlrpoly.base.arrays import Floats
+from mlrpoly.base.arrays import Floats, spans
 from mlrpoly.base.logarithms import log_sum_exp
 
 
@@ -30,10 +29,8 @@ def log_mixture(terms: Products) -> tuple[Floats, Floats]:
 
 def _log_weights(terms: Products) -> Floats:
     """(literals, terms): log |weight|, with 0 throughout for a variable that a term lacks."""
-    offsets, (owners, positions, codes, widths, weights) = (
-        np.array(terms.scope.offsets),
-        terms.arrays,
-    )
+    offsets = np.array(terms.scope.offsets)
+    owners, positions, codes, widths, weights = terms.arrays
     if len(weights) == len(terms) * offsets[-1]:  # Every term has every weight, as a learner's do.
         return logs_of(weights).reshape(len(terms), offsets[-1]).T.copy()
     table, sizes = np.zeros((offsets[-1], len(terms))), np.diff(offsets)[positions]

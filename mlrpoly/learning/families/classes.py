@@ -82,7 +82,7 @@ def _best_start(
     progress.stage(f"{count} classes", starts)
     runs = run_restarts([(steps, s) for s in seeds(rng, starts)], _SEARCH, progress, bar_steps=1)
     best = max(runs, key=lambda run: run.objectives[-1])
-    fit = fit_classes(rows.sample, rng, progress, best.model, keeps_ids=False)
+    fit = fit_classes(rows, rng, progress, best.model, keeps_ids=False)
     alike = sum(run.objectives[-1] > best.objectives[-1] - _SAME_OPTIMUM for run in runs)
     notes = []
     if alike == 1 and starts > 1:
@@ -101,14 +101,15 @@ def _best_start(
 
 
 def fit_classes(
-    sample: Sample, rng: np.random.Generator, progress: Progress, start: Tree, *, keeps_ids: bool
+    rows: LaidOut, rng: np.random.Generator, progress: Progress, start: Tree, *, keeps_ids: bool
 ) -> Fit:
     """Run EM from `start` to convergence.
 
     The classes keep their order. Those of too few rows are dropped, unless `keeps_ids` is set. The
     report's likelihood and information criteria are computed again in float64.
     """
-    steps = _ClassSteps(LaidOut(sample), len(start.masses), keeps_ids=keeps_ids)
+    sample = rows.sample
+    steps = _ClassSteps(rows, len(start.masses), keeps_ids=keeps_ids)
     run = run_em(steps, start, _POLISH, rng, progress.tick)
     model = steps.m_step(run.model, without_light_states(run.model, run.counts, sample))
     masses, table = model.masses, model.table

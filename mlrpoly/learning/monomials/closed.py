@@ -113,7 +113,7 @@ class _Miner:
         return self.closure[1 : self.count], self.support[1 : self.count]
 
     def run(self, most: int) -> None:
-        """Tuner until the `most` best-supported patterns have been found, or none is left."""
+        """Search until the `most` best-supported patterns have been found, or none is left."""
         batch = max(1, min(_BATCH, 2**22 // max(self.n_items + 1, self.sets.bits.shape[1])))
         while len(supports := self.frontier[2]):
             # Until the floor has risen, a wide batch would reach far below the final support.

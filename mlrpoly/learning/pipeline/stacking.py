@@ -38,7 +38,7 @@ from mlrpoly.report import Curve, Report
 _LEAST_GAIN = 0.01
 _LEAST_SHARE = 0.005
 # Beside factored terms, the trees have at most this size.
-_TREES = HiddenTrees(2**21)
+_TREES_SIZE = 2**21
 
 _MIXED = "factored terms and hidden trees, mixed on held-out rows"
 _DROPPED = "The family {!r} gains too little for its size, and was dropped."
@@ -71,9 +71,9 @@ def learn_average(
         return fitted_alone(tuned(family, progress), whole, progress)
     held_out = HeldOut.of(sample, rng)
     searches = [Tuner(FactoredFamily(sample, Factored(), rng), held_out, progress)]
-    suits_trees = len(sample.owners) <= 2**21 and len(sample.sizes) <= limits.TREE_COLUMNS
+    suits_trees = len(sample.owners) <= _TREES_SIZE and len(sample.sizes) <= limits.TREE_COLUMNS
     if held_out.splits and suits_trees:
-        family = (TreeFamily if terms else SmallTreeFamily)(sample, _TREES, rng)
+        family = (TreeFamily if terms else SmallTreeFamily)(sample, HiddenTrees(_TREES_SIZE), rng)
         searches.append(Tuner(family, held_out, progress))
     weights = _weights(searches, held_out, is_quick=terms is None)
     parts = [final_part(search, whole, weights[search]) for search in searches if weights[search]]

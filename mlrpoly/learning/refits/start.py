@@ -31,7 +31,7 @@ from mlrpoly.learning.families.trees import TreeFamily
 from mlrpoly.learning.graphs.learner import learn_graph
 from mlrpoly.learning.models.mixture import as_runs
 from mlrpoly.learning.models.tree import Tree, of_term, one_node
-from mlrpoly.learning.models.whole import InMemory, tuning_rows
+from mlrpoly.learning.models.whole import InMemory, LaidOut, tuning_rows
 from mlrpoly.learning.monomials.design import Design
 from mlrpoly.learning.monomials.learner import given_family, learn_monomials
 from mlrpoly.learning.monomials.masses import fit_monomials
@@ -157,7 +157,7 @@ class Start:
         table = self._widened(np.exp(log_table[:, order]))
         start = one_node(self.scope, np.exp(log_masses[order]), table)
         if "classes" in families:
-            return partial(fit_classes, progress=bar, start=start, keeps_ids=True)
+            return lambda rows, rng: fit_classes(LaidOut(rows), rng, bar, start, keeps_ids=True)
         return self._averages([self._factored(start, np.argsort(order), sample, rng, bar)], bar)
 
     def _averages(self, parts: list[Part], bar: Progress) -> Refitter:

@@ -19,7 +19,7 @@ from mlrpoly.algebra.nested.plans.elimination import ArraySemiring, eliminate
 from mlrpoly.algebra.nested.plans.junction import Clique, JunctionTree
 from mlrpoly.algebra.nested.plans.traced import Leaves
 from mlrpoly.algebra.nested.tables import Axes
-from mlrpoly.base.arrays import Integers, code_type
+from mlrpoly.base.arrays import Integers, code_type, spans
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.circuits.compilers.problem import OutOfRoom
@@ -131,7 +131,5 @@ class _Joining(ArraySemiring[_Relation]):
         if (n_rows := int(counts.sum())) > self._room:
             raise OutOfRoom
         left = left.rows(np.arange(left.n_rows).repeat(counts))
-        right = right.rows(
-            order[np.arange(n_rows) + (firsts + counts - counts.cumsum()).repeat(counts)]
-        )
+        right = right.rows(order[spans(firsts, counts)])
         return _Relation(n_rows, right.columns | left.columns, left.nodes + right.nodes)
