@@ -1,55 +1,87 @@
-"""Algebra and mining beside qubovert, SymPy, python-flint and pyfim."""
+"""Algebra beside python-flint, its growth in time and memory, and mining beside pyfim."""
 
-import random
+import statistics
+import tracemalloc
 from functools import partial
-from operator import mul
 
 import fim
 import flint
-import qubovert
-import sympy
 
 import mlrpoly as mp
-from benchmarks import common
+from benchmarks import common, polynomials
 from mlrpoly.learning.monomials.closed import closed_patterns
 from mlrpoly.learning.shared.training import Training
 from mlrpoly.tables.weights import Rows
 
-NAMES = [f"x{number}" for number in range(40)]
+
+def flint_works(count: int, width: int) -> list:
+    """python-flint leaves x² as it is, so its products do less than ours."""
+    ring = flint.fmpz_mpoly_ctx.get([f"x{n}" for n in range(width)], "lex")
+
+    def powers(key: tuple) -> list[int]:
+        row = [0] * width
+        for variable, _ in key:
+            row[variable] = 1
+        return row
+
+    a, b, c, d, small = (
+        ring.from_dict({tuple(powers(key)): value for key, value in terms.items()})
+        for terms in polynomials.operands(count, width)
+    )
+    at = polynomials.point(width)
+    return [
+        lambda: len(a + b),
+        lambda: len(a * 3),
+        lambda: len(a.subs({"x3": 1})),
+        lambda: len(a.subs({"x3": 1}) + a.subs({"x3": 0})),
+        lambda: a * small,
+        lambda: c * d,
+        lambda: a(*at),
+    ]
 
 
-def random_terms(count: int, seed: int) -> dict[tuple[str, ...], int]:
-    rng, terms = random.Random(seed), {}
-    while len(terms) < count:
-        terms[tuple(sorted(rng.sample(NAMES, rng.randint(1, 4))))] = rng.randint(1, 100)
-    return terms
+def beside_flint(count: int, width: int):
+    """Our times in ms, and then the ratios."""
+    pairs = zip(
+        polynomials.works("whole numbers", count, width), flint_works(count, width), strict=True
+    )
+    times = []
+    for ours, theirs in pairs:
+        assert not isinstance(found := theirs(), int | flint.fmpz) or found == ours()
+        times.append(common.in_turns([ours, theirs], 9))
+    ratios = [theirs / ours for ours, theirs in times]
+    yield [count, width, "ours, ms", *(ours * 1e3 for ours, _ in times), ""]
+    yield ["", "", "times faster", *ratios, statistics.geometric_mean(ratios)]
 
 
-def as_pairs(terms: dict) -> list[tuple[int, dict]]:
-    return [(value, dict.fromkeys(key, 1)) for key, value in terms.items()]
+def cost(work) -> tuple[float, float]:
+    """The seconds, and the peak of memory in MB."""
+    seconds = polynomials.best_time(work)
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds, peak / 1e6
 
 
-def products() -> list[list]:
-    """SymPy and python-flint leave x² as it is, so they do less than the others."""
-    sides = [random_terms(700, seed) for seed in (0, 1)]
-    ours = [mp.Polynomial.from_terms(as_pairs(side), NAMES) for side in sides]
-    powers = [{tuple(int(n in key) for n in NAMES): v for key, v in s.items()} for s in sides]
-    peers = {
-        "qubovert": list(map(qubovert.PUBO, sides)),
-        "SymPy `ring`": list(map(sympy.ring(NAMES, sympy.ZZ)[0].from_dict, powers)),
-        "python-flint": list(map(flint.fmpz_mpoly_ctx.get(NAMES, "lex").from_dict, powers)),
-    }
-    time, *times = common.in_turns([partial(mul, *pair) for pair in (ours, *peers.values())], 5)
-    assert mul(*ours).identical(mp.Polynomial.from_terms(as_pairs(mul(*peers["qubovert"])), NAMES))
-    return [["700 × 700 terms", time, *peer] for peer in zip(peers, times, strict=True)]
+def growth():
+    def building(count: int):
+        terms = polynomials.random_terms(count, 10_000, range(3, 4), 0)
+        pairs = [(c, {f"x{v}": state for v, state in key}) for key, c in terms.items()]
+        return partial(mp.Polynomial.from_terms, pairs, names)
 
+    def using(count: int):
+        p = building(count)()
+        return lambda: (p + p.marginalize("x3")).n_terms
 
-def built_in_sum() -> list:
-    terms = random_terms(2000, 0)
-    ours = [mp.Polynomial.from_terms([pair]) for pair in as_pairs(terms)]
-    theirs = [qubovert.PUBO({key: value}) for key, value in terms.items()]
-    time = common.seconds(partial(sum, ours), 3)
-    return ["`sum()` of 2,000 terms", time, "qubovert", common.timed(partial(sum, theirs))[0]]
+    names = [f"x{n}" for n in range(10_000)]
+    for title, make, count in (
+        ("`from_terms`, cubic terms in 10,000 variables", building, 100_000),
+        ("`p + p.marginalize(x)` on those", using, 100_000),
+        ("`sum(c * x[i] * x[j] for ...)`", polynomials.sum_of_products, 10_000),
+        ("a loop of `*` on Booleans", polynomials.loop_of_products, 10_000),
+    ):
+        yield [title, count, *cost(make(count)), *cost(make(10 * count))]
 
 
 def mining(name: str, support: int) -> list:
@@ -64,24 +96,17 @@ def mining(name: str, support: int) -> list:
     return [work, common.seconds(ours), "pyfim", common.seconds(theirs)]
 
 
-def growth(count: int) -> list:
-    build = partial(mp.Polynomial.from_terms, as_pairs(random_terms(count, 0)), NAMES)
-    works = build, partial(build().marginalize, NAMES[::2])
-    return [count, *(common.seconds(work) / count * 1e6 for work in works)]
-
-
 def main() -> None:
     common.print_machine()
-    header = ["Terms", "`from_terms`", "`marginalize`"]
-    common.print_table("Microseconds per term", header, map(growth, (5000, 50_000)))
+    header = ["Terms", "Variables", "", *polynomials.OPERATIONS, "Geometric mean"]
+    sizes = [(100_000, 40), (100_000, 100), (100_000, 300), (3000, 100), (500_000, 100)]
+    rows = (row for size in sizes for row in beside_flint(*size))
+    common.print_table("Beside python-flint", header, rows)
+    header = ["Work", "Length", "Seconds", "MB", "Ten times as long, s", "MB"]
+    common.print_table("Growth", header, growth())
     mined = [mining(name, supports[0]) for name, supports in common.SUPPORTS.items()]
-    common.print_table(
-        "Algebra and mining",
-        ["Work", "Ours, s", "Peer", "Peer, s", "Ratio"],
-        ([*row, row[3] / row[1]] for row in [*products(), *mined]),
-    )
-    header = ["Work", "Ours, s", "Peer", "Peer, s"]
-    common.print_table("Adding one term at a time", header, [built_in_sum()])
+    header = ["Work", "Ours, s", "Peer", "Peer, s", "Ratio"]
+    common.print_table("Mining", header, ([*row, row[3] / row[1]] for row in mined))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Fits and single queries beside another checkout: python -m benchmarks.release PATH [PART ...]
 
 The parts are numba and numpy, for the default fit on that back end; queries, on learned flat
-models; networks; and auto, for the score and the time of a row under that learner. Each side runs
-in a process of its own, on the same rows or the same saved model.
+models; networks; algebra; and auto, for the score and the time of a row under that learner. Each
+side runs in a process of its own, on the same rows or the same saved model.
 """
 
 import os
@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import mlrpoly as mp
-from benchmarks import circuits, common
+from benchmarks import circuits, common, polynomials
 from benchmarks.queries import as_dicts, distinct_queries
 
 FIT = """
@@ -136,13 +136,58 @@ def queries(roots: list[Path], folder: str):
             ]
 
 
+def algebra_times(roots: list[Path], works: str) -> list[list[float]]:
+    """Each side's times for the list of works that this code gives, in `polynomials`."""
+    code = f"\nexec(source)\nfound = list(map(best_time, {works}))\n"
+    return [run(root, code, source=Path(polynomials.__file__).read_text()) for root in roots]
+
+
+def algebra_ratios(roots: list[Path], works: str) -> list[float]:
+    ratios = [theirs / ours for theirs, ours in zip(*algebra_times(roots, works), strict=True)]
+    return [*ratios, statistics.geometric_mean(ratios)]
+
+
+def algebra(roots: list[Path], folder: str) -> None:
+    cases = [(kind, 2000 if kind == "symbols" else 100_000, 100) for kind in polynomials.NUMBERS]
+    cases += [("whole numbers", count, 6) for count in (2, 4, 10)] + [("floats", 4, 6)]
+    works = {
+        f"{count:,} terms, {kind}": f"works{kind, count, width}" for kind, count, width in cases
+    }
+    works["4 factored terms"] = "factored_works()"
+    rows = ([title, *algebra_ratios(roots, own)] for title, own in works.items())
+    common.print_table("Times faster", ["", *polynomials.OPERATIONS, "Geometric mean"], rows)
+
+    sizes = {}
+    for name, size, restarts in (("house-votes", 24, 42), ("letter", 960, 4)):
+        terms = mp.Factored(size=size, restarts=restarts, smoothing=2, temperature=1)
+        (d := mp.learn(common.read_table(name), terms=terms)).save(f"{folder}/{name}.mlr")
+        sizes[name] = d.n_terms
+    rows = (
+        [name, size, *algebra_ratios(roots, f"model_works({f'{folder}/{name}.mlr'!r})")]
+        for name, size in sizes.items()
+    )
+    header = ["Model", "Terms", *polynomials.MODEL_OPERATIONS, "Geometric mean"]
+    common.print_table("Times faster on factored models", header, rows)
+
+    works = {
+        "`d * d` on house-votes": f"lambda d=mp.load({f'{folder}/house-votes.mlr'!r}): d * d",
+        "Pólya's urn": "urn()",
+        "`sum` of 20,000 products": "sum_of_products(20_000)",
+    }
+    times = algebra_times(roots, f"[{', '.join(works.values())}]")
+    common.print_table("Seconds", ["Work", "Other", "This"], zip(works, *times, strict=True))
+
+
 def main() -> None:
     common.print_machine()
     roots = [Path(sys.argv[1]), Path(__file__).parents[1]]
-    for part in sys.argv[2:] or ("numba", "numpy", "queries", "networks", "auto"):
+    for part in sys.argv[2:] or ("numba", "numpy", "queries", "networks", "algebra", "auto"):
         if part == "networks":
             header = ["Network", "Numba, µs", "Ratio", "NumPy, µs", "Ratio", "A dict, µs", "Ratio"]
             common.print_table("The probability of evidence", header, networks(roots))
+        elif part == "algebra":
+            with tempfile.TemporaryDirectory() as folder:
+                algebra(roots, folder)
         elif part == "auto":
             header = ["Data", "Other's score", "This score", "Other, µs", "This, µs", "Ratio"]
             common.print_table('A complete row under "auto"', header, auto(roots))

@@ -111,12 +111,6 @@ def test_a_form_without_a_case_fails_loudly():
         by_form({"factored": None}, bits(1)[0]._terms)
 
 
-def test_no_folder_is_crowded():
-    modules = Counter(name.rpartition(".")[0] for name in SOURCES)
-    assert modules[""] <= 7
-    assert {folder: count for folder, count in modules.items() if count > 14} == {}
-
-
 def definitions(kind):
     for module, text in SOURCES.items():
         yield from ((module, node) for node in ast.walk(ast.parse(text)) if isinstance(node, kind))

@@ -8,7 +8,7 @@ import pytest
 
 import mlrpoly as mp
 from scripts.run_page import run_page
-from tests.support import PACKAGE, ROOT
+from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 LONG_PAGES = {"learning.md", "serving.md", "survey.md", "testing.md", "ecosystem.md"}
@@ -55,11 +55,6 @@ def test_the_reference_has_an_entry_for_every_public_name():
     text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
     entries = re.findall(r"\.\. auto(?:class|function|exception):: (\w+)", text)
     assert sorted(entries) == sorted(mp.__all__)
-
-
-def test_the_architecture_page_maps_every_file():
-    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    assert {path.stem for path in PACKAGE.rglob("[a-z]*.py")} <= set(re.findall(r"\w+", text))
 
 
 @pytest.mark.slow

@@ -9,7 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
+from functools import cache
+from operator import itemgetter
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.bases import Expansion, in_basis
@@ -31,9 +35,12 @@ from mlrpoly.algebra.numbers.coefficients import (
     times,
 )
 from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import code_of, is_boolean
 from mlrpoly.algebra.semirings import Contraction, Weights
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import bulk_allocation
 from mlrpoly.errors import LimitError, VariableError, listing
 
 
@@ -60,8 +67,7 @@ def canonical(terms: Form, max_terms: int | None) -> Monomials:
         near = as_answer(value, floats)
         return near if exact(near) == value or is_symbolic(value) else value
 
-    found = in_basis(terms.exact(), image, math.inf, max_terms)
-    return Monomials(scope, found).map(shown)
+    return in_basis(terms.exact(), image, math.inf, max_terms).map(shown)
 
 
 def boolean_codes(scope: Scope, positions: Iterable[int], operation: str) -> dict[int, int]:
@@ -77,20 +83,40 @@ def boolean_codes(scope: Scope, positions: Iterable[int], operation: str) -> dic
 
 def fourier(terms: Form, max_degree: int | None, max_terms: int | None) -> dict[Any, Coefficient]:
     """Return the coefficient of each set of names in the products of 1 - 2x, if it is not 0."""
-    ones, floats = boolean_codes(terms.scope, terms.used(), "fourier"), terms.has_floats()
+    scope, floats = terms.scope, terms.has_floats()
+    found = _spectrum(terms.exact(), max_degree, max_terms)
+    degrees, positions = found.arrays.degrees, found.arrays.positions_in(scope)
+    names = np.array([variable.name for variable in scope], object)
+    answers = np.fromiter(_answers(found.values, floats), object, len(found))
+    result: dict[Any, Coefficient] = {}
+    with bulk_allocation():
+        for degree in np.unique(degrees).tolist():
+            rows = positions[(degrees == degree).repeat(degrees)].reshape(-1, degree or 1)
+            order = np.lexsort(rows.T[::-1]) if degree else [0]
+            keys = zip(*names[rows[order].T].tolist(), strict=True) if degree else [()]
+            pairs = zip(keys, answers[degrees == degree][order].tolist(), strict=True)
+            result.update(filter(itemgetter(1), pairs))
+    return result
+
+
+def _answers(values: NumberArray, floats: bool) -> Iterable[Coefficient]:
+    """Return `as_answer` of each value. It is worked out once for each distinct one."""
+    if values.kind is not Fraction:
+        return (as_answer(value, floats) for value in values.tolist())
+    answer = cache(lambda above: as_answer(Fraction(above, values.denominator), floats))
+    return map(answer, values.array.tolist())
+
+
+def _spectrum(terms: Form, max_degree: int | None, max_terms: int | None) -> Monomials:
+    """Return the Fourier expansion of exact terms. A variable's first literal stands for 1 - 2x."""
+    ones, offsets = boolean_codes(terms.scope, terms.used(), "fourier"), terms.scope.offsets
 
     def image(position: int, weights: Weights) -> Expansion:
         one, zero = weights[ones[position]], weights[1 - ones[position]]
-        return {(): divide(zero + one, 2), (position,): divide(zero - one, 2)}
+        return {(): divide(zero + one, 2), (offsets[position],): divide(zero - one, 2)}
 
     degree = math.inf if max_degree is None else max_degree
-    found = in_basis(terms.exact(), image, degree, max_terms)
-    pairs = (
-        (key, as_answer(found[key], floats)) for key in sorted(found, key=lambda k: (len(k), k))
-    )
-    return {
-        tuple(terms.scope.variables[p].name for p in key): value for key, value in pairs if value
-    }
+    return in_basis(terms, image, degree, max_terms)
 
 
 def extension(terms: Form, weights: Contraction, floats: bool) -> Coefficient:
@@ -123,6 +149,12 @@ def influences(terms: Form) -> list[Coefficient]:
     if isinstance(terms, Nested) and is_plain_event(terms) and is_monotone(terms.terms[0][1]):
         # Each difference is 0 or 1, and so its own square; one gradient has all their means.
         return [as_answer(Fraction(2 * (r[-1] - r[0]), volume), floats) for r in terms.marginals()]
+    if isinstance(terms, Monomials) and _has_short_spectrum(terms):
+        # By Parseval's identity, it is 4 times the squares of the coefficients with the variable.
+        spectrum = _spectrum(terms, None, None)
+        squares = spectrum.values.times(spectrum.values)[spectrum.arrays.terms()]
+        sums = squares.totals_by(spectrum.arrays.positions_in(terms.scope), len(terms.scope))
+        return [as_answer(4 * total, floats) for total in sums]
     found = []
     for position in range(len(terms.scope)):
         total = 0
@@ -131,6 +163,13 @@ def influences(terms: Form) -> list[Coefficient]:
             total = arithmetic.multiply(change, change).total()
         found.append(as_answer(divide(times(2, total), volume), floats))
     return found
+
+
+def _has_short_spectrum(terms: Monomials) -> bool:
+    """Return whether the Fourier expansion takes fewer steps than squaring each difference."""
+    n_steps = np.exp2(terms.arrays.degrees.clip(max=64)).sum()
+    n_pairs = np.square(np.bincount(terms.arrays.positions_in(terms.scope)), dtype=float).sum()
+    return not terms.is_symbolic() and bool(n_steps <= min(n_pairs, limits.SLOW_PAIRS))
 
 
 def shapley(terms: Form) -> list[Coefficient]:

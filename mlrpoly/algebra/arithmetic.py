@@ -12,11 +12,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import chain
-from typing import Any
 
-from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.expanded import Monomials, monomial_product
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.flat.terms import Flat, FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import FORMS, as_factored, as_form, common_form, expanded_if_free, raised
 from mlrpoly.algebra.nested.lifting import as_nested
@@ -63,6 +62,10 @@ def aligned(left: Form, right: Form) -> tuple[Form, Form]:
 
 
 def add(left: Form, right: Form) -> Form:
+    if isinstance(left, FlatSum) and isinstance(right, FlatSum) and not right.scope.has_bins:
+        # A flat sum unites the scopes itself, once it is read.
+        is_mixed = left.form != right.form
+        return Products.of(left).add(Products.of(right)) if is_mixed else left.add(right)
     one, other = aligned(left, right)
     return with_pooled_bins(one.add(other), [left, right])
 
@@ -96,6 +99,13 @@ def subtract(left: Form, right: Form) -> Form:
 
 
 def multiply(left: Form, right: Form, max_terms: int | None = limits.TERMS) -> Form:
+    if (
+        isinstance(left, Monomials)
+        and isinstance(right, Monomials)
+        and len(right) <= 1
+        and left.is_monomial()
+    ):
+        return left.later(monomial_product, right)
     left, right = aligned(left, right)
     for terms, other in ((left, right), (right, left)):
         if len(other) == 1 and (number := other.as_number()) is not None:
@@ -194,7 +204,7 @@ def _is_linear_form(terms: Form) -> bool:
     return len(terms) > 1 and len(terms.used()) == 1 and all(t.degree() for t in terms.split())
 
 
-def _flat(terms: Form) -> FlatSum[Any]:
+def _flat(terms: Form) -> Flat:
     return terms if isinstance(terms, FlatSum) else as_factored(terms)
 
 
@@ -223,7 +233,9 @@ def favoured(
     scope = terms.scope
     if isinstance(terms, Monomials):
         literals = (scope.literals(p)[code] for p, codes in states.items() for code in codes)
-        return add(terms, Monomials(scope, {(literal,): times(top, share) for literal in literals}))
+        return add(
+            terms, Monomials.of(scope, {(literal,): times(top, share) for literal in literals})
+        )
     more, same = 1 + share, type(share)(1)
     weights = {
         position: {code: more if code in codes else same for code in range(scope.sizes[position])}
@@ -243,8 +255,9 @@ def identical(left: Form, right: Form) -> bool:
 def plainly_equal(left: Form, right: Form) -> bool | None:
     """Return whether both are the same function, if that shows at a glance. Otherwise None.
 
-    The same terms show it without a plan, which a wide network lacks. Two mixtures show that they
-    differ by one value, since rounding cannot move a sum of nonnegative terms far.
+    The same terms show it without a plan, which a wide network lacks. Monomials show that they
+    differ by their exact totals. Two mixtures show it by one value, since
+    rounding cannot move a sum of nonnegative terms far.
     """
     if left.form != right.form or set(left.scope) != set(right.scope):
         return None
@@ -253,6 +266,8 @@ def plainly_equal(left: Form, right: Form) -> bool | None:
     right = right.moved(left.scope)
     if left.same_terms(right):
         return True
+    if isinstance(left, Monomials) and not left.is_symbolic() and not right.is_symbolic():
+        return None if left.exact().total() == right.exact().total() else False
     if isinstance(left, Products) and not any(
         t.is_symbolic() or t.may_cancel() for t in (left, right)
     ):

@@ -1,8 +1,11 @@
-"""Rewriting a polynomial in another basis, such as Fourier's, by folding it over sums of monomials.
+"""Rewriting a polynomial in another basis, such as Fourier's.
 
-The exact coefficients can be very long, so a result with too many terms would use up the memory
-long before it reached its limit. Where that could happen, the fold is first rehearsed on arrays,
-with hashes for the monomials and with numbers modulo a prime.
+Each linear form is replaced by its image, and the terms are multiplied out. Nested terms are folded
+over sums of monomials for that.
+
+The exact coefficients of a model can be very long, so a result with too many terms would use up the
+memory long before it reached its limit. Where that could happen, the fold is first rehearsed on
+arrays, with hashes for the monomials and with numbers modulo a prime.
 """
 
 from __future__ import annotations
@@ -12,15 +15,22 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.literals import Monomial
+from mlrpoly.algebra.flat.multiplying_out import NO_LITERAL, Choices, multiplied_out
+from mlrpoly.algebra.flat.term_arrays import accumulated
+from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, times
+from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.semirings import Semiring, Value, Weights, one_hot
-from mlrpoly.base.arrays import Array
+from mlrpoly.base.arrays import Array, starts_of
 from mlrpoly.errors import LimitError
 
 Expansion: TypeAlias = dict[Monomial, Coefficient]
@@ -32,14 +42,41 @@ Image: TypeAlias = Callable[[int, Weights], Expansion]
 _PRIME = 2**31 - 1
 
 
-def in_basis(terms: Form, image: Image, max_degree: float, max_terms: int | None) -> Expansion:
-    """Return the expansion of exact terms, without the monomials above `max_degree`."""
+def in_basis(terms: Form, image: Image, max_degree: float, max_terms: int | None) -> Monomials:
+    """Return the expansion of exact terms, without the monomials above `max_degree`.
+
+    The new unknowns are named by literals of the scope, each by one of its own variable.
+    """
     settings = terms.scope.sizes, image, max_degree, max_terms
-    if max_terms is not None and not terms.is_symbolic():
+    if max_terms is not None and not isinstance(terms, Monomials) and not terms.is_symbolic():
         with suppress(ZeroDivisionError):  # the prime divides a denominator
             if terms.fold(_UpperBound(*settings)) > max_terms:
                 terms.fold(_Rehearsal(*settings))
-    return terms.fold(_Expansions(*settings))
+    if not isinstance(terms, FlatSum):
+        return Monomials.of(terms.scope, terms.fold(_Expansions(*settings)))
+
+    factors, indices = terms.factor_table()
+    images = [[part for part in image(*factor).items() if part[1]] for factor in factors]
+    counts = np.array(list(map(len, images)), np.intp)
+    parts = list(chain.from_iterable(images))
+    choices = Choices(
+        starts_of(counts)[indices],
+        counts[indices],
+        np.array([key[0] if key else NO_LITERAL for key, _ in parts], np.intp),
+        NumberArray.of([value for _, value in parts]),
+    )
+    check = partial(_check, max_terms)
+    monomials = multiplied_out(terms.values, terms.arrays.degrees, choices, check, max_degree)
+    found = accumulated(terms.scope, monomials, max_terms, lambda count, *_: check(count))
+    return Monomials(terms.scope, *found)
+
+
+def _check(max_terms: int | None, count: int) -> None:
+    if max_terms is not None and count > max_terms:
+        raise LimitError(
+            f"The result has more than {max_terms:,} terms. Raise max_terms, or for fourier give "
+            "a max_degree."
+        )
 
 
 class _Basis(Semiring[Value]):
@@ -53,19 +90,13 @@ class _Basis(Semiring[Value]):
     ) -> None:
         self._sizes, self._image = sizes, image
         self._max_degree, self._max_terms = max_degree, max_terms
+        self._check = partial(_check, max_terms)
 
     def indicator(self, position: int, code: int) -> Value:
         return self.factor(position, one_hot(self._sizes[position], code))
 
     def _nonzero_image(self, position: int, weights: Weights) -> Expansion:
         return {key: value for key, value in self._image(position, weights).items() if value}
-
-    def _check(self, count: int) -> None:
-        if self._max_terms is not None and count > self._max_terms:
-            raise LimitError(
-                f"The result has more than {self._max_terms:,} terms. Raise max_terms, or for "
-                "fourier give a max_degree."
-            )
 
 
 class _UpperBound(_Basis[int]):

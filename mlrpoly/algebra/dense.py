@@ -8,14 +8,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import reduce
-from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.literals import LITERAL, Literals
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.numbers.coefficients import ROUNDED, Coefficient
+from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Semiring, Weights
 from mlrpoly.base import limits
@@ -40,8 +41,15 @@ def check_cells(scope: Scope, work: int = 0) -> None:
 
 def from_cells(scope: Scope, cells: Iterable[Coefficient]) -> Monomials:
     """One monomial for each nonzero cell, with the last variable changing fastest."""
-    keys = product(*map(scope.literals, range(len(scope))))
-    return Monomials(scope, {key: cell for key, cell in zip(keys, cells, strict=True) if cell})
+    values = NumberArray.of(list(cells))
+    places = values.is_nonzero().nonzero()[0]
+    literals = np.empty((len(places), len(scope)), LITERAL)
+    rest = places
+    for position in reversed(range(len(scope))):
+        rest, codes = np.divmod(rest, scope.sizes[position])
+        literals[:, position] = scope.offsets[position] + codes
+    degrees = np.full(len(places), len(scope))
+    return Monomials(scope, values[places], Literals(degrees, literals.ravel()))
 
 
 def to_array(terms: Form) -> Array:
@@ -86,6 +94,8 @@ class _Dense(Semiring[_Patch]):
         return {position: code}, []
 
     def factor(self, position: int, weights: Weights) -> _Patch:
+        if weights.count(0) == len(weights) - 1 and 1 in weights:
+            return self.indicator(position, weights.index(1))
         array: Array = np.array(weights, self._dtype)
         if np.count_nonzero(array) < len(weights) - weights.count(0):
             raise FloatingPointError

@@ -6,10 +6,10 @@ from fractions import Fraction
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.flat.distance import MeanSquare
+from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, by_form
 from mlrpoly.algebra.nested.operations import NestedSquare
-from mlrpoly.algebra.numbers.coefficients import exact
 from mlrpoly.errors import LimitError
 
 _EXACT_WORK = 2_000_000  # terms times size: a few seconds of exact arithmetic
@@ -20,11 +20,12 @@ _SQUARES = {"expanded": MeanSquare, "factored": MeanSquare, "nested": NestedSqua
 def is_close(left: Form, right: Form, rtol: float) -> bool:
     """total((left - right)²) <= rtol²·max(total(left²), total(right²)).
 
+    Flat terms first try bounds that take linear time.
     Floats decide where their rounding cannot matter, and exact arithmetic decides the rest unless
     the polynomials are too large for it.
     """
     left, right = arithmetic.aligned(left, right)
-    difference = arithmetic.subtract(left.map(exact), right.map(exact))
+    difference = arithmetic.subtract(left.exact_coefficients(), right.exact_coefficients())
     if not difference:
         return True
     try:
@@ -32,6 +33,12 @@ def is_close(left: Form, right: Form, rtol: float) -> bool:
     except LimitError:  # a square doubles the width, but a mixture is as small when it is flat
         return is_close(as_factored(left, _FLAT_TERMS), as_factored(right, _FLAT_TERMS), rtol)
     top = max(square.log_scale for square in squares)
+    if isinstance(left, FlatSum):
+        (least_gap, most_gap), *norms = (square.norm_bounds(top) for square in squares)
+        if most_gap < rtol * max(low for low, _ in norms):
+            return True
+        if least_gap > rtol * max(high for _, high in norms):
+            return False
     (gap, gap_error), *sides = (square.mean(top) for square in squares)
     allowed, allowed_error = (rtol**2 * part for part in max(sides))
     undecided = abs(gap - allowed) <= gap_error + allowed_error

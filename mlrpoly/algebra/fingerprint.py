@@ -9,11 +9,13 @@ nonzero difference of degree d with coefficients of b bits goes unseen with prob
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
@@ -23,25 +25,43 @@ from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.algebra.semirings import Semiring, Weights, one_hot
 from mlrpoly.base import limits
-from mlrpoly.base.arrays import Array, blocks
+from mlrpoly.base.arrays import Array, blocks, starts_of
 from mlrpoly.base.deadline import NEVER, Deadline
 
+_SHORT_PRODUCT = 16  # Up to this many coordinates are multiplied before the prime is taken out.
 _FEWEST_PAIRS_FOR_TABLES = 100  # with fewer pairs of terms than this, the product is simply built
 
 
 def fingerprint(terms: Form) -> Residue:
     """A number that depends on the function alone, not on its terms, form or scope."""
     variables = terms.scope.variables
-    return terms.fold(
-        _AtPoint({position: _point(variables[position]) for position in terms.used()})
-    )
+    return _value(terms, {position: _point(variables[position]) for position in terms.used()})
+
+
+def _value(terms: Form, point: Mapping[int, Sequence[int]]) -> Residue:
+    """Return the value modulo the prime, with these coordinates for the variables in use."""
+    if not isinstance(terms, Monomials) or terms.is_symbolic() or terms.degree() > _SHORT_PRODUCT:
+        return terms.fold(_AtPoint(point))
+    coordinates = np.empty(len(terms.scope.owners), object)
+    for position, own in point.items():
+        coordinates[terms.scope.offsets[position] : terms.scope.offsets[position + 1]] = own
+    total = 0
+    for part in terms.slices(blocks(len(terms), _SHORT_PRODUCT)):
+        values, degrees = part.values.exact(), part.arrays.degrees
+        products = np.ones(len(part), object)
+        factors = coordinates.take(part.arrays.literals)
+        products[degrees > 0] = np.multiply.reduceat(factors, starts_of(degrees)[degrees > 0])
+        numbers = values.array.tolist()
+        numbers = list(map(residue, numbers)) if values.kind is object else numbers
+        total += sum(map(operator.mul, numbers, products.tolist())) * inverse(values.denominator)
+    return total % prime()
 
 
 def function_hash(terms: Form, mark: Residue) -> int:
     """A hash for terms with the fingerprint `mark`. A constant hashes as its number does."""
     # A constant has the same value at the random point as at the first state of each variable.
     corner = {position: one_hot(terms.scope.sizes[position], 0) for position in terms.used()}
-    if terms.fold(_AtPoint(corner)) == mark:
+    if _value(terms, corner) == mark:
         value = terms.exact().value_at({})
         value = as_coefficient(value.simplify()) if is_symbolic(value) else value
         if not is_symbolic(value):

@@ -13,8 +13,10 @@ from typing import ClassVar, Self, TypeVar
 
 from mlrpoly.algebra.numbers import coefficients as numbers
 from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.numbers.vectors import vector
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Contraction, Likelihood, Semiring, Total, Weights
+from mlrpoly.base.arrays import Array
 
 Value = TypeVar("Value")
 
@@ -70,6 +72,10 @@ class Form(ABC):
     @abstractmethod
     def numbers(self) -> Iterator[Coefficient]:
         """Yield every coefficient and every weight."""
+
+    def number_vector(self) -> Array:
+        """Return `numbers` as a vector, which is float64 if all are floats."""
+        return vector(list(self.numbers()))
 
     @abstractmethod
     def split(self) -> list[Self]:
@@ -196,6 +202,10 @@ class Form(ABC):
     def exact(self) -> Self:
         """Return the terms with every float replaced by the exact number that it stores."""
         return self.map_numbers(numbers.exact) if self.has_floats() else self
+
+    def exact_coefficients(self) -> Self:
+        """Do as `exact`, but leave the weights as they are."""
+        return self.map(numbers.exact)
 
     def number_types(self) -> set[type]:
         return set(map(type, self.numbers()))

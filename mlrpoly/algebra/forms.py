@@ -11,6 +11,7 @@ from typing import Any
 
 from mlrpoly.algebra import dense
 from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.expanding import expand, expansion_size
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.labelled import to_labels
 from mlrpoly.algebra.flat.merging import merge_terms
@@ -76,7 +77,7 @@ def as_expanded(terms: Form, max_terms: int | None, deadline: Deadline = NEVER) 
     if isinstance(terms, Monomials):
         return terms
     most = None if max_terms is None else max(max_terms, _FEW_CASES)
-    return as_factored(terms, most).expand(max_terms, deadline)
+    return expand(as_factored(terms, most), max_terms, deadline)
 
 
 def flat_terms(terms: Form) -> list[Term] | None:
@@ -86,8 +87,8 @@ def flat_terms(terms: Form) -> list[Term] | None:
 
 def expanded_if_free(terms: Form, most: int) -> Form:
     """Return the expanded form if it has at most `most` terms, and else the terms as they are."""
-    if isinstance(terms, Products) and terms.expansion_size() <= most:
-        return terms.expand(None)
+    if isinstance(terms, Products) and expansion_size(terms) <= most:
+        return expand(terms, None)
     return terms
 
 

@@ -344,7 +344,7 @@ def value_of(variable: Variable, *, skip_labels: bool = False) -> Form:
             else f"{variable.name!r} has the states {listing(variable.states)}, which are not all "
             "finite numbers. Write a weighted sum of mp.indicators instead."
         )
-    return Monomials(Scope([variable]), {(code,): v for code, v in enumerate(numbers) if v})
+    return Monomials.of(Scope([variable]), {(code,): v for code, v in enumerate(numbers) if v})
 
 
 def value_summands(terms: Form) -> dict[int, float]:

@@ -146,6 +146,13 @@ class Absent:
         self._product = numbers.multiply_all(self._totals.values())
         self._whole = all(type(total) is int for total in self._totals.values())
 
+    def by_total(self) -> list[list[int]]:
+        """Return the summed variables in groups of one total weight, less those that give 1."""
+        groups: dict[tuple[type, Coefficient], list[int]] = {}
+        for position, total in self._totals.items():
+            groups.setdefault((type(total), total), []).append(position)
+        return [*groups.values(), *([list(self._zeros)] if self._zeros else [])]
+
     def factor(self, present: Collection[int]) -> Coefficient:
         """Return the product of the total weights of the summed variables not in `present`."""
         if self._zeros and not self._zeros.issubset(present):

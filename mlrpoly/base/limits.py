@@ -11,10 +11,10 @@ FACTORS = 50_000_000
 """Indicators, or weights of factors, in all the terms of one such result."""
 
 PAIRS = 1_000_000_000
-"""Pairs of terms that one product may visit as arrays."""
+"""Pairs of terms that one product may visit as bit masks."""
 
 SLOW_PAIRS = 20_000_000
-"""The same where they are visited one by one: factored terms, symbols, very wide scopes."""
+"""The same where a pair takes far longer: for factored terms, symbols and very wide scopes."""
 
 SIZE = 2**25
 """Cells in the cliques of a nested result."""
@@ -81,11 +81,16 @@ NESTING = 50
 """Depth of parentheses in a text, and of a saved symbolic coefficient."""
 
 
+def most_factors(max_terms: int) -> float:
+    """Return the limit on the factors of a result, which rises with that on its terms."""
+    return FACTORS * max(1, max_terms / TERMS)
+
+
 def check_product(terms: int, factors: int, max_terms: int | None) -> None:
     """Refuse a product that has grown to this many terms and factors."""
     if max_terms is None:
         return
-    if terms > max_terms or factors > FACTORS * max(1, max_terms / TERMS):
+    if terms > max_terms or factors > most_factors(max_terms):
         size = f"{max_terms:,} terms" if terms > max_terms else f"{FACTORS:,} factors"
         raise _product_error(f"has more than {size}")
 

@@ -16,7 +16,7 @@ import dask.dataframe
 import numpy as np
 import pandas as pd
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats

@@ -462,7 +462,7 @@ class _Parser:
             self.place += 1
             return arithmetic.constant(_number(token.text, exact=self.exact), self.scope)
         position, code = self._indicator()
-        return Monomials(self.scope, {(self.scope.offsets[position] + code,): 1})
+        return Monomials.of(self.scope, {(self.scope.offsets[position] + code,): 1})
 
     def _code(self, variable: Variable, state: str | None) -> int:
         """Return the code of a state as it is written. A bare name means the state 1.

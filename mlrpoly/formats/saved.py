@@ -141,22 +141,25 @@ def _encoded(
 ) -> tuple[dict[str, Any], bytes, int]:
     """Return the header's entries for some terms, their arrays, and the version that they need."""
     layout = by_form(_LAYOUTS, terms)
-    numbers = list(terms.numbers())
+    numbers = terms.number_vector()
     degrees, entries, additions = layout.structure(terms)
-    is_float = np.array([type(number) is float for number in numbers], bool)
+    is_float = np.ones(len(numbers), bool)
+    if numbers.dtype == object:
+        is_float[:] = [type(number) is float for number in numbers.tolist()]
+    others = numbers[~is_float].tolist()
     arrays = {
         "degrees": _smallest(degrees),
         "entries": _smallest(entries),
         "is_float": np.packbits(is_float),
-        "floats": np.array([number for number in numbers if type(number) is float], "<f8"),
+        "floats": numbers[is_float].astype("<f8"),
     }
     entry = {
         "form": terms.form,
         "arrays": {name: [array.dtype.str[1:], len(array)] for name, array in arrays.items()},
-        "numbers": [encode(number) for number in numbers if type(number) is not float],
+        "numbers": list(map(encode, others)),
         **additions,
     }
-    symbols = (s for number in numbers for s in getattr(number, "free_symbols", ()))
+    symbols = (s for number in others for s in getattr(number, "free_symbols", ()))
     has_parameters = terms.is_symbolic() and any(hasattr(symbol, "low") for symbol in symbols)
     body = b"".join(array.tobytes() for array in arrays.values())
     return entry, body, 3 if additions else max(layout.version, 2 if has_parameters else 1)
@@ -169,8 +172,9 @@ def pack(header: dict[str, Any], body: bytes, version: int = VERSION) -> list[by
     return [content, hashlib.sha256(content).digest()]
 
 
-def _smallest(values: list[int]) -> Array:
-    return np.array(values, np.min_scalar_type(max(values, default=0)).newbyteorder("<"))
+def _smallest(values: Sequence[int] | Array) -> Array:
+    array = np.asarray(values, np.int64)
+    return array.astype(np.min_scalar_type(array.max(initial=0)).newbyteorder("<"))
 
 
 def variable_entry(variable: Variable) -> dict[str, Any]:

@@ -177,7 +177,7 @@ def _convert(expression: Any, scope: Scope, literals: dict[str, int]) -> Form:
     if not any(symbol.name in literals for symbol in expression.free_symbols):
         return arithmetic.constant(as_coefficient(expression), scope)
     if expression.is_Symbol:
-        return Monomials(scope, {(literals[expression.name],): 1})
+        return Monomials.of(scope, {(literals[expression.name],): 1})
     if expression.is_Pow and expression.exp.is_Integer and expression.exp >= 0:
         return arithmetic.power(_convert(expression.base, scope, literals), int(expression.exp))
     if not (expression.is_Add or expression.is_Mul):

@@ -8,7 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.flat.terms import Flat
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
 from mlrpoly.algebra.nested.factors import Gate, child_of
@@ -60,7 +60,7 @@ class Writer:
         text = self._sum(shown)
         return text if len(shown) == len(terms) else f"{text} + {self.omitted(len(terms))}"
 
-    def _flat_terms(self, terms: FlatSum[Any], most: int | None, longest: int | None) -> _Pieces:
+    def _flat_terms(self, terms: Flat, most: int | None, longest: int | None) -> _Pieces:
         return [(value, self._factors(terms, f, longest)) for value, f in terms.ordered_terms(most)]
 
     def _nested_terms(self, terms: Nested, most: int | None, longest: int | None) -> _Pieces:

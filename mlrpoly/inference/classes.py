@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import cast
-
 import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products
@@ -25,7 +23,8 @@ class NumberedClasses(Products):
 
 def numbered(terms: Form) -> Form:
     """Return the terms as factored ones that keep their places as their ids."""
-    return NumberedClasses.sum(terms.scope, [cast(NumberedClasses, as_factored(terms))])
+    flat = as_factored(terms)
+    return NumberedClasses(flat.scope, flat.values, flat.arrays)
 
 
 def check_terms_are_classes(terms: Form) -> None:

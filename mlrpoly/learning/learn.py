@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.progress import Progress

@@ -102,7 +102,7 @@ def check_once(names: Iterable[str]) -> None:
 
 
 def as_mapping(value: Any, what: str) -> Mapping[Any, Any]:
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         return value
     if getattr(value, "ndim", None) == 1 and hasattr(value, "items"):  # a row of a pandas frame
         return {str(name): cell for name, cell in value.items()}
@@ -141,7 +141,7 @@ def located(scope: Scope, values: Any, advice: str = "") -> list[tuple[int, Any]
     """
     values = as_mapping(values, "The argument")
     try:
-        if all(type(key) is str for key in values):
+        if set(map(type, values)) <= {str}:
             return [(scope.positions[name], value) for name, value in values.items()]
     except KeyError as error:
         raise scope.unknown(error.args[0], advice) from None

@@ -83,7 +83,7 @@ def indicator(variable: VariableLike, *states: Label) -> Polynomial:
     """
     scope = one_variable(variable)
     literals = {scope.literal(0, state) for state in states}
-    return Polynomial._of(Monomials(scope, {(literal,): 1 for literal in sorted(literals)}))
+    return Polynomial._of(Monomials.of(scope, {(literal,): 1 for literal in sorted(literals)}))
 
 
 def indicators(variable: VariableLike) -> tuple[Polynomial, ...]:
@@ -104,7 +104,9 @@ def indicators(variable: VariableLike) -> tuple[Polynomial, ...]:
     ([color=red], [color=green])
     """
     scope = one_variable(variable)
-    return tuple(Polynomial._of(Monomials(scope, {(literal,): 1})) for literal in scope.literals(0))
+    return tuple(
+        Polynomial._of(Monomials.of(scope, {(literal,): 1})) for literal in scope.literals(0)
+    )
 
 
 def parameter(name: str, low: Coefficient = 0, high: Coefficient = 1) -> Any:
@@ -396,7 +398,7 @@ def conditional(
     """
     scope = distinct_scope([given, variable_key(variable)])
     cells = dense.from_cells(scope, conditional_cells(scope, table, exact=exact))
-    terms = FlatConditional(scope, cells.monomials(), child=len(scope) - 1)
+    terms = FlatConditional(cells, child=len(scope) - 1)
     return Distribution._of(terms) if len(scope) == 1 else Polynomial._of(terms)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from mlrpoly.algebra import arithmetic, distance, forms
@@ -31,6 +32,7 @@ from mlrpoly.formats import display, saved, suffixes
 from mlrpoly.objects.arguments import (
     HasTerms,
     Variables,
+    as_mapping,
     declared_scope,
     located,
     require_numbers,
@@ -126,17 +128,20 @@ class Polynomial(
         pairs = as_list(terms, "from_terms", "(coefficient, {name: state}) pairs")
         for pair in pairs:
             if not (
-                isinstance(pair, tuple | list) and len(pair) == 2 and hasattr(pair[1], "items")
+                isinstance(pair, (tuple, list)) and len(pair) == 2 and hasattr(pair[1], "items")
             ):
                 raise ArgumentError(f"A term is (coefficient, {{name: state}}), not {brief(pair)}.")
-        if variables is None:
-            keys = dict.fromkeys(key for _, factors in pairs for key in factors)
-            scope = declared_scope(keys)
-        else:
-            scope = declared_scope(variables)
+        factors = [own for _, own in pairs]
+        if set(map(type, factors)) - {dict}:
+            factors = [as_mapping(own, "A term's factors") for own in factors]
+        keys = dict.fromkeys(chain.from_iterable(factors))
+        scope = declared_scope(keys if variables is None else variables)
+        if set(map(type, keys)) - {str}:
+            names = [variable.name for variable in scope]
+            factors = [{names[p]: factor for p, factor in located(scope, own)} for own in factors]
+        values = [as_coefficient(value) for value, _ in pairs]
         with bulk_allocation():
-            coded = [(as_coefficient(value), located(scope, factors)) for value, factors in pairs]
-            return Polynomial._of(labelled.from_labels(scope, coded))
+            return Polynomial._of(labelled.from_labels(scope, values, factors))
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -275,7 +280,7 @@ class Polynomial(
             VariableError: one name stands for two different variables.
             LimitError: the time ran out, or nested terms are too wide to be squared.
 
-        Cost: quadratic in the terms.
+        Cost: linear in the flat terms where simple bounds decide, and otherwise quadratic.
 
         >>> (x,) = mp.booleans("x")
         >>> 0.1 * x + 0.2 * x == 0.3 * x, (0.1 * x + 0.2 * x).isclose(0.3 * x)

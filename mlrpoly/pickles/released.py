@@ -83,7 +83,7 @@ def as_terms(scope: Scope, monomials: list[tuple[int, ...]], masses: Array) -> F
         if mass:
             assignments = volume // scope.volume(scope.owners[literal] for literal in literals)
             coefficients[literals] = divide(mass, assignments)
-    return Monomials(scope, coefficients)
+    return Monomials.of(scope, coefficients)
 
 
 def as_nested(scope: Scope, members: Sequence[Any]) -> Form:
@@ -117,7 +117,7 @@ def _by_name(*things: Any) -> dict[str, Any]:
 _SETTINGS = "Approx Classes ClosedPatterns Exact Factored FixedSize Grown HiddenTrees"
 
 _NAMES: dict[str, dict[str, Any]] = {
-    "algebra.expanded": {"Monomials": Monomials},
+    "algebra.expanded": {"Monomials": Monomials.of},
     "algebra.factored": {"Products": lambda scope, terms: Products.collect(scope, terms.items())},
     "algebra.nested.network": {
         "_unpickled": lambda tables, order: _old_nested_term(1, tables, order)[1]

@@ -18,7 +18,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial, Monomials
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.flat.merging import merge_terms
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.scope import Scope
@@ -75,7 +76,7 @@ class _Rewriter:
 
     def _merged(self, terms: Sum) -> Monomials:
         return merge_terms(
-            Monomials(self.scope, {k: w for k, w in terms.items() if w}), self.deadline
+            Monomials.of(self.scope, {k: w for k, w in terms.items() if w}), self.deadline
         )
 
     def whole(self) -> Monomials:
@@ -95,7 +96,7 @@ class _Rewriter:
         if total[()] < 0:
             raise NegativeAt({p: code for goal in goals for p, code in goal.completed().items()})
         for goal in goals:
-            for key, weight in self._part(goal.objective, -goal.cutoff).monomials().items():
+            for key, weight in self._part(goal.objective, -goal.cutoff).items():
                 total[key] += weight
         return self._merged(total)
 

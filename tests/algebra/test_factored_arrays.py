@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlrpoly as mp
-from mlrpoly.algebra.flat import factored, factors
+from mlrpoly.algebra.flat import factored, term_arrays
 
 SIZES = {"a": 2, "b": 3, "c": 1, "d": 2}
 CASES = [
@@ -48,11 +48,14 @@ def drawn(data, kind):
 def test_sums_and_products_hold_when_all_hashes_collide_and_in_any_blocks(kind, data, is_hard):
     with pytest.MonkeyPatch.context() as patch:
         if is_hard:
-            patch.setattr(factors, "_mixed", np.zeros_like)
+            patch.setattr(term_arrays, "_FEW_ENTRIES", 0)
+            patch.setattr(term_arrays, "_random_numbers", lambda bits: np.zeros(2**bits, np.int64))
             patch.setattr(factored, "_BLOCK_CELLS", 1)
         (p, first), (q, second) = drawn(data, kind), drawn(data, kind)
         total, product = p + q, p * q
         assert (total - q - p).n_terms == 0
+        assert (p * p).identical(p * (p + 0))
+        assert product.expand() == product
         assert total.identical(q + p)
         assert (p == q) == (first == second)
         for case, one, other in zip(CASES, first, second, strict=True):

@@ -8,12 +8,13 @@ norm and the norms are kept as logs, so that nothing overflows.
 from __future__ import annotations
 
 import math
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
-from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.numbers.coefficients import is_negative, log_abs
+from mlrpoly.algebra.flat.terms import Flat
+from mlrpoly.algebra.numbers.number_array import NumberArray
+from mlrpoly.algebra.numbers.vectors import logs_of, run_starts, vector
 from mlrpoly.algebra.semirings import Weights
 from mlrpoly.base.arrays import Floats, blocks
 
@@ -21,22 +22,32 @@ from mlrpoly.base.arrays import Floats, blocks
 class MeanSquare:
     """The mean of p² over all assignments, from the cosines between terms."""
 
-    def __init__(self, terms: FlatSum[Any]) -> None:
-        items = list(terms.items())
-        self.logs = np.array([log_abs(value) for _, value in items])
-        self.signs = np.array([1 - 2 * is_negative(v) for _, v in items])
-        holders: dict[int, list[tuple[int, Weights]]] = {}
-        for row, (key, _) in enumerate(items):
-            for position, weights in terms.factors(key):
-                holders.setdefault(position, []).append((row, weights))
+    def __init__(self, terms: Flat) -> None:
+        factors, indices = terms.factor_table()
+        owners, positions = terms.arrays.terms(), terms.arrays.positions_in(terms.scope)
+        self.logs = logs_of(terms.values.vector())
+        self.signs = 1 - 2 * terms.values.is_negative()
         self.columns = []  # per variable: the terms that hold it, and their factors at unit norm
-        for pairs in holders.values():
-            rows = np.array([row for row, _ in pairs])
-            units, log_norms = _unit_rows([weights for _, weights in pairs])
-            self.logs[rows] += log_norms
-            self.columns.append((rows, units))
+        order = positions.argsort(kind="stable")
+        for entries in np.split(order, run_starts(positions[order]))[1:]:
+            own, places = np.unique(indices[entries], return_inverse=True)
+            units, log_norms = _unit_rows([factors[index][1] for index in own.tolist()])
+            self.logs[owners[entries]] += log_norms[places]
+            self.columns.append((owners[entries], units[places]))
         self.log_scale = float(self.logs.max(initial=-math.inf))
         self.rounding = 2.0**-50 * (terms.degree() + 4 + np.abs(self.logs).max(initial=0))
+
+    def norm_bounds(self, log_unit: float) -> tuple[float, float]:
+        """Return bounds on the root of the mean square, in units of exp(log_unit), in linear time.
+
+        It is at least the size of the mean, and at most the sum of the terms' norms.
+        """
+        norms = np.exp(self.logs - log_unit)
+        means, total = self.signs * norms, float(norms.sum())
+        for rows, units in self.columns:
+            means[rows] *= units.mean(axis=1)
+        error = total * self.rounding
+        return max(0.0, abs(math.fsum(means)) - error), total + error
 
     def mean(self, log_unit: float) -> tuple[float, float]:
         """Return the mean square in units of exp(log_unit)², and a bound on its rounding error."""
@@ -60,8 +71,9 @@ class MeanSquare:
 
 def _unit_rows(forms: list[Weights]) -> tuple[Floats, Floats]:
     """Linear forms scaled to mean square 1, and the logs of the scales."""
-    logs = np.array([[log_abs(weight) for weight in form] for form in forms])
-    signs = np.array([[1 - 2 * is_negative(weight) for weight in form] for form in forms])
+    weights, shape = vector(list(chain.from_iterable(forms))), (len(forms), -1)
+    logs = logs_of(weights).reshape(shape)
+    signs = 1 - 2 * NumberArray.of(weights).is_negative().reshape(shape)
     peaks = logs.max(axis=1)
     units = signs * np.exp(logs - peaks[:, None])
     norms = np.sqrt((units**2).mean(axis=1))

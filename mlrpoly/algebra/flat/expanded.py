@@ -5,111 +5,62 @@ A term's key is its tuple of literals, as `Scope` numbers them.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
-from typing import Any, Self, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, pairwise
+from typing import Any, Self
 
+import numpy as np
+
+from mlrpoly.algebra.flat.literals import LITERAL, Literals, Monomial
 from mlrpoly.algebra.flat.monomial_products import multiply_monomials
+from mlrpoly.algebra.flat.summation import Summation
 from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, plus, times
+from mlrpoly.algebra.numbers.coefficients import (
+    Coefficient,
+    add_all,
+    divide,
+    multiply_all,
+    plus,
+    rounded,
+)
+from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import is_boolean
-from mlrpoly.algebra.semirings import Absent, Contraction, Factor, Semiring, Value, one_hot
+from mlrpoly.algebra.semirings import Factor, Semiring, Value, one_hot
+from mlrpoly.base.arrays import Array, Integers
 
-Monomial: TypeAlias = tuple[int, ...]
-"""Literals in rising order, at most one per variable. Its size does not grow with the scope."""
+_NO_TERMS, _CONSTANT = Literals.of([]), Literals.of([()])
 
 
-class Monomials(FlatSum[Monomial]):
-    """A polynomial in expanded form, as a dict from each monomial to its coefficient.
+class Monomials(FlatSum[Monomial, Literals]):
+    """A polynomial in expanded form."""
 
-    The constructor neither checks nor copies the dict.
-    """
-
-    __slots__ = ("coefficients",)
+    __slots__ = ()
     form = "expanded"
 
-    def __init__(self, scope: Scope, coefficients: dict[Monomial, Coefficient]) -> None:
-        self.scope = scope
-        self.coefficients = coefficients
+    # Making terms
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Pickle's protocols 0 and 1 cannot save a class with slots on their own.
-        return type(self), (self.scope, self.coefficients)
-
-    def __len__(self) -> int:
-        return len(self.coefficients)
+    @classmethod
+    def of(cls, scope: Scope, terms: Mapping[Monomial, Coefficient]) -> Self:
+        """Return the sum of these monomials. No coefficient may be 0."""
+        return cls(scope, NumberArray.of(list(terms.values())), Literals.of(terms))
 
     @classmethod
     def collect(cls, scope: Scope, terms: Iterable[tuple[Monomial, Coefficient]]) -> Self:
-        """The sum of these terms, with like ones merged and zeros dropped."""
-        groups: dict[Monomial, list[Coefficient]] = {}
-        for key, coefficient in terms:
-            groups.setdefault(key, []).append(coefficient)
-        sums = (
-            (key, group[0] if len(group) == 1 else add_all(group)) for key, group in groups.items()
-        )
-        return cls(scope, {key: value for key, value in sums if value})
+        keys, values = tuple(zip(*terms, strict=True)) or ((), ())
+        return cls(scope, NumberArray.of(values), Literals.of(keys)).merged()
 
     @classmethod
     def constant(cls, scope: Scope, value: Coefficient) -> Self:
-        return cls(scope, {(): value} if value else {})
+        return cls(
+            scope, NumberArray.of([value] if value else []), _CONSTANT if value else _NO_TERMS
+        )
 
-    @classmethod
-    def sum(cls, scope: Scope, parts: Sequence[Self]) -> Self:
-        return cls.collect(scope, chain.from_iterable(part.coefficients.items() for part in parts))
-
-    def size(self) -> int:
-        return len(self) + sum(map(len, self.coefficients))
-
-    def degree(self) -> int:
-        return max(map(len, self.coefficients), default=0)
-
-    def used(self) -> list[int]:
-        return sorted({position for key in self.coefficients for position in self.positions(key)})
-
-    def numbers(self) -> Iterator[Coefficient]:
-        return iter(self.coefficients.values())
-
-    def split(self) -> list[Self]:
-        return [type(self)(self.scope, {key: value}) for key, value in self.coefficients.items()]
-
-    def split_signs(self) -> tuple[Self, Self, Self]:
-        positive = {key: value for key, value in self.items() if value > 0}
-        negative = {key: -value for key, value in self.items() if value < 0}
-        make, scope = type(self), self.scope
-        return make(scope, positive), make(scope, negative), make(scope, {})
-
-    def as_number(self) -> Coefficient | None:
-        has_variables = any(key for key in self.coefficients)
-        return None if has_variables else next(self.numbers(), 0)
-
-    def same_terms(self, other: Self) -> bool:
-        return self.coefficients == other.coefficients
-
-    def map(self, function: Callable[[Coefficient], Coefficient]) -> Self:
-        images = ((key, function(value)) for key, value in self.coefficients.items())
-        return type(self)(self.scope, {key: value for key, value in images if value})
-
-    def map_numbers(self, function: Callable[[Coefficient], Coefficient]) -> Self:
-        return self.map(function)
-
-    def add(self, other: Self) -> Self:
-        merged = self.coefficients.copy()
-        for key, value in other.coefficients.items():
-            total = plus(merged[key], value) if key in merged else value
-            if total:
-                merged[key] = total
-            else:
-                del merged[key]
-        return type(self)(self.scope, merged)
-
-    def with_scope(self, scope: Scope) -> Self:
-        return type(self)(scope, self.coefficients)
+    # What it is made of
 
     def items(self) -> Iterable[tuple[Monomial, Coefficient]]:
-        return self.coefficients.items()
+        return zip(self.arrays.monomials(), self.values.tolist(), strict=True)
 
     def factors(self, key: Monomial) -> Iterable[Factor]:
         sizes = self.scope.sizes
@@ -117,6 +68,10 @@ class Monomials(FlatSum[Monomial]):
 
     def positions(self, key: Monomial) -> Iterable[int]:
         return map(self.scope.owners.__getitem__, key)
+
+    def factor_table(self) -> tuple[list[Factor], Integers]:
+        used = self.arrays.used(self.scope)
+        return list(self.factors(tuple(used))), np.searchsorted(used, self.arrays.literals)
 
     def _entries(self, entry: int) -> Iterable[tuple[int, Coefficient]]:
         return [(self.scope.locate(entry)[1], 1)]
@@ -132,75 +87,120 @@ class Monomials(FlatSum[Monomial]):
 
         return order
 
-    def monomials(self) -> dict[Monomial, Coefficient]:
-        """A copy of the terms, for the solvers and learners that work on literals."""
-        return self.coefficients.copy()
+    def used(self) -> list[int]:
+        return list(dict.fromkeys(map(self.scope.owners.__getitem__, self.arrays.used(self.scope))))
 
     def fold(self, semiring: Semiring[Value]) -> Value:
-        literals = set().union(*self.coefficients)
+        literals = self.arrays.used(self.scope)
         leaf = {k: semiring.indicator(*self.scope.locate(k)) for k in literals}.__getitem__
         owner = self.scope.owners.__getitem__
         return semiring.sum(
             semiring.term(chain((semiring.number(value),), map(leaf, key)), map(owner, key))
-            for key, value in self.coefficients.items()
+            for key, value in self.items()
         )
 
-    def total(self, weights: Contraction | None = None) -> Coefficient:
-        if weights:
-            return super().total(weights)
-        # This gives the same result as `fold` in a third of the time. `normalize` starts with it.
-        volume, size = self.scope.volume(), [self.scope.sizes[p] for p in self.scope.owners]
-        terms = self.coefficients.items()
-        parts = [times(c, volume // math.prod(map(size.__getitem__, key))) for key, c in terms]
-        return add_all(parts) or 0
+    # Numbers
+
+    def numbers(self) -> Iterator[Coefficient]:
+        return iter(self.values.tolist())
+
+    def number_vector(self) -> Array:
+        return self.values.vector()
+
+    def number_types(self) -> set[type]:
+        return self.values.types()
+
+    def has_negative(self) -> bool:
+        return bool(np.count_nonzero(self.values.is_negative()))
+
+    def map_numbers(self, function: Callable[[Coefficient], Coefficient]) -> Self:
+        return self.map(function)
+
+    def exact(self) -> Self:
+        return self.exact_coefficients() if self.has_floats() else self
+
+    # Variables
 
     def moved(self, scope: Scope) -> Monomials:
         """Return the same function, with its literals renumbered for `scope`."""
         if scope is self.scope:
             return self
-        images = {}
-        for literal in set().union(*self.coefficients):
-            position, code = self.scope.locate(literal)
-            variable = self.scope.variables[position]
-            images[literal] = scope.literal(scope.positions[variable.name], variable.states[code])
-        if all(literal == image for literal, image in images.items()):
-            return Monomials(scope, self.coefficients)
-        image = images.__getitem__
+        if len(self.scope) <= self.size() and scope.starts_with(self.scope):
+            return Monomials(scope, self.values, self.arrays)
+        used = self.arrays.used(self.scope)
+        images = [self.scope.literal_in(scope, literal) for literal in used]
+        if images == used:
+            return Monomials(scope, self.values, self.arrays)
+        table = np.empty(len(self.scope.owners), LITERAL)
+        table[used] = images
+        arrays = Literals(self.arrays.degrees, table.take(self.arrays.literals))
         return Monomials(
-            scope,
-            {tuple(sorted(map(image, key))): value for key, value in self.coefficients.items()},
+            scope, self.values, arrays if images == sorted(images) else arrays.in_order()
         )
 
-    def contract(self, weights: Contraction) -> Monomials:
-        """Return the terms with each summed literal replaced by its weight."""
-        scope, rest = self.scope, self.scope.without(weights)
-        owners, offsets = scope.owners, scope.offsets
-        shifts = {
-            position: offsets[position] - rest.offsets[rest.positions[variable.name]]
-            for position, variable in enumerate(scope)
-            if position not in weights
-        }
-        absent = Absent(scope, weights)
+    def value_at(self, codes: Mapping[int, int]) -> Coefficient:
+        offsets = self.scope.offsets
+        is_false = bytearray(b"\1") * offsets[-1]
+        for position in range(len(self.scope)):
+            is_false[offsets[position] + codes.get(position, 0)] = False
+        return self.values[self._possible(np.frombuffer(is_false, bool))].total()
 
-        def contracted() -> Iterator[tuple[Monomial, Coefficient]]:
-            for key, value in self.coefficients.items():
-                kept, summed = [], []
-                for literal in key:
-                    position = owners[literal]
-                    if position in shifts:
-                        kept.append(literal - shifts[position])
-                        continue
-                    summed.append(position)
-                    if (likelihood := weights[position]) is not None:
-                        if not (weight := likelihood.get(literal - offsets[position])):
-                            break
-                        value = times(value, weight)
-                else:
-                    # The summed variables that the term lacks each give their total weight.
-                    yield tuple(kept), times(value, absent.factor(summed))
+    def _possible(self, is_ruled_out: Array) -> Array:
+        return np.logical_not(self.arrays.counts(is_ruled_out.take(self.arrays.literals)))
 
-        return Monomials.collect(rest, contracted())
+    def _summed(self, summation: Summation) -> NumberArray:
+        if summation.weights is None and not summation.groups:
+            return self.values
+        places = summation.is_summed.take(self.arrays.literals).nonzero()[0]
+        terms, literals = self.arrays.terms()[places], self.arrays.literals[places]
+        values = summation.with_indicators(self.values, terms, literals)
+        return summation.with_absent(values, terms, self.scope.numbering.owners.take(literals))
+
+    def _rest(self, summation: Summation) -> Literals:
+        is_kept = ~summation.is_summed
+        kept = self.arrays.of_entries(is_kept.take(self.arrays.literals))
+        renumbered = np.empty(len(is_kept), LITERAL)
+        renumbered[is_kept] = np.arange(np.count_nonzero(is_kept))
+        return Literals(kept.degrees, renumbered.take(kept.literals))
+
+    def marginals(self) -> list[list[Coefficient]]:
+        """Return totals such that `result[position][code]` sums the assignments with that state."""
+        scope, floats = self.scope, self.has_floats() and not self.is_symbolic()
+        # The terms that lack a variable are found by subtraction, and shared evenly among its
+        # states. That is done exactly, since rounding would drown a small remainder.
+        masses = self.exact()._summed(Summation(scope, dict.fromkeys(range(len(scope)))))
+        by_literal = masses[self.arrays.terms()].totals_by(self.arrays.literals, len(scope.owners))
+        total, result = masses.total(), []
+        for low, high in pairwise(scope.offsets):
+            share = divide(plus(total, -add_all(by_literal[low:high])), high - low)
+            result.append([plus(share, own) for own in by_literal[low:high]])
+        return [list(map(rounded, row)) for row in result] if floats else result
+
+    # Products
 
     def multiply(self, other: Monomials, max_terms: int | None) -> Monomials:
-        product = multiply_monomials(self.scope, self.coefficients, other.coefficients, max_terms)
-        return Monomials(self.scope, product)
+        return Monomials(self.scope, *multiply_monomials(self, other, max_terms))
+
+    def scale(self, factor: Coefficient) -> Monomials:
+        if self.waiting is not None and self.is_monomial():  # so that a loop of `*` stays linear
+            return self.later(monomial_product, self.constant(Scope(), factor))
+        return super().scale(factor)
+
+    def is_monomial(self) -> bool:
+        """Return whether it has at most one term. A waiting product is not worked out for this."""
+        waiting = self.waiting
+        return (waiting is not None and waiting.combine is monomial_product) or len(self) <= 1
+
+
+def monomial_product(scope: Scope, parts: Sequence[Monomials]) -> Monomials:
+    """Return the product of polynomials of at most one term, which may be on their own scopes."""
+    values = [value for part in parts for value in part.values.tolist()]
+    literals: set[int] = set()
+    for part in parts:
+        own = part.arrays.literals.tolist()
+        literals.update(
+            own if part.scope is scope else map(partial(part.scope.literal_in, scope), own)
+        )
+    if len(values) < len(parts) or len({scope.owners[k] for k in literals}) < len(literals):
+        return Monomials.constant(scope, 0)
+    return Monomials.of(scope, {tuple(sorted(literals)): multiply_all(values)})

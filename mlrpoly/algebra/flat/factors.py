@@ -1,206 +1,261 @@
 """The factors of many factored terms, as a few flat arrays.
 
-The arrays list the factors term by term, and within a term by rising position. So they grow with
-the factors that the terms have, and not with the scope. A factor is an indicator, which is only a
-code, or a linear form, whose weights lie one after another in a shared vector.
+A factor is an indicator, which is only a code, or a linear form, whose weights lie one after
+another in a shared vector.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
+from mlrpoly.algebra.flat.term_arrays import TermArrays, equal_slices, first_equal, literal_tags
 from mlrpoly.algebra.numbers import vectors
+from mlrpoly.algebra.numbers.number_array import NumberArray
+from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Factor, one_hot
-from mlrpoly.base.arrays import Array, Integers, spans
+from mlrpoly.base.arrays import (
+    Array,
+    Integers,
+    pair_sums,
+    slice_sums,
+    spans,
+    spread,
+    starts_of,
+    tuples,
+)
 
-WEIGHTED = -1
-"""The code of a factor that is no indicator."""
+NO_WEIGHTS = np.empty(0)
 
 
-class Factors(NamedTuple):
-    """All arrays but the last have an entry for each factor."""
+class Factors(TermArrays):
+    """Term i has the next `degrees[i]` factors.
 
-    terms: Integers
-    """The term that it belongs to."""
-    positions: Integers
-    codes: Integers
-    """The state of an indicator, or `WEIGHTED`."""
-    widths: Integers
-    """The number of its weights: 0 for an indicator, and else the variable's number of states."""
-    weights: Array
+    Attributes:
+        positions: the variable of each factor.
+        states: for an indicator, the code of its state. For a linear form, minus the number of its
+            weights, which is the variable's number of states.
+        weights: a vector with the weights of all the linear forms.
+    """
+
+    __slots__ = ("positions", "states", "weights")
+
+    def __init__(self, degrees: Integers, positions: Integers, states: Integers, weights: Array):
+        self.degrees, self.positions, self.states, self.weights = (
+            degrees,
+            positions,
+            states,
+            weights,
+        )
 
     @classmethod
-    def joined(cls, parts: Sequence[Factors], n_terms: Sequence[int]) -> Factors:
-        """Return the factors of several lists of terms, which have these lengths, as one list."""
-        firsts = np.cumsum([0, *n_terms[:-1]]).repeat([len(part.terms) for part in parts])
-        *columns, weights = zip(*parts, strict=True)
-        terms, positions, codes, widths = map(np.concatenate, columns)
-        return cls(terms + firsts, positions, codes, widths, vectors.joined(weights))
+    def none(cls, n_terms: int) -> Factors:
+        """Return the factors of constant terms."""
+        empty = np.empty(0, np.intp)
+        return cls(np.zeros(n_terms, np.intp), empty, empty, NO_WEIGHTS)
 
     @classmethod
     def of_variable(cls, position: int, cells: Array) -> Factors:
         """Return one factor for each term, from (terms,) codes or from (terms, states) weights."""
-        terms = np.arange(len(cells))
-        positions, none = np.full_like(terms, position), np.zeros_like(terms)
+        ones = np.ones(len(cells), np.intp)
         if cells.ndim == 1:
-            return cls(terms, positions, none + cells, none, np.empty(0))
-        return cls(terms, positions, none + WEIGHTED, none + cells.shape[1], cells.ravel())
+            return cls(ones, ones * position, cells.astype(np.intp), NO_WEIGHTS)
+        return cls(ones, ones * position, ones * -cells.shape[1], cells.ravel())
 
-    def starts(self) -> Integers:
-        """Return where the weights of each factor start."""
-        return np.asarray(self.widths.cumsum() - self.widths)
+    def widths(self) -> Integers:
+        """Return the number of weights of each factor, which is 0 for an indicator."""
+        return np.maximum(-self.states, 0)
 
-    def only(self, is_kept: Array) -> Factors:
-        """Return the factors that are marked."""
-        if is_kept.all():
-            return self
-        kept = is_kept.nonzero()[0]
-        weights = self.weights[is_kept.repeat(self.widths)]
-        terms, positions, codes, widths, _ = self
-        return Factors(terms[kept], positions[kept], codes[kept], widths[kept], weights)
+    def columns(self) -> tuple[Array, ...]:
+        return self.degrees, self.positions, self.states, self.weights
 
-    def of_terms(self, is_kept: Array) -> Factors:
-        """Return the factors of the terms that are marked, with those terms numbered from 0."""
-        kept = self.only(is_kept[self.terms])
-        return kept._replace(terms=(is_kept.cumsum() - 1)[kept.terms])
+    def n_entries(self) -> int:
+        return len(self.positions)
 
-    def taken(self, order: Integers, terms: Integers) -> Factors:
-        """Return the factors with these indices, as those of these terms."""
-        widths = self.widths[order]
-        weights = self.weights[spans(self.starts()[order], widths)]
-        return Factors(terms, self.positions[order], self.codes[order], widths, weights)
+    def cells(self, scope: Scope) -> int:
+        """Return the number of weights, with an indicator counted as a whole linear form."""
+        return len(self.weights) + int(
+            scope.numbering.sizes[self.positions[self.states >= 0]].sum()
+        )
 
-    def degrees(self, n_terms: int) -> Integers:
-        return np.bincount(self.terms, minlength=n_terms)
+    def positions_in(self, scope: Scope) -> Integers:
+        return self.positions
 
-    def keys(self, n_terms: int, sizes: Sequence[int]) -> Iterator[tuple[Factor, ...]]:
+    def keys(self, sizes: Sequence[int]) -> Iterator[tuple[Factor, ...]]:
         """Yield the factors of each term as `(position, weights)` pairs of Python numbers."""
         weights = iter(self.weights.tolist())
         factors = (
-            (position, tuple(islice(weights, width)) if width else one_hot(sizes[position], code))
-            for position, code, width in zip(*(part.tolist() for part in self[1:4]), strict=True)
+            (place, tuple(islice(weights, -state)) if state < 0 else one_hot(sizes[place], state))
+            for place, state in zip(self.positions.tolist(), self.states.tolist(), strict=True)
         )
-        return (tuple(islice(factors, degree)) for degree in self.degrees(n_terms).tolist())
+        return (tuple(islice(factors, degree)) for degree in self.degrees.tolist())
 
-    def reduced(self, values: Array) -> tuple[Factors, Array]:
+    # Choosing and joining
+
+    @classmethod
+    def joined(cls, parts: Sequence[Factors]) -> Factors:
+        return cls(
+            np.concatenate([part.degrees for part in parts]),
+            np.concatenate([part.positions for part in parts]),
+            np.concatenate([part.states for part in parts]),
+            vectors.joined([part.weights for part in parts]),
+        )
+
+    def _kept(self, is_kept: Array, degrees: Integers) -> Factors:
+        weights = vectors.vector(self.weights[spread(is_kept, self.widths())])
+        return Factors(degrees, self.positions[is_kept], self.states[is_kept], weights)
+
+    def of_terms(self, is_kept: Array) -> Factors:
+        return self._kept(spread(is_kept, self.degrees), self.degrees[is_kept])
+
+    def of_entries(self, is_kept: Array) -> Factors:
+        if np.count_nonzero(is_kept) == len(is_kept):
+            return self
+        return self._kept(is_kept, self.counts(is_kept))
+
+    def rearranged(self, order: Integers, degrees: Integers) -> Factors:
+        """Return the factors with these indices, as those of terms with these degrees."""
+        widths = self.widths()
+        weights = self.weights[spans(starts_of(widths)[order], widths[order])]
+        return Factors(degrees, self.positions[order], self.states[order], weights)
+
+    def taken(self, order: Integers) -> Factors:
+        degrees = self.degrees[order]
+        return self.rearranged(spans(starts_of(self.degrees)[order], degrees), degrees)
+
+    def slices(self, slices: Iterable[slice]) -> Iterator[Factors]:
+        ends = np.concatenate([[0], np.add.accumulate(self.degrees)])
+        weight_ends = np.concatenate([[0], np.add.accumulate(self.widths())])[ends]
+        for rows in slices:
+            own = slice(ends[rows.start], ends[rows.stop])
+            weights = vectors.vector(self.weights[weight_ends[rows.start] : weight_ends[rows.stop]])
+            yield Factors(self.degrees[rows], self.positions[own], self.states[own], weights)
+
+    # Finding like terms
+
+    def reduced(self, values: NumberArray) -> tuple[NumberArray, Factors]:
         """Move what can be moved from the factors into the terms' coefficients, and return both.
 
         That is a factor whose weights are all equal, and the weight of a factor that has only one
         other than 0. So a monomial has one spelling, and like terms have equal factors.
         """
-        weights, forms = self.weights, self.widths.nonzero()[0]
+        weights, forms = self.weights, (self.states < 0).nonzero()[0]
         if not len(forms):
-            return self, values
-        widths, starts = self.widths[forms], self.starts()[forms]
-        is_nonzero = weights != 0
-        is_constant = np.logical_and.reduceat(weights == weights[starts].repeat(widths), starts)
+            return values, self
+        widths = -self.states[forms]
+        starts = starts_of(widths)
+        is_nonzero, firsts = weights.astype(bool), weights[starts]
+        is_constant = firsts == weights[starts + widths - 1]
+        if not np.count_nonzero(is_constant) and np.count_nonzero(is_nonzero) == len(weights):
+            return values, self
+        is_constant = np.logical_and.reduceat(weights == firsts.repeat(widths), starts)
         is_single = np.add.reduceat(is_nonzero, starts) == 1
-        if not (is_moved := is_constant | is_single).any():
-            return self, values
+        if not np.count_nonzero(is_moved := is_constant | is_single):
+            return values, self
         moved, starts = forms[is_moved], starts[is_moved]
-        places = starts.copy()
-        nonzero = is_nonzero.nonzero()[0]
-        places[is_single[is_moved]] = nonzero[nonzero.searchsorted(starts[is_single[is_moved]])]
-        values = vectors.scaled(values, self.terms[moved], vectors.vector(weights[places]))
-        codes, new_widths = self.codes.copy(), self.widths.copy()
-        codes[moved], new_widths[moved] = places - starts, 0
-        is_kept = np.ones(len(codes), bool)
-        is_kept[forms[is_constant]] = False
+        nonzero = np.append(is_nonzero, True).nonzero()[0]
+        places = np.where(is_single[is_moved], nonzero[nonzero.searchsorted(starts)], starts)
+        values = values.scaled(self.terms()[moved], vectors.vector(weights[places]))
+        states, is_kept = self.states.copy(), np.ones(len(self.states), bool)
+        states[moved], is_kept[forms[is_constant]] = places - starts, False
         rest = vectors.vector(weights[~is_moved.repeat(widths)])
-        return Factors(self.terms, self.positions, codes, new_widths, rest).only(is_kept), values
+        return values, Factors(self.degrees, self.positions, states, rest).of_entries(is_kept)
 
-    def firsts(self, n_terms: int) -> Integers | None:
-        """Return for each term the first one that has equal factors, or None if all differ.
+    def hashable(self) -> Iterable[Hashable]:
+        states = self.states.tolist()
+        forms = tuples(self.weights.tolist(), [-state if state < 0 else 0 for state in states])
+        factors = zip(self.positions.tolist(), states, forms, strict=True)
+        return tuples(list(factors), self.degrees.tolist())
 
-        Terms are grouped by a hash, and each is compared with the first of its group. Those that
-        differ from it are grouped again among themselves, so a collision only costs time.
-        """
-        hashes, firsts = self._hashes(n_terms), np.arange(n_terms)
-        waiting = np.argsort(hashes, kind="stable")
-        while len(starts := vectors.run_starts(hashes[waiting])) < len(waiting):
-            leaders = waiting[starts].repeat(np.diff(starts, append=len(waiting)))
-            waiting, leaders = waiting[waiting != leaders], leaders[waiting != leaders]
-            is_equal = self._are_equal(waiting, leaders, n_terms)
-            firsts[waiting[is_equal]] = leaders[is_equal]
-            waiting = waiting[~is_equal]
-        return firsts if (firsts != np.arange(n_terms)).any() else None
-
-    def _hashes(self, n_terms: int) -> Array:
-        """Return a number for each term, which is the same for terms with equal factors."""
-        tags = self.positions * 0x9E3779B97F4A7C1 + self.codes
+    def tags(self, scope: Scope) -> Integers:
+        table, firsts = literal_tags(scope), scope.numbering.offsets[self.positions]
+        # A linear form has a negative state, and so gets the tag of some other literal.
+        tags: Integers = table[firsts + self.states]
         if len(self.weights):
-            if self.weights.dtype == float:
-                bits = self.weights.view(np.int64) & (2**63 - 1)  # without the sign, for -0.0
-            else:
-                bits = np.fromiter(map(hash, self.weights), np.int64, len(self.weights))
-            forms = self.widths.nonzero()[0]
-            starts = self.starts()[forms]
-            tags[forms] += np.add.reduceat(bits, starts) + _mixed(bits[starts])
-        running = np.concatenate([[0], _mixed(tags).cumsum()])
-        return np.diff(running[self.terms.searchsorted(np.arange(n_terms + 1))])
+            widths = self.widths()
+            tags += slice_sums(_bits(self.weights) * table[spans(firsts, widths)], widths)
+        return tags
 
-    def _are_equal(self, left: Integers, right: Integers, n_terms: int) -> Array:
-        """Return for each pair of terms whether their factors are equal."""
-        is_equal = np.ones(len(left), bool)
-        cells = np.bincount(self.terms, self.widths, n_terms).astype(np.intp)
-        labels = self.positions * (self.codes.max(initial=0) + 2) + self.codes
-        for lengths, entries in ((self.degrees(n_terms), labels), (cells, self.weights)):
-            is_equal &= lengths[left] == lengths[right]
-            starts, common = lengths.cumsum() - lengths, lengths[left] * is_equal
-            places = spans(starts[left], common)
-            differs = (
-                entries[places] != entries[places + (starts[right] - starts[left]).repeat(common)]
+    def _hashed_repeats(self, scope: Scope) -> tuple[Integers, Integers] | None:
+        """Hash all the weights only of those terms whose linear forms start alike."""
+        is_form = self.states < 0
+        firsts = scope.numbering.offsets[self.positions]
+        tags = literal_tags(scope)[firsts + self.states]
+        tags[is_form] *= _bits(self.weights[starts_of(-self.states[is_form])]) | 1
+        leaders = first_equal(slice_sums(tags, self.degrees))
+        is_tied = np.bincount(leaders)[leaders] > 1
+        if not len(tied := is_tied.nonzero()[0]):
+            return None
+        found = TermArrays._hashed_repeats(self.of_terms(is_tied), scope)
+        return found and (tied[found[0]], tied[found[1]])
+
+    def are_equal(self, left: Integers, right: Integers) -> Array:
+        labels = (self.positions << 32) + self.states
+        is_equal = equal_slices(labels, self.degrees, left, right)
+        if len(self.weights):
+            is_equal &= equal_slices(
+                self.weights, slice_sums(self.widths(), self.degrees), left, right
             )
-            is_equal[common.cumsum().searchsorted(differs.nonzero()[0], "right")] = False
         return is_equal
 
-    def times(
-        self, n_terms: int, other: Factors, n_others: int, values: Array
-    ) -> tuple[Factors, Array]:
-        """Return the factors of all pairs of terms, and the pairs' coefficients.
+    # Multiplying
 
-        The pair (i, j) is the term `i * n_others + j`, and `values` has the product of its two
-        coefficients. The result is not yet reduced.
+    def times(self, other: Factors, values: NumberArray) -> tuple[NumberArray, Factors]:
+        """Return the coefficients and the factors of all pairs of terms.
+
+        The pair (i, j) is the term `i * len(other) + j`, and `values` has the product of its two
+        coefficients. The result is not yet reduced, and some of its coefficients may be 0.
         """
-        both = Factors.joined([self, other], [0, 0])
-        mine, its = np.arange(len(self.terms)), np.arange(len(self.terms), len(both.terms))
-        pairs = np.append(
-            np.add.outer(np.arange(n_others), self.terms * n_others),
-            np.add.outer(np.arange(n_terms) * n_others, other.terms),
+        both = Factors.joined([self, other])
+        n_mine, count = self.n_entries(), both.n_entries()
+        # A key has the pair in its high bits, and the rank of a factor in its low ones. Where both
+        # terms have a variable, its factors so become neighbours, with an indicator first.
+        by_rank = (2 * both.positions + (both.states < 0)).argsort(kind="stable")
+        ranks, shift = np.empty(count, np.intp), count.bit_length()
+        ranks[by_rank] = np.arange(count)
+        rows, columns = np.arange(len(self)) * len(other) << shift, np.arange(len(other)) << shift
+        from_mine = columns[:, None] + (rows.repeat(self.degrees) + ranks[:n_mine])
+        from_its = rows[:, None] + (columns.repeat(other.degrees) + ranks[n_mine:])
+        keys = np.concatenate([from_mine, from_its], axis=None)
+        keys = keys.astype(np.int32) if len(values) << shift < 2**31 else keys  # to sort faster
+        keys.sort()
+        pairs, sources = keys >> shift, by_rank.take(keys & ((1 << shift) - 1))
+        positions = both.positions[sources]
+        is_second = np.zeros(len(keys) + 1, bool)
+        is_second[1:-1] = (positions[1:] == positions[:-1]) & (pairs[1:] == pairs[:-1])
+        is_shared, is_lead = is_second[1:], ~is_second[:-1]
+        degrees = pair_sums(self.degrees, other.degrees)
+        terms = pairs[is_shared]
+        product = both.rearranged(
+            sources[is_lead], degrees - np.bincount(terms, minlength=len(degrees))
         )
-        sources = np.append(np.tile(mine, n_others), np.tile(its, n_terms))
-        # Where both terms have a variable, its factors become neighbours, with an indicator first.
-        ranks = 2 * both.positions + (both.codes == WEIGHTED)
-        keys = pairs * (2 * (both.positions.max(initial=0) + 1)) + ranks[sources]
-        order = np.argsort(keys, kind="stable")
-        pairs, sources, leads = pairs[order], sources[order], vectors.run_starts(keys[order] >> 1)
-        product = both.taken(sources[leads], pairs[leads])
-        shared = np.flatnonzero(np.diff(leads, append=len(sources)) == 2)
-        partners, codes = sources[leads[shared] + 1], product.codes[shared]
+        if not len(terms):
+            return values, product
 
-        is_form, starts = codes == WEIGHTED, both.starts()[partners]
-        is_doubled = np.zeros(len(leads), bool)
-        is_doubled[shared[is_form]] = True
-        cells = is_doubled.repeat(product.widths)
-        seconds = both.weights[spans(starts[is_form], both.widths[partners[is_form]])]
-        products = vectors.multiplied(product.weights[cells], seconds)
-        weights = vectors.replaced(product.weights, cells, products)
-        # An indicator picks one weight of a linear form, and rules out any other indicator.
-        picks = ~is_form & (both.codes[partners] == WEIGHTED)
-        terms = product.terms[shared]
-        values = vectors.scaled(values, terms[picks], both.weights[(starts + codes)[picks]]).copy()
-        values[terms[~is_form & ~picks & (both.codes[partners] != codes)]] = 0
-        return product._replace(weights=weights), values
+        seconds = sources[is_second[:-1]]
+        states, second_states = both.states[sources[is_shared]], both.states[seconds]
+        starts, is_form = starts_of(both.widths())[seconds], states < 0
+        if n_forms := np.count_nonzero(is_form):
+            cells = is_shared[is_lead].repeat(product.widths())
+            second_weights = both.weights[spans(starts[is_form], -states[is_form])]
+            products = vectors.multiplied(product.weights[cells], second_weights)
+            product.weights = vectors.replaced(product.weights, cells, products)
+        if n_forms < len(terms):
+            # An indicator picks one weight of a linear form, and rules out any other indicator.
+            picks = ~is_form & (second_states < 0)
+            values = values.scaled(terms[picks], both.weights[(starts + states)[picks]])
+            clashing = terms[(second_states >= 0) & (second_states != states)]
+            values = values.scaled(clashing, np.zeros(len(clashing), object))
+        return values, product
 
 
-def _mixed(bits: Array) -> Array:
-    """Scramble 64-bit numbers, so that sums of them seldom agree by accident."""
-    bits = (bits ^ (bits >> 31)) * 0x3F58476D1CE4E5B9
-    return np.asarray((bits ^ (bits >> 29)) * 0x14D049BB133111EB)
-
-
-NO_FACTORS = Factors.of_variable(0, np.empty(0, np.intp))
+def _bits(weights: Array) -> Integers:
+    """Return an int64 for each weight, which is the same for equal ones."""
+    if weights.dtype == float:
+        bits: Integers = (weights + 0.0).view(np.int64)  # which turns -0.0 into 0.0
+    else:
+        bits = np.fromiter(map(hash, weights.tolist()), np.int64, len(weights))
+    bits ^= bits >> 32  # A product keeps no trace of the high bits, where short floats differ.
+    return bits

@@ -2,34 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import chain, starmap
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomials
-from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.flat.factored import Product, Products
+from mlrpoly.algebra.flat.literals import LITERAL, Literals
+from mlrpoly.algebra.flat.terms import Flat
 from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, plus, public
+from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, code_of
 from mlrpoly.algebra.semirings import Weights, one_hot
 
-Entries: TypeAlias = Sequence[tuple[int, Any]]
-"""A term's factors by position: each a state, or `{state: weight}`."""
 
+def from_labels(
+    scope: Scope, values: Sequence[Coefficient], factors: Sequence[Mapping[str, Any]]
+) -> Flat:
+    """Return the sum of terms with these coefficients and these `{name: factor}` dicts.
 
-def from_labels(scope: Scope, terms: Sequence[tuple[Coefficient, Entries]]) -> FlatSum[Any]:
-    """The sum of these terms, factored if any factor has weights."""
-    if not any(isinstance(factor, Mapping) for _, entries in terms for _, factor in entries):
-        monomials = (
-            (tuple(sorted(scope.literal(*entry) for entry in entries)), value)
-            for value, entries in terms
+    A factor is a state, or `{state: weight}`. With any of the latter, the result is factored.
+    """
+    degrees = np.fromiter(map(len, factors), np.intp, len(factors))
+    kinds = set(map(type, chain.from_iterable(map(methodcaller("values"), factors))))
+    if any(issubclass(kind, Mapping) or not issubclass(kind, Hashable) for kind in kinds):
+        return Products.collect(
+            scope, zip(map(partial(_product, scope), factors), values, strict=True)
         )
-        return Monomials.collect(scope, monomials)
-    products = (
-        (tuple(sorted((p, _weights(scope.variables[p], f)) for p, f in entries)), value)
-        for value, entries in terms
-    )
-    return Products.collect(scope, products)
+
+    @cache
+    def literal(name: str, state: Any) -> int:
+        return scope.literal(scope.position(name), state)
+
+    entries = chain.from_iterable(map(methodcaller("items"), factors))
+    literals = np.fromiter(starmap(literal, entries), LITERAL, degrees.sum())
+    return Monomials(scope, NumberArray.of(values), Literals(degrees, literals).in_order()).merged()
+
+
+def _product(scope: Scope, factors: Mapping[str, Any]) -> Product:
+    placed = ((scope.position(name), factor) for name, factor in factors.items())
+    return tuple(sorted((p, _weights(scope.variables[p], factor)) for p, factor in placed))
 
 
 def _weights(variable: Variable, factor: Any) -> Weights:
@@ -42,7 +59,7 @@ def _weights(variable: Variable, factor: Any) -> Weights:
     return tuple(weights)
 
 
-def to_labels(terms: FlatSum[Any]) -> Iterator[tuple[Coefficient, dict[str, Any]]]:
+def to_labels(terms: Flat) -> Iterator[tuple[Coefficient, dict[str, Any]]]:
     """Yield the terms in print order, as `(coefficient, {name: state or weights})` pairs."""
     scope = terms.scope
     for key, value in terms.ordered_items():

@@ -6,70 +6,111 @@ greedily rewrites each family in fewer terms. The result need not be the shortes
 
 from __future__ import annotations
 
-import random
 from collections import Counter, defaultdict
+from itertools import chain
 from typing import Any, TypeVar
+
+import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.flat.term_arrays import REHASH, first_equal, literal_tags
+from mlrpoly.algebra.flat.terms import Flat
 from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, is_negative, plus, times
 from mlrpoly.algebra.numbers.formulas import simplified
+from mlrpoly.base.arrays import all_but, slice_sums
 from mlrpoly.base.deadline import NEVER, Deadline
 
-Flat = TypeVar("Flat", bound=FlatSum[Any])
+Terms = TypeVar("Terms", bound=Flat)
 
 
-def merge_terms(terms: Flat, deadline: Deadline = NEVER) -> Flat:
+def merge_terms(terms: Terms, deadline: Deadline = NEVER) -> Terms:
     """Merge until no merge leaves fewer terms. Nonnegative terms stay nonnegative."""
     if terms.is_symbolic():
         terms = terms.map_numbers(simplified)
     if isinstance(terms, Monomials) and 1 in terms.scope.sizes:  # such an indicator is always 1
-        sizes, owners = terms.scope.sizes, terms.scope.owners
-        pairs = terms.items()
-        stripped = ((tuple(k for k in key if sizes[owners[k]] > 1), value) for key, value in pairs)
-        terms = terms.collect(terms.scope, stripped)
-    while len(merged := _one_round(terms, deadline)) < len(terms):
+        sizes = terms.scope.numbering.sizes[terms.arrays.positions_in(terms.scope)]
+        terms = terms.plain(terms.scope, terms.values, terms.arrays.of_entries(sizes > 1)).merged()
+    while len(terms) > 1 and len(merged := _one_round(terms, deadline)) < len(terms):
         terms = merged
     return terms
 
 
-def _one_round(terms: Flat, deadline: Deadline) -> Flat:
+def _one_round(terms: Terms, deadline: Deadline) -> Terms:
     """Merge families of terms that are alike but for one variable, each term at most once."""
-    # A term's tag is the sum of its entries' tags, so the tag of a term less one entry costs one
-    # subtraction, whatever its degree.
-    rng = random.Random(0)
-    tags: dict[Any, int] = defaultdict(lambda: rng.getrandbits(128))
-    by_tag, families = {}, defaultdict(list)
-    left = dict(terms.items())
-    for key in deadline.watch(left):
-        own = [tags[entry] for entry in key]
-        whole = sum(own)
-        by_tag[whole] = key
-        for position, tag in zip(terms.positions(key), own, strict=True):
-            families[whole - tag, position].append(key)
-
+    if not (families := _families(terms)):
+        return terms
+    involved = np.zeros(len(terms), bool)
+    involved[list(chain.from_iterable(members for _, members in families))] = True
+    left = dict(zip(involved.nonzero()[0].tolist(), terms.only(involved).items(), strict=True))
     new: list[tuple[Any, Coefficient]] = []
-    for (tag, position), members in deadline.watch(families.items()):
-        family = [key for key in (*members, by_tag.get(tag)) if key in left]
-        if len(family) < 2:
+    used_up: list[int] = []
+    for position, members in deadline.watch(families):
+        members = [member for member in dict.fromkeys(members) if member in left]
+        if len(members) < 2:
             continue
+        family = dict(map(left.__getitem__, members))
         rests = {_without(terms, key, position) for key in family}
-        if len(rests) == 1:
-            merged = _merge(terms, {key: left[key] for key in family}, rests.pop(), position)
+        if len(rests) == 1:  # unless hashes have collided
+            merged = _merge(terms, family, rests.pop(), position)
             if len(merged) < len(family):
                 new += merged
-                for key in family:
-                    del left[key]
-    return terms.collect(terms.scope, [*left.items(), *new])
+                used_up += members
+                for member in members:
+                    del left[member]
+    parts = [
+        terms.only(all_but(np.array(used_up, int), len(terms))),
+        terms.collect(terms.scope, new),
+    ]
+    made: Terms = terms.plain.sum(terms.scope, parts)
+    return made
 
 
-def _without(terms: FlatSum[Any], key: Any, position: int) -> Any:
+def _families(terms: Flat) -> list[tuple[int, list[int]]]:
+    """Return the position and the terms of each family that may merge, in order of first mention.
+
+    A family's terms differ only at that position. The one that lacks the variable comes last.
+    """
+    scope, arrays = terms.scope, terms.arrays
+    tags, owners, positions = arrays.tags(scope), arrays.terms(), arrays.positions_in(scope)
+    wholes = slice_sums(tags, arrays.degrees)
+    rests = wholes[owners] - tags  # the hash of each term less one of its entries
+    # A family is named by its first entry. Its parent is the term that is its rest, if any is.
+    families = first_equal(rests * 3 + positions * literal_tags(scope)[0])
+    parents = first_equal(np.concatenate([wholes, rests]))[len(wholes) :]
+    has_parent = parents < len(wholes)
+    counts = np.bincount(families)[families]
+    may_merge = counts + has_parent > 1
+    if isinstance(terms, Monomials) and terms.values.kind is not object:
+        # Monomials gain only if no state lacks a term, or if two coefficients agree or cancel.
+        cells = terms.values.array
+        hashes = np.fromiter(map(hash, np.abs(cells).tolist()), np.int64, len(cells))[owners]
+        twins = first_equal((hashes + families * literal_tags(scope)[0]) * REHASH)
+        is_promising = twins != np.arange(len(twins))
+        is_promising |= has_parent & (counts == scope.numbering.sizes[positions])
+        is_promising |= has_parent & (cells[owners] == -cells[parents * has_parent])
+        may_merge &= np.bincount(families, is_promising)[families] > 0
+    found: dict[int, list[int]] = defaultdict(list)
+    for family, term in zip(families[may_merge].tolist(), owners[may_merge].tolist(), strict=True):
+        found[family].append(term)
+    firsts = list(found)
+    return [
+        (
+            position,
+            [*members, parent] if parent < len(wholes) else members,
+        )
+        for position, parent, members in zip(
+            positions[firsts].tolist(), parents[firsts].tolist(), found.values(), strict=True
+        )
+    ]
+
+
+def _without(terms: Flat, key: Any, position: int) -> Any:
     return tuple(e for e, own in zip(key, terms.positions(key), strict=True) if own != position)
 
 
 def _merge(
-    terms: FlatSum[Any], family: dict[Any, Coefficient], rest: Any, position: int
+    terms: Flat, family: dict[Any, Coefficient], rest: Any, position: int
 ) -> list[tuple[Any, Coefficient]]:
     """Return a family's sum as `(key, coefficient)` pairs. `rest` is the key that its terms share.
 

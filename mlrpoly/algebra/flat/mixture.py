@@ -18,7 +18,7 @@ def log_mixture(terms: Products) -> tuple[Floats, Floats]:
     Each factor is scaled to sum to 1, and its total moves into the term's mass. No number may be
     negative.
     """
-    log_masses = logs_of(terms.values)
+    log_masses = logs_of(terms.values.vector())
     table = _log_weights(terms)
     for low, high in pairwise(terms.scope.offsets):
         log_totals = log_sum_exp(table[low:high].T.copy())
@@ -29,12 +29,13 @@ def log_mixture(terms: Products) -> tuple[Floats, Floats]:
 
 def _log_weights(terms: Products) -> Floats:
     """(literals, terms): log |weight|, with 0 throughout for a variable that a term lacks."""
-    offsets = np.array(terms.scope.offsets)
-    owners, positions, codes, widths, weights = terms.arrays
+    offsets, factors = terms.scope.numbering.offsets, terms.arrays
+    positions, weights = factors.positions, factors.weights
     if len(weights) == len(terms) * offsets[-1]:  # Every term has every weight, as a learner's do.
         return logs_of(weights).reshape(len(terms), offsets[-1]).T.copy()
+    owners, widths = factors.terms(), factors.widths()
     table, sizes = np.zeros((offsets[-1], len(terms))), np.diff(offsets)[positions]
     table[spans(offsets[positions], sizes), owners.repeat(sizes)] = -np.inf
     table[spans(offsets[positions], widths), owners.repeat(widths)] = logs_of(weights)
-    table[(offsets[positions] + codes)[widths == 0], owners[widths == 0]] = 0
+    table[(offsets[positions] + factors.states)[widths == 0], owners[widths == 0]] = 0
     return table

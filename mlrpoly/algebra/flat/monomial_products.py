@@ -1,185 +1,184 @@
 """Multiplying sums of monomials, by the schoolbook method with like terms merged.
 
-Small or symbolic operands are multiplied pair by pair in Python. For large ones, each monomial
-becomes a bit mask with one bit for each literal. A product is then a bitwise or, and like terms are
-merged by sorting.
+The pairs of terms are formed in blocks. In general, one sort brings the literals of each pair
+together. Where few literals are in use, most pairs merge or vanish. Each monomial is then a bit
+mask, a product is a bitwise or, and only the terms that are left are written out.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from fractions import Fraction
-from functools import partial
-from itertools import chain
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.flat.counting import check_distinct_products
-from mlrpoly.algebra.numbers.coefficients import EXACT, Coefficient, common_denominator, plus, times
+from mlrpoly.algebra.flat.literals import LITERAL, Literals
+from mlrpoly.algebra.flat.term_arrays import Keys, accumulated, literal_tags
+from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
-from mlrpoly.base.arrays import Array, blocks, bulk_allocation
+from mlrpoly.base.arrays import Array, Integers, all_but, blocks, pair_sums, slice_sums, starts_of
 
-Sum: TypeAlias = dict[tuple[int, ...], Coefficient]
+Sum: TypeAlias = FlatSum[Any, Literals]
 
-_FEW_PAIRS_FOR_MASKS = 400  # below this, setting up the arrays costs more than it saves
-_MOST_WORDS = 16  # beyond this, masks are mostly zeros and tuples are as fast
-
-
-def multiply_monomials(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum:
-    """The product of two sums on one scope. The limits apply after like terms have merged."""
-    pairs = len(left) * len(right)
-    if pairs > _FEW_PAIRS_FOR_MASKS:
-        left_used, right_used = set().union(*left), set().union(*right)
-        owner = scope.owners.__getitem__
-        if set(map(owner, left_used)).isdisjoint(map(owner, right_used)):  # nothing can merge
-            factors = len(right) * sum(map(len, left)) + len(left) * sum(map(len, right))
-            limits.check_product(pairs, factors, max_terms)
-        literals = sorted(left_used | right_used)
-        arrays = len(literals) <= 64 * _MOST_WORDS and _as_arrays(left.values(), right.values())
-        if arrays:
-            limits.check_pairs(pairs, limits.PAIRS, max_terms)
-            return _by_masks(_Masks(scope, literals), left, right, arrays, max_terms)
-    limits.check_pairs(pairs, limits.SLOW_PAIRS, max_terms)
-    check_distinct_products(left, right, partial(map, scope.owners.__getitem__), max_terms)
-    return _by_pairs(scope, left, right, max_terms)
+# These were tuned with benchmarks/algebra.py.
+_BLOCK_CELLS = 2**16  # literals, or words of masks, that stay in the cache
+_FEWEST_TERMS_FOR_MASKS = 20  # With fewer on either side, too few pairs merge to repay the masks.
+_MOST_WORDS = 16
 
 
-def _by_pairs(scope: Scope, left: Sum, right: Sum, max_terms: int | None) -> Sum:
-    """Return the product by a loop over all pairs of terms. It takes any kind of coefficient."""
-    owner = scope.owners.__getitem__
-    others = [(key, set(map(owner, key)), value) for key, value in right.items()]
-    product: Sum = {}
-    factors = 0
-    for key, value in left.items():
-        literals, positions = set(key), set(map(owner, key))
-        for other_key, other_positions, other_value in others:
-            union = literals.union(other_key)
-            if len(union) != len(positions | other_positions):  # two states of one variable
-                continue
-            merged, term = tuple(sorted(union)), times(value, other_value)
-            if merged in product:
-                product[merged] = plus(product[merged], term)
-            else:
-                product[merged] = term
-                factors += len(merged)
-        limits.check_product(len(product), factors, max_terms)
-    return {key: value for key, value in product.items() if value}
+def multiply_monomials(
+    left: Sum, right: Sum, max_terms: int | None
+) -> tuple[NumberArray, Literals]:
+    """Return the product of two sums on one scope. The limits apply after like terms merge."""
+    scope, n_pairs = left.scope, len(left) * len(right)
+    if not n_pairs:
+        return NumberArray.of([]), Literals.of([])
+    if object in (left.values.kind, right.values.kind):
+        limits.check_pairs(n_pairs, limits.SLOW_PAIRS, max_terms)
+    has_objects = object in (left.values.array.dtype, right.values.array.dtype)
+    if has_objects and max_terms is not None and n_pairs > max_terms:
+        # Such numbers are slow to multiply, so we first learn whether the result is too large.
+        multiply_monomials(left.map(lambda _: 1), right.map(lambda _: 1), max_terms)
+    if min(len(left), len(right)) >= _FEWEST_TERMS_FOR_MASKS:
+        used = sorted({*left.arrays.used(scope), *right.arrays.used(scope)})
+        # A product of more pairs than the limit on terms can only succeed if most of them go.
+        if len(used) <= 64 * (_MOST_WORDS if n_pairs > limits.TERMS else 1):
+            limits.check_pairs(n_pairs, limits.PAIRS, max_terms)
+            values, masks = accumulated(scope, _by_masks(left, right, used), max_terms)
+            return values, masks.unpacked(used)
+    if max_terms is not None and n_pairs > max_terms and not set(left.used()) & set(right.used()):
+        limits.check_product(n_pairs, 0, max_terms)  # No pair can merge or vanish.
+    limits.check_pairs(n_pairs, limits.SLOW_PAIRS, max_terms)
+    return accumulated(scope, _by_sorting(left, right), max_terms)
 
 
-def _as_arrays(
-    left: Collection[Coefficient], right: Collection[Coefficient]
-) -> tuple[Array, Array, int | None] | None:
-    """Return both sides' coefficients as arrays, and the denominator of their products.
+def _by_sorting(left: Sum, right: Sum) -> Iterator[tuple[NumberArray, Literals]]:
+    """Yield the products of blocks of the left terms with blocks of the right ones."""
+    if len(left) * right.size() + len(right) * left.size() <= _BLOCK_CELLS:
+        products, is_possible = _unions(left.scope, left.arrays, right.arrays, with_hashes=False)
+        yield left.values.pair_products(right.values, is_possible), products
+        return
+    short, long = sorted([left, right], key=len)  # NumPy's inner loops should be the long ones.
+    per_pair = left.size() // len(left) + right.size() // len(right)
+    columns = list(long.slices(blocks(len(long), per_pair, _BLOCK_CELLS)))
+    for rows in short.slices(blocks(len(short), per_pair * len(long), _BLOCK_CELLS)):
+        for part in columns:
+            products, is_possible = _unions(left.scope, rows.arrays, part.arrays, with_hashes=True)
+            yield rows.values.pair_products(part.values, is_possible), products
 
-    Fractions become integers, and without any the denominator is None. The whole result is None if
-    the coefficients are symbolic, or if their products could leave the range of floats.
+
+def _unions(
+    scope: Scope, left: Literals, right: Literals, *, with_hashes: bool
+) -> tuple[Literals, Array | None]:
+    """Return the products of the pairs that are not 0, and a mask of those pairs, or None for all.
+
+    The pair (i, j) has the number `i * len(right) + j`. We sort its literals by keys that have that
+    number in their high bits.
     """
-    left_types, right_types = set(map(type, left)), set(map(type, right))
-    types = left_types | right_types
-    if types <= EXACT:
-        (first, below), (second, other_below) = common_denominator(left), common_denominator(right)
-        dtype = np.int64 if sum(map(abs, first)) * sum(map(abs, second)) < 2**63 else object
-        denominator = below * other_below if Fraction in types else None
-        return np.array(first, dtype), np.array(second, dtype), denominator
-    if types <= {*EXACT, float} and all(1e-140 < abs(v) < 1e140 for v in chain(left, right)):
-        return np.array(list(left), float), np.array(list(right), float), None
-    return None
-
-
-class _Masks:
-    """Monomials as rows of 64-bit words, with one bit for each literal in use."""
-
-    def __init__(self, scope: Scope, literals: list[int]) -> None:
-        self.literals = np.array(literals, np.min_scalar_type(max(literals, default=0)))
-        self.words = max(1, -(-len(literals) // 64))
-        self.bits = {literal: 1 << place for place, literal in enumerate(literals)}
-        by_variable = dict.fromkeys(map(scope.owners.__getitem__, literals), 0)
-        for literal, bit in self.bits.items():
-            by_variable[scope.owners[literal]] |= bit
-        # The other states of the same variable: a product with any of them is 0.
-        self.rivals = {
-            literal: by_variable[scope.owners[literal]] ^ bit for literal, bit in self.bits.items()
-        }
-
-    def pack(self, monomials: Sum, bits: dict[int, int]) -> Array:
-        masks = (sum(map(bits.__getitem__, key)) for key in monomials)
-        raw = b"".join(mask.to_bytes(8 * self.words, "little") for mask in masks)
-        return np.frombuffer(raw, "<u8").reshape(-1, self.words)
-
-    def unpack(self, masks: Array, degree: int) -> Iterable[tuple[int, ...]]:
-        """Return the monomials of (terms, words) masks that all have `degree` bits set."""
-        if not degree:
-            return [()] * len(masks)
-        if self.words == 1:
-            rest, places = masks[:, 0], np.empty((degree, len(masks)), np.uint8)
-            for row in places:  # each takes off the lowest bit
-                below = rest - np.uint64(1)
-                row[:], rest = np.bitwise_count(below & ~rest), rest & below
-        else:
-            bits = np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little").view(bool)
-            places = (np.flatnonzero(bits) % bits.shape[1]).reshape(-1, degree).T
-        columns = self.literals.take(places)
-        # Making the tuples is most of a product's time, and bytes give integers fastest.
-        return zip(*(bytes(c) if c.itemsize == 1 else c.tolist() for c in columns), strict=True)
-
-
-@bulk_allocation()
-def _by_masks(
-    layout: _Masks, left: Sum, right: Sum, arrays: tuple[Array, Array, int | None], most: int | None
-) -> Sum:
-    """Return the product, multiplying blocks of monomials by a bitwise or of their masks.
-
-    `arrays` comes from `_as_arrays`, and `most` is the limit on the number of terms.
-    """
-    left_values, right_values, denominator = arrays
-    left_masks, right_masks = layout.pack(left, layout.bits), layout.pack(right, layout.bits)
-    rivals = layout.pack(left, layout.rivals)
-    masks, values = left_masks[:0], left_values[:0]  # (terms, words), (terms,)
-    for rows in blocks(len(left), len(right) * layout.words, cells=2**21):
-        unions = (left_masks[rows, None] | right_masks).reshape(-1, layout.words)
-        products = (left_values[rows, None] * right_values).ravel()
-        if rivals[rows].any():
-            possible = ~(rivals[rows, None] & right_masks).any(axis=2).ravel()
-            unions, products = unions[possible], products[possible]
-        if len(masks):
-            unions, products = np.concatenate([masks, unions]), np.concatenate([values, products])
-        masks, values = _merged(unions, products)
-        limits.check_product(len(masks), int(np.bitwise_count(masks).sum()), most)
-
-    degrees = np.bitwise_count(masks).sum(axis=1, dtype=np.int16)
-    product: Sum = {}
-    for degree in np.flatnonzero(np.bincount(degrees)).tolist():
-        alike = np.flatnonzero(degrees == degree)
-        for part in blocks(len(alike), layout.words, cells=2**14):
-            coefficients = values[alike[part]].tolist()
-            if denominator:
-                coefficients = [Fraction(value, denominator) for value in coefficients]
-            keys = layout.unpack(masks[alike[part]], degree)
-            product.update(zip(keys, coefficients, strict=True))
-    return product
-
-
-def _merged(masks: Array, values: Array) -> tuple[Array, Array]:
-    """With the values of equal masks added up, and zeros dropped."""
-    if not len(masks):
-        return masks, values
-    masks, order = _sorted(masks)
-    starts = np.flatnonzero(np.append(True, (masks[1:] != masks[:-1]).any(axis=1)))
-    sums = np.add.reduceat(values.take(order), starts)
-    nonzero = sums != 0
-    return masks.take(starts[nonzero], axis=0), sums[nonzero]
-
-
-def _sorted(masks: Array) -> tuple[Array, Array]:
-    """The masks in order, and where each was. Stable, since float sums depend on their order."""
-    shift = len(masks).bit_length()
-    if masks.shape[1] > 1 or int(masks.max()).bit_length() + shift > 64:
-        order = np.lexsort(masks.T)
-        return masks.take(order, axis=0), order
-    # With its row number in its spare bits, a mask needs only a plain sort, which is far faster.
-    keys = masks[:, 0] << np.uint64(shift)
-    keys |= np.arange(len(keys), dtype=np.uint64)
+    if len(left) == 1 and not left.n_entries():
+        return right, None
+    most_states = max(scope.sizes, default=0)
+    n_pairs, shift = len(left) * len(right), (len(scope.owners) + most_states).bit_length()
+    # Short keys sort twice as fast.
+    dtype: type = np.int32 if n_pairs << shift < 2**31 else np.int64
+    rows: Array = np.arange(0, n_pairs << shift, len(right) << shift, dtype=dtype)
+    columns: Array = np.arange(0, len(right) << shift, 1 << shift, dtype=dtype)
+    from_left = columns[:, None] + (rows.repeat(left.degrees) + left.literals)
+    from_right = rows[:, None] + (columns.repeat(right.degrees) + right.literals)
+    keys = np.concatenate([from_left, from_right], axis=None)
     keys.sort()
-    return keys[:, None] >> np.uint64(shift), keys.view(np.int64) & (2**shift - 1)
+    literals = (keys & ((1 << shift) - 1)).astype(LITERAL, copy=False)
+    degrees = pair_sums(left.degrees, right.degrees)
+    hashes = pair_sums(left.hashes(scope), right.hashes(scope)) if with_hashes else None
+
+    # Where both terms have a variable, its two literals are neighbours, with keys that are close.
+    close, owners = (keys[1:] - keys[:-1] < most_states).nonzero()[0], scope.numbering.owners
+    if not len(close):
+        return Literals(degrees, literals, hashes), None
+    shared = close[owners.take(literals[close]) == owners.take(literals[1:][close])]
+    pairs, doubled = keys[shared] >> shift, literals[shared]
+    degrees -= np.bincount(pairs, minlength=n_pairs)
+    if hashes is not None:
+        np.subtract.at(hashes, pairs, literal_tags(scope).take(doubled))
+    products = Literals(degrees, literals[all_but(shared, len(keys))], hashes)
+    if not len(clashing := pairs[doubled != literals[1:][shared]]):
+        return products, None
+    is_possible = all_but(clashing, n_pairs)
+    return products.of_terms(is_possible), is_possible
+
+
+def _by_masks(left: Sum, right: Sum, used: list[int]) -> Iterator[tuple[NumberArray, _Masks]]:
+    """Do as `_by_sorting`, with bit k of a mask for the literal `used[k]`."""
+    scope, places = left.scope, np.arange(len(used))
+    bits = np.zeros((-(-len(used) // 64) or 1, len(scope.owners)), np.int64)  # (words, literals)
+    bits[places // 64, used] = 1 << places % 64
+    # The rivals of a literal are the other states of its variable.
+    _, offsets, owners = scope.numbering
+    rival_bits = np.add.reduceat(bits, offsets[:-1], axis=1)[:, owners] - bits
+
+    def packed(table: Array, terms: Literals) -> Array:
+        return np.array([slice_sums(word.take(terms.literals), terms.degrees) for word in table])
+
+    mine, rivals = packed(bits, left.arrays), packed(rival_bits, left.arrays)
+    its = packed(bits, right.arrays)[:, None]
+    for rows in blocks(len(left), its.size, _BLOCK_CELLS):
+        unions, is_possible = (mine[:, rows, None] | its).reshape(len(bits), -1), None
+        if rivals[:, rows].any():
+            is_possible = ~(rivals[:, rows, None] & its).any(axis=0).ravel()
+            unions = unions.compress(is_possible, axis=1)
+        yield left.values[rows].pair_products(right.values, is_possible), _Masks(unions)
+
+
+class _Masks(Keys):
+    """Monomials as a (words, terms) array of 64-bit words."""
+
+    __slots__ = ("words",)
+
+    def __init__(self, words: Array) -> None:
+        self.words = words
+
+    def __len__(self) -> int:
+        return int(self.words.shape[1])
+
+    def cells(self, scope: Scope) -> int:
+        return int(np.bitwise_count(self.words.view(np.uint64)).sum())
+
+    @classmethod
+    def joined(cls, parts: Sequence[_Masks]) -> _Masks:
+        return cls(np.concatenate([part.words for part in parts], axis=1))
+
+    def of_terms(self, is_kept: Array) -> _Masks:
+        return _Masks(self.words.compress(is_kept, axis=1))
+
+    def hashes(self, scope: Scope) -> Integers:
+        hashes = np.zeros(len(self), np.int64)
+        for word, tag in zip(self.words, literal_tags(scope), strict=False):
+            hashes += word ^ (word >> 32)
+            hashes *= tag | 1
+        return hashes
+
+    def are_equal(self, left: Integers, right: Integers) -> Array:
+        return np.asarray((self.words.take(left, 1) == self.words.take(right, 1)).all(axis=0))
+
+    def unpacked(self, used: list[int]) -> Literals:
+        """Return the monomials. Each step takes the lowest bit off the words that have one left."""
+        table, parts = np.array(used, LITERAL), [np.empty(0, LITERAL)]
+        counts = np.bitwise_count(self.words.view(np.uint64))
+        for rows in blocks(len(self), len(self.words), _BLOCK_CELLS):
+            own = counts[:, rows].T.ravel().astype(np.intp)
+            live = own.nonzero()[0]
+            words = self.words[:, rows].T.ravel().view(np.uint64)[live]
+            places, bits = starts_of(own)[live], np.empty(own.sum(), np.uint8)
+            while len(words):
+                below = words - np.uint64(1)
+                bits[places] = np.bitwise_count(below & ~words)
+                words &= below
+                live = (words != 0).nonzero()[0]
+                words, places = words[live], places[live] + 1
+            if len(self.words) > 1:
+                firsts = np.tile(64 * np.arange(len(self.words)), rows.stop - rows.start)
+                bits = bits + firsts.repeat(own)
+            parts.append(table.take(bits))
+        return Literals(counts.sum(axis=0, dtype=np.intp), np.concatenate(parts))

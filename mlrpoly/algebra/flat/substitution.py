@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any
+from itertools import pairwise, starmap
+
+import numpy as np
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.flat.terms import Flat
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.numbers.coefficients import Coefficient
+from mlrpoly.algebra.numbers.vectors import run_starts
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Factor
 from mlrpoly.base import limits
 
 
-def substitute_flat(
-    terms: FlatSum[Any], images: Mapping[int, Sequence[Form]], scope: Scope
-) -> Form:
+def substitute_flat(terms: Flat, images: Mapping[int, Sequence[Form]], scope: Scope) -> Form:
     """Return the terms on `scope`, with each indicator replaced by `images[position][code]`.
 
     Variables without images stay. `scope` must hold them, and the variables of the images.
@@ -26,12 +26,17 @@ def substitute_flat(
     factored = isinstance(terms, Products)
 
     # Terms that agree on the replaced variables share one product of images.
-    groups: dict[tuple[Factor, ...], dict[Any, Coefficient]] = {}
-    for key, value in terms.items():
-        replaced = tuple(factor for factor in terms.factors(key) if factor[0] in images)
-        entries = zip(key, terms.positions(key), strict=True)
-        rest = tuple(entry for entry, position in entries if position not in images)
-        groups.setdefault(replaced, {})[rest] = value
+    is_replaced = np.isin(terms.arrays.positions_in(terms.scope), list(images))
+    heads, rests = (terms.arrays.of_entries(marks) for marks in (is_replaced, ~is_replaced))
+    firsts = np.arange(len(terms))
+    if found := heads.repeats(terms.scope):
+        firsts[found[0]] = found[1]
+    order = firsts.argsort(kind="stable")
+    starts = run_starts(firsts[order])
+    groups = terms.plain(terms.scope, terms.values[order], rests.taken(order)).slices(
+        starmap(slice, pairwise([*starts.tolist(), len(terms)]))
+    )
+    shared = terms.plain(terms.scope, terms.values[order[starts]], heads.taken(order[starts]))
 
     moved = {position: [image.moved(scope) for image in row] for position, row in images.items()}
 
@@ -41,11 +46,8 @@ def substitute_flat(
 
     parts: list[Form] = [Products.constant(scope, 0)] if factored else []
     count = size = 0
-    for replaced, rests in groups.items():
-        operands = [
-            terms.collect(terms.scope, rests.items()).moved(scope),
-            *map(image_of, replaced),
-        ]
+    for (_, replaced), group in zip(shared.terms(), groups, strict=True):
+        operands = [group.moved(scope), *map(image_of, replaced)]
         if factored:
             parts.append(arithmetic.factored_product(operands, scope))
         else:

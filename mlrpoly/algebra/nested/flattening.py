@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.factors import NO_FACTORS, Factors
+from mlrpoly.algebra.flat.factors import Factors
 from mlrpoly.algebra.nested.factors import Gate
 from mlrpoly.algebra.nested.network import Network, Term
 from mlrpoly.algebra.nested.number_kinds import joined
@@ -23,7 +23,8 @@ from mlrpoly.algebra.nested.summing import known_tree, without_hidden
 from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.numbers.coefficients import times
-from mlrpoly.algebra.numbers.vectors import multiplied, vector
+from mlrpoly.algebra.numbers.number_array import NumberArray
+from mlrpoly.algebra.numbers.vectors import vector
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers
@@ -165,7 +166,7 @@ def _terms(scope: Scope, term: Term, count: int, codes: dict[int, Integers]) -> 
         values: Array = table.spread([*known, *free])[tuple(codes[axis] for axis in known)]
         values = values if known else np.broadcast_to(values, (count, *values.shape))
         by_free[free[0] if free else None].append(Table((_ROW, *free), values))
-    columns, numbers = [NO_FACTORS], np.ones(count, object)
+    columns, numbers = [Factors.none(count)], NumberArray.of([1] * count)
     for axis in (None, *network.visible):
         if axis in codes:
             columns.append(Factors.of_variable(axis, codes[axis]))
@@ -173,11 +174,12 @@ def _terms(scope: Scope, term: Term, count: int, codes: dict[int, Integers]) -> 
             product, scale = joined(by_free[axis], [_ROW] if axis is None else [_ROW, axis])
             coefficient = times(coefficient, scale)
             if axis is None:
-                numbers = vector(product.values)
+                numbers = NumberArray.of(product.values)
             else:
-                column, numbers = Factors.of_variable(axis, product.values).reduced(numbers)
-                columns.append(column._replace(weights=vector(column.weights)))
-    factors = Factors.joined(columns, [0] * len(columns))
-    order = np.argsort(factors.terms, kind="stable")
-    numbers = multiplied(numbers, vector([coefficient]).repeat(count))
-    return Products(scope, numbers, factors.taken(order, factors.terms[order]))
+                cells = vector(product.values.ravel()).reshape(product.values.shape)
+                numbers, column = Factors.of_variable(axis, cells).reduced(numbers)
+                columns.append(column)
+    factors = Factors.joined(columns)
+    order = np.argsort(factors.terms() % count, kind="stable")
+    factors = factors.rearranged(order, factors.degrees.reshape(len(columns), count).sum(axis=0))
+    return Products(scope, numbers, factors).scale(coefficient).without_zeros()

@@ -15,7 +15,7 @@ import numpy as np
 from mlrpoly.algebra import dense
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.terms import FlatSum, Term
+from mlrpoly.algebra.flat.terms import Flat, FlatSum, Term
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.building import build
 from mlrpoly.algebra.nested.factors import Factor, Gate, conditional_if_sound
@@ -34,20 +34,17 @@ _MOST_STATES, _DIAGRAM_WORK = 64, 300_000  # the width of a diagram, and the ste
 class FlatConditional(Monomials):
     """The monomials of a conditional table, which remember its child for when they are nested.
 
-    The flat operations make their results with the same class but with no child, so those are
-    plain.
+    The flat operations give plain monomials.
     """
 
     __slots__ = ("child",)
 
-    def __init__(
-        self, scope: Scope, coefficients: dict[Any, Any], child: int | None = None
-    ) -> None:
-        super().__init__(scope, coefficients)
+    def __init__(self, terms: Monomials, child: int) -> None:
+        super().__init__(terms.scope, terms.values, terms.arrays)
         self.child = child
 
     def with_scope(self, scope: Scope) -> FlatConditional:
-        return FlatConditional(scope, self.coefficients, self.child)
+        return FlatConditional(super().with_scope(scope), self.child)
 
 
 def as_nested(terms: Form) -> Nested:
@@ -56,7 +53,7 @@ def as_nested(terms: Form) -> Nested:
         return terms
     assert isinstance(terms, FlatSum)
     scope, used = terms.scope, terms.used()
-    if isinstance(terms, FlatConditional) and terms.child is not None:
+    if isinstance(terms, FlatConditional):
         return Nested.of_factors(
             scope, [conditional_if_sound(_tabulated(terms, used), terms.child)]
         )
@@ -99,7 +96,7 @@ def _with_class(terms: list[Term], sizes: list[int]) -> list[Table]:
     return tables
 
 
-def _decision_diagram(terms: FlatSum[Any]) -> list[Factor] | None:
+def _decision_diagram(terms: Flat) -> list[Factor] | None:
     """Return gates that read one variable after another, and a last table; None if too wide.
 
     Each state of a gate stands for a polynomial that can be left once the variables so far are set.

@@ -27,12 +27,13 @@ EXACT = frozenset({int, Fraction})
 ROUNDED = frozenset({float, Wide})
 NUMERIC = EXACT | ROUNDED
 
+_PLAIN = EXACT | {float}
 _SMALLEST, _LARGEST = sys.float_info.min, sys.float_info.max
 
 
 def is_coefficient(value: object) -> bool:
     """Whether `as_coefficient` knows the type of a value."""
-    if isinstance(value, Real | Decimal | np.bool_):
+    if type(value) in _PLAIN or isinstance(value, Real | Decimal | np.bool_):
         return True
     # A SymPy expression can exist only if SymPy is loaded, so there is no need to import it.
     sympy = sys.modules.get("sympy")
@@ -41,7 +42,7 @@ def is_coefficient(value: object) -> bool:
 
 def as_coefficient(value: Any, *, exact: bool = False) -> Coefficient:
     """A user's number as a Python number. With `exact`, a float is read as its shortest decimal."""
-    if type(value) in EXACT:
+    if type(value) in EXACT or (type(value) is float and not exact and math.isfinite(value)):
         return value
     if not is_coefficient(value):
         raise ArgumentError(

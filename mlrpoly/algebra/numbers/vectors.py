@@ -7,12 +7,19 @@ the same operation is done again on objects, which gives `Wide` numbers.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
 
-from mlrpoly.algebra.numbers.coefficients import EXACT, Coefficient, add_all, log_abs, times
+from mlrpoly.algebra.numbers.coefficients import (
+    EXACT,
+    Coefficient,
+    add_all,
+    log_abs,
+    multiply_all,
+    times,
+)
 from mlrpoly.base.arrays import Array, Floats, Integers
 from mlrpoly.base.logarithms import quiet_log
 
@@ -31,7 +38,7 @@ def vector(numbers: Sequence[Coefficient] | Array) -> Array:
 def types_of(numbers: Sequence[Coefficient] | Array) -> set[type]:
     if isinstance(numbers, np.ndarray) and numbers.dtype == float:
         return {float} if len(numbers) else set()
-    return set(map(type, numbers))
+    return set(map(type, numbers.tolist() if isinstance(numbers, np.ndarray) else numbers))
 
 
 def joined(parts: Sequence[Array]) -> Array:
@@ -42,28 +49,22 @@ def joined(parts: Sequence[Array]) -> Array:
 
 def run_starts(labels: Integers) -> Integers:
     """Return where each run of equal labels starts."""
-    is_first = np.ones(len(labels), bool)
+    is_first = np.empty(len(labels), bool)
+    is_first[:1] = True
     np.not_equal(labels[1:], labels[:-1], out=is_first[1:])
     return is_first.nonzero()[0]
 
 
-def multiplied(left: Array, right: Array, starts: Integers | None = None) -> Array:
-    """Return the products place by place, or of each `left[k]` with a slice of `right`.
-
-    Slice k goes from `starts[k]` to the next start, and is not empty.
-    """
-    kinds = types_of(right)
-    if left.dtype == float and kinds in ({float}, {int}):
-        with suppress(FloatingPointError, OverflowError), np.errstate(over="raise", under="raise"):
-            floats = right.astype(float, copy=False)
-            product = left * (floats if starts is None else np.multiply.reduceat(floats, starts))
+def multiplied(left: Array, right: Array) -> Array:
+    """Return the products place by place. Either side may also be a single number."""
+    if left.dtype == right.dtype == float:
+        with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+            product = left * right
             product += 0.0  # which turns -0.0 into 0.0
             return np.asarray(product)
-    multiply = np.multiply if kinds | types_of(left) <= EXACT else _TIMES
+    multiply = np.multiply if types_of(left) | types_of(right) <= EXACT else _TIMES
     with np.errstate(all="ignore"):  # `times` tries floats first, which sets NumPy's flags
-        right = right.astype(object)
-        right = right if starts is None else multiply.reduceat(right, starts)
-        return vector(multiply(left.astype(object), right))
+        return vector(multiply(left.astype(object), right.astype(object)))
 
 
 def replaced(values: Array, places: Array, new: Array) -> Array:
@@ -75,29 +76,41 @@ def replaced(values: Array, places: Array, new: Array) -> Array:
     return vector(result)
 
 
-def scaled(values: Array, places: Integers, factors: Array) -> Array:
-    """Return the values with each `values[places[k]]` multiplied by `factors[k]`.
+def each_slice(
+    function: Callable[[list[Coefficient]], Coefficient], values: Array, starts: Integers
+) -> Array:
+    """Return the function of each slice of the values, from one start to the next.
 
-    `places` must not fall. A place that comes several times takes all its factors.
+    No slice may be empty. One that has a single value gives that value.
     """
-    if not len(places):
+    cells, ends = values.tolist(), [*starts.tolist(), len(values)]
+    parts = map(cells.__getitem__, map(slice, ends, ends[1:]))
+    return vector([part[0] if len(part) == 1 else function(part) for part in parts])
+
+
+def products(values: Array, starts: Integers) -> Array:
+    """Return the product of each slice of the values."""
+    if len(starts) == len(values):
         return values
-    starts = run_starts(places)
-    rows = places[starts]
-    return replaced(values, rows, multiplied(values[rows], factors, starts))
+    if values.dtype == float:
+        with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+            return np.multiply.reduceat(values, starts)
+    elif types_of(values) <= EXACT:
+        return np.multiply.reduceat(values, starts)
+    return each_slice(multiply_all, values, starts)
 
 
 def sums(values: Array, starts: Integers) -> Array:
-    """Return the sum of each slice of the values, from one start to the next. None may be empty.
+    """Return the sum of each slice of the values.
 
     Floats that may cancel are added with a single rounding, and others in extended precision.
     """
-    if values.dtype == float and len(values) and values.min() >= 0:
+    if len(starts) == len(values):
+        return values
+    if values.dtype == float and values.min() >= 0:
         with suppress(FloatingPointError), np.errstate(over="raise"):
             return np.add.reduceat(values, starts, dtype=np.longdouble).astype(float)
-    cells, ends = values.tolist(), [*starts.tolist(), len(values)]
-    parts = map(cells.__getitem__, map(slice, ends, ends[1:]))
-    return vector([part[0] if len(part) == 1 else add_all(part) for part in parts])
+    return each_slice(add_all, values, starts)
 
 
 def logs_of(values: Array) -> Floats:

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.variables import Variable, code_of
+from mlrpoly.base.arrays import Integers
 from mlrpoly.errors import VariableError, brief, listing, suggestion
+
+_EDGES, _STATES = operator.attrgetter("edges"), operator.attrgetter("states")
+
+
+class Numbering(NamedTuple):
+    """A scope's lists of the same names, as arrays."""
+
+    sizes: Integers
+    offsets: Integers
+    owners: Integers
 
 
 class Scope:
@@ -20,21 +34,33 @@ class Scope:
     the position back.
     """
 
-    __slots__ = ("offsets", "owners", "positions", "sizes", "variables")
+    __slots__ = ("_numbering", "offsets", "owners", "positions", "sizes", "variables")
+
+    variables: list[Variable]
+    positions: dict[str, int]
+    sizes: list[int]
+    offsets: list[int]
+    owners: list[int]
 
     def __init__(self, variables: Iterable[Variable] = (), *, after: Scope | None = None) -> None:
-        self.variables: list[Variable] = after.variables.copy() if after else []
-        self.positions: dict[str, int] = after.positions.copy() if after else {}
-        self.sizes: list[int] = after.sizes.copy() if after else []
-        self.offsets: list[int] = after.offsets.copy() if after else [0]
-        self.owners: list[int] = after.owners.copy() if after else []
+        """Number the variables of `after` and then the others. One that repeats counts once."""
+        known = after.variables.copy() if after else []
+        positions = after.positions.copy() if after else {}
+        sizes = after.sizes.copy() if after else []
+        offsets = after.offsets.copy() if after else [0]
+        owners = after.owners.copy() if after else []
         for variable in variables:
-            if not self.holds(variable):
-                position = self.positions[variable.name] = len(self.variables)
-                self.variables.append(variable)
-                self.sizes.append(len(variable.states))
-                self.owners += [position] * len(variable.states)
-                self.offsets.append(len(self.owners))
+            if (name := variable.name) in positions:
+                check_same(known[positions[name]], variable)
+                continue
+            positions[name] = position = len(known)
+            known.append(variable)
+            sizes.append(size := len(variable.states))
+            owners += [position] * size
+            offsets.append(len(owners))
+        self.variables, self.positions = known, positions
+        self.sizes, self.offsets, self.owners = sizes, offsets, owners
+        self._numbering: Numbering | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle's protocols 0 and 1 cannot save a class with slots on their own.
@@ -48,34 +74,35 @@ class Scope:
 
     @property
     def has_bins(self) -> bool:
-        return any(variable.edges is not None for variable in self.variables)
+        return any(map(_EDGES, self.variables))
+
+    @property
+    def numbering(self) -> Numbering:
+        if self._numbering is None:
+            lists = self.sizes, self.offsets, self.owners
+            self._numbering = Numbering._make([np.array(own, np.intp) for own in lists])
+        return self._numbering
 
     def holds(self, variable: Variable) -> bool:
         """Whether the variable is here. Another one of the same name is an error."""
         position = self.positions.get(variable.name)
         if position is None:
             return False
-        known = self.variables[position]
-        if known is not variable and known != variable:
-            advice = "Rename one, or declare both with the same states."
-            if edges := known.edges or variable.edges:
-                bins = {known.name: list(edges)}
-                advice = f"To give models the same bins, learn each with bins={bins}."
-            raise VariableError(
-                f"{variable.name!r} names two different variables: one has the states "
-                f"{listing(known.states)}, and the other {listing(variable.states)}. {advice}"
-            )
+        if self.variables[position] is not variable:
+            check_same(self.variables[position], variable)
         return True
 
     def union(self, variables: Iterable[Variable]) -> Scope:
         """These variables in their places, then the new ones; so literals keep their meaning."""
-        if variables is self:
+        if variables is self or (
+            type(variables) is Scope and variables.variables == self.variables
+        ):
             return self
         new = [variable for variable in variables if not self.holds(variable)]
         return Scope(new, after=self) if new else self
 
     def without(self, positions: Container[int]) -> Scope:
-        return Scope(v for position, v in enumerate(self.variables) if position not in positions)
+        return Scope([v for position, v in enumerate(self.variables) if position not in positions])
 
     def only(self, positions: Iterable[int]) -> Scope:
         """These variables, in this order."""
@@ -117,6 +144,15 @@ class Scope:
         position = self.owners[literal]
         return position, literal - self.offsets[position]
 
+    def literal_in(self, other: Scope, literal: int) -> int:
+        """Return the number that a literal of this scope has in another one."""
+        position = self.owners[literal]
+        variable, code = self.variables[position], literal - self.offsets[position]
+        place = other.positions[variable.name]
+        if other.variables[place] is variable:
+            return other.offsets[place] + code
+        return other.literal(place, variable.states[code])
+
     def relocation(
         self, positions: Iterable[int], other: Scope
     ) -> tuple[dict[int, int], dict[int, list[int]]] | None:
@@ -149,9 +185,24 @@ class Scope:
         sizes = self.sizes if positions is None else map(self.sizes.__getitem__, positions)
         return math.prod(size**count for size, count in Counter(sizes).items())
 
+    def starts_with(self, other: Scope) -> bool:
+        """Whether the positions and codes of the other scope mean the same here."""
+        mine, its = self.variables[: len(other.variables)], other.variables
+        return mine == its and list(map(_STATES, mine)) == list(map(_STATES, its))
+
     def same_codes(self, other: Scope) -> bool:
         """Whether positions and codes mean the same in both."""
-        return self is other or (
-            self.variables == other.variables
-            and all(mine.states == its.states for mine, its in zip(self, other, strict=True))
+        return self is other or (len(self) == len(other) and self.starts_with(other))
+
+
+def check_same(known: Variable, variable: Variable) -> None:
+    """Raise a `VariableError` if two variables of one name differ."""
+    if known is not variable and known != variable:
+        advice = "Rename one, or declare both with the same states."
+        if edges := known.edges or variable.edges:
+            bins = {known.name: list(edges)}
+            advice = f"To give models the same bins, learn each with bins={bins}."
+        raise VariableError(
+            f"{variable.name!r} names two different variables: one has the states "
+            f"{listing(known.states)}, and the other {listing(variable.states)}. {advice}"
         )

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.algebra.flat.literals import LITERAL, Literals
 from mlrpoly.algebra.nested.lifting import FlatConditional
+from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.numbers.vectors import vector
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array
@@ -21,38 +22,38 @@ Numbers: TypeAlias = Callable[[int], Array]
 
 
 class Structure(NamedTuple):
-    """A polynomial without its numbers. Term i owns the next `degrees[i]` of the `entries`."""
+    """A polynomial without its numbers. Term i owns the next `degrees[i]` of the `entries`.
 
-    degrees: list[int]
-    entries: list[int]
+    Both are lists or arrays of whole numbers.
+    """
+
+    degrees: Any
+    entries: Any
     additions: dict[str, Any]
     """Keys for the header, which need version 3 of the format."""
 
 
 def expanded_structure(terms: Monomials) -> Structure:
     child = terms.child if isinstance(terms, FlatConditional) else None
-    keys = terms.coefficients
-    return Structure(
-        list(map(len, keys)), list(chain(*keys)), {} if child is None else {"child": child}
-    )
+    additions = {} if child is None else {"child": child}
+    return Structure(terms.arrays.degrees, terms.arrays.literals, additions)
 
 
 def factored_structure(terms: Products) -> Structure:
-    return Structure(terms.arrays.degrees(len(terms)).tolist(), terms.arrays.positions.tolist(), {})
+    return Structure(terms.arrays.degrees, terms.arrays.positions, {})
 
 
 def read_expanded(
     scope: Scope, degrees: Array, entries: Array, numbers: Numbers, header: Any, _: object
 ) -> Monomials:
     """Return the monomials. The entries of a term are its literals."""
-    _check_order(degrees, np.array(scope.owners, np.int64)[entries])
-    literals = iter(entries.tolist())
-    keys = (tuple(islice(literals, degree)) for degree in degrees.tolist())
-    terms = Monomials.collect(scope, zip(keys, numbers(len(degrees)).tolist(), strict=True))
+    _check_order(degrees, scope.numbering.owners[entries])
+    literals = Literals(degrees.astype(np.intp), entries.astype(LITERAL))
+    terms = Monomials(scope, NumberArray.of(numbers(len(degrees))), literals).merged()
     if "child" not in header:
         return terms
     require(type(header["child"]) is int and header["child"] in terms.used(), "the child is wrong")
-    return FlatConditional(scope, terms.coefficients, header["child"])
+    return FlatConditional(terms, header["child"])
 
 
 def read_factored(
@@ -61,9 +62,9 @@ def read_factored(
     """Return the products. The entries of a term are the positions of its factors."""
     positions, count = entries.astype(np.intp), len(degrees)
     _check_order(degrees, positions)
-    found = numbers(count + int(np.array(scope.sizes, np.int64)[positions].sum()))
+    found = numbers(count + int(scope.numbering.sizes[positions].sum()))
     return Products.of_arrays(
-        scope, vector(found[:count]), degrees, positions, vector(found[count:])
+        scope, found[:count], degrees.astype(np.intp), positions, vector(found[count:])
     )
 
 

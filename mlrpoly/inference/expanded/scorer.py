@@ -9,14 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.literals import Literals
 from mlrpoly.algebra.numbers.coefficients import log_abs
+from mlrpoly.algebra.numbers.vectors import logs_of
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers, blocks
 from mlrpoly.base.logarithms import TINY, quiet_log, scaled_exp
@@ -27,10 +28,9 @@ _LOG_RANGE = 600  # what float64 holds, less room for sums
 _TRIE_CELLS = 2**17  # nodes times rows in a block; tuned with benchmarks/queries.py
 
 
-def incidence_matrix(monomials: list[tuple[int, ...]], n_literals: int) -> sparse.csr_array:
+def incidence_matrix(monomials: Literals, n_literals: int) -> sparse.csr_array:
     """Return a sparse (terms, literals) matrix with a 1 where the term holds the literal."""
-    starts = np.cumsum([0, *map(len, monomials)])
-    literals = np.fromiter(chain.from_iterable(monomials), np.intp, starts[-1])
+    literals, starts = monomials.literals, np.append(0, monomials.degrees.cumsum())
     shape = len(monomials), n_literals
     return sparse.csr_array((np.ones(len(literals)), literals, starts), shape=shape)
 
@@ -46,10 +46,10 @@ class MonomialMixture(Mixture):
 
     def __init__(self, terms: Monomials) -> None:
         super().__init__(terms)
-        self.monomials = keys = list(terms.coefficients)
-        self.incidence = incidence_matrix(keys, len(self.owners))
+        self.monomials = keys = list(terms.arrays.monomials())
+        self.incidence = incidence_matrix(terms.arrays, len(self.owners))
         log_gains = self.incidence @ self.log_sizes[self.owners]
-        log_values = np.array([log_abs(value) for value in terms.coefficients.values()])
+        log_values = logs_of(terms.values.vector())
         self.log_masses = log_values + (log_abs(terms.scope.volume()) - log_gains)
         self.trie: Trie | None = None
         if (
@@ -149,7 +149,7 @@ class MonomialMixture(Mixture):
         assert trie is not None
 
         def gather(targets: Integers, height: int) -> Any:
-            return incidence_matrix([(target,) for target in targets], height).T.tocsr()
+            return incidence_matrix(Literals(np.ones_like(targets), targets), height).T.tocsr()
 
         by_parent = [gather(trie.parents[part], first + part.start) for part in trie.levels]
         return trie.weights.T.tocsr(), by_parent, gather(trie.leaves, first)

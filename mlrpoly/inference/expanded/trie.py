@@ -11,7 +11,7 @@ from itertools import chain, pairwise
 import numpy as np
 from scipy import sparse
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.arrays import Floats, Integers
 
 

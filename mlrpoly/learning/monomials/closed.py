@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Floats, Integers, blocks
 from mlrpoly.errors import LimitError

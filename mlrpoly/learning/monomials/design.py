@@ -14,7 +14,8 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from mlrpoly.algebra.flat.expanded import Monomial, Monomials
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.literals import Literals, Monomial
 from mlrpoly.algebra.numbers.coefficients import divide
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import MISSING, Floats, Integers, blocks
@@ -57,7 +58,7 @@ class Design:
         self.total = sample.total
         self.shares = sample.weights / sample.total
         self._log_sizes = np.log(sample.sizes)
-        self._incidence = incidence_matrix(monomials, len(sample.owners))
+        self._incidence = incidence_matrix(Literals.of(monomials), len(sample.owners))
         self.log_gains: Floats = self._incidence @ self._log_sizes[sample.owners]
         """(terms,): the log of how many times smaller than the whole space each subcube is."""
         self._kept: dict[int, tuple[sparse.csc_array, Floats]] = {}
@@ -169,7 +170,7 @@ def as_terms(scope: Scope, monomials: list[Monomial], masses: Floats) -> Monomia
     volume = scope.volume()
     owner = scope.owners.__getitem__
     pairs = zip(monomials, (masses / masses.sum()).tolist(), strict=True)
-    return Monomials(
+    return Monomials.of(
         scope,
         {key: divide(mass, volume // scope.volume(map(owner, key))) for key, mass in pairs if mass},
     )

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.arrays import Floats, code_type
 from mlrpoly.base.progress import Progress
 from mlrpoly.inference.factored.scorer import draw_states

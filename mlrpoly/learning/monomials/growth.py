@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.arrays import Array, Floats, Integers
 from mlrpoly.learning.models.mixture_rows import MixtureRows
 from mlrpoly.learning.shared.sample import Sample

@@ -15,7 +15,7 @@ from numbers import Integral
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError
 from mlrpoly.learning.monomials.closed import Patterns, closed_patterns

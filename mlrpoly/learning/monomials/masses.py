@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError, LimitError

@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import expressions
-from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, is_coefficient
+from mlrpoly.algebra.numbers.coefficients import (
+    NUMERIC,
+    Coefficient,
+    as_coefficient,
+    is_coefficient,
+)
 from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.base import limits
 from mlrpoly.base.checks import check_count
@@ -41,6 +46,8 @@ class ArithmeticMethods(PolynomialCore):
         return cast("Polynomial", (-self)._combine(other, arithmetic.add))
 
     def __mul__(self, other: Polynomial | Coefficient) -> Polynomial:
+        if type(other) in NUMERIC:
+            return polynomial_of(expressions.scaled(self._terms, as_coefficient(other)))
         return cast("Polynomial", self._combine(other, expressions.product))
 
     __radd__ = __add__

@@ -266,7 +266,9 @@ def _images(variable: Variable, value: PolynomialCore | Variable) -> list[Form]:
                 f"{listing(value.states)}, and not {listing(variable.states)}."
             )
         scope = Scope([value])
-        return [labelled.from_labels(scope, [(1, [(0, state)])]) for state in variable.states]
+        return [
+            labelled.from_labels(scope, [1], [{value.name: state}]) for state in variable.states
+        ]
     if not is_boolean(variable):
         raise VariableError(
             f"Only a Boolean can be replaced by a polynomial, and {variable.name!r} has the states "

@@ -19,7 +19,6 @@ from mlrpoly.objects.arguments import (
     Variables,
     distinct_scope,
     flattened,
-    is_symbol,
     located,
     own_part,
     positions,
@@ -58,12 +57,14 @@ class ValueMethods(PolynomialCore):
         3
         """
         scope = self._terms.scope
-        if hasattr(assignment, "items") and any(map(is_symbol, assignment.keys())):
+        if type(assignment) is not dict or assignment.keys() != scope.positions.keys():
             states, symbols = without_symbols(assignment, "An assignment")
-            return cast("Polynomial", self).substitute(symbols).evaluate(states)
-        assignment = own_part(scope, assignment, "An assignment")
+            if symbols:
+                return cast("Polynomial", self).substitute(symbols).evaluate(states)
+            assignment = own_part(scope, states, "An assignment")
         codes = {p: code_of(scope.variables[p], state) for p, state in located(scope, assignment)}
-        if lacking := [scope.variables[p].name for p in self._terms.used() if p not in codes]:
+        used = self._terms.used() if len(codes) < len(scope) else ()
+        if lacking := [scope.variables[p].name for p in used if p not in codes]:
             raise VariableError(
                 f"The assignment gives no state for {listing(lacking)}. Give every variable one, "
                 "or use substitute for a part of them."

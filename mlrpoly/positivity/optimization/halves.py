@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array, blocks
 from mlrpoly.base.deadline import Deadline

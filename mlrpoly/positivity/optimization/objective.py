@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.deadline import NEVER, Deadline
 

@@ -17,7 +17,7 @@ from functools import partial
 import numpy as np
 from scipy import optimize, sparse
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.threads import in_new_thread
 from mlrpoly.positivity.optimization.objective import Assignment, Objective
 

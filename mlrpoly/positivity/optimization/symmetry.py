@@ -14,7 +14,7 @@ from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
-from mlrpoly.algebra.flat.expanded import Monomial
+from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.arrays import Array
 from mlrpoly.positivity.optimization.objective import Assignment, Objective
 

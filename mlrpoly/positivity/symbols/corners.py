@@ -138,7 +138,7 @@ def _corners_as_variables(
     literals = {t: scope.offsets[p] + 1 for p, t in enumerate(held, len(terms.scope))}
     ends = {t: t.low + (t.high - t.low) * t for t in held}
     pairs = []
-    for key, value in monomials.monomials().items():
+    for key, value in monomials.items():
         deadline.check()
         expanded = sympy.S(value).xreplace(ends).expand()
         for factors, number in expanded.as_coefficients_dict().items():

@@ -121,13 +121,13 @@ def _by_parts(terms: Form, deadline: Deadline) -> bool:
     multiplies.
     """
     parts: dict[Any, dict[Any, Any]] = defaultdict(dict)
-    for key, value in as_expanded(terms, _MOST_SPLIT_MONOMIALS, deadline).monomials().items():
+    for key, value in as_expanded(terms, _MOST_SPLIT_MONOMIALS, deadline).items():
         deadline.check()
         for expression, number in sympy.expand(value).as_coefficients_dict().items():
             parts[expression][key] = as_coefficient(number)
     return all(
         holds_on_box(expression)
-        and checker.check(Monomials(terms.scope, part), deadline, Fraction(0)).status
+        and checker.check(Monomials.of(terms.scope, part), deadline, Fraction(0)).status
         == "nonnegative"
         for expression, part in parts.items()
     )

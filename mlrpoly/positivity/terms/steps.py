@@ -13,9 +13,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.expanding import expansion_size
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded, as_factored
-from mlrpoly.algebra.numbers.coefficients import Coefficient, common_denominator
+from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import NEVER, Deadline
@@ -37,9 +38,8 @@ class Decision(NamedTuple):
 
 def integer_objective(terms: Monomials, deadline: Deadline) -> tuple[Objective, int]:
     """Return an integer objective and a denominator, whose quotient is exactly the terms."""
-    monomials = terms.monomials()
-    integers, denominator = common_denominator(monomials.values())
-    weights = dict(zip(monomials, integers, strict=True))
+    integers, denominator = terms.values.integers()
+    weights = dict(zip(terms.arrays.monomials(), integers, strict=True))
     return Objective(terms.scope, weights.pop((), 0), weights, deadline), denominator
 
 
@@ -130,7 +130,7 @@ class FactoredSteps(PositivitySteps):
     """The steps for factored terms, which may stand for too many monomials to expand."""
 
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
-        large = as_factored(self.terms).expansion_size() > _QUICK_EXPANSION
+        large = expansion_size(as_factored(self.terms)) > _QUICK_EXPANSION
         if found := super().decide(tolerance, conditioned=conditioned or large):
             return found
         least, _ = self.terms.fold(Bounds(self.deadline))

@@ -21,6 +21,7 @@ from mlrpoly.algebra.nested.gates import events, values
 from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, constant
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 
@@ -190,13 +191,20 @@ def _connective(builder: GateBuilder, node: Node, truths: list[Signal]) -> Signa
 
 def product(left: Form, right: Form) -> Form:
     """Multiply two polynomials. If either is nested, that is deferred."""
+    if not isinstance(left, Nested) and not isinstance(right, Nested):
+        return arithmetic.multiply(left, right)
     for terms, other in ((left, right), (right, left)):
         is_waiting = isinstance(terms, Deferred) and not terms.is_built
         if not is_waiting and not isinstance(other, Nested) and not other.scope:
             return arithmetic.multiply(left, right)  # a number only scales, which keeps the plans
-    if not isinstance(left, Nested) and not isinstance(right, Nested):
-        return arithmetic.multiply(left, right)
     return Deferred(Node(PRODUCT, [_factor(left), _factor(right)]))
+
+
+def scaled(terms: Form, number: Coefficient) -> Form:
+    """Do as `product` does with a constant."""
+    if isinstance(terms, Deferred) and not terms.is_built:
+        return product(terms, arithmetic.constant(number))
+    return terms.scale(number)
 
 
 def _factor(terms: Form) -> Node:
