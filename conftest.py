@@ -28,7 +28,7 @@ def pytest_collection_finish():
 def _no_wait_for_the_search_kernels(request, monkeypatch):
     """Numba takes a quarter of a minute to compile them, so only the slow tests use them."""
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("mlrpoly.circuits.compilers.problem.numba_repays", lambda _: False)
+        monkeypatch.setattr("mlrpoly.networks.compilers.problem.numba_repays", lambda *_: False)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -15,8 +15,8 @@ import mlrpoly as mp
 from benchmarks import common, network_peers, scaling
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.circuits.accelerated import _COSTS
 from mlrpoly.circuits.lookups import with_lookups
-from mlrpoly.inference.nested.accelerated import _COSTS
 from mlrpoly.learning.models.tree import Shape, Tree, as_term
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "hailfinder", "insurance", "pathfinder", "andes")

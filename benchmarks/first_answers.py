@@ -20,7 +20,7 @@ import pyagrum as gum
 
 import mlrpoly as mp
 from benchmarks.common import data_file, print_machine, print_table, timed
-from mlrpoly.algebra.networks.directed import parents_first
+from mlrpoly.algebra.nested.directed import parents_first
 
 FOLDER = Path(find_spec("pgmpy").origin).parent / "utils" / "example_models"
 NETWORKS = "hailfinder hepar2 win95pts pathfinder munin1 andes diabetes pigs link"

@@ -100,11 +100,10 @@ def rates() -> list[list]:
         common.paper_terms("letter"),
     ):
         ev = (d := mp.learn(train, terms=terms)).compile("numba", threads=1)
-        trie = getattr(ev._engine.scorer, "trie", None)
-        steps = d.n_terms + trie.n_nodes if trie else d.n_terms * train.shape[1]
+        steps = ev._engine.scorer.steps()
         time = common.seconds(partial(ev.log_prob, ev.encode(train)))
         found[f"letter, {d.n_terms:,} {d.form} terms"] = steps * len(train) / time / 1e9
-        if not trie:
+        if d.form == "factored":
             known = ev.encode(train[:2048].where(np.random.default_rng(0).random((2048, 17)) < 0.3))
             steps = d.n_terms * sum(len(variable.states) for variable in d.variables) * len(known)
             found["all their posteriors"] = (

@@ -39,7 +39,6 @@ from mlrpoly.objects.constructors import (
     from_sympy,
     indicator,
     indicators,
-    load,
     mixture,
     parameter,
     parse,
@@ -48,7 +47,8 @@ from mlrpoly.objects.constructors import (
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.events import all_of, any_of, at_least, same, value
-from mlrpoly.objects.networks import from_bayes_net, from_uai
+from mlrpoly.objects.loading import from_bayes_net, load
+from mlrpoly.objects.networks import from_uai
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.objects.random_variables import all_different, apply, maximum, minimum, reduce, uniform
 from mlrpoly.pickles import current as _current

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.algebra.networks.directed import parents_first
+from mlrpoly.algebra.nested.directed import parents_first
 from mlrpoly.base.arrays import Array, Floats
 from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, LimitError, brief, missing_extra
 from mlrpoly.objects.arguments import Variables, positions, require_numbers
 from mlrpoly.objects.bayes_net import BayesNet
-from mlrpoly.objects.distribution import Distribution
+from mlrpoly.objects.distribution import Distribution, Given
 from mlrpoly.objects.evaluator import Evaluator
-from mlrpoly.objects.methods.queries import Given
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.report import Report
 
@@ -189,7 +188,7 @@ def _grouped(evaluator: Evaluator, known: Any, usual: Floats) -> tuple[Floats, F
     """
     engine, evidence = evaluator._engine, evaluator._evidence(known)
     engine.check_possible(evidence)
-    shares, table = engine.scorer.responsibilities(evidence.weights()), engine.scorer.profiles()
+    shares, table = engine.responsibilities(evidence.weights()), engine.classes.profiles()
     shares, table = shares[shares > 0], table[:, shares > 0]
     groups = np.unique(_contrasts(table, usual[:, None]).argmax(axis=0), return_inverse=True)[1]
     totals = np.bincount(groups, shares).astype(float)

@@ -19,14 +19,14 @@ from typing import Any, Literal, TypeAlias, TypeVar, get_args
 import numpy as np
 
 from mlrpoly.algebra.forms import FORMS
-from mlrpoly.algebra.nested.factors import Factor, Gate
-from mlrpoly.algebra.nested.tables import table_of
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
+from mlrpoly.networks.factors import Factor, Gate
+from mlrpoly.networks.tables import table_of
 from mlrpoly.objects.arguments import Variables, declared_scope
 from mlrpoly.objects.constructors import indicator, parameter, parse, product
 from mlrpoly.objects.distribution import Distribution

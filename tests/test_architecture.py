@@ -13,6 +13,7 @@ from tests.support import PACKAGE, bits
 
 LAYERS = [
     {"circuits"},
+    {"networks"},
     {"algebra"},
     {"inference", "positivity", "tables", "formats"},
     {"objects"},
@@ -41,8 +42,6 @@ def imports(node, deferred=False):
             yield f"mlrpoly.{own}" if package == "mlrpoly" else package, deferred
     for child in ast.iter_child_nodes(node):
         lazy = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
-        if lazy and ast.unparse(child) == "from mlrpoly.objects.polynomial import Polynomial":
-            continue  # The bases of Polynomial name it in their annotations.
         yield from imports(child, deferred or lazy or isinstance(node, ast.FunctionDef))
 
 

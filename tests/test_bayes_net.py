@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from matplotlib import pyplot
 
 import mlrpoly as mp
-from mlrpoly.algebra.nested.plans import annealing, junction, propagation
-from mlrpoly.inference.nested.direct import DirectRoute
+from mlrpoly.inference.direct import DirectRoute
+from mlrpoly.networks.plans import annealing, junction, propagation
 from tests import oracle
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -82,7 +82,7 @@ def test_direct_queries_match_brute_force(rng, is_large):
     known[soft.name] = dict(zip(soft.states, rng.random(3).tolist(), strict=False))
     assume(bn.size > 1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mlrpoly.inference.nested.direct._FIRST_QUERIES", math.inf)
+        patch.setattr("mlrpoly.inference.direct._FIRST_QUERIES", math.inf)
         if is_large:  # so that no product is kept, and axes are summed in runs
             for name in ("KEPT_CELLS", "_FEW_CELLS"):
                 patch.setattr(propagation, name, 0)

@@ -21,10 +21,13 @@ from mlrpoly.algebra.fingerprint import fingerprint
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_form, labelled_tables, simplify
-from mlrpoly.algebra.nested.gates.builder import is_monotone
 from mlrpoly.algebra.nested.gates.events import is_plain_event
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import code_of, is_boolean
+from mlrpoly.algebra.semirings import Contraction
+from mlrpoly.base.arrays import bulk_allocation
+from mlrpoly.base.numbers.coefficients import (
     Coefficient,
     add_all,
     as_coefficient,
@@ -34,14 +37,13 @@ from mlrpoly.algebra.numbers.coefficients import (
     rounded,
     times,
 )
-from mlrpoly.algebra.numbers.formulas import simplified
-from mlrpoly.algebra.numbers.number_array import NumberArray
-from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import code_of, is_boolean
-from mlrpoly.algebra.semirings import Contraction, Weights
-from mlrpoly.base import limits
-from mlrpoly.base.arrays import bulk_allocation
+from mlrpoly.base.numbers.formulas import simplified
+from mlrpoly.base.numbers.number_array import NumberArray
 from mlrpoly.errors import LimitError, VariableError, listing
+from mlrpoly.networks.gates import is_monotone
+from mlrpoly.networks.semiring import Weights
+
+_MOST_SPECTRUM_ENTRIES = 10**7  # literals before merging, which take about 300 MB
 
 
 def as_answer(value: Coefficient, floats: bool) -> Coefficient:
@@ -115,7 +117,7 @@ def _spectrum(terms: Form, max_degree: int | None, max_terms: int | None) -> Mon
         one, zero = weights[ones[position]], weights[1 - ones[position]]
         return {(): divide(zero + one, 2), (offsets[position],): divide(zero - one, 2)}
 
-    degree = math.inf if max_degree is None else max_degree
+    degree = math.inf if max_degree is None or max_degree >= len(terms.scope) else max_degree
     return in_basis(terms, image, degree, max_terms)
 
 
@@ -167,9 +169,11 @@ def influences(terms: Form) -> list[Coefficient]:
 
 def _has_short_spectrum(terms: Monomials) -> bool:
     """Return whether the Fourier expansion takes fewer steps than squaring each difference."""
-    n_steps = np.exp2(terms.arrays.degrees.clip(max=64)).sum()
-    n_pairs = np.square(np.bincount(terms.arrays.positions_in(terms.scope)), dtype=float).sum()
-    return not terms.is_symbolic() and bool(n_steps <= min(n_pairs, limits.SLOW_PAIRS))
+    degrees = terms.arrays.degrees.clip(max=64)
+    n_entries = (degrees * np.exp2(degrees - 1)).sum()
+    counts = np.bincount(terms.arrays.positions_in(terms.scope)).astype(float)
+    n_squaring = counts @ counts + np.count_nonzero(counts) * terms.size()
+    return not terms.is_symbolic() and bool(n_entries <= min(n_squaring, _MOST_SPECTRUM_ENTRIES))
 
 
 def shapley(terms: Form) -> list[Coefficient]:

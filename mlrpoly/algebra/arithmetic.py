@@ -20,7 +20,12 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import FORMS, as_factored, as_form, common_form, expanded_if_free, raised
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.algebra.scopes.bins import pooled, summaries
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.algebra.semirings import Factor, Likelihood
+from mlrpoly.base import limits
+from mlrpoly.base.numbers.coefficients import (
     Coefficient,
     bit_size,
     exact,
@@ -28,12 +33,8 @@ from mlrpoly.algebra.numbers.coefficients import (
     public,
     times,
 )
-from mlrpoly.algebra.scopes.bins import pooled, summaries
-from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.algebra.semirings import Factor, Likelihood, Weights
-from mlrpoly.base import limits
 from mlrpoly.errors import LimitError, brief
+from mlrpoly.networks.semiring import Weights
 
 _NO_VARIABLES = Scope()
 
@@ -62,12 +63,20 @@ def aligned(left: Form, right: Form) -> tuple[Form, Form]:
 
 
 def add(left: Form, right: Form) -> Form:
-    if isinstance(left, FlatSum) and isinstance(right, FlatSum) and not right.scope.has_bins:
+    if isinstance(left, FlatSum) and isinstance(right, FlatSum) and not _pools_bins(left, right):
         # A flat sum unites the scopes itself, once it is read.
         is_mixed = left.form != right.form
         return Products.of(left).add(Products.of(right)) if is_mixed else left.add(right)
     one, other = aligned(left, right)
     return with_pooled_bins(one.add(other), [left, right])
+
+
+def _pools_bins(left: Flat, right: Flat) -> bool:
+    """Return whether the two sides may have different numbers within the bins of a variable."""
+    if not right.scope.has_bins:
+        return False
+    known = (left.variable(variable.name) or variable for variable in right.scope)
+    return any(summaries(own) != summaries(v) for own, v in zip(known, right.scope, strict=True))
 
 
 def with_pooled_bins(total: Form, parts: Sequence[Form]) -> Form:
@@ -255,9 +264,8 @@ def identical(left: Form, right: Form) -> bool:
 def plainly_equal(left: Form, right: Form) -> bool | None:
     """Return whether both are the same function, if that shows at a glance. Otherwise None.
 
-    The same terms show it without a plan, which a wide network lacks. Monomials show that they
-    differ by their exact totals. Two mixtures show it by one value, since
-    rounding cannot move a sum of nonnegative terms far.
+    The same terms show it without a plan, which a wide network lacks. Two mixtures show that they
+    differ by one value, since rounding cannot move a sum of nonnegative terms far.
     """
     if left.form != right.form or set(left.scope) != set(right.scope):
         return None
@@ -266,8 +274,6 @@ def plainly_equal(left: Form, right: Form) -> bool | None:
     right = right.moved(left.scope)
     if left.same_terms(right):
         return True
-    if isinstance(left, Monomials) and not left.is_symbolic() and not right.is_symbolic():
-        return None if left.exact().total() == right.exact().total() else False
     if isinstance(left, Products) and not any(
         t.is_symbolic() or t.may_cancel() for t in (left, right)
     ):

@@ -27,11 +27,12 @@ from mlrpoly.algebra.flat.multiplying_out import NO_LITERAL, Choices, multiplied
 from mlrpoly.algebra.flat.term_arrays import accumulated
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, times
-from mlrpoly.algebra.numbers.number_array import NumberArray
-from mlrpoly.algebra.semirings import Semiring, Value, Weights, one_hot
+from mlrpoly.algebra.semirings import one_hot
 from mlrpoly.base.arrays import Array, starts_of
+from mlrpoly.base.numbers.coefficients import Coefficient, add_all, times
+from mlrpoly.base.numbers.number_array import NumberArray
 from mlrpoly.errors import LimitError
+from mlrpoly.networks.semiring import Semiring, Value, Weights
 
 Expansion: TypeAlias = dict[Monomial, Coefficient]
 """A coefficient for each monomial in the new unknowns."""

@@ -8,10 +8,10 @@ from itertools import product
 from typing import Any
 
 from mlrpoly.algebra.dense import check_cells
-from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, as_coefficient, is_negative
-from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, code_of, find_code
+from mlrpoly.base.numbers.coefficients import Coefficient, add_all, as_coefficient, is_negative
+from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import DataError, NotADistributionError, brief, listing
 
 _SUM_TOLERANCE = 1e-9

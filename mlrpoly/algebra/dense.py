@@ -15,13 +15,13 @@ import numpy as np
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.literals import LITERAL, Literals
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.numbers.coefficients import ROUNDED, Coefficient
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.semirings import Semiring, Weights
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array
+from mlrpoly.base.numbers.coefficients import ROUNDED, Coefficient
+from mlrpoly.base.numbers.number_array import NumberArray
 from mlrpoly.errors import LimitError, listing
+from mlrpoly.networks.semiring import Semiring, Weights
 
 _NUMPY_AXES = 64  # NumPy's own limit
 

@@ -19,14 +19,15 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
-from mlrpoly.algebra.numbers.coefficients import as_coefficient, is_symbolic
-from mlrpoly.algebra.numbers.residues import Residue, draw, inverse, prime, residue
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.algebra.semirings import Semiring, Weights, one_hot
+from mlrpoly.algebra.semirings import one_hot
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, blocks, starts_of
 from mlrpoly.base.deadline import NEVER, Deadline
+from mlrpoly.base.numbers.coefficients import as_coefficient, is_symbolic
+from mlrpoly.base.numbers.residues import Residue, draw, inverse, prime, residue
+from mlrpoly.networks.semiring import Semiring, Weights
 
 _SHORT_PRODUCT = 16  # Up to this many coordinates are multiplied before the prime is taken out.
 _FEWEST_PAIRS_FOR_TABLES = 100  # with fewer pairs of terms than this, the product is simply built

@@ -11,12 +11,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar, Self, TypeVar
 
-from mlrpoly.algebra.numbers import coefficients as numbers
-from mlrpoly.algebra.numbers.coefficients import Coefficient
-from mlrpoly.algebra.numbers.vectors import vector
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.semirings import Contraction, Likelihood, Semiring, Total, Weights
+from mlrpoly.algebra.semirings import Contraction, Likelihood, Total
 from mlrpoly.base.arrays import Array
+from mlrpoly.base.numbers import coefficients as numbers
+from mlrpoly.base.numbers.coefficients import Coefficient
+from mlrpoly.base.numbers.vectors import vector
+from mlrpoly.networks.semiring import Semiring, Weights
 
 Value = TypeVar("Value")
 

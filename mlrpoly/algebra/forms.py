@@ -19,13 +19,13 @@ from mlrpoly.algebra.flat.terms import FlatSum, Term
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested import flattening
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient, public
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.deadline import NEVER, Deadline
+from mlrpoly.base.numbers.coefficients import Coefficient, public
 from mlrpoly.errors import ArgumentError, LimitError
+from mlrpoly.networks.tables import Table, table_of
 
 FORMS: dict[str, type[Form]] = {"expanded": Monomials, "factored": Products, "nested": Nested}
 """Each holds those before it compactly, so an operation gives the last of its operands' forms."""

@@ -26,17 +26,17 @@ from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, expanded_if_free, simplify
 from mlrpoly.algebra.nested.gates import events, values
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal
 from mlrpoly.algebra.nested.gates.expressions import NUMERIC_HEADS, Deferred, Node, leaf, node_of
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient, exact, rounded
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins, numeric_values
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import NEVER, Deadline
+from mlrpoly.base.numbers.coefficients import Coefficient, exact, rounded
 from mlrpoly.errors import ArgumentError, VariableError, listing
+from mlrpoly.networks.gates import GateBuilder, Signal
 
 _BOXED_WEIGHTS = 2**21  # terms times states, up to which an event's monomials are merged
 

@@ -15,7 +15,7 @@ from typing import Any
 import sympy
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.base.numbers.coefficients import (
     Coefficient,
     as_coefficient,
     exact,

@@ -4,15 +4,66 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from functools import reduce
+from itertools import chain, pairwise, starmap
 
-from mlrpoly.algebra.flat.substitution import substitute_flat
+import numpy as np
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.algebra.flat.terms import Flat
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form, common_form, raised
 from mlrpoly.algebra.nested.operations import substitute_nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import renamed
+from mlrpoly.algebra.semirings import Factor
+from mlrpoly.base import limits
+from mlrpoly.base.numbers.vectors import run_starts
 from mlrpoly.errors import VariableError
+
+
+def substitute_flat(terms: Flat, images: Mapping[int, Sequence[Form]], scope: Scope) -> Form:
+    """Return the terms on `scope`, with each indicator replaced by `images[position][code]`.
+
+    Variables without images stay. `scope` must hold them, and the variables of the images.
+    """
+    factored = isinstance(terms, Products)
+
+    # Terms that agree on the replaced variables share one product of images.
+    is_replaced = np.isin(terms.arrays.positions_in(terms.scope), list(images))
+    heads, rests = (terms.arrays.of_entries(marks) for marks in (is_replaced, ~is_replaced))
+    firsts = np.arange(len(terms))
+    if found := heads.repeats(terms.scope):
+        firsts[found[0]] = found[1]
+    order = firsts.argsort(kind="stable")
+    starts = run_starts(firsts[order])
+    groups = terms.plain(terms.scope, terms.values[order], rests.taken(order)).slices(
+        starmap(slice, pairwise([*starts.tolist(), len(terms)]))
+    )
+    shared = terms.plain(terms.scope, terms.values[order[starts]], heads.taken(order[starts]))
+
+    moved = {position: [image.moved(scope) for image in row] for position, row in images.items()}
+
+    def image_of(factor: Factor) -> Form:
+        pairs = zip(moved[factor[0]], factor[1], strict=True)
+        return arithmetic.sum_of([image.scale(weight) for image, weight in pairs if weight], scope)
+
+    parts: list[Form] = [Products.constant(scope, 0)] if factored else []
+    count = size = 0
+    for (_, replaced), group in zip(shared.terms(), groups, strict=True):
+        operands = [group.moved(scope), *map(image_of, replaced)]
+        if factored:
+            parts.append(arithmetic.factored_product(operands, scope))
+        else:
+            parts.append(reduce(arithmetic.multiply, operands))
+        count, size = count + len(parts[-1]), size + parts[-1].size()
+        if count > 2 * limits.TERMS or size > 2 * limits.FACTORS:  # merge before judging the size
+            parts = [arithmetic.sum_of(parts, scope)]
+            count, size = len(parts[0]), parts[0].size()
+            limits.check_product(count, size, limits.TERMS)
+    return arithmetic.sum_of(parts, scope)
+
 
 _CASES = {"expanded": substitute_flat, "factored": substitute_flat, "nested": substitute_nested}
 

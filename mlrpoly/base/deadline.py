@@ -7,6 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -22,22 +23,46 @@ class OutOfTime(Exception):
     """Unwinds a search. Whoever set the deadline catches it."""
 
 
+_pauses: list[float] = []  # when each pause of the clock began, for those that still last
+_paused = [0.0]  # the seconds of the pauses that are over
+_pause_lock = threading.Lock()
+
+
+def _now() -> float:
+    """Return the seconds on the clock of all deadlines."""
+    return min(_pauses, default=time.monotonic()) - _paused[0]
+
+
+@contextmanager
+def clock_stopped() -> Iterator[None]:
+    """Let no deadline come nearer inside the block, as while Numba compiles."""
+    with _pause_lock:
+        _pauses.append(_pauses[0] if _pauses else time.monotonic())
+    try:
+        yield
+    finally:
+        with _pause_lock:
+            if len(_pauses) == 1:
+                _paused[0] += time.monotonic() - _pauses[0]
+            _pauses.pop()
+
+
 class Deadline:
     """A moment after which `check` raises `OutOfTime`. With None for seconds, it never comes."""
 
     def __init__(self, seconds: float | None) -> None:
         if seconds != math.inf:
             check_amount("timeout", seconds, optional=True)
-        self._end = math.inf if seconds is None else time.monotonic() + seconds
+        self._end = math.inf if seconds is None else _now() + seconds
 
     def remaining(self) -> float:
-        return max(0.0, self._end - time.monotonic())
+        return max(0.0, self._end - _now())
 
     def expire(self) -> None:
         self._end = -math.inf
 
     def check(self) -> None:
-        if time.monotonic() >= self._end:
+        if _now() >= self._end:
             raise OutOfTime
 
     def enforce(self, task: Callable[[], Item]) -> Item:
@@ -57,7 +82,7 @@ class Deadline:
         def interrupt() -> None:
             while not finished.wait(self.remaining() + _GRACE):
                 with lock:
-                    if running[0]:
+                    if running[0] and not self.remaining():
                         raise_in(caller, ctypes.py_object(OutOfTime))
 
         threading.Thread(target=interrupt, daemon=True).start()

@@ -3,9 +3,8 @@
 Numba vectorises a loop only through memory, one store per operation. Lanes live in vector
 registers, so a running product or sum costs no stores at all. LLVM lowers them to whatever the
 processor has. An array's type sets the number of lanes: 32 for float64, 16 for float32, and
-`BLOCK_ROWS` of float64 for the record type `BLOCK`. `+`, `-`, `*` and `/` work lane by lane. On a
-1-D array, `load`, `store` and `like` work on plain numbers, so one kernel serves both a block of
-rows and a single one.
+as many float64 as the record types `BLOCK` and `PAIR` hold. `+`, `-`, `*` and `/` work lane by
+lane. On any other 1-D array, `load`, `store` and `like` work on plain numbers.
 """
 
 from __future__ import annotations
@@ -35,6 +34,7 @@ out of the cache. This was tuned with benchmarks/circuits.py.
 """
 
 BLOCK = np.dtype([("rows", np.float64, BLOCK_ROWS)])
+PAIR = np.dtype([("rows", np.float64, 2)])
 
 _INDEX = ir.IntType(32)
 _INTEGERS = ir.VectorType(_INDEX, BLOCK_ROWS)
@@ -64,7 +64,7 @@ def _item(array: Any) -> Any:
     """Return the type of what `load` takes from this array."""
     assert array.layout == "C"
     if isinstance(array.dtype, types.Record):
-        return _Lanes(types.float64, BLOCK_ROWS)
+        return _Lanes(types.float64, array.dtype.size // 8)
     return array.dtype if array.ndim == 1 else _Lanes(array.dtype)
 
 
@@ -125,11 +125,22 @@ def like(_: Any, array: Any, value: Any) -> Any:
     """Return a number in the type that `load` takes from this array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if signature.args[0].ndim == 1:
+        if not isinstance(signature.return_type, _Lanes):
             return values[1]
         return _broadcast(builder, values[1], signature.return_type.vector)
 
     return _item(array)(array, getattr(_item(array), "number", array.dtype)), emit
+
+
+@intrinsic
+def paired(_: Any, first: Any, second: Any) -> Any:
+    """Return two floats as the lanes of a `PAIR`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = _broadcast(builder, values[0], signature.return_type.vector)
+        return builder.insert_element(lanes, values[1], _INDEX(1))
+
+    return _Lanes(types.float64, 2)(types.float64, types.float64), emit
 
 
 @intrinsic

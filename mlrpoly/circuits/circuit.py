@@ -34,7 +34,14 @@ from mlrpoly.base.arrays import Array, Floats, Integers
 PRODUCTS, SUMS, SUMS_OF_PRODUCTS, MATRIX, BLOCKS, RESCALE, LEAVES, LOOKUP = range(8)
 
 NARROWEST = 1e-40
-"""A RESCALE layer doubts a row in which a value lies between 0 and this share of the largest."""
+"""A RESCALE layer flags a row in which a value lies between 0 and this share of the largest."""
+
+RESCALE_BELOW, LEAST_SAFE_LOG = -190, -600
+"""Nodes are rescaled once the log of their least value may be below the first number.
+
+Two such arrays and a weight should then stay above the second, which leaves room for the backward
+pass to start from `NARROWEST`.
+"""
 
 
 class PatternTable(NamedTuple):
@@ -61,12 +68,13 @@ class Layer(NamedTuple):
     | SUMS_OF_PRODUCTS | the same, times right[c] |
     | MATRIX | Σ weights[o, c]·left[c] |
     | BLOCKS | Σ weights[g, k, c]·left[g, c], times any right[g, c], where o counts through g, k |
-    | RESCALE | left[o] over the largest of `left`. Two nodes follow: that scale, and the doubt. |
+    | RESCALE | left[o] over the largest of `left`. Two nodes follow: that scale, and a flag. |
     | LEAVES | 1 if the row has state o or a missing cell in the variable of `patterns`, else 0 |
     | LOOKUP | patterns.values[o, the row's pattern] |
 
-    The doubt is above 0 if some value is above 0 and below `NARROWEST`. A layer with a `shape` is
-    never pruned in part, so NumPy can read its inputs as an array of that shape, without a copy.
+    The flag warns of underflow. It is above 0 if some value is above 0 and below `NARROWEST`.
+    A layer with a `shape` is never pruned in part, so NumPy can read its inputs as an array of that
+    shape, without a copy.
     """
 
     kind: int
@@ -197,7 +205,7 @@ class Circuit:
         layer = Layer(RESCALE, nodes.size + 2, nodes.ravel(), shape=(nodes.size,))
         return self.add(layer)[:-2].reshape(nodes.shape)
 
-    def scales_and_doubts(self) -> tuple[Integers, Integers]:
+    def scales_and_flags(self) -> tuple[Integers, Integers]:
         """Return the two last nodes of each RESCALE layer."""
         stops = np.array([s.stop for s, layer in self.spans() if layer.kind == RESCALE], np.int32)
         return stops - 2, stops - 1

@@ -35,7 +35,7 @@ def differentiated(forward: Circuit, *, with_outputs: bool = False) -> Circuit:
 
     Where the forward pass rescales, so does this one. Each variable's derivatives then share an
     unknown factor. With `with_outputs`, they are followed by the forward circuit's own outputs, and
-    then the new doubts.
+    then the new flags.
     """
     circuit, starts = forward.copy(), np.array(forward.starts)
     waiting: dict[int, list[_Uses]] = defaultdict(list)  # by the targets' layer; -1 for leaves
@@ -48,6 +48,13 @@ def differentiated(forward: Circuit, *, with_outputs: bool = False) -> Circuit:
         uses = (
             parts[0] if len(parts) == 1 else _Uses(*map(np.concatenate, zip(*parts, strict=True)))
         )
+        is_plain = uses.others == circuit.one
+        if not is_plain.all() and np.count_nonzero(is_plain) > 2 * (stop - start):
+            # Edges without a product are far cheaper in a layer of their own.
+            sums = summed([_Uses._make(column[is_plain] for column in uses)], start, stop)
+            used = np.flatnonzero(sums != circuit.zero).astype(np.int32)
+            rest = _Uses._make(column[~is_plain] for column in uses)
+            return summed([rest, plain(used + start, sums[used])], start, stop)
         order = uses.targets.argsort(kind="stable")
         counts = np.bincount(uses.targets - start, minlength=stop - start)
         return circuit.sums(counts, uses.log_weights[order], uses.above[order], uses.others[order])
@@ -98,6 +105,6 @@ def differentiated(forward: Circuit, *, with_outputs: bool = False) -> Circuit:
     nothing = np.full(circuit.one, circuit.zero, np.int32)
     outputs = summed(waiting[-1], 0, circuit.one) if waiting[-1] else nothing
     if with_outputs:
-        doubts = circuit.scales_and_doubts()[1]
-        outputs = np.concatenate([outputs, forward.outputs, doubts[doubts >= forward.starts[-1]]])
+        flags = circuit.scales_and_flags()[1]
+        outputs = np.concatenate([outputs, forward.outputs, flags[flags >= forward.starts[-1]]])
     return circuit.pruned(outputs)

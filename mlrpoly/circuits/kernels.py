@@ -2,12 +2,14 @@
 
 They interpret a `Tape`, whose arrays are the arguments `layers`, `indices` and `weights`. `slots`
 holds the values of the nodes. It is (slots, 1) records of the type `BLOCK` for a block of rows,
-which are computed together in vector registers, or (slots,) floats for one row at a time. Its last
-slot is spare. `columns` holds the rows' codes as (variables, rows), padded to whole blocks.
+which are computed together in vector registers, or (slots,) of the type `PAIR` for two rows. Its
+last slot is spare. `columns` holds the rows' codes as (variables, rows), padded to whole blocks.
 `offsets` gives the first leaf of each variable, and is [0] for a circuit without leaves.
 """
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from mlrpoly.base.lanes import (
     like,
     load,
     maximum,
+    paired,
     store,
     transpose,
 )
@@ -44,6 +47,12 @@ _uniform = kernel(sampling.uniform)
 
 
 @inlined
+def _second(columns: Integers, first: int) -> int:
+    """Return the second row of a pair. A last row that stands alone takes both lanes."""
+    return min(first + 1, int(columns.shape[1]) - 1)
+
+
+@inlined
 def _set_leaves(
     slots: Floats, start: int, size: int, columns: Integers, position: int, first: int
 ) -> None:
@@ -54,7 +63,7 @@ def _set_leaves(
     """
     zero = like(slots, 0.0)
     if slots.ndim == 1:
-        cells = float(columns[position, first])
+        cells = paired(columns[position, first], columns[position, _second(columns, first)])
     else:
         cells = as_floats(columns, position * columns.shape[1] + first)
     missing = maximum(zero - cells, zero)
@@ -69,13 +78,13 @@ def _rescale(indices: Array, left: int, slots: Floats, start: int, count: int) -
     scale, zero = like(slots, 1e-300), like(slots, 0.0)
     for node in range(count):
         scale = maximum(scale, load(slots, load(indices, left + node)))
-    inverse, doubt = like(slots, 1.0) / scale, zero
+    inverse, flag = like(slots, 1.0) / scale, zero
     for node in range(count):
         value = load(slots, load(indices, left + node)) * inverse
         store(slots, start + node, value)
-        doubt = maximum(doubt, zero - maximum(zero - value, value - like(slots, NARROWEST)))
+        flag = maximum(flag, zero - maximum(zero - value, value - like(slots, NARROWEST)))
     store(slots, start + count, scale)
-    store(slots, start + count + 1, doubt)
+    store(slots, start + count + 1, flag)
 
 
 @inlined
@@ -119,6 +128,11 @@ def _matrix(
             store(slots, start + node, one)
 
 
+@inlined
+def _edge(indices: Array, weights: Floats, slots: Floats, place: int, weight_place: int) -> Any:
+    return like(slots, load(weights, weight_place)) * load(slots, load(indices, place))
+
+
 @kernel
 def _run(
     layers: Integers,
@@ -146,11 +160,15 @@ def _run(
         if kind == LOOKUP:
             padded = (size + 3) & ~3
             if slots.ndim == 1:
+                other, second = at, _second(columns, first)
                 for digit in range(left - ends):
-                    code = columns[load(indices, ends + digit), first]
-                    at += (code + 1) * np.intp(load(indices, left + digit)) * padded
+                    position = load(indices, ends + digit)
+                    stride = np.intp(load(indices, left + digit)) * padded
+                    at += (columns[position, first] + 1) * stride
+                    other += (columns[position, second] + 1) * stride
                 for node in range(size):
-                    store(slots, start + node, load(weights, at + node))
+                    cells = paired(load(weights, at + node), load(weights, other + node))
+                    store(slots, start + node, cells)
                 continue
             for lane in range(BLOCK_ROWS):
                 store(found, lane, np.int32(0))
@@ -189,10 +207,17 @@ def _run(
             _matrix(indices, weights, slots, (left, right), (start, at), size, right - left, False)
         elif kind == SUMS:
             for node in range(size):
+                low, high = load(indices, ends + node) + 0, load(indices, ends + node + 1) + 0
                 total = like(slots, 0.0)
-                for cell in range(load(indices, ends + node), load(indices, ends + node + 1)):
-                    weight = like(slots, load(weights, at + cell))
-                    total = total + weight * load(slots, load(indices, left + cell))
+                # In one register, each addition would wait for the last, so we add four at a time.
+                while slots.ndim == 1 and low + 4 <= high:
+                    pairs = _edge(indices, weights, slots, left + low, at + low)
+                    pairs = pairs + _edge(indices, weights, slots, left + low + 1, at + low + 1)
+                    others = _edge(indices, weights, slots, left + low + 2, at + low + 2)
+                    others = others + _edge(indices, weights, slots, left + low + 3, at + low + 3)
+                    total, low = total + (pairs + others), low + 4
+                for cell in range(low, high):
+                    total = total + _edge(indices, weights, slots, left + cell, at + cell)
                 store(slots, start + node, total)
         else:
             for node in range(size):
@@ -240,12 +265,10 @@ def pair(
     codes: Codes,
     root: int,
 ) -> tuple[float, float]:
-    """Return the output for the first row of `codes` and for the last. `slots` must be 1-D."""
-    values, found = (0.0, 0.0), np.empty(0, np.int32)
-    for row in range(len(codes)):
-        _run(layers, indices, weights, offsets, slots, codes.T, row, found)
-        values = values[0] if row else slots[root], slots[root]
-    return values
+    """Return the output for the first row of `codes` and for the last. `slots` must be pairs."""
+    _run(layers, indices, weights, offsets, slots, codes.T, 0, np.empty(0, np.int32))
+    flat = slots.view(np.float64)
+    return flat[2 * root], flat[2 * root + 1]
 
 
 @kernel
@@ -385,3 +408,27 @@ def draws(
             for lane in range(count):
                 code = load(reached, position * step + lane) - offsets[position]
                 out[position, np.uintp(first + lane)] = code
+
+
+_LOOKUP_ROWS = 512  # rows at a time, so that their cells and sums stay in the first cache
+
+
+@kernel
+def look_up(
+    positions: Integers, strides: Integers, firsts: Integers, logs: Floats, columns: Integers
+) -> Floats:
+    """Return the sum of each row's cells in `LogTables`. `columns` is (variables, rows)."""
+    found, cells = np.zeros(columns.shape[1]), np.empty(_LOOKUP_ROWS, np.int32)
+    for start in range(0, len(found), _LOOKUP_ROWS):
+        sums = found[start : start + _LOOKUP_ROWS]
+        for table in range(len(firsts)):
+            cells[:] = 0
+            for axis in range(len(strides)):
+                stride = strides[axis, table]
+                if stride:
+                    codes = columns[positions[axis, table], start:]
+                    for row in range(len(sums)):
+                        cells[row] += stride * codes[row]
+            for row in range(len(sums)):
+                sums[row] += load(logs, firsts[table] + cells[row])
+    return found

@@ -2,7 +2,7 @@
 
 The values are held in an array of (slots, rows). Each layer is a few calls of NumPy, which
 `steps.py` binds to that array once. `logs` does the same in logarithms, which is slower, for
-weighted evidence and for the rare rows that rescaling cannot vouch for.
+weighted evidence and for the rare rows that underflow even with rescaling.
 """
 
 from __future__ import annotations

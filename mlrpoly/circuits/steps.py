@@ -176,7 +176,7 @@ def _sparse_product(matrix: Any, edges: Array, out: Floats) -> None:
 
 
 def _rescale(inputs: Floats, out: Floats) -> None:
-    values, scale, doubt = out[:-2], out[-2], out[-1]
+    values, scale, flag = out[:-2], out[-2], out[-1]
     inputs.max(axis=0, initial=1e-300, out=scale)
     np.divide(inputs, scale, out=values)
-    np.minimum(values, NARROWEST - values).max(axis=0, out=doubt)
+    np.minimum(values, NARROWEST - values).max(axis=0, out=flag)

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from mlrpoly.base.arrays import Array, Codes, Floats, Integers, aligned_empty
-from mlrpoly.base.lanes import BLOCK, BLOCK_ROWS
+from mlrpoly.base.lanes import BLOCK, BLOCK_ROWS, PAIR
 from mlrpoly.circuits.circuit import BLOCKS, LOOKUP, Circuit, Layer
 
-_FEW_ROWS = 4  # up to this many rows are quicker one at a time than in a block
+_FEW_ROWS = 6  # up to this many rows are quicker in pairs than in a block
 # A slot for a block of rows takes 128 or 256 bytes in each thread, so a circuit that needs more
-# slots than this takes one row at a time.
+# slots than this takes the rows in pairs.
 _MOST_SLOTS = 2**20
 
 
@@ -55,11 +55,9 @@ class Tape:
         try:
             return self._spare[block].pop()
         except IndexError:
-            return (
-                aligned_empty(self._n_slots, BLOCK_ROWS).view(BLOCK)
-                if block
-                else np.empty(self._n_slots)
-            )
+            if block:
+                return aligned_empty(self._n_slots, BLOCK_ROWS).view(BLOCK)
+            return aligned_empty(2 * self._n_slots).view(PAIR)
 
     def give_back(self, slots: Floats) -> None:
         self._spare[slots.ndim > 1].append(slots)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from mlrpoly.algebra.flat.expanded import Monomials
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal
-from mlrpoly.algebra.nested.tables import mask_table, table_of
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.formats.dimacs import Clauses
+from mlrpoly.networks.gates import GateBuilder, Signal
+from mlrpoly.networks.tables import mask_table, table_of
 
 _SHORT_CLAUSE = 6  # up to this many literals make one table, and more make a chain of gates
 

@@ -9,9 +9,9 @@ from itertools import islice
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates.expressions import Node, node_of
-from mlrpoly.algebra.numbers.coefficients import divide, times
 from mlrpoly.algebra.scopes.variables import Variable, is_boolean, numeric_values
 from mlrpoly.base import limits
+from mlrpoly.base.numbers.coefficients import divide, times
 from mlrpoly.formats.text import NAME, Writer
 
 _LONGEST = 50_000  # characters; formulas that share their parts can double at each step

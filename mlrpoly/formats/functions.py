@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, bit_size, public
 from mlrpoly.base import limits
+from mlrpoly.base.numbers.coefficients import Coefficient, as_coefficient, bit_size, public
 from mlrpoly.errors import ArgumentError, DataError, LimitError, brief
 
 ELEMENTARY = (

@@ -25,20 +25,12 @@ import numpy as np
 from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.factors import (
-    Factor,
-    Gate,
-    conditional_if_sound,
-    factor_sizes,
-    gates_are_in_order,
-)
-from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient, bit_size, rounded
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, find_code, is_boolean, unknown_state
 from mlrpoly.base import limits
+from mlrpoly.base.numbers.coefficients import Coefficient, bit_size, rounded
 from mlrpoly.errors import (
     DataError,
     LimitError,
@@ -49,6 +41,14 @@ from mlrpoly.errors import (
 )
 from mlrpoly.formats import functions
 from mlrpoly.formats.text import LITERAL_LABEL, NAME, NUMBER
+from mlrpoly.networks.factors import (
+    Factor,
+    Gate,
+    conditional_if_sound,
+    factor_sizes,
+    gates_are_in_order,
+)
+from mlrpoly.networks.tables import Table, table_of
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _CALLS = (

@@ -22,11 +22,11 @@ import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
-from mlrpoly.algebra.numbers.coefficients import Coefficient, is_symbolic
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins, with_declared_order
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.files import read_bytes, write_whole
+from mlrpoly.base.numbers.coefficients import Coefficient, is_symbolic
 from mlrpoly.errors import ArgumentError, DataError, LimitError
 from mlrpoly.formats.saved_parts import flat, nested
 from mlrpoly.formats.saved_parts.json_numbers import decode_number, encode_number, require

@@ -18,14 +18,14 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import expanded_if_free
 from mlrpoly.algebra.logic import Event
-from mlrpoly.algebra.numbers.coefficients import as_coefficient, public
 from mlrpoly.algebra.parameters import Parameter
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, is_boolean
-from mlrpoly.algebra.semirings import Semiring
+from mlrpoly.base.numbers.coefficients import as_coefficient, public
 from mlrpoly.errors import ArgumentError, LimitError, VariableError, brief
 from mlrpoly.formats import parser
 from mlrpoly.formats.text import bracketed
+from mlrpoly.networks.semiring import Semiring
 
 _READABLE = 256  # monomials up to which a product is multiplied out
 

@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 from mlrpoly.algebra.flat.terms import Flat
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import by_form
-from mlrpoly.algebra.nested.factors import Gate, child_of
-from mlrpoly.algebra.nested.network import Network
-from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.algebra.scopes.variables import Variable, is_boolean
+from mlrpoly.algebra.semirings import Factor
+from mlrpoly.base.numbers.coefficients import (
     Coefficient,
     bit_size,
     is_negative,
@@ -23,9 +23,10 @@ from mlrpoly.algebra.numbers.coefficients import (
     log_abs,
     public,
 )
-from mlrpoly.algebra.scopes.labels import Label
-from mlrpoly.algebra.scopes.variables import Variable, is_boolean
-from mlrpoly.algebra.semirings import Factor, Weights
+from mlrpoly.networks.factors import Gate, child_of
+from mlrpoly.networks.network import Network
+from mlrpoly.networks.semiring import Weights
+from mlrpoly.networks.tables import Table
 
 NAME = r"[^\W\d]\w*"
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"

@@ -1,6 +1,4 @@
-"""Answers queries on a distribution's terms.
+"""Queries on distributions. Nothing here knows a form, beyond the circuits that it gives.
 
-`evidence` turns labels into codes. `queries` picks one of the two `routes`: passes over the terms
-in their own arithmetic, or the `engine`, which works in floats. The engine hands blocks of rows to
-a `scorer`, and each form has its scorers in a folder of its own.
+`queries` picks one of the `routes` for each single query. The `engine` answers for blocks of rows.
 """

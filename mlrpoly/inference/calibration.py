@@ -4,18 +4,42 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.errors import ArgumentError, listing
 from mlrpoly.inference.engine import Engine
+from mlrpoly.inference.evidence import Evidence
+from mlrpoly.inference.queries import Queries
+from mlrpoly.recipe import Margins, Recipe
+from mlrpoly.report import Report
 
+_NOTE = "The model was calibrated afterwards. These figures are from before that."
 _TOLERANCE = 1e-11  # the largest error in any share at which the margins count as met
 _SWEEPS = 2000  # margins that are not met after this many sweeps are refused
 
 
-def raking_weights(
+def calibrated(queries: Queries, margins: Margins) -> Form:
+    """Return the terms of the nearest distribution that has these margins."""
+    shares = {p: {code: share for code, share in enumerate(row) if share} for p, row in margins}
+    weights = _raking_weights(queries.engine("numpy"), shares)
+    return queries.passes.conditioned(Evidence({}, weights))
+
+
+def noted(
+    report: Report | None, recipe: Recipe | None, margins: Margins
+) -> tuple[Report | None, Recipe]:
+    """Return a model's report and recipe, with this calibration noted in them."""
+    if report and _NOTE not in report.notes:
+        report = replace(report, notes=(*report.notes, _NOTE))
+    recipe = recipe or Recipe()
+    return report, replace(recipe, calibrations=(*recipe.calibrations, margins))
+
+
+def _raking_weights(
     engine: Engine, margins: Mapping[int, Mapping[int, float]]
 ) -> dict[int, Likelihood]:
     """Return weights by position and code that give the distribution the wanted margins.
@@ -24,7 +48,7 @@ def raking_weights(
     weights at a time, so that its margin is met given the other weights. Margins that cannot be met
     raise an `ArgumentError`.
     """
-    variables, log_weighted = engine.scope.variables, engine.scorer.log_weighted
+    variables, log_weighted = engine.scope.variables, engine.log_weighted
     weights: dict[int, Likelihood] = {p: dict.fromkeys(row, 1.0) for p, row in margins.items()}
     for _ in range(_SWEEPS):
         gap = 0.0

@@ -38,7 +38,7 @@ def check_terms_are_classes(terms: Form) -> None:
 
 def memberships(engine: Engine, codes: Codes) -> Floats:
     """Return P(term | row), with shape (rows, terms). An impossible row gets NaN."""
-    scaled, peaks = scaled_exp(engine.scorer.term_logs(codes))
+    scaled, peaks = scaled_exp(engine.classes.term_logs(codes))
     return np.asarray(scaled / np.where(peaks > -np.inf, scaled.sum(axis=1), np.nan)[:, None])
 
 

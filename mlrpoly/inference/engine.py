@@ -1,79 +1,102 @@
 """Queries on blocks of coded rows, whatever the form, the signs and the back end.
 
-An `Engine` picks the scorer for its terms, cuts tables into blocks that fit in memory, spreads the
+An `Engine` runs the circuits of its terms, cuts tables into blocks that fit in memory, spreads the
 blocks over threads, and turns the scorer's sums into conditional probabilities.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from mlrpoly.algebra.compiling import blueprints
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import by_form
+from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
 from mlrpoly.base.backends import numba_threads
 from mlrpoly.base.logarithms import TINY, quiet_log
+from mlrpoly.base.numbers.coefficients import log_abs
 from mlrpoly.base.threads import map_threads
+from mlrpoly.circuits.blueprint import Blueprint, Mixture
+from mlrpoly.circuits.layered import LayeredScorer
+from mlrpoly.circuits.scorer import LogWeights, TermScorer
+from mlrpoly.errors import ArgumentError
 from mlrpoly.inference.evidence import Evidence, impossible
-from mlrpoly.inference.scorer import Scorer
 from mlrpoly.inference.signed import Difference
 
+Task: TypeAlias = Literal["single", "sums", "conditionals", "draws"]
 
-class _ScorerNames(NamedTuple):
-    """Names a form's scorers, each as "module:class" within the form's folder.
-
-    They are imported only when they are used, because Numba is slow to load.
-    """
-
-    numpy: str
-    numba: str
-    mixed_signs: str | None
-
-
-_SCORERS = {
-    "expanded": _ScorerNames("scorer:MonomialMixture", "accelerated:NumbaMonomials", None),
-    "factored": _ScorerNames(
-        "scorer:ProductMixture", "accelerated:NumbaProducts", "signed:MixedSigns"
-    ),
-    "nested": _ScorerNames("scorer:CircuitScorer", "accelerated:NumbaCircuit", None),
+# The kernel that does each task, on a circuit of layers and on a mixture.
+_KERNELS = {
+    "single": ("kernels.pair", "mixture_kernels.product_pair"),
+    "sums": ("kernels.outputs", "mixture_kernels.product_sums"),
+    "conditionals": ("kernels.shares", "mixture_kernels.product_leave_one_out"),
+    "draws": ("kernels.draws", "mixture_kernels.product_sums"),
 }
 
-
-def _load_scorer(terms: Form, kind: str) -> Any:
-    """Import the class that the field `kind` of `_ScorerNames` names, and build it on the terms."""
-    module, name = getattr(by_form(_SCORERS, terms), kind).split(":")
-    return getattr(import_module(f"{__package__}.{terms.form}.{module}"), name)(terms)
+Parts: TypeAlias = list[tuple[int, Blueprint | Mixture]]
 
 
-def _scorer(terms: Form, backend: str) -> Scorer:
-    """Return the scorer for the terms. Negative terms need a `Difference` of scorers."""
-    if not terms.has_negative():
-        scorer: Scorer = _load_scorer(terms, backend)
-        return scorer
-    terms = terms.exact()
-    positive, negative, mixed = terms.split_signs()
-    parts = {
-        sign: _load_scorer(p, backend) for sign, p in ((1, positive), (-1, negative)) if len(p)
-    }
-    return Difference(terms, parts, _load_scorer(mixed, "mixed_signs") if len(mixed) else None)
+def kernel_for(parts: Parts, task: Task) -> str:
+    """Return the name of the chief kernel that Numba would need for a task on these circuits."""
+    is_mixture = all(isinstance(part, Mixture) for _, part in parts)
+    task = "sums" if task == "single" and len(parts) > 1 else task
+    return f"mlrpoly.circuits.{_KERNELS[task][is_mixture]}"
 
 
 class Engine:
     """A compiled distribution. A row that conditions on the impossible gets NaN."""
 
-    def __init__(self, terms: Form, backend: str, threads: int | None = None) -> None:
+    def __init__(
+        self, terms: Form, backend: str, threads: int | None = None, parts: Parts | None = None
+    ) -> None:
+        """`parts` are the `blueprints` of the terms, if the caller has them already."""
         self.terms, self.scope, self.backend, self.threads = terms, terms.scope, backend, threads
-        self.scorer = _scorer(terms, backend)
+        scorer_of = LayeredScorer.of
+        if backend == "numba":
+            from mlrpoly.circuits.accelerated import NumbaLayered
+
+            scorer_of = NumbaLayered.of
+        scorers = [(sign, scorer_of(part)) for sign, part in parts or blueprints(terms)]
+        self.scorer: TermScorer | Difference
+        self.scorer = Difference(terms.exact(), scorers) if terms.has_negative() else scorers[0][1]
         self.size = terms.size()
         self._blank = np.full((2, len(self.scope)), MISSING, np.int32)
         # A power of 2, and at least the 32 rows that the kernels take at a time.
         self._block = 1 << max(32, self.scorer.block_rows()).bit_length() - 1
+
+    @property
+    def classes(self) -> TermScorer:
+        """The scorer, for questions that take the terms as classes. Minus signs are refused."""
+        if isinstance(self.scorer, Difference):
+            raise ArgumentError(
+                "The terms have minus signs, so they are no classes. Rewrite the distribution with "
+                "nonnegative_expansion, and normalize the result."
+            )
+        return self.scorer
+
+    def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
+        """Return the log of the total, with nonnegative weights by code on some variables."""
+        if isinstance(self.scorer, Difference):
+            return self.scorer.log_weighted(weights)
+        return self.scorer.log_weighted(self._in_logs(weights))
+
+    def responsibilities(self, weights: Mapping[int, Likelihood]) -> Floats:
+        """Return each term's share of that total, which must be above 0, with shape (terms,)."""
+        if isinstance(self.scorer, Difference):
+            return self.scorer.responsibilities(weights)
+        logs = self.scorer.weighted_term_logs(self._in_logs(weights))
+        return np.asarray(np.exp(logs - np.logaddexp.reduce(logs)))
+
+    def _in_logs(self, weights: Mapping[int, Likelihood]) -> LogWeights:
+        found = {position: np.full(self.scope.sizes[position], -np.inf) for position in weights}
+        for position, row in weights.items():
+            found[position][list(row)] = list(map(log_abs, row.values()))
+        return found
 
     def _each_block(self, n_rows: int, task: Callable[[slice], None]) -> None:
         # With NumPy the default is one thread, since BLAS has threads of its own.
@@ -116,7 +139,7 @@ class Engine:
     def log_weight(self, evidence: Evidence) -> float:
         """Return the log of Σ_x P(x)·evidence(x)."""
         if evidence.weighted:
-            return self.scorer.log_weighted(evidence.weights())
+            return self.log_weighted(evidence.weights())
         return min(0.0, self.scorer.log_single(self.rows(evidence))[0])
 
     def log_labelled(self, query: dict[Any, Any], given: dict[Any, Any] | None) -> float | None:

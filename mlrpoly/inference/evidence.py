@@ -14,16 +14,6 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from mlrpoly.algebra.numbers.coefficients import (
-    Coefficient,
-    as_coefficient,
-    exact,
-    has_floats,
-    is_negative,
-    is_symbolic,
-    nearest_float,
-    times,
-)
 from mlrpoly.algebra.scopes.labels import Label, as_label, as_number, is_missing, is_number, ordinal
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import (
@@ -39,6 +29,16 @@ from mlrpoly.algebra.scopes.variables import (
     warn_if_far,
 )
 from mlrpoly.algebra.semirings import Likelihood
+from mlrpoly.base.numbers.coefficients import (
+    Coefficient,
+    as_coefficient,
+    exact,
+    has_floats,
+    is_negative,
+    is_symbolic,
+    nearest_float,
+    times,
+)
 from mlrpoly.errors import ArgumentError, VariableError, ZeroProbabilityError, brief, listing
 
 

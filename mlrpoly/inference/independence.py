@@ -15,18 +15,18 @@ from itertools import product
 import numpy as np
 
 from mlrpoly.algebra.fingerprint import product_fingerprint
-from mlrpoly.algebra.flat.mixture import log_mixture
+from mlrpoly.algebra.flat.circuits import mixture_of
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.nested.operations import are_separated
-from mlrpoly.algebra.numbers.coefficients import exact
-from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Floats
 from mlrpoly.base.deadline import Deadline
+from mlrpoly.base.numbers.coefficients import exact
+from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import LimitError
+from mlrpoly.inference.direct import DirectRoute
 from mlrpoly.inference.evidence import Evidence
-from mlrpoly.inference.nested.direct import DirectRoute
 from mlrpoly.inference.queries import Queries
 from mlrpoly.inference.routes import EngineRoute
 
@@ -126,7 +126,7 @@ def _is_costly(queries: Queries, cells: int) -> bool:
 
 def _shows_dependence(queries: Queries, count: int, shape: tuple[int, int], rtol: float) -> bool:
     """Return whether any of a sample of contexts shows a dependence. False proves nothing."""
-    engine, sizes = queries.compiled.engine(len(queries.scope) * 100), queries.scope.sizes
+    engine, sizes = queries.compiled.engine("sums", len(queries.scope) * 100), queries.scope.sizes
     wanted = min(2000, _PROBED_CELLS // (math.prod(shape) * len(sizes)))
     if not wanted:
         return False
@@ -169,7 +169,7 @@ def _pairs_cancel(
         return False
     if len(terms) > _MOST_PAIRED_TERMS:
         return False
-    log_masses, logs = log_mixture(terms)
+    _, log_masses, logs = mixture_of(terms)
     tables = np.split(logs, terms.scope.offsets[1:-1])
 
     def pair_factors() -> Iterator[tuple[Floats, Floats]]:

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlrpoly.algebra.nested import entropy as structure
-from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, divide
 from mlrpoly.base.arrays import Floats
+from mlrpoly.base.numbers.coefficients import Coefficient, add_all, divide
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
 

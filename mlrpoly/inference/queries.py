@@ -13,11 +13,15 @@ from functools import cached_property, reduce
 import numpy as np
 
 from mlrpoly.algebra import arithmetic, logic
+from mlrpoly.algebra.compiling import blueprints
 from mlrpoly.algebra.flat.terms import Term
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import flat_terms
-from mlrpoly.algebra.numbers import wide
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.base.arrays import Array, Floats
+from mlrpoly.base.backends import numba_repays, numba_works
+from mlrpoly.base.logarithms import TINY
+from mlrpoly.base.numbers import wide
+from mlrpoly.base.numbers.coefficients import (
     NUMERIC,
     ROUNDED,
     Coefficient,
@@ -31,13 +35,10 @@ from mlrpoly.algebra.numbers.coefficients import (
     rounded,
     times,
 )
-from mlrpoly.base.arrays import Array, Floats
-from mlrpoly.base.backends import numba_repays, numba_works
-from mlrpoly.base.logarithms import TINY
 from mlrpoly.errors import ArgumentError
-from mlrpoly.inference.engine import Engine
+from mlrpoly.inference.direct import DirectRoute, direct_route
+from mlrpoly.inference.engine import Engine, Parts, Task, kernel_for
 from mlrpoly.inference.evidence import Evidence
-from mlrpoly.inference.nested.direct import DirectRoute, direct_route
 from mlrpoly.inference.routes import EngineRoute, Passes, Route, restricted
 
 _LARGEST_UNCOMPILED = 100  # steps for which a plain pass is not worth a compilation
@@ -64,6 +65,7 @@ class Queries:
         self.passes = Passes(terms, floats=self.rounded)
         self.terms, self.scope = self.passes.terms, terms.scope
         self._engines: dict[tuple[str, int | None], Engine] = {}
+        self._kernels: dict[Task, str] = {}
 
     @cached_property
     def size(self) -> int:
@@ -79,20 +81,24 @@ class Queries:
                 "map_coefficients(float), and normalize the result."
             )
         if (backend, threads) not in self._engines:
-            self._engines[backend, threads] = Engine(self.terms, backend, threads)
+            self._engines[backend, threads] = Engine(self.terms, backend, threads, self._parts)
         return self._engines[backend, threads]
 
-    def _engine_for(self, rows: float) -> Engine:
-        """Return the engine for about `rows` rows of work. Numba starts only once that pays."""
-        if self.size <= _LARGEST_UNCOMPILED:
+    @cached_property
+    def _parts(self) -> Parts:
+        return blueprints(self.terms)
+
+    def _engine_for(self, task: Task, rows: float) -> Engine:
+        """Return the engine for a task of about `rows` rows. Numba starts only once that pays."""
+        if not self.numeric or self.size <= _LARGEST_UNCOMPILED:
             return self.engine("numpy")
-        if (running := self._engines.get(("numba", None))) is not None:
-            return running
-        if numba_repays(0):
+        if task not in self._kernels:
+            self._kernels[task] = kernel_for(self._parts, task)
+        if numba_repays(self._kernels[task], 0):
             return self.engine("numba")
         engine = self.engine("numpy")
-        micros = engine.scorer.single_cost() + rows * self.size * _CELL_MICROS
-        return self.engine("numba") if numba_repays(micros) else engine
+        seconds = 1e-6 * (engine.scorer.single_cost() + rows * self.size * _CELL_MICROS)
+        return self.engine("numba") if numba_repays(self._kernels[task], seconds) else engine
 
     @cached_property
     def compiled(self) -> EngineRoute:

@@ -17,8 +17,11 @@ import numpy as np
 from mlrpoly.algebra import arithmetic, dense
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.numbers import wide
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks, code_type
+from mlrpoly.base.logarithms import scaled_exp
+from mlrpoly.base.numbers import wide
+from mlrpoly.base.numbers.coefficients import (
     EXACT,
     Coefficient,
     divide,
@@ -27,12 +30,9 @@ from mlrpoly.algebra.numbers.coefficients import (
     public,
     rounded,
 )
-from mlrpoly.algebra.numbers.formulas import simplified
-from mlrpoly.base import limits
-from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks, code_type
-from mlrpoly.base.logarithms import scaled_exp
+from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import ArgumentError, LimitError
-from mlrpoly.inference.engine import Engine
+from mlrpoly.inference.engine import Engine, Task
 from mlrpoly.inference.evidence import Evidence, impossible
 
 _MARGINAL_FIRST = 2**25  # cells times size, from which summing the others out first pays
@@ -178,8 +178,8 @@ class Passes(Route):
 class EngineRoute(Route):
     """Answers with a compiled engine, in floats and logs. Only this route draws samples."""
 
-    def __init__(self, engine: Callable[[float], Engine], passes: Passes) -> None:
-        """`engine` takes a number of rows, and returns the engine that suits that much work."""
+    def __init__(self, engine: Callable[[Task, float], Engine], passes: Passes) -> None:
+        """`engine` takes a task and a number of rows, and returns the engine for that work."""
         self.engine, self.scope, self._passes = engine, passes.scope, passes
 
     @staticmethod
@@ -188,38 +188,38 @@ class EngineRoute(Route):
         dense.check_cells(passes.scope.only(positions))
         own = Passes(passes.marginal(positions, given), floats=True)
         engine = Engine(own.terms, "numpy")
-        return EngineRoute(lambda _: engine, own)
+        return EngineRoute(lambda *_: engine, own)
 
     def weight(self, evidence: Evidence) -> Coefficient:
-        return wide.exp(self.engine(1).log_weight(evidence))
+        return wide.exp(self.engine("single", 1).log_weight(evidence))
 
     def conditional(self, query: Evidence, given: Evidence) -> Coefficient:
-        return wide.exp(self.engine(1).log_query(query, given))
+        return wide.exp(self.engine("single", 1).log_query(query, given))
 
     def _check(self, given: Evidence) -> None:
         if given.has_symbols():
             raise ArgumentError("This needs numbers, but a likelihood is symbolic.")
-        self.engine(1).check_possible(given)
+        self.engine("single", 1).check_possible(given)
 
-    def _given(self, given: Evidence, rows: float) -> Engine:
+    def _given(self, given: Evidence, task: Task, rows: float) -> Engine:
         """Check the evidence, and return an engine with its soft part multiplied in.
 
         The engine keeps the whole scope, so the caller still passes the fixed cells in its rows.
         """
         self._check(given)
         if not given.weighted:
-            return self.engine(rows)
+            return self.engine(task, rows)
         return Engine(self._passes.conditioned(Evidence({}, given.weighted)), "numpy")
 
     def posteriors(self, given: Evidence) -> dict[int, list[Coefficient]]:
-        engine = self._given(given, 3)
+        engine = self._given(given, "conditionals", 3)
         values = engine.conditionals(engine.rows(given))[0].tolist()
         spans = enumerate(pairwise(self.scope.offsets))
         return {p: values[low:high] for p, (low, high) in spans if p not in given.fixed}
 
     def sample(self, count: int, given: Evidence, rng: np.random.Generator) -> Codes:
         """Draw complete rows given the evidence, with shape (count, variables)."""
-        engine = self._given(given, 1)  # rows with the same evidence share one pass
+        engine = self._given(given, "draws", 1)  # rows with the same evidence share one pass
         row = engine.rows(given).astype(code_type(max(self.scope.sizes, default=1)))
         return engine.conditional_sample(np.repeat(row, count, axis=0), rng)
 
@@ -229,7 +229,7 @@ class EngineRoute(Route):
         Each cell is scored as one row, in logs, so none underflows. For a large table the other
         variables are summed out first, which makes each row cheaper.
         """
-        scope, size = self.scope.only(positions), self.engine(1).size
+        scope, size = self.scope.only(positions), self.engine("single", 1).size
         if len(scope) < len(self.scope) and scope.volume() * size > _MARGINAL_FIRST:
             dense.check_cells(scope)
             self._check(given)
@@ -237,7 +237,7 @@ class EngineRoute(Route):
                 own = EngineRoute.of_marginal(self._passes, positions, given)
                 return own.log_table(range(len(scope)), Evidence())
         dense.check_cells(scope, scope.volume() * size // limits.COMPILED_GAIN)
-        engine, cells = self._given(given, scope.volume()), np.zeros(scope.volume())
+        engine, cells = self._given(given, "sums", scope.volume()), np.zeros(scope.volume())
         n_rows = len(cells) if positions else 0  # with no variables, the one cell is log 1
         for part in blocks(n_rows, len(self.scope), cells=2**22):
             known = np.repeat(engine.rows(given), part.stop - part.start, axis=0)

@@ -7,28 +7,16 @@ the subtraction loses too many digits are recomputed in exact arithmetic.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Protocol
 
 import numpy as np
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.numbers.coefficients import divide, log_abs
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
 from mlrpoly.base.logarithms import TINY, pick, scaled_exp
-from mlrpoly.errors import ArgumentError
+from mlrpoly.base.numbers.coefficients import divide, log_abs
+from mlrpoly.circuits.scorer import BLOCK_CELLS, CANCELLATION, LeaveOneOut, Scorer, TermScorer
 from mlrpoly.inference.evidence import exact_weights
-from mlrpoly.inference.scorer import BLOCK_CELLS, CANCELLATION, LeaveOneOut, Scorer
-
-
-class TwoSided(Protocol):
-    """Scores terms whose sign depends on the row, as one nonnegative side less another."""
-
-    def log_sides(self, codes: Codes) -> Floats:
-        """Return the logs of the positive and the negative side, with shape (2, rows)."""
-
-    def leave_one_out(self, codes: Codes) -> list[tuple[int, LeaveOneOut]]:
-        """Return the leave-one-out sums of both sides, each with its sign, 1 or -1."""
 
 
 class Difference(Scorer):
@@ -37,19 +25,18 @@ class Difference(Scorer):
     So a probability is never negative or NaN, and one that is exactly 0 comes out as 0.
     """
 
-    def __init__(self, terms: Form, parts: dict[int, Scorer], mixed: TwoSided | None) -> None:
-        """Take exact terms, and the scorers of the parts that `split_signs` makes of them.
+    def __init__(self, terms: Form, parts: list[tuple[int, TermScorer]]) -> None:
+        """Take exact terms, and the scorers of their nonnegative parts, each after its sign."""
+        super().__init__(terms.scope.numbering.offsets)
+        self.terms, self.parts = terms, parts
 
-        `parts` maps 1 and -1 to the scorers of the terms with a fixed sign. `mixed` scores the
-        rest.
-        """
-        super().__init__(terms)
-        self.parts, self.mixed = parts, mixed
+    def steps(self) -> int:
+        return sum(part.steps() for _, part in self.parts)
 
     def log_sums(self, codes: Codes) -> Floats:
-        """Subtract the two sides, and recompute exactly each distinct row that is in doubt."""
-        sides = self.mixed.log_sides(codes) if self.mixed else np.full((2, len(codes)), -np.inf)
-        for sign, part in self.parts.items():
+        """Subtract the two sides, and recompute exactly each distinct row where they cancel."""
+        sides = np.full((2, len(codes)), -np.inf)
+        for sign, part in self.parts:
             side = sides[int(sign < 0)]
             np.logaddexp(side, part.log_sums(codes), out=side)
         scaled, logs = scaled_exp(sides.T)
@@ -57,14 +44,14 @@ class Difference(Scorer):
         # A log carries a rounding error in proportion to its size.
         sure = rest > CANCELLATION * (1 + (np.abs(logs) + self.log_sizes.sum()) / 10)
         logs[sure] += np.log(rest[sure])
-        doubtful = ~sure & (logs > -np.inf)
-        if doubtful.any():
-            distinct, inverse = np.unique(codes[doubtful], axis=0, return_inverse=True)
+        cancels = ~sure & (logs > -np.inf)
+        if cancels.any():
+            distinct, inverse = np.unique(codes[cancels], axis=0, return_inverse=True)
             redone = [
                 self.log_weighted({p: {code: 1} for p, code in enumerate(row) if code != MISSING})
                 for row in distinct.tolist()
             ]
-            logs[doubtful] = np.array(redone)[inverse.ravel()]
+            logs[cancels] = np.array(redone)[inverse.ravel()]
         return logs
 
     def log_weighted(self, weights: Mapping[int, Likelihood]) -> float:
@@ -72,27 +59,19 @@ class Difference(Scorer):
         return log_abs(max(0, self.terms.total(exact_weights(weights))))
 
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
-        parts = [(sign, part.leave_one_out(codes)) for sign, part in self.parts.items()]
-        return _combined(parts + (self.mixed.leave_one_out(codes) if self.mixed else []))
+        return _combined([(sign, part.leave_one_out(codes)) for sign, part in self.parts])
 
     def responsibilities(self, weights: Mapping[int, Likelihood]) -> Floats:
+        """Do as `Engine.responsibilities`, in exact numbers."""
         parts = [term.total(exact_weights(weights)) for term in self.terms.split()]
         whole = sum(parts)
         return np.array([float(min(max(divide(part, whole), -1e308), 1e308)) for part in parts])
 
-    def term_logs(self, codes: Codes) -> Floats:
-        return self.profiles()
-
-    def profiles(self) -> Floats:
-        raise ArgumentError(
-            "The terms have minus signs, so they are no classes. Rewrite the distribution with "
-            "nonnegative_expansion, and normalize the result."
-        )
-
     def probes(self, count: int, rng: np.random.Generator) -> Codes:
         rows = rng.integers(self.sizes, size=(count, len(self.sizes)))
-        for number, part in enumerate(self.parts.values()):
-            rows[number::3] = part.probes(len(rows[number::3]), rng)
+        for number, (_, part) in enumerate(self.parts):
+            own = rows[number :: len(self.parts) + 1]
+            own[:] = part.probes(len(own), rng)
         return rows
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:

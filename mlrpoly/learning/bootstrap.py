@@ -20,7 +20,7 @@ from mlrpoly.base.progress import Progress
 from mlrpoly.base.threads import map_threads
 from mlrpoly.errors import ArgumentError, LimitError, brief
 from mlrpoly.learning.shared.em import seeds
-from mlrpoly.learning.shared.fit import Fit
+from mlrpoly.learning.shared.fit import Fit, fitted_model
 from mlrpoly.objects.arguments import Seed, generator
 from mlrpoly.objects.distribution import Distribution
 
@@ -160,7 +160,7 @@ class Refits(Sequence[Distribution]):
             return self._of(self._replicates, self._refits[index], self._room)
         seed, refit = self._refits[index]
         if (made := self._made.get(seed)) is None:
-            made = Distribution._refitted(refit.make_terms(), refit.report, refit.recipe)
+            made = fitted_model(refit.make_terms(), refit.report, refit.recipe)
             if len(self._made) < self._room:
                 self._made[seed] = made
         return made

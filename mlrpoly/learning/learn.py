@@ -30,7 +30,7 @@ from mlrpoly.learning.settings import (
     HiddenTrees,
     check_limits,
 )
-from mlrpoly.learning.shared.fit import Fit
+from mlrpoly.learning.shared.fit import Fit, fitted_model
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.two_way.notes import with_disagreement
 from mlrpoly.objects.arguments import Seed, VariableLike, generator, located, variable_name
@@ -179,7 +179,7 @@ def finished(fit: Fit, weight_kind: str, sample: Sample) -> Distribution:
     """Return a learner's result as a distribution, and complete its report and its recipe."""
     terms = fit.make_terms()
     report = with_disagreement(replace(fit.report, n_terms=len(terms)), terms, sample, fit.recipe)
-    return Distribution._refitted(terms, report, replace(fit.recipe, weight_kind=weight_kind))
+    return fitted_model(terms, report, replace(fit.recipe, weight_kind=weight_kind))
 
 
 def _fit(

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import datetime
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from mlrpoly.algebra.conditionals import check_probabilities
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable, is_boolean
+from mlrpoly.algebra.scopes.variables import Variable, code_of, is_boolean
+from mlrpoly.base.numbers.coefficients import Coefficient, as_coefficient, plus
 from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 
 
@@ -21,8 +23,6 @@ class HasTerms:
     """The base of `Polynomial` by which modules below it can recognize one."""
 
     _terms: Form
-    _polynomial: ClassVar[Callable[[Form], Any]]
-    """This makes a `Polynomial`, for modules that cannot import it without a cycle."""
 
     @cached_property
     def _boolean(self) -> Variable | None:
@@ -164,3 +164,22 @@ def generator(rng: Seed) -> np.random.Generator:
         raise ArgumentError(
             f"rng must be a whole number from 0, a NumPy Generator or None, not {brief(rng)}."
         ) from error
+
+
+def state_probabilities(variable: Variable, row: Any) -> dict[int, Coefficient]:
+    """Return a variable's nonzero probabilities by code, after checking that they sum to 1.
+
+    `row` is `{state: probability}` or, for a Boolean, the probability of 1.
+    """
+    if not hasattr(row, "items"):
+        if not is_boolean(variable):
+            raise VariableError(
+                f"{variable.name!r} has the states {listing(variable.states)}, so one number does "
+                "not say enough. Give {state: probability}."
+            )
+        if type(row) is float and 0 < row < 1:
+            return {code_of(variable, 0): 1 - row, code_of(variable, 1): row}
+        row = {0: plus(1, -as_coefficient(row)), 1: row}
+    weights = {code_of(variable, state): as_coefficient(value) for state, value in row.items()}
+    check_probabilities(list(weights.values()), f"The probabilities of {variable.name!r}")
+    return {code: weight for code, weight in weights.items() if weight}

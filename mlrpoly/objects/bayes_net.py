@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from mlrpoly.algebra import arithmetic, dense
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.directed import Directed
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.tables import Table, table_of
-from mlrpoly.algebra.networks.directed import Directed
-from mlrpoly.algebra.networks.sensitivity import sensitivities
-from mlrpoly.algebra.numbers.coefficients import public
+from mlrpoly.algebra.nested.sensitivity import sensitivities
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import code_of
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.files import as_path
+from mlrpoly.base.numbers.coefficients import public
 from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 from mlrpoly.formats.networks.data import NamedTable, NetworkData
 from mlrpoly.formats.networks.writing import write_network
 from mlrpoly.inference.evidence import Evidence, impossible
+from mlrpoly.networks.tables import Table, table_of
 from mlrpoly.objects.arguments import (
     VariableLike,
     check_once,
@@ -31,8 +31,7 @@ from mlrpoly.objects.arguments import (
     variable_key,
 )
 from mlrpoly.objects.constructors import conditional
-from mlrpoly.objects.distribution import Distribution
-from mlrpoly.objects.methods.queries import Given
+from mlrpoly.objects.distribution import Distribution, Given
 from mlrpoly.objects.networks import network_data, network_terms
 from mlrpoly.objects.polynomial import Polynomial
 
@@ -82,6 +81,15 @@ class BayesNet(Distribution):
                 "not conditional distributions. Open it with mp.from_bayes_net or mp.from_uai."
             )
         vars(self)["_terms"] = terms
+
+    @classmethod
+    def _of(cls, terms: Form) -> Self:
+        """Return a network if the terms know their graph, and otherwise a plain distribution."""
+        return (
+            super()._of(terms)
+            if isinstance(terms, Directed)
+            else cast(Self, Distribution._of(terms))
+        )
 
     def __repr__(self) -> str:
         count, arrows = len(self.variables), sum(map(len, self._terms.parents))
@@ -281,9 +289,6 @@ class BayesNet(Distribution):
         ]
         states = {variable.name: variable.states for variable in self.variables}
         write_network(as_path(path), NetworkData(states, tables, True))
-
-
-Distribution._network_class = BayesNet
 
 
 def _with_conditionals(scope: Scope, families: Sequence[Table], given: Sequence[Any]) -> Directed:

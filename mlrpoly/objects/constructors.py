@@ -14,16 +14,16 @@ from mlrpoly.algebra.conditionals import check_probabilities, conditional_cells
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.forms import FORMS
 from mlrpoly.algebra.nested.lifting import FlatConditional
-from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, as_coefficient, divide, exact
-from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.base import budget, limits
+from mlrpoly.base import limits
 from mlrpoly.base.checks import as_list, check_choice, check_count
 from mlrpoly.base.files import as_path
+from mlrpoly.base.numbers.coefficients import Coefficient, add_all, as_coefficient, divide, exact
+from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
-from mlrpoly.formats import clauses, dimacs, parser, saved
+from mlrpoly.formats import clauses, dimacs, parser
 from mlrpoly.objects.arguments import (
     VariableLike,
     Variables,
@@ -36,7 +36,6 @@ from mlrpoly.objects.arguments import (
 )
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.polynomial import FormName, Polynomial, as_polynomial
-from mlrpoly.positivity import verdicts
 
 
 def booleans(names: str | Iterable[str]) -> tuple[Polynomial, ...]:
@@ -283,51 +282,6 @@ def from_cnf(source: Any, *, counting: bool = False) -> Polynomial:
     else:
         formula = dimacs.listed_clauses(source, counting=bool(counting))
     return Polynomial._of(clauses.models(formula) if counting else clauses.reduction(formula))
-
-
-def load(
-    path: str | os.PathLike[str],
-    check: bool = True,
-    tolerance: float = 0,
-    timeout: float | None = 60,
-    *,
-    max_size: int | None = limits.SIZE,
-) -> Any:
-    """Read a file that `save` wrote. No code in the file runs.
-
-    A distribution is proven to be one again, with the arguments of `normalize`.
-
-    Args:
-        path: the file.
-        check: whether to prove that a distribution is nonnegative. Its total is always checked.
-        tolerance: how far below 0 a value may be.
-        timeout: seconds to check the total and the signs. None lifts the limit.
-        max_size: the most cells in the cliques of a nested model. None lifts the limit.
-
-    Returns:
-        The `Polynomial` or `Distribution`, bit for bit.
-
-    Raises:
-        DataError: the file is missing, damaged, not a model, or from a newer release.
-        NotADistributionError: it claims a distribution that is negative, does not sum to 1, or has
-            symbols that leave the proof undecided.
-        LimitError: the proof did not finish, or the content passes a limit of size.
-        ArgumentError: `path` is no path, or an argument of the proof is out of range.
-
-    Cost: linear in the file, and that of `check_positivity` for a distribution with minus signs.
-
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     mp.parse("1 + 2*x").normalize().save(f"{folder}/d.mlr")
-    ...     mp.load(f"{folder}/d.mlr").prob({"x": 1})
-    Fraction(3, 4)
-    """
-    check_count("max_size", max_size)
-    model = saved.read(as_path(path), budget.size_allowed(max_size))
-    if not model.is_distribution:
-        return Polynomial._of(model.terms)
-    verdicts.confirm_distribution(model.terms, check=check, tolerance=tolerance, timeout=timeout)
-    return Distribution._from_saved(model)
 
 
 def from_array(array: Any, variables: Variables, *, exact: bool = False) -> Polynomial:

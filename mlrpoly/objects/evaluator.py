@@ -36,6 +36,7 @@ from mlrpoly.objects.arguments import (
     variable_key,
     variable_name,
 )
+from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.encoded import EncodedRows
 
 if TYPE_CHECKING:
@@ -492,10 +493,10 @@ class Evaluator:
         classes.check_terms_are_classes(self._engine.terms)
         engine, known = self._engine, self._evidence(evidence)
         engine.check_possible(known)
-        shares = engine.scorer.responsibilities(known.weights())
+        shares = engine.responsibilities(known.weights())
         terms = engine.terms.split()
         order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)][:top]
-        singles = [HasTerms._polynomial(terms[place]) for place in order]
+        singles = [Polynomial._of(terms[place]) for place in order]
         return pd.DataFrame({"share": shares[order], "term": pd.Series(singles, dtype=object)})
 
 

@@ -9,8 +9,7 @@ from mlrpoly.algebra import logic
 from mlrpoly.base.checks import as_list
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.objects.arguments import VariableLike, one_variable
-from mlrpoly.objects.methods.core import as_event
-from mlrpoly.objects.polynomial import Polynomial
+from mlrpoly.objects.polynomial import Polynomial, as_event
 
 
 def _events(events: Iterable[Polynomial], function: str) -> list[logic.Event]:

@@ -11,17 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import FORMS, as_form
-from mlrpoly.algebra.nested.flattening import factored_if_small
-from mlrpoly.algebra.nested.tables import Table
+from mlrpoly.algebra.nested.directed import Directed
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.networks.directed import Directed
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, code_of
-from mlrpoly.base import limits
 from mlrpoly.base.arrays import Floats
-from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.base.files import as_path
 from mlrpoly.errors import (
     ArgumentError,
@@ -34,9 +28,8 @@ from mlrpoly.errors import (
 from mlrpoly.formats.networks import uai
 from mlrpoly.formats.networks.data import NamedTable, NetworkData, improper_row
 from mlrpoly.formats.networks.reading import opened, read_network
-from mlrpoly.objects.distribution import Distribution
-from mlrpoly.objects.polynomial import FormName, Polynomial
-from mlrpoly.positivity.verdicts import normalized
+from mlrpoly.networks.tables import Table
+from mlrpoly.objects.polynomial import Polynomial
 
 # These classes of pgmpy have the methods of a discrete network, but their nodes or tables differ.
 _OTHER_MODELS = {
@@ -45,61 +38,6 @@ _OTHER_MODELS = {
     "FunctionalBayesianNetwork",
     "LinearGaussianBayesianNetwork",
 }
-
-
-def from_bayes_net(
-    network: Any,
-    *,
-    form: FormName | None = None,
-    max_terms: int | None = 100_000,
-    max_size: int | None = limits.SIZE,
-) -> Distribution:
-    """Convert a Bayesian or a Markov network to its joint distribution.
-
-    States keep their labels, and rounded conditional tables are renormalized.
-
-    Args:
-        network: the path of a .bif, .xdsl, .net or .uai file, which may be compressed; or a
-            discrete Bayesian or Markov network of pyAgrum or pgmpy.
-        form: that of the result. By default it is factored if that takes at most `max_terms`
-            terms, and otherwise nested.
-        max_terms: the most terms in a flat result. None lifts the limit.
-        max_size: the most cells in the cliques of a nested result; by default, what `mp.budget`
-            allows. None lifts the limit.
-
-    Returns:
-        A `Distribution` with float coefficients. A Bayesian network in nested form is a `BayesNet`.
-
-    Raises:
-        ArgumentError: `network` is of another kind, there is no such form, or a limit is no count.
-        DataError: the file is damaged, a node is not a discrete chance node, or a node has no
-            table of the right shape.
-        VariableError: two tables give one variable different states.
-        NotADistributionError: a table has a negative entry, or a row's sum is over 0.02 from 1.
-        LimitError: the result, or a table of the file, would pass its limit.
-
-    Cost: nested, exponential in the treewidth; flat, in a vertex cover of the moral graph.
-
-    >>> import pyagrum
-    >>> network = pyagrum.fastBN("rain->wet")
-    >>> network.cpt("rain")[:] = [0.8, 0.2]
-    >>> round(mp.from_bayes_net(network).prob({"rain": "1"}), 3)
-    0.2
-    """
-    if form is not None:
-        check_choice("form", form, *FORMS)
-    check_count("max_terms", max_terms)
-    check_count("max_size", max_size)
-    data = network_data(network)
-    nested = network_terms(data)
-    terms: Form
-    if form is None:
-        terms = factored_if_small(nested, max_terms) or nested.within(max_size)
-    else:
-        terms = as_form(nested.within(max_size), form, max_terms, None)
-    if not data.is_bayesian:
-        terms = normalized(terms, check=False, tolerance=0, timeout=None)
-    return Distribution._of(terms)
 
 
 def from_uai(

@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 
 from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.nested.gates import values as gates
-from mlrpoly.algebra.numbers.coefficients import Coefficient, divide
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.checks import as_list
+from mlrpoly.base.numbers.coefficients import Coefficient, divide
 from mlrpoly.errors import ArgumentError, brief
 from mlrpoly.objects.arguments import Variables, declared_scope
 from mlrpoly.objects.distribution import Distribution
-from mlrpoly.objects.methods.core import as_polynomial
-from mlrpoly.objects.polynomial import Polynomial
+from mlrpoly.objects.polynomial import Polynomial, as_polynomial
 
 Value: TypeAlias = Polynomial | Variable | str | Coefficient
 

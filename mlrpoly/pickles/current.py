@@ -25,8 +25,8 @@ from mlrpoly.inference.classes import NumberedClasses, numbered
 from mlrpoly.inference.queries import Queries
 from mlrpoly.learning.bootstrap import Refits
 from mlrpoly.learning.shared.fit import Fit
+from mlrpoly.objects.bayes_net import BayesNet
 from mlrpoly.objects.constructors import parameter
-from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.pickles.imports import when_imported
@@ -58,7 +58,7 @@ def _terms(*parts: Any) -> Form:
 
 def _polynomial(*parts: Any) -> Polynomial:
     model = _model(*parts)
-    return Distribution._from_saved(model) if model.is_distribution else Polynomial._of(model.terms)
+    return BayesNet._from_saved(model) if model.is_distribution else Polynomial._of(model.terms)
 
 
 _SAVED_TERMS: WeakKeyDictionary[Evaluator, Parts] = WeakKeyDictionary()

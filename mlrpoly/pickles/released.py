@@ -19,20 +19,19 @@ from typing import Any, Self, TypeAlias
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.building import build
-from mlrpoly.algebra.nested.gates.recognition import recognized
-from mlrpoly.algebra.nested.network import Term
-from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient, divide
-from mlrpoly.algebra.numbers.wide import Wide
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.arrays import Array
+from mlrpoly.base.numbers.coefficients import Coefficient, divide
+from mlrpoly.base.numbers.wide import Wide
 from mlrpoly.inference.evidence import Range
 from mlrpoly.inference.queries import Queries
 from mlrpoly.learning import settings
 from mlrpoly.learning.bootstrap import Refits
+from mlrpoly.networks.gates import recognized
+from mlrpoly.networks.network import Term, build
+from mlrpoly.networks.tables import Table
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
 from mlrpoly.objects.polynomial import Polynomial

@@ -19,7 +19,8 @@ from mlrpoly.algebra.logic import times_event
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError
-from mlrpoly.positivity.optimization.objective import Assignment, Found, Goal
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.positivity.optimization.objective import Found, Goal
 from mlrpoly.positivity.optimization.search import Search
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 from mlrpoly.positivity.terms.nested_steps import NestedSteps

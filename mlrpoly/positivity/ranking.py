@@ -20,13 +20,13 @@ import numpy as np
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.network import Term
-from mlrpoly.algebra.nested.plans.planning import circuit_plan
-from mlrpoly.algebra.numbers import wide
-from mlrpoly.algebra.numbers.coefficients import Coefficient, exact, log_abs, times
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.deadline import Deadline, OutOfTime
-from mlrpoly.circuits.best_walks import best_walks
+from mlrpoly.base.numbers import wide
+from mlrpoly.base.numbers.coefficients import Coefficient, exact, log_abs, times
+from mlrpoly.circuits.passes import best_walks
+from mlrpoly.networks.network import Term
+from mlrpoly.networks.plans.planning import circuit_plan
 from mlrpoly.positivity.checker import most_probable
 
 Case: TypeAlias = tuple[Coefficient, tuple[int, ...]]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.base.numbers.coefficients import Coefficient
 from mlrpoly.errors import LimitError
 
 OUT_OF_TIME = "The time ran out; raise timeout, or lift it with timeout=None."

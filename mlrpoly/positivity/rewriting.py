@@ -25,9 +25,10 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.deadline import Deadline
+from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.positivity.checker import steps_of
 from mlrpoly.positivity.optimization import elimination
-from mlrpoly.positivity.optimization.objective import Assignment, Goal, Objective
+from mlrpoly.positivity.optimization.objective import Goal, Objective
 from mlrpoly.positivity.optimization.search import Search
 
 Sum: TypeAlias = dict[Monomial, int]

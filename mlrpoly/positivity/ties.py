@@ -21,13 +21,13 @@ import numpy as np
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.plans.planning import circuit_plan
-from mlrpoly.algebra.numbers.coefficients import Coefficient, log_abs
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.base.deadline import Deadline, OutOfTime
-from mlrpoly.circuits.best_walks import first_best_walk
+from mlrpoly.base.numbers.coefficients import Coefficient, log_abs
+from mlrpoly.circuits.passes import first_best_walk
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.networks.plans.planning import circuit_plan
 from mlrpoly.positivity.checker import most_probable
-from mlrpoly.positivity.optimization.objective import Assignment
 from mlrpoly.positivity.terms.mixture_search import TIE
 
 # The bonus, as a share of the mode's probability. It must be well above what rounding hides.

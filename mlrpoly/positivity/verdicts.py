@@ -14,7 +14,10 @@ from typing import Any
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import simplify
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.algebra.scopes.labels import Label
+from mlrpoly.base.checks import check_amount
+from mlrpoly.base.deadline import Deadline, OutOfTime
+from mlrpoly.base.numbers.coefficients import (
     as_coefficient,
     exact,
     is_negative,
@@ -23,10 +26,7 @@ from mlrpoly.algebra.numbers.coefficients import (
     plus,
     public,
 )
-from mlrpoly.algebra.numbers.formulas import simplified
-from mlrpoly.algebra.scopes.labels import Label
-from mlrpoly.base.checks import check_amount
-from mlrpoly.base.deadline import Deadline, OutOfTime
+from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import LimitError, NotADistributionError, brief
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 

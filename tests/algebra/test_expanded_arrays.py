@@ -207,3 +207,35 @@ def test_the_square_of_a_large_mixture_is_refused_before_it_is_built(monkeypatch
     monkeypatch.setattr("mlrpoly.algebra.flat.factored.accumulated", None)
     with pytest.raises(mp.LimitError, match="50,000,000 factors"):
         d * d
+
+
+def test_cancelling_terms_and_odd_numbers_do_not_bring_a_refusal_nearer(monkeypatch):
+    left, right = sum(bits(60)[:30]), sum(bits(60)[30:])
+    assert ((left - right) * 2**70).multiply(left + right, max_terms=1000).n_terms == 930
+    monkeypatch.setattr("mlrpoly.base.limits.SLOW_PAIRS", 100)
+    assert ((0.5 * left + Fraction(1, 3)) * left).n_terms == 465
+
+
+def test_a_raised_limit_does_not_put_merging_off(monkeypatch):
+    monkeypatch.setattr("mlrpoly.base.limits.TERMS", 2**15)
+    p = reduce(operator.mul, (1 + x for x in bits(11)))
+    tracemalloc.start()
+    assert p.multiply(p, max_terms=10**9).n_terms == 2**11
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 2**22  # which is less than a number for each pair
+
+
+def test_simplify_tells_apart_weights_that_python_hashes_alike():
+    factors = [({0: -1, 1: 3}, 1), ({0: -1, 1: 3}, 0), ({0: -2, 1: 3}, {0: 2, 1: 7})]
+    assert (
+        mp.Polynomial.from_terms([(1, {"x": x, "y": y}) for x, y in factors]).simplify().n_terms
+        == 2
+    )
+
+
+def test_odd_arguments_get_answers_or_plain_errors():
+    with pytest.raises(mp.VariableError, match="no state"):
+        mp.Polynomial.from_terms([(1, {"x": ([1],)})])
+    (x,) = mp.booleans("x")
+    assert x.fourier(max_degree=10**400) == x.fourier()

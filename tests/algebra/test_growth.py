@@ -22,7 +22,7 @@ from tests.support import ROOT, bits, events
 @pytest.mark.parametrize("by_circuit", [False, True])
 def test_the_importance_of_a_rare_part_has_all_its_digits(rare, by_circuit, monkeypatch):
     if by_circuit:
-        monkeypatch.setattr("mlrpoly.algebra.nested.plans.planning.Planner._trees", lambda _: [])
+        monkeypatch.setattr("mlrpoly.networks.plans.planning.Planner.trees", lambda _: [])
     common, idle, *parts = bits(6)
     top = mp.any_of([common, mp.all_of(parts), mp.all_of([common, idle])])
     found = top.gradient({common: 0.01, idle: 0.3} | dict.fromkeys(parts, rare))

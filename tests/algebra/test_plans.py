@@ -3,7 +3,7 @@
 import math
 import pickle
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, product
 
 import numpy as np
@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mlrpoly as mp
-from mlrpoly.algebra.nested.factors import Conditional
-from mlrpoly.algebra.nested.plans import planning
-from mlrpoly.algebra.nested.plans.dense import DensePlan
-from mlrpoly.algebra.nested.plans.junction import best_tree
 from mlrpoly.base.deadline import NEVER
-from mlrpoly.circuits.compilers import diagrams, problem, race
-from mlrpoly.circuits.compilers.search import BranchingRule, SearchCompiler
+from mlrpoly.networks.compilers import diagrams, problem, race
+from mlrpoly.networks.compilers.search import BranchingRule, SearchCompiler
+from mlrpoly.networks.factors import Conditional
+from mlrpoly.networks.plans import planning
+from mlrpoly.networks.plans.dense import DensePlan
+from mlrpoly.networks.plans.junction import best_tree
 from tests import oracle
 
 PLANS = ["dense", "sparse", "by counts", "by order", "in turns", "diagram"]
@@ -33,10 +33,14 @@ def force(patch, kind, *, numba=False):
 
     def best_plan(factors, sizes, _):
         tree = best_tree([factor.axes for factor in factors], sizes, None)
-        planner = planning.Planner(factors, sizes, None, NEVER)
         if kind == "dense" or not factors:
             return DensePlan(tree, factors)
-        plan = planner.by_sparse_pass(tree, math.inf) if kind == "sparse" else planner.by_race()
+
+        def candidates(planner):
+            attempt = partial(planner.by_sparse_pass, tree) if kind == "sparse" else planner.by_race
+            return [planning.Candidate(0, attempt)]
+
+        plan = planning.best_plan(factors, sizes, None, candidates)
         spans = plan.leaves.spans
         plan.circuit.check(np.repeat(list(spans), [sizes[axis] for axis in spans]).astype(int))
         return plan
@@ -52,10 +56,10 @@ def force(patch, kind, *, numba=False):
             effort += effort // 2
         return compiler.circuit()
 
-    patch.setattr("mlrpoly.algebra.nested.network.best_plan", best_plan)
-    patch.setattr("mlrpoly.algebra.nested.summing.known_tree", lambda _: None)
+    patch.setattr("mlrpoly.networks.network.best_plan", best_plan)
+    patch.setattr("mlrpoly.networks.summing.known_tree", lambda _: None)
     patch.setattr(planning, "race", one_compiler)
-    patch.setattr(problem.Compiler, "_uses_numba", lambda _: numba)
+    patch.setattr(problem, "numba_repays", lambda *_: numba)
 
 
 def formula(rng, variables, depth):
@@ -242,7 +246,7 @@ def test_the_cache_compares_whole_keys(monkeypatch):
     clauses = random_clauses(np.random.default_rng(0), 12, 20)
     expected = mp.from_cnf(clauses, counting=True).total()
     force(monkeypatch, "by counts")
-    monkeypatch.setattr("mlrpoly.circuits.compilers.search_steps._MASK", 0)  # all hashes collide
+    monkeypatch.setattr("mlrpoly.networks.compilers.search_steps._MASK", 0)  # all hashes collide
     assert mp.from_cnf(clauses, counting=True).total() == expected
 
 

@@ -143,8 +143,8 @@ def test_distribution_of_and_variance(form, by_plan, data, numbers, negative):
 
     with pytest.MonkeyPatch.context() as patch:
         if by_plan:
-            patch.setattr("mlrpoly.algebra.nested.gates.state_totals.tally", lambda *_: None)
-            patch.setattr("mlrpoly.objects.methods.cases._SHORT_FUNCTION", 0)
+            patch.setattr("mlrpoly.algebra.nested.gates.values.tally", lambda *_: None)
+            patch.setattr("mlrpoly.inference.values._SHORT_FUNCTION", 0)
         found = d.distribution_of(function, "v", known)
         assert d.variance(function, known) == close(variance)
     frame = found.to_frame()
@@ -193,7 +193,7 @@ def test_most_probable(form, way, data, numbers, k):
     names = data.draw(st.lists(st.sampled_from([v.name for v in SCOPE]), unique=True))
     with pytest.MonkeyPatch.context() as patch:
         if way != "table":
-            patch.setattr("mlrpoly.objects.methods.cases._SORTED_CELLS", {True: 1, False: 1})
+            patch.setattr("mlrpoly.objects.cases._SORTED_CELLS", {True: 1, False: 1})
         if way == "modes":
             patch.setattr("mlrpoly.positivity.ranking._FEW_TERMS", 0)
         frame = d.most_probable(k, *names, given=known)

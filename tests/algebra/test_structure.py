@@ -74,12 +74,12 @@ def test_a_run_of_heads():
 )
 def test_a_long_loop_is_built_once_and_plans_only_when_asked(monkeypatch, join, total):
     with monkeypatch.context() as patch:
-        patch.setattr("mlrpoly.algebra.nested.network.best_plan", None)
+        patch.setattr("mlrpoly.networks.network.best_plan", None)
         patch.setattr("mlrpoly.algebra.nested.gates.expressions._event", None)
         event = reduce(join, bits(1500))
         assert len(repr(event)) < 250
     with monkeypatch.context() as patch:
-        patch.setattr("mlrpoly.algebra.nested.network.best_plan", None)
+        patch.setattr("mlrpoly.networks.network.best_plan", None)
         assert len(repr(2 * event * event + 1)) < 2000
     assert event.total() == total
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from mlrpoly.algebra.flat.factors import Factors
 from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.numbers.vectors import run_starts
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers, blocks, slice_sums, starts_of
+from mlrpoly.base.numbers.vectors import run_starts
 
 Sum: TypeAlias = FlatSum[Any, Factors]
 

@@ -16,7 +16,11 @@ from mlrpoly.algebra.flat.literals import LITERAL, Literals, Monomial
 from mlrpoly.algebra.flat.monomial_products import multiply_monomials
 from mlrpoly.algebra.flat.summation import Summation
 from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import is_boolean
+from mlrpoly.algebra.semirings import Factor, one_hot
+from mlrpoly.base.arrays import Array, Integers
+from mlrpoly.base.numbers.coefficients import (
     Coefficient,
     add_all,
     divide,
@@ -24,11 +28,8 @@ from mlrpoly.algebra.numbers.coefficients import (
     plus,
     rounded,
 )
-from mlrpoly.algebra.numbers.number_array import NumberArray
-from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import is_boolean
-from mlrpoly.algebra.semirings import Factor, Semiring, Value, one_hot
-from mlrpoly.base.arrays import Array, Integers
+from mlrpoly.base.numbers.number_array import NumberArray
+from mlrpoly.networks.semiring import Semiring, Value
 
 _NO_TERMS, _CONSTANT = Literals.of([]), Literals.of([()])
 

@@ -13,10 +13,10 @@ from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.literals import LITERAL, Literals
 from mlrpoly.algebra.flat.multiplying_out import Choices, multiplied_out
 from mlrpoly.algebra.flat.term_arrays import accumulated
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Integers, slice_sums, spans, starts_of
 from mlrpoly.base.deadline import NEVER, Deadline
+from mlrpoly.base.numbers.number_array import NumberArray
 from mlrpoly.errors import LimitError, rough
 
 

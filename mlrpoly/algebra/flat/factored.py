@@ -18,14 +18,15 @@ from mlrpoly.algebra.flat.literals import Literals
 from mlrpoly.algebra.flat.summation import Summation
 from mlrpoly.algebra.flat.term_arrays import accumulated
 from mlrpoly.algebra.flat.terms import Flat, FlatSum
-from mlrpoly.algebra.numbers import coefficients as numbers
-from mlrpoly.algebra.numbers import vectors
-from mlrpoly.algebra.numbers.coefficients import Coefficient, is_negative
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.semirings import Absent, Factor, Semiring, Value
+from mlrpoly.algebra.semirings import Absent, Factor
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers, blocks, distinct, slice_sums, starts_of
+from mlrpoly.base.numbers import coefficients as numbers
+from mlrpoly.base.numbers import vectors
+from mlrpoly.base.numbers.coefficients import Coefficient, is_negative
+from mlrpoly.base.numbers.number_array import NumberArray
+from mlrpoly.networks.semiring import Semiring, Value
 
 Product: TypeAlias = tuple[Factor, ...]
 """The key of a term: its factors, in rising order of position."""

@@ -12,8 +12,6 @@ from itertools import islice
 import numpy as np
 
 from mlrpoly.algebra.flat.term_arrays import TermArrays, equal_slices, first_equal, literal_tags
-from mlrpoly.algebra.numbers import vectors
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Factor, one_hot
 from mlrpoly.base.arrays import (
@@ -26,6 +24,9 @@ from mlrpoly.base.arrays import (
     starts_of,
     tuples,
 )
+from mlrpoly.base.numbers import vectors
+from mlrpoly.base.numbers.coefficients import Coefficient
+from mlrpoly.base.numbers.number_array import NumberArray
 
 NO_WEIGHTS = np.empty(0)
 
@@ -256,6 +257,11 @@ def _bits(weights: Array) -> Integers:
     if weights.dtype == float:
         bits: Integers = (weights + 0.0).view(np.int64)  # which turns -0.0 into 0.0
     else:
-        bits = np.fromiter(map(hash, weights.tolist()), np.int64, len(weights))
+        bits = np.fromiter(map(_hash, weights.tolist()), np.int64, len(weights))
     bits ^= bits >> 32  # A product keeps no trace of the high bits, where short floats differ.
     return bits
+
+
+def _hash(weight: Coefficient) -> int:
+    own = hash(weight)
+    return -1 if own == -2 and weight == -1 else own  # Python gives -1 the hash of -2.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import chain, starmap
 from operator import methodcaller
@@ -14,11 +14,12 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Product, Products
 from mlrpoly.algebra.flat.literals import LITERAL, Literals
 from mlrpoly.algebra.flat.terms import Flat
-from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient, plus, public
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, code_of
-from mlrpoly.algebra.semirings import Weights, one_hot
+from mlrpoly.algebra.semirings import one_hot
+from mlrpoly.base.numbers.coefficients import Coefficient, as_coefficient, plus, public
+from mlrpoly.base.numbers.number_array import NumberArray
+from mlrpoly.networks.semiring import Weights
 
 
 def from_labels(
@@ -30,7 +31,7 @@ def from_labels(
     """
     degrees = np.fromiter(map(len, factors), np.intp, len(factors))
     kinds = set(map(type, chain.from_iterable(map(methodcaller("values"), factors))))
-    if any(issubclass(kind, Mapping) or not issubclass(kind, Hashable) for kind in kinds):
+    if any(issubclass(kind, Mapping) for kind in kinds):
         return Products.collect(
             scope, zip(map(partial(_product, scope), factors), values, strict=True)
         )
@@ -40,7 +41,8 @@ def from_labels(
         return scope.literal(scope.position(name), state)
 
     entries = chain.from_iterable(map(methodcaller("items"), factors))
-    literals = np.fromiter(starmap(literal, entries), LITERAL, degrees.sum())
+    lookup = literal if kinds <= {str, int, float, bool} else literal.__wrapped__  # or unhashable
+    literals = np.fromiter(starmap(lookup, entries), LITERAL, degrees.sum())
     return Monomials(scope, NumberArray.of(values), Literals(degrees, literals).in_order()).merged()
 
 

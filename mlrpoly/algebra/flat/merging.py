@@ -16,10 +16,10 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.term_arrays import REHASH, first_equal, literal_tags
 from mlrpoly.algebra.flat.terms import Flat
-from mlrpoly.algebra.numbers.coefficients import Coefficient, add_all, is_negative, plus, times
-from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.base.arrays import all_but, slice_sums
 from mlrpoly.base.deadline import NEVER, Deadline
+from mlrpoly.base.numbers.coefficients import Coefficient, add_all, is_negative, plus, times
+from mlrpoly.base.numbers.formulas import simplified
 
 Terms = TypeVar("Terms", bound=Flat)
 
@@ -49,14 +49,17 @@ def _one_round(terms: Terms, deadline: Deadline) -> Terms:
         members = [member for member in dict.fromkeys(members) if member in left]
         if len(members) < 2:
             continue
-        family = dict(map(left.__getitem__, members))
-        rests = {_without(terms, key, position) for key in family}
-        if len(rests) == 1:  # unless hashes have collided
-            merged = _merge(terms, family, rests.pop(), position)
-            if len(merged) < len(family):
+        by_rest = defaultdict(list)  # There is one rest, unless hashes have collided.
+        for member in members:
+            by_rest[_without(terms, left[member][0], position)].append(member)
+        for rest, alike in by_rest.items():
+            family = dict(map(left.__getitem__, alike))
+            if len(family) > 1 and len(merged := _merge(terms, family, rest, position)) < len(
+                family
+            ):
                 new += merged
-                used_up += members
-                for member in members:
+                used_up += alike
+                for member in alike:
                     del left[member]
     parts = [
         terms.only(all_but(np.array(used_up, int), len(terms))),

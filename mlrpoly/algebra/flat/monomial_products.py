@@ -15,10 +15,11 @@ import numpy as np
 from mlrpoly.algebra.flat.literals import LITERAL, Literals
 from mlrpoly.algebra.flat.term_arrays import Keys, accumulated, literal_tags
 from mlrpoly.algebra.flat.terms import FlatSum
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers, all_but, blocks, pair_sums, slice_sums, starts_of
+from mlrpoly.base.numbers.coefficients import Coefficient, is_negative
+from mlrpoly.base.numbers.number_array import NumberArray
 
 Sum: TypeAlias = FlatSum[Any, Literals]
 
@@ -35,12 +36,12 @@ def multiply_monomials(
     scope, n_pairs = left.scope, len(left) * len(right)
     if not n_pairs:
         return NumberArray.of([]), Literals.of([])
-    if object in (left.values.kind, right.values.kind):
+    if n_pairs > limits.SLOW_PAIRS and (left.is_symbolic() or right.is_symbolic()):
         limits.check_pairs(n_pairs, limits.SLOW_PAIRS, max_terms)
     has_objects = object in (left.values.array.dtype, right.values.array.dtype)
     if has_objects and max_terms is not None and n_pairs > max_terms:
         # Such numbers are slow to multiply, so we first learn whether the result is too large.
-        multiply_monomials(left.map(lambda _: 1), right.map(lambda _: 1), max_terms)
+        multiply_monomials(left.map(_stand_in), right.map(_stand_in), max_terms)
     if min(len(left), len(right)) >= _FEWEST_TERMS_FOR_MASKS:
         used = sorted({*left.arrays.used(scope), *right.arrays.used(scope)})
         # A product of more pairs than the limit on terms can only succeed if most of them go.
@@ -52,6 +53,11 @@ def multiply_monomials(
         limits.check_product(n_pairs, 0, max_terms)  # No pair can merge or vanish.
     limits.check_pairs(n_pairs, limits.SLOW_PAIRS, max_terms)
     return accumulated(scope, _by_sorting(left, right), max_terms)
+
+
+def _stand_in(value: Coefficient) -> int:
+    """Return a small number of the same sign, so that terms of opposite signs may still cancel."""
+    return -1 if is_negative(value) else 1
 
 
 def _by_sorting(left: Sum, right: Sum) -> Iterator[tuple[NumberArray, Literals]]:

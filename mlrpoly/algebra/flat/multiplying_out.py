@@ -7,16 +7,16 @@ finished ones are then read off on the way back to its root.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mlrpoly.algebra.flat.literals import LITERAL, Literals
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.base.arrays import Integers, spans, starts_of
+from mlrpoly.base.numbers.number_array import NumberArray
 
 NO_LITERAL = -1
 
@@ -53,7 +53,7 @@ def multiplied_out(
     counts = np.exp(np.minimum(log_counts, math.log(2 * _BLOCK_MONOMIALS)))
     cuts = np.diff(counts.cumsum() // _BLOCK_MONOMIALS).nonzero()[0] + 1
     firsts = starts_of(degrees)
-    for start, stop in pairwise([0, *cuts.tolist(), len(degrees)]):
+    for start, stop in itertools.pairwise([0, *cuts.tolist(), len(degrees)]):
         rows = slice(start, stop)
         yield _block(values[rows], firsts[rows], degrees[rows], choices, check, max_degree)
 
@@ -67,40 +67,43 @@ def _block(
     max_degree: float,
 ) -> tuple[NumberArray, Literals]:
     """Return the monomials of terms whose factors start at `firsts`, term by term."""
-    terms, lengths = np.arange(len(degrees)), np.zeros(len(degrees), np.intp)
-    steps: list[tuple[Integers, Integers]] = []  # each node's parent, and its own literal
-    finished: list[tuple[Integers, Integers, NumberArray]] = []  # nodes, their terms and values
-    while True:
-        is_open = degrees[terms] > len(steps)
-        done, nodes = (~is_open).nonzero()[0], is_open.nonzero()[0]
-        finished.append((done, terms[done], values[done]))
-        if not len(nodes):
+    # Each partial monomial has a term, a value, a length, and the node of its last literal.
+    terms, lengths, nodes = np.arange(len(degrees)), np.zeros_like(degrees), np.zeros_like(degrees)
+    node_parents, node_literals, n_nodes = [nodes[:1]], [nodes[:1]], 1  # Node 0 is the root.
+    finished = []
+    for step in itertools.count():
+        is_open = degrees[terms] > step
+        done, rows = (~is_open).nonzero()[0], is_open.nonzero()[0]
+        finished.append((terms[done], lengths[done], nodes[done], values[done]))
+        if not len(rows):
             break
-        factors = firsts[terms[nodes]] + len(steps)
+        factors = firsts[terms[rows]] + step
         counts = choices.counts[factors]
         if max_degree == math.inf:
-            check(int(np.bincount(terms[nodes], counts).max()))
-        parents, parts = nodes.repeat(counts), spans(choices.starts[factors], counts)
+            check(int(np.bincount(terms[rows], counts).max()))
+        rows, parts = rows.repeat(counts), spans(choices.starts[factors], counts)
+        grows = choices.literals[parts] != NO_LITERAL
         if max_degree < math.inf:
-            lengths = lengths[parents] + (choices.literals[parts] != NO_LITERAL)
-            is_low = lengths <= max_degree
-            parents, parts, lengths = parents[is_low], parts[is_low], lengths[is_low]
-            check(int(np.bincount(terms[parents]).max(initial=0)))
-        terms, values = terms[parents], values[parents].times(choices.weights[parts])
-        steps.append((parents, choices.literals[parts]))
+            is_low = lengths[rows] + grows <= max_degree
+            rows, parts, grows = rows[is_low], parts[is_low], grows[is_low]
+            check(int(np.bincount(terms[rows]).max(initial=0)))
+        terms, lengths, nodes = terms[rows], lengths[rows] + grows, nodes[rows]
+        values = values[rows].times(choices.weights[parts])
+        node_parents.append(nodes[grows])
+        node_literals.append(choices.literals[parts[grows]])
+        nodes[grows] = np.arange(n_nodes, n_nodes := n_nodes + len(node_parents[-1]))
 
-    # The monomials are numbered from the last step back, and then put in the order of their terms.
-    finished.reverse()
-    sources = np.concatenate([own for _, own, _ in finished])
-    slots = degrees[sources]  # one for each factor
-    starts, cells = starts_of(slots), np.empty(slots.sum(), LITERAL)
-    for done, _, _ in finished[:-1]:
-        parents, literals = steps.pop()
-        nodes = np.concatenate([nodes, done])
-        cells[starts[: len(nodes)] + len(steps)] = literals[nodes]
-        nodes = parents[nodes]
-    order = sources.argsort(kind="stable")
-    monomials = Literals(slots, cells).taken(order)
-    if np.count_nonzero(is_constant := monomials.literals == NO_LITERAL):
-        monomials = monomials.of_entries(~is_constant)
-    return NumberArray.joined([own for _, _, own in finished])[order], monomials
+    *columns, own_values = zip(*finished, strict=True)
+    terms, lengths, nodes = map(np.concatenate, columns)
+    order = terms.argsort(kind="stable")
+    tree = np.concatenate(node_parents), np.concatenate(node_literals)
+    return NumberArray.joined(own_values)[order], _paths(*tree, nodes[order], lengths[order])
+
+
+def _paths(parents: Integers, literals: Integers, nodes: Integers, lengths: Integers) -> Literals:
+    """Return the literals on the way from the root of a tree to each of these nodes."""
+    cells, places = np.empty(lengths.sum(), LITERAL), lengths.cumsum()
+    while len(left := nodes.nonzero()[0]):
+        nodes, places = nodes[left], places[left] - 1
+        cells[places], nodes = literals[nodes], parents[nodes]
+    return Literals(lengths, cells)

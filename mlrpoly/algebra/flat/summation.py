@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlrpoly.algebra.numbers import vectors
-from mlrpoly.algebra.numbers.coefficients import Coefficient
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Absent, Contraction
 from mlrpoly.base.arrays import Array, Integers, spans, starts_of
+from mlrpoly.base.numbers import vectors
+from mlrpoly.base.numbers.coefficients import Coefficient
+from mlrpoly.base.numbers.number_array import NumberArray
 
 _EXACT_IN_FLOAT = 2.0**53
 

@@ -13,11 +13,11 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from mlrpoly.algebra.numbers.coefficients import plus
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers, all_but, slice_sums, spans
+from mlrpoly.base.numbers.coefficients import plus
+from mlrpoly.base.numbers.number_array import NumberArray
 
 # Up to this many terms and entries, Python finds like terms before NumPy has set up its arrays.
 _FEW_ENTRIES = 500
@@ -278,6 +278,6 @@ def accumulated(
 
 
 def _share(scope: Scope, keys: Keys, max_terms: int | None) -> float:
-    """Return the size of some terms as a share of the limits, or of the default ones."""
-    most_terms = max_terms or limits.TERMS
+    """Return the size of some terms as a share of the default limits, or of lower ones."""
+    most_terms = min(max_terms or limits.TERMS, limits.TERMS)
     return max(len(keys) / most_terms, keys.cells(scope) / limits.most_factors(most_terms))

@@ -18,12 +18,14 @@ from mlrpoly.algebra.flat.summation import Summation
 from mlrpoly.algebra.flat.term_arrays import TermArrays, merged, merged_in_turn
 from mlrpoly.algebra.flat.waiting import Waiting
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.numbers import coefficients as numbers
-from mlrpoly.algebra.numbers.coefficients import Coefficient
-from mlrpoly.algebra.numbers.number_array import NumberArray
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.semirings import Contraction, Factor, Weights
+from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.algebra.semirings import Contraction, Factor
 from mlrpoly.base.arrays import Array, Integers, blocks
+from mlrpoly.base.numbers import coefficients as numbers
+from mlrpoly.base.numbers.coefficients import Coefficient
+from mlrpoly.base.numbers.number_array import NumberArray
+from mlrpoly.networks.semiring import Weights
 
 Key = TypeVar("Key", bound=tuple[Any, ...])
 Arrays = TypeVar("Arrays", bound=TermArrays)
@@ -68,6 +70,14 @@ class FlatSum(Form, Generic[Key, Arrays]):
         if made.waiting.room < 0:
             made._work_out()
         return made
+
+    def variable(self, name: str) -> Variable | None:
+        """Return the variable of this name, if there is one, without working out a waiting sum."""
+        waiting = self.waiting
+        scope = self.scope if waiting is None or not waiting.ticket else waiting.first_scope
+        if name in scope.positions:
+            return scope.variables[scope.positions[name]]
+        return waiting.added.get(name) if waiting is not None and waiting.ticket else None
 
     def _work_out(self) -> None:
         if (waiting := self.waiting) is not None:

@@ -12,18 +12,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from mlrpoly.algebra.flat.circuits import mixture_of
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.network import Term
-from mlrpoly.algebra.nested.number_kinds import computed
-from mlrpoly.algebra.nested.plans.dense import DensePlan, beliefs
-from mlrpoly.algebra.nested.plans.plan import Plan
-from mlrpoly.algebra.nested.plans.traced import CircuitPlan
-from mlrpoly.algebra.nested.tables import Axes, Table
-from mlrpoly.algebra.numbers.coefficients import log_abs
 from mlrpoly.base.arrays import Floats
+from mlrpoly.base.numbers.coefficients import log_abs
+from mlrpoly.networks.network import Term
+from mlrpoly.networks.number_kinds import computed
+from mlrpoly.networks.plans.circuit import CircuitPlan
+from mlrpoly.networks.plans.dense import DensePlan, beliefs
+from mlrpoly.networks.plans.plan import Plan
+from mlrpoly.networks.tables import Axes, Table
 
 
 def _one_term(terms: Form) -> Term | None:
@@ -89,7 +89,7 @@ def _disjoint_entropy(terms: Products) -> float | None:
     """Return the entropy where some variables tell the term, as in a network written flat."""
     if terms.has_negative():
         return None
-    log_masses, logs = log_mixture(terms)
+    _, log_masses, logs = mixture_of(terms)
     tables = np.split(logs > -np.inf, terms.scope.offsets[1:-1])
     keys = [table.argmax(axis=0) for table in tables if (table.sum(axis=0) == 1).all()]
     if not keys or np.unique(keys, axis=1).shape[1] < len(terms):

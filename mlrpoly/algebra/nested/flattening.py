@@ -15,21 +15,21 @@ import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.factors import Factors
-from mlrpoly.algebra.nested.factors import Gate
-from mlrpoly.algebra.nested.network import Network, Term
-from mlrpoly.algebra.nested.number_kinds import joined
-from mlrpoly.algebra.nested.plans.planning import can_be_searched
-from mlrpoly.algebra.nested.summing import known_tree, without_hidden
-from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import times
-from mlrpoly.algebra.numbers.number_array import NumberArray
-from mlrpoly.algebra.numbers.vectors import vector
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers
+from mlrpoly.base.numbers.coefficients import times
+from mlrpoly.base.numbers.number_array import NumberArray
+from mlrpoly.base.numbers.vectors import vector
 from mlrpoly.base.threads import in_new_thread
 from mlrpoly.errors import LimitError, rough
+from mlrpoly.networks.factors import Gate
+from mlrpoly.networks.network import Network, Term
+from mlrpoly.networks.number_kinds import joined
+from mlrpoly.networks.plans.planning import can_be_searched
+from mlrpoly.networks.summing import known_tree, without_hidden
+from mlrpoly.networks.tables import Table
 
 _SECONDS = 2.0  # for the search for a light cover
 _FEW = 4096  # cases that are always enumerated, so that a mixture gets its classes back

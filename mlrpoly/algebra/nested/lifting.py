@@ -17,12 +17,12 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import Flat, FlatSum, Term
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.building import build
-from mlrpoly.algebra.nested.factors import Factor, Gate, conditional_if_sound
-from mlrpoly.algebra.nested.tables import Table, table_of
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import EXACT
 from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base.numbers.coefficients import EXACT
+from mlrpoly.networks.factors import Factor, Gate, conditional_if_sound
+from mlrpoly.networks.network import build
+from mlrpoly.networks.tables import Table, table_of
 
 _SMALL_TABLE, _LARGEST_TABLE = 256, 2**20
 # A table of classes by states is mostly ones, and not worth making, if it is this many times larger

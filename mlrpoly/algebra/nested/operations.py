@@ -8,15 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.building import build
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, constant
 from mlrpoly.algebra.nested.gates.events import limited_builder, truth_of
-from mlrpoly.algebra.nested.network import Network
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import is_negative, log_abs, rounded
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
+from mlrpoly.base.numbers.coefficients import is_negative, log_abs, rounded
 from mlrpoly.base.ordering import interaction_graph
+from mlrpoly.networks.gates import GateBuilder, Signal, constant
+from mlrpoly.networks.network import Network, build
 
 
 def substitute_nested(terms: Nested, images: Mapping[int, Sequence[Form]], scope: Scope) -> Form:

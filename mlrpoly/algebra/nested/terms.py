@@ -13,18 +13,11 @@ import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested import totals
-from mlrpoly.algebra.nested.building import build
-from mlrpoly.algebra.nested.factors import Factor, Gate, child_of, with_child
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal
-from mlrpoly.algebra.nested.network import Term, too_wide
-from mlrpoly.algebra.nested.plans.dense import DensePlan
-from mlrpoly.algebra.nested.plans.junction import TooWide
-from mlrpoly.algebra.nested.plans.planning import can_be_searched
-from mlrpoly.algebra.nested.plans.traced import CircuitPlan
-from mlrpoly.algebra.nested.products import multiplied
-from mlrpoly.algebra.nested.summing import settled
-from mlrpoly.algebra.nested.tables import Table, table_of
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.semirings import Absent, Contraction, Likelihood
+from mlrpoly.base import budget, limits
+from mlrpoly.base.deadline import NEVER, Deadline
+from mlrpoly.base.numbers.coefficients import (
     NUMERIC,
     Coefficient,
     add_all,
@@ -34,11 +27,18 @@ from mlrpoly.algebra.numbers.coefficients import (
     multiply_all,
     times,
 )
-from mlrpoly.algebra.numbers.formulas import simplified
-from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.semirings import Absent, Contraction, Likelihood, Semiring, Value
-from mlrpoly.base import budget, limits
-from mlrpoly.base.deadline import NEVER, Deadline
+from mlrpoly.base.numbers.formulas import simplified
+from mlrpoly.networks.factors import Factor, Gate, child_of, with_child
+from mlrpoly.networks.gates import GateBuilder, Signal
+from mlrpoly.networks.network import Term, build, too_wide
+from mlrpoly.networks.plans.circuit import CircuitPlan
+from mlrpoly.networks.plans.dense import DensePlan
+from mlrpoly.networks.plans.junction import TooWide
+from mlrpoly.networks.plans.planning import can_be_searched
+from mlrpoly.networks.products import multiplied
+from mlrpoly.networks.semiring import Semiring, Value
+from mlrpoly.networks.summing import settled
+from mlrpoly.networks.tables import Table, table_of
 
 
 class Nested(Form):

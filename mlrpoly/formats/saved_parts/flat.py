@@ -11,10 +11,10 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.literals import LITERAL, Literals
 from mlrpoly.algebra.nested.lifting import FlatConditional
-from mlrpoly.algebra.numbers.number_array import NumberArray
-from mlrpoly.algebra.numbers.vectors import vector
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array
+from mlrpoly.base.numbers.number_array import NumberArray
+from mlrpoly.base.numbers.vectors import vector
 from mlrpoly.formats.saved_parts.json_numbers import require
 
 Numbers: TypeAlias = Callable[[int], Array]

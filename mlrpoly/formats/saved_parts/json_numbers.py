@@ -10,9 +10,9 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from mlrpoly.algebra.numbers import wide
-from mlrpoly.algebra.numbers.coefficients import Coefficient, as_coefficient
 from mlrpoly.base import limits
+from mlrpoly.base.numbers import wide
+from mlrpoly.base.numbers.coefficients import Coefficient, as_coefficient
 from mlrpoly.errors import ArgumentError, LimitError, brief, listing
 from mlrpoly.formats.functions import ELEMENTARY
 

@@ -13,26 +13,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.nested.building import build
-from mlrpoly.algebra.nested.factors import (
+from mlrpoly.algebra.nested.directed import Directed
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.base import limits
+from mlrpoly.base.arrays import Array
+from mlrpoly.base.numbers.coefficients import Coefficient
+from mlrpoly.formats.saved_parts.flat import Numbers, Structure
+from mlrpoly.formats.saved_parts.json_numbers import require
+from mlrpoly.networks.factors import (
     Factor,
     Gate,
     child_of,
     conditional_if_sound,
     gates_are_in_order,
 )
-from mlrpoly.algebra.nested.gates.recognition import recognized
-from mlrpoly.algebra.nested.network import Network, too_wide
-from mlrpoly.algebra.nested.plans.junction import TooWide, checked, tree_of_order
-from mlrpoly.algebra.nested.tables import Axes, table_of
-from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.networks.directed import Directed
-from mlrpoly.algebra.numbers.coefficients import Coefficient
-from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.base import limits
-from mlrpoly.base.arrays import Array
-from mlrpoly.formats.saved_parts.flat import Numbers, Structure
-from mlrpoly.formats.saved_parts.json_numbers import require
+from mlrpoly.networks.gates import recognized
+from mlrpoly.networks.network import Network, build, too_wide
+from mlrpoly.networks.plans.junction import TooWide, checked, tree_of_order
+from mlrpoly.networks.tables import Axes, table_of
 
 _TABLE, _CONDITIONAL, _GATE = range(3)
 

@@ -16,8 +16,8 @@ from scipy.special import entr, softmax
 
 from mlrpoly.base import limits
 from mlrpoly.base.progress import Progress
+from mlrpoly.circuits.mixture import one_hot_rows
 from mlrpoly.errors import LimitError
-from mlrpoly.inference.factored.scorer import one_hot_rows
 from mlrpoly.learning.families.factored import MixtureSteps
 from mlrpoly.learning.models.mixture import as_products
 from mlrpoly.learning.models.privacy import without_light_states

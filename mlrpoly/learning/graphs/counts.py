@@ -11,11 +11,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlrpoly.algebra.nested.network import tree_within_budget
-from mlrpoly.algebra.nested.plans.propagation import KEPT_CELLS, ROWS, Propagation
-from mlrpoly.algebra.nested.tables import Axes, Table
 from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
 from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.networks.network import tree_within_budget
+from mlrpoly.networks.plans.propagation import KEPT_CELLS, ROWS, Propagation
+from mlrpoly.networks.tables import Axes, Table
 
 
 class FamilyCounts:

@@ -14,8 +14,7 @@ from functools import partial
 import numpy as np
 from scipy.special import gammaln
 
-from mlrpoly.algebra.nested.tables import Axes, Table
-from mlrpoly.algebra.networks.directed import Directed, parents_first
+from mlrpoly.algebra.nested.directed import Directed, parents_first
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import MISSING, Floats
@@ -26,6 +25,7 @@ from mlrpoly.learning.settings import Graph
 from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, run_em, run_restarts, seeds
 from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import Sample
+from mlrpoly.networks.tables import Axes, Table
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 

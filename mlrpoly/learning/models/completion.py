@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from mlrpoly.base.arrays import MISSING, Codes, Integers, blocks
 from mlrpoly.base.logarithms import pick
-from mlrpoly.inference.factored.scorer import one_hot_rows
+from mlrpoly.circuits.mixture import one_hot_rows
 from mlrpoly.learning.models.tree import FLOOR, Member, Tree
 from mlrpoly.learning.models.whole import LaidOut
 from mlrpoly.learning.shared.sample import Sample

@@ -6,6 +6,7 @@ where the job is large enough, and otherwise with matrix products in NumPy and S
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
-from mlrpoly.base.backends import note_failure, numba_threads, numba_works
-from mlrpoly.inference.factored.scorer import one_hot_rows
+from mlrpoly.base.backends import KernelUnavailable, numba_threads, numba_works
+from mlrpoly.circuits.mixture import one_hot_rows
 from mlrpoly.learning.models.mixture import FAINT
 from mlrpoly.learning.models.tree import Tree
 from mlrpoly.learning.shared.em import ALL, Counts
@@ -119,7 +120,7 @@ class MixtureRows:
         """Return the rows' tempered log-likelihoods, and the (literals + 1, terms) counts.
 
         The last row of the counts holds the masses. The counts are in units of the largest weight,
-        and mean nothing unless `counting` is set. If the kernel fails, NumPy takes over.
+        and mean nothing unless `counting` is set. If the kernel cannot load, NumPy takes over.
         """
         masses, emissions = mixture.masses, mixture.table
         table = np.empty((len(emissions) + 1, len(masses)), np.float32)
@@ -128,10 +129,8 @@ class MixtureRows:
         np.log(np.maximum(table, 1e-37, out=table), out=table)
         table *= 1 / mixture.temperature
         if self.compiles(len(masses)):
-            try:
+            with suppress(KernelUnavailable):
                 return self._by_kernel(table, rows, counting)
-            except Exception as error:
-                note_failure(error)
         return self._by_matrices(table, rows, counting)
 
     def _by_kernel(self, table: Array, rows: range, counting: bool) -> tuple[Floats, Floats]:

@@ -13,12 +13,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.nested.building import build
-from mlrpoly.algebra.nested.network import Network, Term
-from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats, Integers
+from mlrpoly.networks.network import Network, Term, build
+from mlrpoly.networks.tables import Table
 
 FLOOR = 1e-25
 """The least probability that EM keeps. In float32, much smaller ones are slow and then lost."""

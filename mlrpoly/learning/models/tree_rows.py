@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
-from mlrpoly.base.backends import note_failure, numba_threads, numba_works
+from mlrpoly.base.backends import KernelUnavailable, numba_threads, numba_works
 from mlrpoly.learning.models.tree import FLOOR, Tree
 from mlrpoly.learning.shared.em import ALL, Counts
 from mlrpoly.learning.shared.sample import Sample
@@ -65,8 +65,8 @@ class TreeRows:
 
         The gradient is (nodes, states, states). Multiplied by the transitions, it gives their
         expected counts. The literal counts are (literals + 1, states). Both are in units of the
-        largest weight, and are zero unless `counting` is set. If the kernel fails, NumPy takes
-        over.
+        largest weight, and are zero unless `counting` is set. If the kernel cannot load, NumPy
+        takes over.
         """
         (n_nodes, n_states, _) = tree.transitions.shape
         sample = self.sample
@@ -84,8 +84,7 @@ class TreeRows:
             if compiles:
                 try:
                     found = _by_kernel(*task)
-                except Exception as error:
-                    note_failure(error)
+                except KernelUnavailable:
                     return self._pass(tree, rows, counting=counting)
             found = found or self._by_matrices(*task)
             pairs += found[0]

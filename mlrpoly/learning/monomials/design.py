@@ -16,10 +16,9 @@ from scipy import sparse
 
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.literals import Literals, Monomial
-from mlrpoly.algebra.numbers.coefficients import divide
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import MISSING, Floats, Integers, blocks
-from mlrpoly.inference.expanded.scorer import incidence_matrix
+from mlrpoly.base.numbers.coefficients import divide
 from mlrpoly.learning.shared.sample import Sample
 
 # One block has at most this many rows times terms.
@@ -58,7 +57,7 @@ class Design:
         self.total = sample.total
         self.shares = sample.weights / sample.total
         self._log_sizes = np.log(sample.sizes)
-        self._incidence = incidence_matrix(Literals.of(monomials), len(sample.owners))
+        self._incidence = _incidence_matrix(Literals.of(monomials), len(sample.owners))
         self.log_gains: Floats = self._incidence @ self._log_sizes[sample.owners]
         """(terms,): the log of how many times smaller than the whole space each subcube is."""
         self._kept: dict[int, tuple[sparse.csc_array, Floats]] = {}
@@ -174,3 +173,10 @@ def as_terms(scope: Scope, monomials: list[Monomial], masses: Floats) -> Monomia
         scope,
         {key: divide(mass, volume // scope.volume(map(owner, key))) for key, mass in pairs if mass},
     )
+
+
+def _incidence_matrix(monomials: Literals, n_literals: int) -> sparse.csr_array:
+    """Return a sparse (terms, literals) matrix with a 1 where the term holds the literal."""
+    literals, starts = monomials.literals, np.append(0, monomials.degrees.cumsum())
+    shape = len(monomials), n_literals
+    return sparse.csr_array((np.ones(len(literals)), literals, starts), shape=shape)

@@ -14,7 +14,7 @@ import numpy as np
 from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.arrays import Floats, code_type
 from mlrpoly.base.progress import Progress
-from mlrpoly.inference.factored.scorer import draw_states
+from mlrpoly.circuits.mixture import draw_states
 from mlrpoly.learning.families.factored import FactoredFamily
 from mlrpoly.learning.models.mixture import average
 from mlrpoly.learning.models.tree import Tree

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from mlrpoly.base.arrays import MISSING, Array, Integers
-from mlrpoly.inference.factored.scorer import one_hot_rows
+from mlrpoly.circuits.mixture import one_hot_rows
 from mlrpoly.learning.models.tree import FLOOR, Member, Tree
 from mlrpoly.learning.predictors.training import trial_rows
 from mlrpoly.learning.shared.sample import Sample

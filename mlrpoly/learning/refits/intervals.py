@@ -16,13 +16,14 @@ import numpy as np
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.building import build
-from mlrpoly.algebra.nested.tables import Table, mask_table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.base.arrays import MISSING, Array, Floats
 from mlrpoly.errors import ArgumentError, MLRError, ZeroProbabilityError, brief
 from mlrpoly.learning.refits.replicates import Replicates
+from mlrpoly.learning.shared.fit import fitted_model
 from mlrpoly.learning.shared.sample import TUNING_ROWS, Sample
+from mlrpoly.networks.network import build
+from mlrpoly.networks.tables import Table, mask_table
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
@@ -165,7 +166,7 @@ def _empirical(sample: Sample, model: Distribution, trace: float) -> Distributio
     if trace:
         terms = arithmetic.sum_of([terms, model._terms.scale(trace)])
     recipe = Recipe(calibrations=(model._refit_recipe or Recipe()).calibrations)
-    return Distribution._refitted(terms, cast(Report, model.report), recipe)
+    return fitted_model(terms, cast(Report, model.report), recipe)
 
 
 def _completed(sample: Sample, model: Distribution, rng: np.random.Generator) -> Sample:

@@ -13,17 +13,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.flat.mixture import log_mixture
+from mlrpoly.algebra.flat.circuits import MonomialBlueprint, mixture_of
 from mlrpoly.algebra.forms import as_factored
-from mlrpoly.algebra.nested.tables import Table
-from mlrpoly.algebra.networks.directed import Directed
+from mlrpoly.algebra.nested.directed import Directed
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, with_declared_order
 from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError, VariableError, brief, listing
 from mlrpoly.inference.classes import by_size
-from mlrpoly.inference.expanded.scorer import MonomialMixture
 from mlrpoly.learning.families.classes import fit_classes
 from mlrpoly.learning.families.factored import FactoredFamily
 from mlrpoly.learning.families.family import Average
@@ -42,6 +40,7 @@ from mlrpoly.learning.settings import Approx, Exact, Factored, HiddenTrees
 from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.learning.shared.training import Training, with_columns
+from mlrpoly.networks.tables import Table
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.recipe import Margins, Recipe
 from mlrpoly.report import Report
@@ -150,7 +149,7 @@ class Start:
             return self._monomials(sample, rng, bar)
         if "trees" in families:
             return self._averages(self._trees(sample, rng, bar), bar)
-        log_masses, log_table = log_mixture(as_factored(self._terms))
+        _, log_masses, log_table = mixture_of(as_factored(self._terms))
         order = np.arange(len(log_masses))
         if len(self._model._terms) == len(order):  # Calibration may have changed the classes' ids.
             order = by_size(self._model._queries.engine("numpy"))
@@ -248,10 +247,10 @@ class Start:
 
     def _monomials(self, sample: Sample, rng: np.random.Generator, bar: Progress) -> Refitter:
         """Keep the monomials, and fit their masses. An unknown number of EM steps is tuned."""
-        scorer = MonomialMixture(self._terms)
+        log_masses = MonomialBlueprint(self._terms).log_masses
         settings = self._families["monomials"]
-        keys = [tuple(sorted(self._literals[k] for k in key)) for key in scorer.monomials]
-        masses = {(): 0.0} | dict(zip(keys, np.exp(scorer.log_masses).tolist(), strict=True))
+        keys = [tuple(sorted(self._literals[k] for k in key)) for key, _ in self._terms.items()]
+        masses = {(): 0.0} | dict(zip(keys, np.exp(log_masses).tolist(), strict=True))
         masses[()] += _FRESH
         # A new state needs a term of its own. The old terms reach it only where they leave its
         # variable free, so they could never give it more than an even share.

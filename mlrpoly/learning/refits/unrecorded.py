@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 from mlrpoly.algebra.forms import by_form
-from mlrpoly.algebra.networks.directed import Directed
+from mlrpoly.algebra.nested.directed import Directed
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError
 from mlrpoly.learning.families import classes

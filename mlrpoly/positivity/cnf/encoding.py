@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import is_boolean
-from mlrpoly.positivity.optimization.objective import Assignment, Objective
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.positivity.optimization.objective import Objective
 
 if TYPE_CHECKING:
     from mlrpoly.positivity.optimization.relaxation import Relaxation

@@ -18,8 +18,8 @@ from pysat.solvers import Solver
 
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.base.threads import in_new_thread
+from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.positivity.cnf.encoding import WeightedCnf
-from mlrpoly.positivity.optimization.objective import Assignment
 
 _SLICE = 0.25  # seconds
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import random
 from collections import defaultdict
 
-from mlrpoly.positivity.optimization.objective import Assignment, Objective
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.positivity.optimization.objective import Objective
 
 
 def anneal(objective: Objective, start: Assignment, sweeps: int, heat: float) -> Assignment:

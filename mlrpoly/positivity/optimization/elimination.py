@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlrpoly.algebra.nested.plans.elimination import (
+from mlrpoly.base.arrays import Array, code_type
+from mlrpoly.base.ordering import greedy_order, interaction_graph
+from mlrpoly.networks.plans.elimination import (
     TraceableSemiring,
     eliminate_and_trace,
     elimination_steps,
 )
-from mlrpoly.algebra.nested.plans.junction import Clique, tree_of_order
-from mlrpoly.base.arrays import Array, code_type
-from mlrpoly.base.ordering import greedy_order, interaction_graph
-from mlrpoly.positivity.optimization.objective import Assignment, Objective
+from mlrpoly.networks.plans.junction import Clique, tree_of_order
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.positivity.optimization.objective import Objective
 
 _MOST_BUCKET_AXES = 30
 _MOST_BUCKET_CELLS = 2**23  # in one table, which keeps each step under about a second

@@ -13,7 +13,8 @@ from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Array, blocks
 from mlrpoly.base.deadline import Deadline
-from mlrpoly.positivity.optimization.objective import Assignment, Objective
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.positivity.optimization.objective import Objective
 
 _TILE = 2**16  # cells of one product, which stay in the cache; tuned with benchmarks/optima.py
 _COLUMNS = 512

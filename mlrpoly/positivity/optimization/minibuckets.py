@@ -15,10 +15,11 @@ from functools import reduce
 
 import numpy as np
 
-from mlrpoly.algebra.nested.tables import Table
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.ordering import greedy_order, interaction_graph
-from mlrpoly.positivity.optimization.objective import Assignment, Goal, Objective
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.networks.tables import Table
+from mlrpoly.positivity.optimization.objective import Goal, Objective
 from mlrpoly.positivity.optimization.relaxation import Relaxation
 
 # Tuned with benchmarks/optima.py.

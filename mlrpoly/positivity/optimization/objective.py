@@ -10,19 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
 from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.deadline import NEVER, Deadline
-
-Assignment: TypeAlias = dict[int, int]
-"""Maps a variable's position to the code of its state.
-
-A variable that is left out has its first state.
-"""
+from mlrpoly.networks.plans.plan import Assignment
 
 
 @dataclass(frozen=True)

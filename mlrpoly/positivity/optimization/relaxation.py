@@ -19,7 +19,8 @@ from scipy import optimize, sparse
 
 from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.threads import in_new_thread
-from mlrpoly.positivity.optimization.objective import Assignment, Objective
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.positivity.optimization.objective import Objective
 
 _SCALE = 2**10 * 3**3 * 5 * 7  # so that duals with small denominators round exactly
 _MOST_LP_SECONDS = 2.0  # the solver does not see Ctrl-C

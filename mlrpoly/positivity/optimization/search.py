@@ -14,11 +14,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mlrpoly.base.deadline import OutOfTime
+from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.positivity.cnf import encoding, sat
 from mlrpoly.positivity.optimization import elimination
 from mlrpoly.positivity.optimization.annealing import anneal
 from mlrpoly.positivity.optimization.halves import Halves
-from mlrpoly.positivity.optimization.objective import Assignment, Goal, Objective
+from mlrpoly.positivity.optimization.objective import Goal, Objective
 from mlrpoly.positivity.optimization.symmetry import minimize_by_counts
 
 if TYPE_CHECKING:

@@ -16,7 +16,8 @@ import numpy as np
 
 from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.base.arrays import Array
-from mlrpoly.positivity.optimization.objective import Assignment, Objective
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.positivity.optimization.objective import Objective
 
 _MOST_COUNTS = 200_000
 _MOST_WORK = 20_000_000  # combinations of counts times orbits of terms

@@ -19,8 +19,6 @@ import sympy
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
-from mlrpoly.algebra.numbers.coefficients import as_coefficient, is_symbolic
-from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.algebra.parameters import (
     MOST_CORNERS,
     holds_on_box,
@@ -29,9 +27,11 @@ from mlrpoly.algebra.parameters import (
     with_values,
 )
 from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.algebra.semirings import Semiring
 from mlrpoly.base.deadline import Deadline
+from mlrpoly.base.numbers.coefficients import as_coefficient, is_symbolic
+from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import ArgumentError, LimitError
+from mlrpoly.networks.semiring import Semiring
 from mlrpoly.positivity import checker
 from mlrpoly.positivity.results import Positivity
 

@@ -19,13 +19,13 @@ from sympy.core.assumptions import assumptions
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
-from mlrpoly.algebra.numbers.coefficients import as_coefficient, is_symbolic
-from mlrpoly.algebra.numbers.formulas import simplified
 from mlrpoly.algebra.parameters import (
     holds_on_box,
     trial_points,
 )
 from mlrpoly.base.deadline import Deadline, OutOfTime
+from mlrpoly.base.numbers.coefficients import as_coefficient, is_symbolic
+from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import LimitError, brief
 from mlrpoly.positivity import checker
 from mlrpoly.positivity.results import Positivity

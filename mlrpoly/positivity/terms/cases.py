@@ -14,8 +14,8 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.numbers.coefficients import exact
 from mlrpoly.base.deadline import Deadline
+from mlrpoly.base.numbers.coefficients import exact
 
 _Box: TypeAlias = dict[int, frozenset[int]]
 """Maps a position to the codes that its variable may have. Other variables are free."""

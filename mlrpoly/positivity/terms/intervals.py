@@ -13,10 +13,10 @@ from fractions import Fraction
 import numpy as np
 
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.numbers.coefficients import common_denominator, exact
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.deadline import Deadline, OutOfTime
-from mlrpoly.positivity.optimization.objective import Assignment
+from mlrpoly.base.numbers.coefficients import common_denominator, exact
+from mlrpoly.networks.plans.plan import Assignment
 
 
 class Intervals:

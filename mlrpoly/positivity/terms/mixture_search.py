@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlrpoly.algebra.flat.circuits import mixture_of
 from mlrpoly.algebra.flat.factored import Products
-from mlrpoly.algebra.flat.mixture import log_mixture
 from mlrpoly.algebra.form import Form
 from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers
 from mlrpoly.base.deadline import Deadline
@@ -59,7 +59,7 @@ def improving_modes(
     nothing is yielded.
     """
     allowed = _Allowed(event)
-    log_masses, log_table = log_mixture(terms)
+    _, log_masses, log_table = mixture_of(terms)
     np.maximum(log_table, -1e200, out=log_table)  # so that differences are never NaN
     spans = [slice(low, high) for low, high in pairwise(terms.scope.offsets)]
     starts = np.array(terms.scope.offsets[:-1])

@@ -20,37 +20,33 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
 from mlrpoly.algebra.logic import times_event
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, TooManyValues
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.network import Term
-from mlrpoly.algebra.nested.plans.dense import DensePlan
-from mlrpoly.algebra.nested.plans.traced import CircuitPlan
-from mlrpoly.algebra.nested.tables import Table, sizes_of
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import exact, times
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.base import budget, limits
 from mlrpoly.base.deadline import NEVER
+from mlrpoly.base.numbers.coefficients import exact, times
 from mlrpoly.errors import LimitError
-from mlrpoly.positivity.optimization.objective import Assignment, Objective
-from mlrpoly.positivity.terms import circuit_bounds, nested_bounds
+from mlrpoly.networks.gates import GateBuilder, TooManyValues
+from mlrpoly.networks.network import Term
+from mlrpoly.networks.plans.plan import Assignment, Bound, Plan
+from mlrpoly.networks.tables import Table, sizes_of
+from mlrpoly.positivity.optimization.objective import Objective
 from mlrpoly.positivity.terms.mixture_search import TIE
-from mlrpoly.positivity.terms.nested_bounds import Bound
 from mlrpoly.positivity.terms.steps import Decision, PositivitySteps, integer_objective
 
 _FEW_MONOMIALS = 4096
 # A sum of terms gets only bounds from its plans, and the SAT solver may need no plan at all. So its
 # plans may take only this share of the time.
 _PLANNING_SHARE = 0.1
-_MODULES: dict[type, Any] = {DensePlan: nested_bounds, CircuitPlan: circuit_bounds}
 
 
 class NestedSteps(PositivitySteps):
     branching = "branching"
     _root: Any = None  # the bound with nothing fixed, once it is known
 
-    def _plans(self, terms: Nested, share_of_time: float) -> list[tuple[Term, Any]]:
+    def _plans(self, terms: Nested, share_of_time: float) -> list[tuple[Term, Plan]]:
         """Return each term with its plan. Planning keeps to this search's deadline too."""
         seconds = min(
             self.deadline.remaining() * share_of_time, budget.current().timeout or math.inf
@@ -71,7 +67,9 @@ class NestedSteps(PositivitySteps):
             plans = self._plans(terms, 0.5 if is_alone else _PLANNING_SHARE)
         except LimitError:
             return None
-        return [_MODULES[type(plan)].exact_bound(term, plan, self.deadline) for term, plan in plans]
+        return [
+            plan.exact_bound(value, n.undetermined, self.deadline) for (value, n), plan in plans
+        ]
 
     def _least(self, fixed: Assignment) -> tuple[Any, Assignment]:
         """Return a bound below the whole sum where these variables are fixed, and a guess."""
@@ -117,7 +115,9 @@ class NestedSteps(PositivitySteps):
         if terms.has_negative():
             return None
         plans = self._plans(as_nested(terms), 1)
-        bounds = [_MODULES[type(plan)].log_bound(term, plan, self.deadline) for term, plan in plans]
+        bounds = [
+            plan.log_bound(value, n.undetermined, self.deadline) for (value, n), plan in plans
+        ]
 
         def least(fixed: Assignment) -> tuple[Any, Assignment]:
             found = sorted((bound(fixed) for bound in bounds), key=lambda pair: pair[0])

@@ -16,11 +16,12 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.expanding import expansion_size
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded, as_factored
-from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import NEVER, Deadline
-from mlrpoly.positivity.optimization.objective import Assignment, Objective
+from mlrpoly.base.numbers.coefficients import Coefficient
+from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.positivity.optimization.objective import Objective
 from mlrpoly.positivity.terms.cases import holds_by_cases
 from mlrpoly.positivity.terms.intervals import Intervals
 from mlrpoly.positivity.terms.mixture_search import improving_modes

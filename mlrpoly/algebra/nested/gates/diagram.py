@@ -22,13 +22,13 @@ import numpy as np
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
-from mlrpoly.algebra.nested.factors import Gate
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, numbered
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient, common_denominator, divide
-from mlrpoly.algebra.semirings import Weights
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers
+from mlrpoly.base.numbers.coefficients import Coefficient, common_denominator, divide
+from mlrpoly.networks.factors import Gate
+from mlrpoly.networks.gates import GateBuilder, Signal, numbered
+from mlrpoly.networks.semiring import Weights
 
 Step: TypeAlias = Callable[[Any, int, Coefficient], Hashable]
 """Takes a state, the number of an operand and its exact value, and returns the next state."""

@@ -16,16 +16,16 @@ from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.nested.gates import diagram
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, TooManyValues, numbered
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.tables import mask_table
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient, divide
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base import budget, limits
 from mlrpoly.base.arrays import Array
+from mlrpoly.base.numbers.coefficients import Coefficient, divide
 from mlrpoly.errors import LimitError
+from mlrpoly.networks.gates import GateBuilder, Signal, TooManyValues, numbered
+from mlrpoly.networks.tables import mask_table
 
 
 def is_plain_event(terms: Nested) -> bool:

@@ -18,12 +18,12 @@ import numpy as np
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import events, values
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, constant
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import Coefficient
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.base.numbers.coefficients import Coefficient
+from mlrpoly.networks.gates import GateBuilder, Signal, constant
 
 PRODUCT = "*"
 _FOLDED = {"all_of": (np.bitwise_and, 1), "any_of": (np.bitwise_or, 0), "xor": (np.bitwise_xor, 0)}

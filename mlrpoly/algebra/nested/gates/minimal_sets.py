@@ -9,21 +9,20 @@ import numpy as np
 
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import events
-from mlrpoly.algebra.nested.gates.builder import is_monotone
-from mlrpoly.algebra.nested.network import Network
-from mlrpoly.algebra.nested.plans.planning import as_problem
-from mlrpoly.algebra.nested.plans.traced import Leaves
-from mlrpoly.algebra.nested.tables import mask_table
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base import budget
 from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.base.progress import Progress
-from mlrpoly.circuits.compilers.diagrams import Diagram
-from mlrpoly.circuits.compilers.families import minimal_models
-from mlrpoly.circuits.compilers.problem import OutOfRoom
-from mlrpoly.circuits.compilers.race import first_to_finish
 from mlrpoly.errors import LimitError
+from mlrpoly.networks.compilers.diagrams import Diagram, minimal_models
+from mlrpoly.networks.compilers.problem import OutOfRoom
+from mlrpoly.networks.compilers.race import first_to_finish
+from mlrpoly.networks.gates import is_monotone
+from mlrpoly.networks.network import Network
+from mlrpoly.networks.plans.circuit import Leaves
+from mlrpoly.networks.plans.planning import as_problem
+from mlrpoly.networks.tables import mask_table
 
 
 class _NamedDiagram(Diagram):

@@ -4,6 +4,8 @@ Each operand becomes a `Signal`, and each step of the function becomes a gate wh
 distinct results. Operands that share variables make one decision diagram instead. The polynomial is
 then one table of the results, on the last gate's output. A user's function is called only here, and
 is not kept.
+
+The total for each state of one axis of some factors, such as each possible sum of dice.
 """
 
 from __future__ import annotations
@@ -20,21 +22,24 @@ import numpy as np
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import diagram, events
-from mlrpoly.algebra.nested.gates.builder import GateBuilder, Signal, constant, numbered
-from mlrpoly.algebra.nested.gates.state_totals import state_totals
-from mlrpoly.algebra.nested.tables import table_of
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.algebra.numbers.coefficients import (
+from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.scopes.variables import FRACTIONS, Variable, numeric_values
+from mlrpoly.base.arrays import Array
+from mlrpoly.base.numbers.coefficients import (
+    Coefficient,
     as_coefficient,
     is_coefficient,
     nearest_float,
     public,
     rounded,
+    times,
 )
-from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import FRACTIONS, Variable, numeric_values
-from mlrpoly.base.arrays import Array
 from mlrpoly.errors import ArgumentError, brief
+from mlrpoly.networks.factors import Factor, Gate, factor_sizes, without_barren
+from mlrpoly.networks.gates import GateBuilder, Signal, constant, numbered
+from mlrpoly.networks.plans.tally import tally
+from mlrpoly.networks.tables import mask_table, table_of
 
 Operand: TypeAlias = Form | Variable
 """A polynomial stands for its value. A variable stands for its number, or else for its label."""
@@ -319,3 +324,26 @@ def _lacks_value(used: Array, value: Array) -> Array:
 
 def _with_value(used: Array, value: Array) -> Array:
     return np.where(_lacks_value(used, value), used | 1 << value, -1)
+
+
+def state_totals(
+    factors: Sequence[Factor], axis: int, size: int, scope: Scope
+) -> list[Coefficient]:
+    """Sum the product of the factors over the scope, for each of the `size` states of an axis."""
+    scale, needed = without_barren([mask_table((axis,), np.ones(size, bool)), *factors])
+    scale = times(scale, scope.volume(set(range(len(scope))) - factor_sizes(needed).keys()))
+    return [times(scale, total) for total in tally(needed, axis) or _by_plan(needed, axis, size)]
+
+
+def _by_plan(factors: Sequence[Factor], axis: int, size: int) -> list[Coefficient]:
+    """Do what `tally` does with a general plan, by making the axis the only visible variable."""
+    hidden = [own for own in factor_sizes(factors) if own != axis]
+    names = {own: ~number for number, own in enumerate(hidden)} | {axis: 0}
+    with events.limited_builder() as builder:
+        for factor in factors:
+            if isinstance(factor, Gate) and factor.output == axis:
+                builder.spend(factor.codes.size * size // 8)  # its table has a byte for each cell
+    written = (f.as_table() if isinstance(f, Gate) and f.output == axis else f for f in factors)
+    scale, kept = without_barren([factor.renamed(names.__getitem__) for factor in written])
+    terms = Nested.of_factors(Scope([Variable("value", range(size))]), kept, scale)
+    return terms.marginals()[0]

@@ -1,1 +1,0 @@
-"""Bayesian networks, which are nested terms that keep their graph; and derivatives of networks."""

@@ -1,1 +1,0 @@
-"""Knowledge compilation: turning a product of tables and gates into a circuit, however wide."""

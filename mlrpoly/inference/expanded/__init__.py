@@ -1,1 +1,0 @@
-"""The scorers of the expanded form, which is a sum of monomials."""

@@ -1,1 +1,0 @@
-"""The scorers of the factored form, which is a sum of products of one-variable factors."""

@@ -1,1 +1,0 @@
-"""The compiled side of the nested form."""

@@ -1,0 +1,1 @@
+"""Knowledge compilation: turning a product of tables and gates into a circuit."""
