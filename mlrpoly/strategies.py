@@ -25,8 +25,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, brief, missing_extra
-from mlrpoly.networks.factors import Factor, Gate
-from mlrpoly.networks.tables import table_of
+from mlrpoly.networks.tables import Factor, Gate, table_of
 from mlrpoly.objects.arguments import Variables, declared_scope
 from mlrpoly.objects.constructors import indicator, parameter, parse, product
 from mlrpoly.objects.distribution import Distribution

@@ -92,10 +92,7 @@ def lines(pattern, skipped):
 
 def test_the_keys_of_flat_terms_stay_in_the_modules_of_their_forms():
     internals = r"(?<!numbers)(?<!self)\.coefficients\b|\.(factors|positions|ordered_items)\("
-    assert (
-        lines(internals, r"^(algebra|inference|formats\.saved_parts)\.(expanded|factored|flat)\b")
-        == []
-    )
+    assert lines(internals, r"^algebra\.(flat|substitution)\b") == []
 
 
 def test_few_lines_outside_the_algebra_ask_for_the_form():
@@ -103,6 +100,12 @@ def test_few_lines_outside_the_algebra_ask_for_the_form():
     asks = r"by_form\(|\bflat_terms\(|"
     asks += rf"\.form (==|!=|in|not in) |\[\w+\.form\]|isinstance\(.*\b({classes})\b"
     assert 0 < len(found := lines(asks, r"^algebra\.")) <= 6, found
+
+
+def test_inference_reaches_the_forms_only_through_their_circuits():
+    passes = ("inference.engine", "inference.signed")
+    modules = {module for name in passes for module, _ in OWN[name]}
+    assert not [module for module in modules if re.match(r"algebra\.(flat|nested)", module)]
 
 
 def test_a_form_without_a_case_fails_loudly():

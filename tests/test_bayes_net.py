@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from matplotlib import pyplot
 
 import mlrpoly as mp
-from mlrpoly.inference.direct import DirectRoute
-from mlrpoly.networks.plans import annealing, junction, propagation
+from mlrpoly.inference.routes import DirectRoute
+from mlrpoly.networks import ordering
+from mlrpoly.networks.plans import junction, propagation
 from tests import oracle
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -82,7 +83,7 @@ def test_direct_queries_match_brute_force(rng, is_large):
     known[soft.name] = dict(zip(soft.states, rng.random(3).tolist(), strict=False))
     assume(bn.size > 1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mlrpoly.inference.direct._FIRST_QUERIES", math.inf)
+        patch.setattr("mlrpoly.inference.routes._FIRST_QUERIES", math.inf)
         if is_large:  # so that no product is kept, and axes are summed in runs
             for name in ("KEPT_CELLS", "_FEW_CELLS"):
                 patch.setattr(propagation, name, 0)
@@ -134,7 +135,7 @@ def test_annealing_improves_a_poor_order():
     sizes = dict.fromkeys(range(64), 2)
     poor = junction.tree_of_order(np.random.default_rng(0).permutation(64).tolist(), scopes, sizes)
     groups = [(clique.tables, clique.children) for clique in poor.cliques]
-    *_, order = annealing.annealed_orders(groups, scopes, sizes, 400)
+    *_, order = ordering.annealed_orders(groups, scopes, sizes, 400)
     assert sorted(order) == list(range(64))
     assert junction.tree_of_order(order, scopes, sizes).size < poor.size / 20
 

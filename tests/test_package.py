@@ -98,6 +98,7 @@ for name in ("sklearn", "plot", "strategies", "dask"):
 @pytest.mark.slow
 def test_a_first_answer_starts_neither_numba_nor_scipy_but_much_work_does(tmp_path):
     random_model("factored", 457).save(tmp_path / "model.mlr")
+    random_model("factored", 457).compile("numba").log_prob({"v0": 1})  # which fills the cache
     code = f"""
 import sys, mlrpoly as mp
 d = mp.load({str(tmp_path / "model.mlr")!r})

@@ -1,10 +1,9 @@
 """Whether two polynomials are close, by the sum of their squared differences.
 
-The mean square of flat terms, computed in floats without multiplying them out.
-
-It is a quadratic form in the Gram matrix of the terms. The inner product of two terms is the
-product, over the variables, of the inner products of their factors. Each factor is scaled to unit
-norm and the norms are kept as logs, so that nothing overflows.
+The mean square of flat terms is computed in floats, without multiplying them out. It is a quadratic
+form in the Gram matrix of the terms. The inner product of two terms is the product, over the
+variables, of the inner products of their factors. Each factor is scaled to unit norm and the norms
+are kept as logs, so that nothing overflows.
 """
 
 from __future__ import annotations

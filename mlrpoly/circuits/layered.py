@@ -21,8 +21,7 @@ from mlrpoly.base.logarithms import TINY, quiet_log, scaled_exp
 from mlrpoly.circuits.blueprint import Blueprint, LogTables, Mixture, Purpose
 from mlrpoly.circuits.gradient import differentiated
 from mlrpoly.circuits.mixture import MixtureScorer
-from mlrpoly.circuits.rescaled import RescaledParts
-from mlrpoly.circuits.runner import LEAST_TOTAL, TABLE_CELLS, Runner
+from mlrpoly.circuits.runner import LEAST_TOTAL, TABLE_CELLS, RescaledParts, Runner
 from mlrpoly.circuits.sampling import Sampler
 from mlrpoly.circuits.scorer import LeaveOneOut, LogWeights, TermScorer, shares_from_logs
 

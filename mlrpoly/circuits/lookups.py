@@ -17,8 +17,7 @@ import numpy as np
 
 from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.circuits.circuit import LEAVES, LOOKUP, RESCALE, Circuit, Layer, PatternTable
-from mlrpoly.circuits.program import leaf_table
-from mlrpoly.circuits.steps import Binder, run
+from mlrpoly.circuits.program import Binder, leaf_table, run
 
 # These constants were tuned with benchmarks/circuits.py.
 

@@ -4,12 +4,11 @@ A semiring is given as two NumPy ufuncs, so the same code serves floats, logs, m
 Python objects such as big integers and formulas. The leaves' values come with those of the
 constants 1 and 0 after them.
 
-The walks down a circuit, from the most valuable on, by Lawler's method.
-
-A walk takes one edge of each sum and both sides of each product, and its value is the product of
-its leaves. One pass with maxima gives the best walk below every node. Any other walk follows an
-earlier one up to some sum, takes another edge there, and is best from then on. So each walk that is
-yielded offers its deviations to a heap, and the best of those is the next walk.
+The walks down a circuit are listed from the most valuable on, by Lawler's method. A walk takes one
+edge of each sum and both sides of each product, and its value is the product of its leaves. One
+pass with maxima gives the best walk below every node. Any other walk follows an earlier one up to
+some sum, takes another edge there, and is best from then on. So each walk that is yielded offers
+its deviations to a heap, and the best of those is the next walk.
 """
 
 from __future__ import annotations

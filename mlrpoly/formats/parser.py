@@ -41,14 +41,15 @@ from mlrpoly.errors import (
 )
 from mlrpoly.formats import functions
 from mlrpoly.formats.text import LITERAL_LABEL, NAME, NUMBER
-from mlrpoly.networks.factors import (
+from mlrpoly.networks.tables import (
     Factor,
     Gate,
+    Table,
     conditional_if_sound,
     factor_sizes,
     gates_are_in_order,
+    table_of,
 )
-from mlrpoly.networks.tables import Table, table_of
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _CALLS = (

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -28,10 +29,9 @@ from mlrpoly.base.arrays import Array
 from mlrpoly.base.files import read_bytes, write_whole
 from mlrpoly.base.numbers.coefficients import Coefficient, is_symbolic
 from mlrpoly.errors import ArgumentError, DataError, LimitError
-from mlrpoly.formats.saved_parts import flat, nested
+from mlrpoly.formats.saved_parts import terms
 from mlrpoly.formats.saved_parts.json_numbers import decode_number, encode_number, require
-from mlrpoly.formats.saved_parts.recipes import read_recipe
-from mlrpoly.recipe import Recipe
+from mlrpoly.recipe import SETTINGS, Margins, Recipe
 from mlrpoly.report import Report
 
 VERSION = 3
@@ -52,14 +52,14 @@ class _Layout(NamedTuple):
     """How one form is written and read, and the first version of the format that has it."""
 
     version: int
-    structure: Callable[[Any], flat.Structure]
-    read: Callable[[Scope, Array, Array, flat.Numbers, Any, int | None], Form]
+    structure: Callable[[Any], terms.Structure]
+    read: Callable[[Scope, Array, Array, terms.Numbers, Any, int | None], Form]
 
 
 _LAYOUTS = {
-    "expanded": _Layout(1, flat.expanded_structure, flat.read_expanded),
-    "factored": _Layout(1, flat.factored_structure, flat.read_factored),
-    "nested": _Layout(2, nested.nested_structure, nested.read_nested),
+    "expanded": _Layout(1, terms.expanded_structure, terms.read_expanded),
+    "factored": _Layout(1, terms.factored_structure, terms.read_factored),
+    "nested": _Layout(2, terms.nested_structure, terms.read_nested),
 }
 
 
@@ -318,3 +318,49 @@ def _report(entry: Any) -> Report:
         "the report is wrong",
     )
     return Report(**entry | {"curves": curves, "notes": tuple(entry["notes"])})
+
+
+_COUNTS = (
+    "size",
+    "restarts",
+    "hidden_states",
+    "group_size",
+    "epochs",
+    "trees",
+    "iterations",
+    "position",
+    "steps",
+)
+
+
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 <= value < math.inf
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def read_recipe(entry: Any, scope: Scope) -> Recipe:
+    """Return the recipe in a header. A wrong one raises what `saved.read` reports as damage."""
+    for family, settings in entry["families"].items():
+        require(set(settings) == set(SETTINGS[family]), "a setting is unknown or lacking")
+        for name, value in settings.items():
+            require(_is_count(value) if name in _COUNTS else _is_amount(value), f"{name} is wrong")
+    runs = tuple(tuple((term, mass) for term, mass in run) for run in entry["runs"])
+    classes = [pair for run in runs for pair in run]
+    require(all(runs) and all(_is_count(t) and _is_amount(m) for t, m in classes), "a run is wrong")
+    require(entry["weight_kind"] in (None, "none", "counts", "sampling"), "the weights are wrong")
+    calibrations = tuple(_margins(margins, scope) for margins in entry["calibrations"])
+    flags = entry["keeps_ids"], entry.get("fits_two_way", False)
+    require(all(isinstance(flag, bool) for flag in flags), "a flag is wrong")
+    position = entry["families"].get("target", {}).get("position", -1)
+    require(position < len(scope), "the target is wrong")
+    return Recipe(entry["families"], runs, entry["weight_kind"], calibrations, *flags)
+
+
+def _margins(entry: Any, scope: Scope) -> Margins:
+    for position, shares in entry:
+        fits = _is_count(position) and len(shares) == scope.sizes[position]
+        require(fits and all(map(_is_amount, shares)) and any(shares), "a margin is wrong")
+    return tuple((position, tuple(shares)) for position, shares in entry)

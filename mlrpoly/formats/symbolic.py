@@ -101,15 +101,15 @@ def _implied_scope(expression: Any) -> Scope:
     raised = {p.base for p in expression.atoms(sympy.Pow) if p.exp.is_Integer and p.exp > 1}
     for symbol in free:
         if symbol.name.startswith("[") and "=" in symbol.name:
-            doubt = "stands for a state of a variable whose other states are not known"
+            problem = "stands for a state of a variable whose other states are not known"
         elif symbol in raised:
-            doubt = "is raised to a power, so it may be meant as a number"
+            problem = "is raised to a power, so it may be meant as a number"
         elif symbol.is_zero is False or symbol.is_positive is False:
-            doubt = "has assumptions that rule out 0 or 1"
+            problem = "has assumptions that rule out 0 or 1"
         else:
             continue
         raise VariableError(
-            f"The symbol {symbol.name!r} {doubt}. List the variables in variables=[...]; the "
+            f"The symbol {symbol.name!r} {problem}. List the variables in variables=[...]; the "
             "symbols that are left out become part of the coefficients."
         )
     return Scope(Variable(symbol.name) for symbol in free)

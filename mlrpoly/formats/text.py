@@ -23,10 +23,9 @@ from mlrpoly.base.numbers.coefficients import (
     log_abs,
     public,
 )
-from mlrpoly.networks.factors import Gate, child_of
 from mlrpoly.networks.network import Network
 from mlrpoly.networks.semiring import Weights
-from mlrpoly.networks.tables import Table
+from mlrpoly.networks.tables import Gate, Table, child_of
 
 NAME = r"[^\W\d]\w*"
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"

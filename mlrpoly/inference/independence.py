@@ -25,10 +25,9 @@ from mlrpoly.base.deadline import Deadline
 from mlrpoly.base.numbers.coefficients import exact
 from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import LimitError
-from mlrpoly.inference.direct import DirectRoute
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
-from mlrpoly.inference.routes import EngineRoute
+from mlrpoly.inference.routes import DirectRoute, EngineRoute
 
 _MOST_TABULATED_CELLS = {False: 2**12, True: 2**20}  # for exact numbers, and for floats
 _PROBED_CELLS = 2**21

@@ -36,10 +36,16 @@ from mlrpoly.base.numbers.coefficients import (
     times,
 )
 from mlrpoly.errors import ArgumentError
-from mlrpoly.inference.direct import DirectRoute, direct_route
 from mlrpoly.inference.engine import Engine, Parts, Task, kernel_for
 from mlrpoly.inference.evidence import Evidence
-from mlrpoly.inference.routes import EngineRoute, Passes, Route, restricted
+from mlrpoly.inference.routes import (
+    DirectRoute,
+    EngineRoute,
+    Passes,
+    Route,
+    direct_route,
+    restricted,
+)
 
 _LARGEST_UNCOMPILED = 100  # steps for which a plain pass is not worth a compilation
 _CELL_MICROS = 3e-4  # for NumPy to read one number for one row

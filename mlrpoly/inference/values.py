@@ -38,7 +38,7 @@ from mlrpoly.errors import LimitError
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries, like_function
 from mlrpoly.inference.routes import at_least_zero
-from mlrpoly.networks.factors import Factor
+from mlrpoly.networks.tables import Factor
 
 _SHORT_FUNCTION = 64  # numbers, up to which a variance comes from the function's square
 

@@ -5,12 +5,10 @@ whole arrays, so that NumPy can multiply the messages by broadcasting and apply 
 `matmul`. Either can also rescale: each array of nodes carries a bound on its least value above 0,
 and is divided by its largest value in each row before that bound nears underflow.
 
-Choosing the order in which a clique's messages are multiplied and its axes summed out.
-
-A plan counts only the cells of its cliques. On many rows, a clique also pays for multiplying its
-messages together, while its own table is the same for all rows. So it is often cheaper to sum some
-axes out against only the messages that have them, and to multiply the others in afterwards. The
-functions here see only sets of axes.
+Within a clique, the order of the products and sums matters too. A plan counts only the cells of its
+cliques. On many rows, a clique also pays for multiplying its messages together, while its own table
+is the same for all rows. So it is often cheaper to sum some axes out against only the messages that
+have them, and to multiply the others in afterwards.
 """
 
 from __future__ import annotations

@@ -4,10 +4,8 @@ Multiplying a term by a gate, and summing its output out, changes no value. So a
 variables can be computed a step at a time, with a small gate for each step. A value that is being
 computed is a `Signal`, which is a function of just one variable, visible or hidden.
 
-Finding the gates and conditionals among plain tables, for the files and pickles that have none.
-
-Format version 2 and the pickles of its time hold every factor as a table. This is the only place
-that tells a factor's kind from its numbers.
+Format version 2 and the pickles of its time hold every factor as a table, so their gates and
+conditionals must be recognised. That is the only place that tells a factor's kind from its numbers.
 """
 
 from __future__ import annotations
@@ -21,9 +19,16 @@ import numpy as np
 
 from mlrpoly.base.arrays import Array, Integers
 from mlrpoly.errors import ArgumentError, brief
-from mlrpoly.networks.factors import Conditional, Factor, Gate, conditional_if_sound
 from mlrpoly.networks.network import Network
-from mlrpoly.networks.tables import Axes, Table, mask_table
+from mlrpoly.networks.tables import (
+    Axes,
+    Conditional,
+    Factor,
+    Gate,
+    Table,
+    conditional_if_sound,
+    mask_table,
+)
 
 _FEW_STATES = 8
 _SMALL_MASK = 16  # cells, up to which a mask reads a gate's inputs in place of its output

@@ -17,20 +17,21 @@ import numpy as np
 from mlrpoly.base import budget
 from mlrpoly.base.numbers.coefficients import Coefficient, times
 from mlrpoly.errors import LimitError, listing, rough
-from mlrpoly.networks.factors import (
-    Conditional,
-    Factor,
-    Gate,
-    child_of,
-    factor_sizes,
-    with_child,
-)
 from mlrpoly.networks.number_kinds import joined
 from mlrpoly.networks.plans.dense import DensePlan
 from mlrpoly.networks.plans.junction import JunctionTree, TooWide, best_tree, tree_of_order
 from mlrpoly.networks.plans.plan import Plan
 from mlrpoly.networks.plans.planning import best_plan
-from mlrpoly.networks.tables import Axes, Table
+from mlrpoly.networks.tables import (
+    Axes,
+    Conditional,
+    Factor,
+    Gate,
+    Table,
+    child_of,
+    factor_sizes,
+    with_child,
+)
 
 
 class HasVariables(Protocol):

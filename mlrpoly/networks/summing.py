@@ -15,11 +15,10 @@ import numpy as np
 
 from mlrpoly.base import limits
 from mlrpoly.base.numbers.coefficients import Coefficient, times
-from mlrpoly.networks.factors import Factor, Gate
 from mlrpoly.networks.network import Network, Term, build
 from mlrpoly.networks.number_kinds import joined
 from mlrpoly.networks.plans.junction import JunctionTree, TooWide, best_tree
-from mlrpoly.networks.tables import Table, sizes_of
+from mlrpoly.networks.tables import Factor, Gate, Table, sizes_of
 
 _SMALL_TABLE = 2**16
 _PASSES = 64  # a small marginal as one table is worth the work of this many passes

@@ -10,9 +10,8 @@ import numpy as np
 
 from mlrpoly.algebra import arithmetic, dense
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.directed import Directed
+from mlrpoly.algebra.nested.directed import Directed, sensitivities
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.sensitivity import sensitivities
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import code_of
 from mlrpoly.base.arrays import Array

@@ -23,7 +23,7 @@ from mlrpoly.base.files import as_path
 from mlrpoly.base.numbers.coefficients import Coefficient, add_all, as_coefficient, divide, exact
 from mlrpoly.base.numbers.formulas import simplified
 from mlrpoly.errors import ArgumentError, DataError, brief, listing
-from mlrpoly.formats import clauses, dimacs, parser
+from mlrpoly.formats import dimacs, parser
 from mlrpoly.objects.arguments import (
     VariableLike,
     Variables,
@@ -281,7 +281,7 @@ def from_cnf(source: Any, *, counting: bool = False) -> Polynomial:
         formula = dimacs.read_dimacs(as_path(source), counting=bool(counting))
     else:
         formula = dimacs.listed_clauses(source, counting=bool(counting))
-    return Polynomial._of(clauses.models(formula) if counting else clauses.reduction(formula))
+    return Polynomial._of(dimacs.models(formula) if counting else dimacs.reduction(formula))
 
 
 def from_array(array: Any, variables: Variables, *, exact: bool = False) -> Polynomial:

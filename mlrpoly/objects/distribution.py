@@ -39,7 +39,7 @@ from mlrpoly.errors import (
     warn_of_impossible,
 )
 from mlrpoly.formats import saved
-from mlrpoly.formats.summary import distribution_html
+from mlrpoly.formats.display import distribution_html
 from mlrpoly.inference import calibration, classes, independence, information, two_way, values
 from mlrpoly.inference.evidence import Evidence, impossible, resolve
 from mlrpoly.inference.queries import Queries

@@ -16,10 +16,10 @@ import mlrpoly as mp
 from mlrpoly.base.deadline import NEVER
 from mlrpoly.networks.compilers import diagrams, problem, race
 from mlrpoly.networks.compilers.search import BranchingRule, SearchCompiler
-from mlrpoly.networks.factors import Conditional
 from mlrpoly.networks.plans import planning
 from mlrpoly.networks.plans.dense import DensePlan
 from mlrpoly.networks.plans.junction import best_tree
+from mlrpoly.networks.tables import Conditional
 from tests import oracle
 
 PLANS = ["dense", "sparse", "by counts", "by order", "in turns", "diagram"]

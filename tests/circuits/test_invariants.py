@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from mlrpoly import strategies
 from mlrpoly.circuits.circuit import PRODUCTS, Circuit, Layer
@@ -15,8 +16,11 @@ def nodes(*numbers):
     return np.array(numbers, np.int32)
 
 
-@given(strategies.distributions(scopes, form="nested"))
-def test_a_compiled_circuit_has_them(d):
+@pytest.mark.parametrize("form", ["expanded", "nested"])
+@given(st.data())
+def test_a_compiled_circuit_has_them(form, data):
+    d = data.draw(strategies.distributions(scopes, form=form))
+    assume(not d._terms.has_negative())
     scorer = d.compile("numpy")._engine.scorer
     scorer.sampler.circuit.check(scorer.owners)
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import mlrpoly as mp
-from mlrpoly.circuits import steps
+from mlrpoly.circuits import program
 from mlrpoly.circuits.program import Program
 
 
@@ -28,7 +28,7 @@ def frame(codes):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_networks(seed, backend, monkeypatch):
     """Ten variables, some summed out, in tables that may be mostly zeros. Tiles are made small."""
-    monkeypatch.setattr(steps, "_TILE_CELLS", 2**11)
+    monkeypatch.setattr(program, "_TILE_CELLS", 2**11)
     rng = np.random.default_rng(seed)
     sizes = rng.integers(2, 5, 10)
     variables = [mp.Variable(f"x{n}", range(size)) for n, size in enumerate(sizes)]

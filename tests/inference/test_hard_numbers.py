@@ -260,3 +260,22 @@ def test_a_range_needs_an_order_that_was_given():
         mp.learn(table, **settings).prob(query)
     ordered = mp.learn(table, states={"level": table["level"][:3]}, **settings)
     assert ordered.prob(query) == pytest.approx(2 / 3)
+
+
+@backends
+@pytest.mark.parametrize("least", [0.5, 1e-200])
+def test_monomials_in_thousands_of_variables_keep_their_digits(backend, least):
+    xs = bits(2500)
+    p = least + 3.0 * xs[0] * xs[1700] * ~xs[2499] + 2.0 * xs[5] * xs[6] + sum(xs[::100]) * 0.25
+    rows = np.random.default_rng(0).integers(2, size=(9, 2500)).astype(float)
+    rows[0], rows[1:, 6] = 0, np.nan
+    d = p.over(xs).normalize()
+    names, exact = [f"{x}" for x in xs], d.map_coefficients(Fraction).normalize()
+    dicts = [{n: int(c) for n, c in zip(names, row, strict=True) if c == c} for row in rows]
+    evaluator = d.compile(backend)
+    expected = [exact.log_prob(row) for row in dicts]
+    np.testing.assert_allclose(evaluator.log_prob(dicts), expected, rtol=1e-12)
+    expected = [float(exact.prob(xs[6], row)) for row in dicts[1:]]
+    np.testing.assert_allclose(evaluator.predict_proba(dicts[1:], xs[6])[1], expected, rtol=1e-9)
+    drawn = d.sample(2, dicts[1], rng=0)
+    assert drawn[names[1700]].tolist() == [rows[1, 1700]] * 2

@@ -13,7 +13,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.learning.models.completion import completed
 from mlrpoly.learning.models.tree import Shape, Tree, as_nested
 from mlrpoly.learning.shared.sample import Sample
-from mlrpoly.learning.two_way.descent import descend
+from mlrpoly.learning.two_way.fitting import descend
 from mlrpoly.learning.two_way.free import FreeTree
 
 

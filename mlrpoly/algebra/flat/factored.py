@@ -6,13 +6,13 @@ product distributions. `factors.py` holds the factors.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, starmap, tee
 from typing import TypeAlias
 
 import numpy as np
 
-from mlrpoly.algebra.flat.counting import check_distinct_products
 from mlrpoly.algebra.flat.factors import NO_WEIGHTS, Factors
 from mlrpoly.algebra.flat.literals import Literals
 from mlrpoly.algebra.flat.summation import Summation
@@ -26,7 +26,8 @@ from mlrpoly.base.numbers import coefficients as numbers
 from mlrpoly.base.numbers import vectors
 from mlrpoly.base.numbers.coefficients import Coefficient, is_negative
 from mlrpoly.base.numbers.number_array import NumberArray
-from mlrpoly.networks.semiring import Semiring, Value
+from mlrpoly.base.numbers.vectors import run_starts
+from mlrpoly.networks.semiring import Semiring, Value, Weights
 
 Product: TypeAlias = tuple[Factor, ...]
 """The key of a term: its factors, in rising order of position."""
@@ -69,13 +70,11 @@ class Products(FlatSum[Product, Factors]):
     def collect(cls, scope: Scope, terms: Iterable[tuple[Product, Coefficient]]) -> Products:
         keys, values = tuple(zip(*terms, strict=True)) or ((), ())
         positions, forms = tuple(zip(*chain.from_iterable(keys), strict=True)) or ((), ())
-        return cls.of_arrays(
-            scope,
-            vectors.vector(values),
-            np.array(list(map(len, keys)), np.intp),
-            np.array(positions, np.intp),
-            vectors.vector(list(chain.from_iterable(forms))),
-        )
+        states = list(map(_state, forms))
+        weights = [w for form, state in zip(forms, states, strict=True) if state < 0 for w in form]
+        degrees, places = np.array(list(map(len, keys)), np.intp), np.array(positions, np.intp)
+        factors = Factors(degrees, places, np.array(states, np.intp), vectors.vector(weights))
+        return Products(scope, *factors.reduced(NumberArray.of(values))).without_zeros().merged()
 
     @classmethod
     def of(cls, terms: Flat) -> Products:
@@ -280,7 +279,7 @@ class Products(FlatSum[Product, Factors]):
             return self.constant(self.scope, 0)
         limits.check_pairs(n_pairs, limits.SLOW_PAIRS, max_terms)
         if max_terms is not None:
-            check_distinct_products(self, other, max_terms)
+            _check_distinct_products(self, other, max_terms)
         parts = ((part.values, part.arrays) for part in self._blocks_of_pairs(other))
         return Products(self.scope, *accumulated(self.scope, parts, max_terms))
 
@@ -307,3 +306,77 @@ class Products(FlatSum[Product, Factors]):
         """Return the nonzero products of all pairs of terms, with like ones not yet merged."""
         values, factors = self.arrays.times(other.arrays, self.values.pair_products(other.values))
         return Products(self.scope, *factors.reduced(values)).without_zeros()
+
+
+_BLOCK_PAIRS = 2**20
+
+
+def _state(form: Weights) -> int:
+    """Return the entry of `Factors.states` for a linear form, which may be a plain indicator."""
+    is_indicator = form.count(0) == len(form) - 1 > 0 and 1 in form
+    return form.index(1) if is_indicator and type(form[form.index(1)]) is int else -len(form)
+
+
+def _check_distinct_products(left: Products, right: Products, max_terms: int) -> None:
+    """Raise a `LimitError` if too many distinct products, or weights in them, are sure to arise.
+
+    Some pairs of terms get a number that is cheap to find, and that is the same for like products.
+    The distinct numbers are then a lower bound on the terms of the product.
+    """
+    n_pairs, sides = len(left) * len(right), (left.arrays, right.arrays)
+    if n_pairs <= max_terms and n_pairs * len(left.scope.owners) <= limits.FACTORS:
+        return
+    # A product has a factor in each variable of either term.
+    least_weights = max(int(_n_weights(side).min()) for side in sides)
+    if n_pairs <= max_terms and n_pairs * least_weights <= limits.most_factors(max_terms):
+        return
+    are_mixtures = _is_mixture(sides[0]) and _is_mixture(sides[1])
+    are_mixtures = are_mixtures and sides[0].positions[0] == sides[1].positions[0]
+    found = np.empty(0, np.int64)
+    for marks in (_first_weights if are_mixtures else _hashes_of_disjoint_pairs)(left, right):
+        found = np.sort(np.append(found, marks))
+        found = found[run_starts(found)]
+        limits.check_product(len(found), len(found) * least_weights, max_terms)
+
+
+def _n_weights(factors: Factors) -> Integers:
+    return slice_sums(factors.widths(), factors.degrees)
+
+
+def _hashes_of_disjoint_pairs(left: Products, right: Products) -> Iterator[Integers]:
+    """Yield the hashes of the pairs that share no variable, for which hashes add up."""
+    masks, other_masks = _variable_masks(left.arrays), _variable_masks(right.arrays)
+    both = Factors.joined([left.arrays, right.arrays])
+    hashes, other_hashes = np.split(both.hashes(left.scope), [len(left)])
+    for rows in blocks(len(left), len(right), 4 * _BLOCK_PAIRS):
+        yield (hashes[rows, None] + other_hashes)[(masks[rows, None] & other_masks) == 0]
+
+
+def _variable_masks(factors: Factors) -> Array:
+    """Return the variables of each term, folded into 64 bits."""
+    masks = np.zeros(len(factors), np.int64)
+    np.bitwise_or.at(masks, factors.terms(), 1 << factors.positions % 64)
+    return masks
+
+
+def _is_mixture(factors: Factors) -> bool:
+    """Return whether all terms start in one variable, and all their weights are positive floats.
+
+    No product of two such terms is 0.
+    """
+    if factors.weights.dtype != float or not factors.degrees.all() or (factors.states >= 0).any():
+        return False
+    firsts = factors.positions[starts_of(factors.degrees)]
+    return bool(factors.weights.min() > 0 and (firsts == firsts[0]).all())
+
+
+def _first_weights(left: Products, right: Products) -> Iterator[Integers]:
+    """Yield the bits of each product's first weight, unless its first factor may be constant."""
+    mine, its = (
+        side.weights[starts_of(_n_weights(side)) + np.array([[0], [1]])]
+        for side in (left.arrays, right.arrays)
+    )
+    for rows in blocks(len(left), len(right), _BLOCK_PAIRS):
+        with np.errstate(all="ignore"):
+            first, second = mine[:, rows, None] * its[:, None]
+        yield first[(first != second) & (first > sys.float_info.min)].view(np.int64)

@@ -122,6 +122,8 @@ class FlatSum(Form, Generic[Key, Arrays]):
 
     def merged(self) -> Self:
         """Return the terms with like ones added up and zeros dropped."""
+        if len(self) < 2:
+            return self.without_zeros()
         values, arrays = merged(self.scope, [(self.values, self.arrays)], round_once=True)
         return self._made(values, arrays).without_zeros()
 

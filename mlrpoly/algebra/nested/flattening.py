@@ -24,12 +24,11 @@ from mlrpoly.base.numbers.number_array import NumberArray
 from mlrpoly.base.numbers.vectors import vector
 from mlrpoly.base.threads import in_new_thread
 from mlrpoly.errors import LimitError, rough
-from mlrpoly.networks.factors import Gate
 from mlrpoly.networks.network import Network, Term
 from mlrpoly.networks.number_kinds import joined
 from mlrpoly.networks.plans.planning import can_be_searched
 from mlrpoly.networks.summing import known_tree, without_hidden
-from mlrpoly.networks.tables import Table
+from mlrpoly.networks.tables import Gate, Table
 
 _SECONDS = 2.0  # for the search for a light cover
 _FEW = 4096  # cases that are always enumerated, so that a mixture gets its classes back

@@ -20,9 +20,8 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.numbers.coefficients import EXACT
-from mlrpoly.networks.factors import Factor, Gate, conditional_if_sound
 from mlrpoly.networks.network import build
-from mlrpoly.networks.tables import Table, table_of
+from mlrpoly.networks.tables import Factor, Gate, Table, conditional_if_sound, table_of
 
 _SMALL_TABLE, _LARGEST_TABLE = 256, 2**20
 # A table of classes by states is mostly ones, and not worth making, if it is this many times larger

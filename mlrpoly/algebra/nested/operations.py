@@ -13,9 +13,9 @@ from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.numbers.coefficients import is_negative, log_abs, rounded
-from mlrpoly.base.ordering import interaction_graph
 from mlrpoly.networks.gates import GateBuilder, Signal, constant
 from mlrpoly.networks.network import Network, build
+from mlrpoly.networks.ordering import interaction_graph
 
 
 def substitute_nested(terms: Nested, images: Mapping[int, Sequence[Form]], scope: Scope) -> Form:

@@ -28,7 +28,6 @@ from mlrpoly.base.numbers.coefficients import (
     times,
 )
 from mlrpoly.base.numbers.formulas import simplified
-from mlrpoly.networks.factors import Factor, Gate, child_of, with_child
 from mlrpoly.networks.gates import GateBuilder, Signal
 from mlrpoly.networks.network import Term, build, too_wide
 from mlrpoly.networks.plans.circuit import CircuitPlan
@@ -38,7 +37,7 @@ from mlrpoly.networks.plans.planning import can_be_searched
 from mlrpoly.networks.products import multiplied
 from mlrpoly.networks.semiring import Semiring, Value
 from mlrpoly.networks.summing import settled
-from mlrpoly.networks.tables import Table, table_of
+from mlrpoly.networks.tables import Factor, Gate, Table, child_of, table_of, with_child
 
 
 class Nested(Form):

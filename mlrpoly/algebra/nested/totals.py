@@ -10,14 +10,13 @@ from fractions import Fraction
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Contraction, Likelihood
 from mlrpoly.base.numbers.coefficients import EXACT, NUMERIC, Coefficient, divide, times
-from mlrpoly.networks.factors import Conditional, Factor, without_barren
 from mlrpoly.networks.network import Network, Term, build
 from mlrpoly.networks.number_kinds import Arithmetic, computed
 from mlrpoly.networks.plans.circuit import CircuitPlan
 from mlrpoly.networks.plans.dense import DensePlan
 from mlrpoly.networks.plans.junction import TooWide
 from mlrpoly.networks.plans.plan import Plan
-from mlrpoly.networks.tables import Table, table_of
+from mlrpoly.networks.tables import Conditional, Factor, Table, table_of, without_barren
 
 # A known plan of this size takes about as long as building what is left under some evidence.
 _SMALL_PLAN = 2**15

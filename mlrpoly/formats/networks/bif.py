@@ -20,9 +20,8 @@ import numpy as np
 
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import brief, listing, suggestion
-from mlrpoly.formats.networks.builder import NetworkBuilder
+from mlrpoly.formats.networks.builder import NetworkBuilder, NetworkFile, Scanner
 from mlrpoly.formats.networks.data import NetworkData, improper_row
-from mlrpoly.formats.networks.scanner import NetworkFile, Scanner
 
 _COMMENT = r"//.*|/\*(?s:.*?)(?:\*/|\Z)"
 # JavaBayes takes the escapes of Java's strings. In other text, a backslash stands for itself.

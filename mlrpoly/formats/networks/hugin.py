@@ -16,9 +16,8 @@ import numpy as np
 from mlrpoly.algebra.scopes.labels import ordinal
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import brief, listing
-from mlrpoly.formats.networks.builder import NetworkBuilder
+from mlrpoly.formats.networks.builder import NetworkBuilder, NetworkFile, Scanner
 from mlrpoly.formats.networks.data import NetworkData
-from mlrpoly.formats.networks.scanner import NetworkFile, Scanner
 
 _COMMENT = r"%.*"
 _STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'

@@ -8,8 +8,8 @@ from pathlib import Path
 from mlrpoly.base.files import read_text
 from mlrpoly.errors import ArgumentError
 from mlrpoly.formats.networks import bif, hugin, uai, xdsl
+from mlrpoly.formats.networks.builder import NetworkFile
 from mlrpoly.formats.networks.data import NetworkData
-from mlrpoly.formats.networks.scanner import NetworkFile
 
 _TEXT_READERS = {".bif": bif.read, ".net": hugin.read, ".uai": uai.read}
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst)$")

@@ -22,9 +22,8 @@ import numpy as np
 
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import LimitError, NotADistributionError, listing, rough
-from mlrpoly.formats.networks.builder import check_acyclic, check_axes
+from mlrpoly.formats.networks.builder import NetworkFile, Scanner, check_acyclic, check_axes
 from mlrpoly.formats.networks.data import NamedTable, NetworkData, improper_row
-from mlrpoly.formats.networks.scanner import NetworkFile, Scanner
 
 MOST_STATES = 2_000_000
 """States of all the variables together. A file can declare them without writing a table."""

@@ -17,9 +17,8 @@ import numpy as np
 from mlrpoly.base.arrays import Floats
 from mlrpoly.base.files import read_bytes
 from mlrpoly.errors import DataError, brief
-from mlrpoly.formats.networks.builder import NetworkBuilder
+from mlrpoly.formats.networks.builder import NetworkBuilder, NetworkFile
 from mlrpoly.formats.networks.data import NamedTable, NetworkData
-from mlrpoly.formats.networks.scanner import NetworkFile
 
 
 class _Element(NamedTuple):

@@ -14,7 +14,7 @@ from mlrpoly.base.arrays import Array, Floats, Integers
 from mlrpoly.learning.models.tree import Tree
 from mlrpoly.recipe import Runs
 
-FAINT = -16.0
+NEGLIGIBLE_LOG = -16.0
 """A term this many nats below a row's best gets no share of it: float32 would not see one."""
 
 # Two terms merge if the squared distance between the square roots of their factors is below this.

@@ -15,12 +15,12 @@ import numpy as np
 from mlrpoly.base.arrays import FLOAT32_WIDTH, Array, Floats
 from mlrpoly.base.jit import kernel
 from mlrpoly.base.lanes import highest, like, load, maximum, store, total
-from mlrpoly.learning.models.mixture import FAINT
+from mlrpoly.learning.models.mixture import NEGLIGIBLE_LOG
 
 
 @kernel
 def _exp(work: Array, gaps: Any) -> Any:
-    """Return exp(gaps), for gaps from FAINT to 0, to within 4e-6.
+    """Return exp(gaps), for gaps from NEGLIGIBLE_LOG to 0, to within 4e-6.
 
     It raises the Taylor series of exp(gaps / 32) to the 32nd power. `work` gives only the type.
     """
@@ -44,8 +44,8 @@ def expect(
     """
     width, n_groups = table.shape[1] // FLOAT32_WIDTH, cells.shape[1]
     masses, whole = (len(table) - 1) * width, n_groups // 4 * 4
-    alive, faint = np.empty(width, np.intp), like(work, FAINT)
-    floor = _exp(work, faint)
+    alive, least = np.empty(width, np.intp), like(work, NEGLIGIBLE_LOG)
+    floor = _exp(work, least)
     for row in range(len(cells)):
         for part in range(width):
             store(work, part, load(table, masses + part))
@@ -64,12 +64,13 @@ def expect(
         for part in range(1, width):
             peaks = maximum(peaks, load(work, part))
         peak, count, shares = highest(peaks), 0, like(work, 0.0)
-        # List the vectors that hold a term within FAINT of the best. Counting avoids a branch.
+        # List the vectors that hold a term within NEGLIGIBLE_LOG of the best. Counting avoids a
+        # branch.
         for part in range(width):
             alive[np.uintp(count)] = part
-            count += highest(load(work, part)) > peak + FAINT
+            count += highest(load(work, part)) > peak + NEGLIGIBLE_LOG
         for place in range(count):
-            gaps = maximum(load(work, alive[place]) - like(work, peak), faint)
+            gaps = maximum(load(work, alive[place]) - like(work, peak), least)
             share = maximum(_exp(work, gaps) - floor, like(work, 0.0))
             store(work, alive[place], share)
             shares = shares + share

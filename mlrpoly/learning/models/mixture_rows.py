@@ -16,7 +16,7 @@ from scipy import sparse
 from mlrpoly.base.arrays import MISSING, Array, Floats, blocks, padded_float32
 from mlrpoly.base.backends import KernelUnavailable, numba_threads, numba_works
 from mlrpoly.circuits.mixture import one_hot_rows
-from mlrpoly.learning.models.mixture import FAINT
+from mlrpoly.learning.models.mixture import NEGLIGIBLE_LOG
 from mlrpoly.learning.models.tree import Tree
 from mlrpoly.learning.shared.em import ALL, Counts
 from mlrpoly.learning.shared.sample import Sample, distinct_rows
@@ -187,8 +187,11 @@ class MixtureRows:
             responsibilities = (table.T @ transposed).T if by_terms else matrix @ table
             peaks = responsibilities.max(axis=1, keepdims=True)
             responsibilities -= peaks
-            np.exp(np.maximum(responsibilities, FAINT, out=responsibilities), out=responsibilities)
-            responsibilities -= np.exp(np.float32(FAINT))
+            np.exp(
+                np.maximum(responsibilities, NEGLIGIBLE_LOG, out=responsibilities),
+                out=responsibilities,
+            )
+            responsibilities -= np.exp(np.float32(NEGLIGIBLE_LOG))
             totals = responsibilities @ ones
             logs[part] = peaks[:, 0] + np.log(totals, dtype=float)
             if counting:

@@ -18,8 +18,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.arrays import Floats
 from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.learning.monomials.design import Design, Likelihoods, as_terms
-from mlrpoly.learning.monomials.newton import solve_by_newton
-from mlrpoly.learning.monomials.quasi_newton import solve_by_gradients
+from mlrpoly.learning.monomials.solvers import solve_by_gradients, solve_by_newton
 from mlrpoly.learning.settings import Approx, Exact
 from mlrpoly.learning.shared.em import Counts, EMSteps, em_path
 from mlrpoly.learning.shared.fit import Fit

@@ -1,7 +1,4 @@
-"""What every learner returns.
-
-Turning fitted terms into the public distribution.
-"""
+"""What every learner returns, and how that becomes the public distribution."""
 
 from __future__ import annotations
 

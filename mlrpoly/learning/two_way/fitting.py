@@ -11,7 +11,8 @@ kinds of row. So missing cells are completed by the model, as in EM, and again i
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Protocol
@@ -25,7 +26,6 @@ from mlrpoly.learning.models.tree import Member, Tree
 from mlrpoly.learning.models.whole import LaidOut, Whole
 from mlrpoly.learning.shared.pair_counts import pair_counts, pooled_places
 from mlrpoly.learning.shared.sample import TUNING_ROWS, Sample
-from mlrpoly.learning.two_way.descent import descend
 from mlrpoly.learning.two_way.free import FreeTree, pooled_owners
 from mlrpoly.learning.two_way.loss import TwoWayLoss
 
@@ -207,3 +207,52 @@ class _Objective:
         slopes = slopes + slopes.T
         gradient = np.concatenate([tree.gradient(slopes) for tree in self._trees])
         return divergence + self._pull * misfit + self.penalty * excess, gradient
+
+
+_MEMORY = 5
+_MOST_HALVINGS = 8
+# A step must gain this share of what the slope promises (Armijo's rule).
+_SUFFICIENT = 1e-4
+
+
+def descend(objective: Callable[[Array], tuple[float, Array]], point: Array) -> Iterator[Array]:
+    """Yield points of ever lower value, until no step gains. `objective` also gives the gradient.
+
+    The objective was last called on the point that is yielded. The first step assumes a curvature
+    of about 1 or more.
+    """
+    value, gradient = objective(point)
+    history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    while np.any(gradient):
+        step = _direction(gradient, history)
+        for _ in range(_MOST_HALVINGS):
+            promised = float(gradient @ step)
+            new_value, new_gradient = objective(moved := point + step)
+            if new_value < value + _SUFFICIENT * min(promised, 0):
+                break
+            # Go to the minimum of the parabola that fits the two values and the slope.
+            rise = new_value - value - promised
+            step *= min(max(-promised / (2 * rise), 0.02), 0.5) if rise > 0 else 0.1
+        else:
+            return
+        change = new_gradient - gradient
+        if (curvature := float(step @ change)) > 0:
+            history.append((step, change, curvature))
+        point, value, gradient = moved, new_value, new_gradient
+        yield point
+
+
+def _direction(gradient: Array, history: deque[tuple[Array, Array, float]]) -> Array:
+    """Return the quasi-Newton step, by the two-loop recursion."""
+    direction = -gradient
+    if not history:
+        return direction * min(1.0, 0.3 / float(np.linalg.norm(gradient)))
+    amounts = []
+    for step, change, curvature in reversed(history):
+        amounts.append(float(step @ direction) / curvature)
+        direction -= amounts[-1] * change
+    _, change, curvature = history[-1]
+    direction *= curvature / float(change @ change)
+    for (step, change, curvature), amount in zip(history, reversed(amounts), strict=True):
+        direction += (amount - float(change @ direction) / curvature) * step
+    return direction

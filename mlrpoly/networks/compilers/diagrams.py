@@ -7,8 +7,7 @@ to formulas in two-state variables, which it tests in the order of their numbers
 The gates and tables are translated into a program of if-then-else instructions, which the loop in
 `diagram_steps.py` runs. The finished diagram is then made smooth, and so becomes a circuit.
 
-The minimal models of a formula, as a zero-suppressed diagram (Rauzy's algorithm).
-
+A formula's minimal models are a zero-suppressed diagram, which Rauzy's algorithm makes from it.
 Take a node that tests x, with the function f0 for x = 0 and f1 for x = 1. Its minimal models are
 those of f0, and those of f1 with x added, unless they contain a model of f0. A set contains a model
 of f0 if it satisfies the *upward closure* of f0. So the closures are built too, which makes this

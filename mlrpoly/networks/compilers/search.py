@@ -9,14 +9,13 @@ No rule for choosing the variable suits all problems, so the rules take turns. A
 from the top, but all rules share one cache, so it loses none of the components that are finished.
 
 This module sets up the arrays, enlarges them, and reads off the circuit. The inner loop is in
-`search_steps.py`, and the factors are known to it by their `residuals.py`.
+`search_steps.py`.
 
-Residuals: what is left of a factor once some of its variables are set.
-
-The search never reads a factor's cells. It knows each factor by the number of its residual, and
-setting a variable moves it to another residual, as in a finite automaton. The moves are worked out
-here, with NumPy, when the search first needs them. Equal residuals have one number, so a thousand
-OR gates share a handful, and a component is recognised however it was reached.
+A *residual* is what is left of a factor once some of its variables are set. The search never reads
+a factor's cells. It knows each factor by the number of its residual, and setting a variable moves
+it to another residual, as in a finite automaton. The moves are worked out here, with NumPy, when
+the search first needs them. Equal residuals have one number, so a thousand OR gates share a
+handful, and a component is recognised however it was reached.
 """
 
 from __future__ import annotations

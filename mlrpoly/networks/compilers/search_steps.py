@@ -26,7 +26,7 @@ N_COUNTERS = 11
 
 # The fields of a residual, in `ResidualTable.fields`. READS has a bit for each axis that still has
 # an effect, IS_OPEN marks a gate whose output is unset, and URGENCY is a score for branching.
-# `residuals.py` explains the others.
+# `search.py` explains the others.
 READS, IS_OPEN, FORCED_AXIS, FORCED_CODE, LEAF, MOVES, URGENCY = range(7)
 RESIDUAL_FIELDS = 8
 
@@ -73,7 +73,7 @@ class Incidence(NamedTuple):
 
 
 class ResidualTable(NamedTuple):
-    """What is left of the factors once some variables are set. `residuals.py` describes it."""
+    """What is left of the factors once some variables are set. `search.py` describes it."""
 
     fields: Numbers
     moves: Numbers

@@ -16,14 +16,13 @@ import numpy as np
 
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.base.numbers.coefficients import Coefficient
-from mlrpoly.networks.factors import Factor, Gate
 from mlrpoly.networks.number_kinds import Arithmetic
 from mlrpoly.networks.plans import dense_bounds
 from mlrpoly.networks.plans.elimination import ArraySemiring, eliminate, elimination_steps
 from mlrpoly.networks.plans.junction import Clique, JunctionTree
 from mlrpoly.networks.plans.plan import Bound, Plan
 from mlrpoly.networks.semiring import Semiring, Value
-from mlrpoly.networks.tables import Axes, Table, cell_places, sizes_of
+from mlrpoly.networks.tables import Axes, Factor, Gate, Table, cell_places, sizes_of
 
 
 class DensePlan(Plan):

@@ -19,11 +19,10 @@ import numpy as np
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.base.numbers.coefficients import Coefficient, common_denominator, exact, log_abs
-from mlrpoly.networks.factors import Factor, Gate, factor_sizes
 from mlrpoly.networks.plans.elimination import TraceableSemiring, eliminate_and_trace
 from mlrpoly.networks.plans.junction import Clique, JunctionTree
 from mlrpoly.networks.plans.plan import Assignment, Bound
-from mlrpoly.networks.tables import Table
+from mlrpoly.networks.tables import Factor, Gate, Table, factor_sizes
 
 
 class _Interval(NamedTuple):

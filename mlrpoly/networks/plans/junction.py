@@ -17,8 +17,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mlrpoly.base.deadline import NEVER
-from mlrpoly.base.ordering import breadth_first_order, greedy_order, interaction_graph
-from mlrpoly.networks.plans.annealing import annealed_orders
+from mlrpoly.networks.ordering import (
+    annealed_orders,
+    breadth_first_order,
+    greedy_order,
+    interaction_graph,
+)
 
 _MOST_AXES = 64  # NumPy's own limit
 # Skip min-fill if the best tree so far exceeds max_size by more than this factor. Reordering has

@@ -23,20 +23,19 @@ import numpy as np
 
 from mlrpoly.base import budget, limits
 from mlrpoly.base.deadline import Deadline, OutOfTime
-from mlrpoly.base.ordering import Graph, greedy_order, interaction_graph
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError
 from mlrpoly.networks.compilers.problem import OutOfRoom, Problem
 from mlrpoly.networks.compilers.race import race
 from mlrpoly.networks.compilers.search import BranchingRule
-from mlrpoly.networks.factors import Factor, Gate
+from mlrpoly.networks.ordering import Graph, greedy_order, interaction_graph
 from mlrpoly.networks.plans.circuit import CircuitPlan, Leaves
 from mlrpoly.networks.plans.dense import DensePlan
 from mlrpoly.networks.plans.junction import JunctionTree, TooWide, best_tree, tree_of_order
 from mlrpoly.networks.plans.plan import Plan
 from mlrpoly.networks.plans.sparse import sparse_circuit
 from mlrpoly.networks.plans.tally import chain_order
-from mlrpoly.networks.tables import Table
+from mlrpoly.networks.tables import Factor, Gate, Table
 
 # These are tuned with benchmarks/counting.py and benchmarks/fault_trees.py.
 # A circuit takes this many rows to set up, and so many more for each factor.

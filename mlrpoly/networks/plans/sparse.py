@@ -18,11 +18,10 @@ from mlrpoly.base.arrays import Integers, code_type, spans
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.networks.compilers.problem import OutOfRoom
-from mlrpoly.networks.factors import Factor, Gate
 from mlrpoly.networks.plans.circuit import Leaves
 from mlrpoly.networks.plans.elimination import ArraySemiring, eliminate
 from mlrpoly.networks.plans.junction import Clique, JunctionTree
-from mlrpoly.networks.tables import Axes
+from mlrpoly.networks.tables import Axes, Factor, Gate
 
 
 class _Relation(NamedTuple):

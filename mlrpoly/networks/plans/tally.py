@@ -16,11 +16,10 @@ import numpy as np
 
 from mlrpoly.base import limits
 from mlrpoly.base.numbers.coefficients import Coefficient, times
-from mlrpoly.networks.factors import Factor, Gate, factor_sizes
 from mlrpoly.networks.number_kinds import Arithmetic, computed
 from mlrpoly.networks.plans.elimination import ArraySemiring, elimination_steps
 from mlrpoly.networks.plans.junction import Clique, JunctionTree, TooWide, tree_of_order
-from mlrpoly.networks.tables import Table
+from mlrpoly.networks.tables import Factor, Gate, Table, factor_sizes
 
 # A tree is used if it has few cells in all, or if no clique enumerates more than a few axes.
 _FEW_CELLS, _FEW_AXES, _MOST_CELLS = 2**18, 5, 2**29

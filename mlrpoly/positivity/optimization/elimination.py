@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlrpoly.base.arrays import Array, code_type
-from mlrpoly.base.ordering import greedy_order, interaction_graph
+from mlrpoly.networks.ordering import greedy_order, interaction_graph
 from mlrpoly.networks.plans.elimination import (
     TraceableSemiring,
     eliminate_and_trace,

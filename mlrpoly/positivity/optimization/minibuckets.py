@@ -16,7 +16,7 @@ from functools import reduce
 import numpy as np
 
 from mlrpoly.base.arrays import Array
-from mlrpoly.base.ordering import greedy_order, interaction_graph
+from mlrpoly.networks.ordering import greedy_order, interaction_graph
 from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.networks.tables import Table
 from mlrpoly.positivity.optimization.objective import Goal, Objective

@@ -229,8 +229,8 @@ class Search:
         stakes = dict.fromkeys(objective.used, 0)
         for key, weight in objective.items():
             for literal in key if len(key) > 1 else ():
-                doubt = 1 + int(1000 * min(beliefs[literal], 1 - beliefs[literal]))
-                stakes[scope.owners[literal]] += abs(weight) * doubt
+                uncertainty = 1 + int(1000 * min(beliefs[literal], 1 - beliefs[literal]))
+                stakes[scope.owners[literal]] += abs(weight) * uncertainty
         position = max(stakes, key=stakes.__getitem__)
         for literal in sorted(scope.literals(position), key=beliefs.__getitem__, reverse=True):
             if relaxation.excess[literal] <= relaxation.slack(self.goal.cutoff):

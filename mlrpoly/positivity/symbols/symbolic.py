@@ -44,11 +44,11 @@ def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
     stayed open.
     """
     plain, originals = _without_floats(terms.exact())
-    doubt: Any = None
+    unproven: Any = None
     with suppress(OutOfTime):
         numbers = dict.fromkeys(plain.numbers())
-        doubt = next((n for n in numbers if not _is_nonnegative(n, deadline)), None)
-        if doubt is None:
+        unproven = next((n for n in numbers if not _is_nonnegative(n, deadline)), None)
+        if unproven is None:
             return Positivity("nonnegative", "assumptions")
         if (found := at_corners(plain, deadline, tolerance)) is not None:
             return found
@@ -57,7 +57,7 @@ def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
                 return Positivity("nonnegative", "assumptions")
         used = plain.used()
         if plain.scope.volume(used) <= _MOST_EVALUATED_ASSIGNMENTS:
-            doubt = None
+            unproven = None
             for states in product(*(range(plain.scope.sizes[position]) for position in used)):
                 witness, value = checker.evaluated(plain, dict(zip(used, states, strict=True)))
                 if _is_nonnegative(value + tolerance, deadline):
@@ -68,11 +68,11 @@ def check(terms: Form, deadline: Deadline, tolerance: Fraction) -> Positivity:
                     return Positivity(
                         "negative", "assumptions", with_point(witness, point, terms), value
                     )
-                doubt = value if doubt is None else doubt
-            if doubt is None:
+                unproven = value if unproven is None else unproven
+            if unproven is None:
                 return Positivity("nonnegative", "assumptions")
     deadline.check()
-    shown = "a coefficient" if doubt is None else brief(sympy.S(doubt).xreplace(originals))
+    shown = "a coefficient" if unproven is None else brief(sympy.S(unproven).xreplace(originals))
     return Positivity(
         "unknown",
         reason=f"The sign of {shown} cannot be decided; give its symbols bounds, with "

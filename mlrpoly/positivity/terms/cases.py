@@ -95,18 +95,20 @@ class _Prover:
         """Return cases that together imply this one, or None if no split applies.
 
         An empty list means that the case is proved. The split is into the inside and the outside of
-        a box that the doubtful terms share, or else into the states of one variable.
+        a box that the terms with minus signs share, or else into the states of one variable.
         """
         self.deadline.check()
         terms, region, excluded = case
-        doubtful = [k for k, value in terms.items() if value < 0 or not self.signed.isdisjoint(k)]
-        if not doubtful:
+        signed_terms = [
+            k for k, value in terms.items() if value < 0 or not self.signed.isdisjoint(k)
+        ]
+        if not signed_terms:
             return []
         masks = self._masks(case)
-        if box := self._common_box(doubtful, masks):
+        if box := self._common_box(signed_terms, masks):
             outside = _Case(self._outside(terms, box), region, [*excluded, box])
             return [outside, *self._inside(case, box)]
-        hints = [self.owners[n] for n in doubtful[0] if n in self.signed]
+        hints = [self.owners[n] for n in signed_terms[0] if n in self.signed]
         hints += [*(p for box in excluded for p in box), *(self.owners[n] for n in sorted(masks))]
         if not hints:
             return None

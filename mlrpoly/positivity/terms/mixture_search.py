@@ -22,7 +22,7 @@ from mlrpoly.base.logarithms import log_sum_exp
 TIE = 1e-12  # logs closer than this count as equal, since rounding cannot tell them apart
 _STARTS = 256  # the modes of this many of the tallest terms are scored as first guesses
 _TRIED_GUESSES = 8  # this many runners-up are tried, in case the event rules out the best
-_FAINT = 1e-9  # terms below this share of the best so far are bounded together, as one sum
+_SMALL_SHARE = 1e-9  # terms below this share of the best so far are bounded together, as one sum
 
 
 class _Node(NamedTuple):
@@ -117,7 +117,7 @@ def _bounds(node: _Node, ratios: Floats, best: float) -> Floats:
     """
     top = node.logs.max()
     scaled = np.exp(node.logs - top)
-    large = node.logs > best + np.log(_FAINT)
+    large = node.logs > best + np.log(_SMALL_SHARE)
     sums = scaled[large] @ ratios[node.terms[large]] + scaled[~large].sum()
     bounds: Floats = np.log(sums + 1e-300) + top  # the addend stands for whatever underflowed
     return bounds

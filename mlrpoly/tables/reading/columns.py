@@ -17,8 +17,8 @@ import numpy as np
 
 from mlrpoly.errors import DataError, brief, listing, suggestion
 from mlrpoly.tables.reading import cells
+from mlrpoly.tables.reading.cells import check_na_is_no_code, common_spellings, spelling_key
 from mlrpoly.tables.reading.layout import Layout
-from mlrpoly.tables.reading.spellings import check_na_is_no_code, common_spellings, spelling_key
 
 if TYPE_CHECKING:
     import pandas as pd

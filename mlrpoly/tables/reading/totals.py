@@ -28,7 +28,8 @@ _TOTAL = re.compile(
 )
 _SUMMARY = re.compile(rf"{_TOTAL.pattern}|all|overall|.*\b(sub-?)?totals?\b.*", re.IGNORECASE)
 _STATISTIC = re.compile(
-    r"(average|avg|mean|median|min|max|count|std|sd|share|percent|%)", re.IGNORECASE
+    r"(average|avg|mean|median|min(imum)?|max(imum)?|count|std(ev)?|sd|share|percent(age)?)s?\b|%",
+    re.IGNORECASE,
 )
 _NOTE = re.compile(r"(sources?|notes?) ?:.+", re.IGNORECASE | re.DOTALL)
 _WORD = re.compile(r"[^\W\d]{2}")

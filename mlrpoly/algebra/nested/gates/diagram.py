@@ -26,9 +26,9 @@ from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array, Integers
 from mlrpoly.base.numbers.coefficients import Coefficient, common_denominator, divide
-from mlrpoly.networks.factors import Gate
 from mlrpoly.networks.gates import GateBuilder, Signal, numbered
 from mlrpoly.networks.semiring import Weights
+from mlrpoly.networks.tables import Gate
 
 Step: TypeAlias = Callable[[Any, int, Coefficient], Hashable]
 """Takes a state, the number of an operand and its exact value, and returns the next state."""

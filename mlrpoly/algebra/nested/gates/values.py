@@ -5,7 +5,7 @@ distinct results. Operands that share variables make one decision diagram instea
 then one table of the results, on the last gate's output. A user's function is called only here, and
 is not kept.
 
-The total for each state of one axis of some factors, such as each possible sum of dice.
+Its distribution is then the total for each state of that output.
 """
 
 from __future__ import annotations
@@ -36,10 +36,9 @@ from mlrpoly.base.numbers.coefficients import (
     times,
 )
 from mlrpoly.errors import ArgumentError, brief
-from mlrpoly.networks.factors import Factor, Gate, factor_sizes, without_barren
 from mlrpoly.networks.gates import GateBuilder, Signal, constant, numbered
 from mlrpoly.networks.plans.tally import tally
-from mlrpoly.networks.tables import mask_table, table_of
+from mlrpoly.networks.tables import Factor, Gate, factor_sizes, mask_table, table_of, without_barren
 
 Operand: TypeAlias = Form | Variable
 """A polynomial stands for its value. A variable stands for its number, or else for its label."""

@@ -1,37 +1,102 @@
-"""Nested terms as the arrays of a saved file, and back. docs/model_files.md has both layouts.
+"""The terms of each form as the arrays of a saved file, and back. See docs/model_files.md.
 
-In the plain layout of version 2 every factor is a table, and the gates and conditionals among them
-are recognised on reading. The layout with kinds, from version 3, states the kind of each factor.
+Nested terms have two layouts. In the plain layout of version 2 every factor is a table, and the
+gates and conditionals among them are recognised on reading. The layout with kinds, from version 3,
+states the kind of each factor.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.algebra.flat.literals import LITERAL, Literals
 from mlrpoly.algebra.nested.directed import Directed
+from mlrpoly.algebra.nested.lifting import FlatConditional
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.numbers.coefficients import Coefficient
-from mlrpoly.formats.saved_parts.flat import Numbers, Structure
+from mlrpoly.base.numbers.number_array import NumberArray
+from mlrpoly.base.numbers.vectors import vector
 from mlrpoly.formats.saved_parts.json_numbers import require
-from mlrpoly.networks.factors import (
+from mlrpoly.networks.gates import recognized
+from mlrpoly.networks.network import Network, build, too_wide
+from mlrpoly.networks.plans.junction import TooWide, checked, tree_of_order
+from mlrpoly.networks.tables import (
+    Axes,
     Factor,
     Gate,
     child_of,
     conditional_if_sound,
     gates_are_in_order,
+    table_of,
 )
-from mlrpoly.networks.gates import recognized
-from mlrpoly.networks.network import Network, build, too_wide
-from mlrpoly.networks.plans.junction import TooWide, checked, tree_of_order
-from mlrpoly.networks.tables import Axes, table_of
+
+Numbers: TypeAlias = Callable[[int], Array]
+"""Returns the file's numbers as an array, after checking that there are this many."""
+
+
+class Structure(NamedTuple):
+    """A polynomial without its numbers. Term i owns the next `degrees[i]` of the `entries`.
+
+    Both are lists or arrays of whole numbers.
+    """
+
+    degrees: Any
+    entries: Any
+    additions: dict[str, Any]
+    """Keys for the header, which need version 3 of the format."""
+
+
+def expanded_structure(terms: Monomials) -> Structure:
+    child = terms.child if isinstance(terms, FlatConditional) else None
+    additions = {} if child is None else {"child": child}
+    return Structure(terms.arrays.degrees, terms.arrays.literals, additions)
+
+
+def factored_structure(terms: Products) -> Structure:
+    return Structure(terms.arrays.degrees, terms.arrays.positions, {})
+
+
+def read_expanded(
+    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, header: Any, _: object
+) -> Monomials:
+    """Return the monomials. The entries of a term are its literals."""
+    _check_order(degrees, scope.numbering.owners[entries])
+    literals = Literals(degrees.astype(np.intp), entries.astype(LITERAL))
+    terms = Monomials(scope, NumberArray.of(numbers(len(degrees))), literals).merged()
+    if "child" not in header:
+        return terms
+    require(type(header["child"]) is int and header["child"] in terms.used(), "the child is wrong")
+    return FlatConditional(terms, header["child"])
+
+
+def read_factored(
+    scope: Scope, degrees: Array, entries: Array, numbers: Numbers, *_: object
+) -> Products:
+    """Return the products. The entries of a term are the positions of its factors."""
+    positions, count = entries.astype(np.intp), len(degrees)
+    _check_order(degrees, positions)
+    found = numbers(count + int(scope.numbering.sizes[positions].sum()))
+    return Products.of_arrays(
+        scope, found[:count], degrees.astype(np.intp), positions, vector(found[count:])
+    )
+
+
+def _check_order(degrees: Array, positions: Array) -> None:
+    """Check that within each term the positions rise."""
+    falls = np.flatnonzero(np.diff(positions) <= 0) + 1
+    ends = np.cumsum(degrees, dtype=np.int64)
+    require(bool(np.isin(falls, ends).all()), "the variables of a term are out of order")
+
 
 _TABLE, _CONDITIONAL, _GATE = range(3)
 
