@@ -235,7 +235,7 @@ class Circuit:
         """Copy in a circuit without weights, with these nodes as leaves, and return its outputs.
 
         Given the `logs` of the values of all its nodes, the sums get weights that make each copy
-        its original over that value. The leaves must be scaled so too.
+        equal to its original divided by that value. The leaves must be scaled so too.
         """
         made = np.empty(other.starts[-1], np.int32)
         made[: other.starts[0]] = *leaves, self.one, self.zero

@@ -22,7 +22,7 @@ class Tape:
 
     A row of `layers` holds a layer's kind, its first slot and its size; where its ends, its left
     and its right inputs start in `indices`; and where its weights start. A layer that reads codes
-    has its variables for ends, their strides for left inputs, and its table for weights. That table
+    uses the same three fields for its variables, their strides and its table, in turn. That table
     is (patterns, nodes), with the nodes padded to a multiple of 4. The ends of a BLOCKS layer are
     the shape of one matrix, and whether the layer has right inputs.
     """

@@ -52,6 +52,10 @@ def test_the_refusal_names_the_row_that_may_be_a_sum(read, lines, row):
         read(lines)
 
 
+def test_a_last_row_that_only_begins_like_a_statistic_is_data(read):
+    assert len(read("state,n / Iowa,25 / Ohio,15 / Utah,60 / Texas,100 / Minnesota,33")) == 5
+
+
 def test_a_box_may_be_called_like_a_missing_value(read):
     table = read("Area,Pets,, / ,Cat,Dog,N/A / N,Cat,, / S,,,N/A / N,,Dog, / S,,,N/A / N,Cat,Dog,")
     assert table["Pets: N/A"].tolist() == ["not ticked", "N/A"] * 2 + ["not ticked"]

@@ -57,12 +57,15 @@ def can_be_searched(factors: Sequence[Factor]) -> bool:
 
 
 class Candidate(NamedTuple):
-    """A way to get a plan. `attempt` takes a limit on its rows, and returns None if it fails."""
+    """A way to get a plan. `attempt` takes a limit on its rows, and returns None if it fails.
+
+    Costs and limits are counted in the rows that the sparse pass would list in the same time.
+    """
 
     cost: float
     attempt: Callable[[float], Plan | None]
     most_rows: float = math.inf
-    """The first attempt ends here, unless the next candidate that is sure to work costs less."""
+    """The first attempt gives up at this many rows, or at the cost of the next sure candidate."""
     later_cost: float | None = None
     """The cost at which it is tried once more, after that. None is for never."""
     is_sure: bool = False
