@@ -65,7 +65,12 @@ class NotAnEventError(MLRError, ValueError, TypeError):
 
 
 class ZeroProbabilityError(MLRError, ValueError, ZeroDivisionError):
-    """Conditioning on something impossible."""
+    """Conditioning on something impossible, or dividing by a polynomial where it is 0.
+
+    After such a division, the attribute `witness` is an assignment at which it fails.
+    """
+
+    witness: dict[str, Any] | None = None
 
 
 class LimitError(MLRError, RuntimeError):

@@ -13,18 +13,20 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
+from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import FORMS
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.base.checks import check_choice, check_count
-from mlrpoly.errors import ArgumentError, brief, missing_extra
+from mlrpoly.errors import ArgumentError, MLRError, brief, missing_extra
 from mlrpoly.networks.tables import Factor, Gate, table_of
 from mlrpoly.objects.arguments import Variables, declared_scope
 from mlrpoly.objects.constructors import indicator, parameter, parse, product
@@ -424,10 +426,44 @@ def _built(terms: _Terms, scope: Sequence[Variable], factored: bool) -> Polynomi
     return _showing(made, recipe)
 
 
-def _showing(polynomial: _Drawn, recipe: str) -> _Drawn:
-    """Return the polynomial, set to print as `recipe`, the code that rebuilds it."""
-    vars(polynomial)["_recipe"] = recipe
+class _Recipe(NamedTuple):
+    """Code that rebuilds a drawn polynomial. It prints as the shortest line that is known to."""
+
+    code: str
+    terms: Form
+    is_distribution: bool
+
+    def __str__(self) -> str:
+        if self.terms.is_symbolic():
+            return self.code
+        wanted = Polynomial._of(self.terms)
+        text, variables = f"{wanted:full}", wanted.variables
+        ending = (
+            ".normalize(check=False)" if self.is_distribution and self.terms.may_cancel() else ""
+        )
+        ending = ending or ".normalize()" * self.is_distribution
+        for declared in (None, variables):
+            with suppress(MLRError):
+                plain = parse(text, declared)
+                made = plain.as_form(wanted.form)
+                conversion = "" if made is plain else f".as_form({wanted.form!r})"
+                made = made.normalize(check=False) if self.is_distribution else made
+                if made.identical(wanted) and repr(made.variables) == repr(variables):
+                    scope = "" if declared is None else f", [{_declared(variables)}]"
+                    return min(self.code, f"mp.parse({text!r}{scope}){conversion}{ending}", key=len)
+        return self.code
+
+
+def _showing(polynomial: _Drawn, code: str) -> _Drawn:
+    """Return the polynomial, set to print as code that rebuilds it."""
+    is_distribution = isinstance(polynomial, Distribution)
+    vars(polynomial)["_recipe"] = _Recipe(code, polynomial._terms, is_distribution)
     return polynomial
+
+
+def _long(polynomial: Polynomial) -> str:
+    """Return the code that made a drawn polynomial, without the work of shortening it."""
+    return str(vars(polynomial)["_recipe"].code)
 
 
 def _chosen_form(draw: st.DrawFn, form: _Form) -> FormName:
@@ -452,7 +488,7 @@ def _polynomials(
     terms = draw(_terms(scope, sizes, factored=factored, exact=exact, negative=negative))
     made = _built(terms, scope, factored)
     divisor = draw(st.sampled_from([1, 1, 2, 3])) if exact else 1
-    return made if divisor == 1 else _showing(made / divisor, f"({made!r} / {divisor})")
+    return made if divisor == 1 else _showing(made / divisor, f"({_long(made)} / {divisor})")
 
 
 @st.composite
@@ -505,7 +541,7 @@ def _distribution(
 
 def _normalized(made: Polynomial, signed: bool) -> Distribution:
     options = "check=False" if signed else ""
-    return _showing(made.normalize(check=not signed), f"{made!r}.normalize({options})")
+    return _showing(made.normalize(check=not signed), f"{_long(made)}.normalize({options})")
 
 
 def _forms(term: tuple[Any, dict[str, Any]]) -> list[list[Any]]:
@@ -525,7 +561,7 @@ def _deficit(term: tuple[Any, dict[str, Any]]) -> Any:
 def _in_form(made: _Drawn, form: _Form) -> _Drawn:
     if form in (None, made.form):
         return made
-    return _showing(made.as_form(form), f"{made!r}.as_form({form!r})")
+    return _showing(made.as_form(form), f"{_long(made)}.as_form({form!r})")
 
 
 def _leaf(variable: Variable, states: Sequence[Label]) -> Polynomial:
@@ -551,10 +587,12 @@ def _events(
         sign = draw(st.sampled_from([*_CONNECTIVES, "1", "2"]))
         made: Polynomial
         if sign in _CONNECTIVES:
-            made = _showing(_CONNECTIVES[sign](a, b), f"({a!r} {sign} {b!r})")
+            made = _showing(_CONNECTIVES[sign](a, b), f"({_long(a)} {sign} {_long(b)})")
         else:
-            made = _showing(at_least(int(sign), [a, b]), f"mp.at_least({sign}, [{a!r}, {b!r}])")
-        return _showing(~made, f"(~{made!r})") if draw(st.booleans()) else made
+            made = _showing(
+                at_least(int(sign), [a, b]), f"mp.at_least({sign}, [{_long(a)}, {_long(b)}])"
+            )
+        return _showing(~made, f"(~{_long(made)})") if draw(st.booleans()) else made
 
     def make() -> Polynomial:
         return formula(draw(st.integers(1, max_leaves)))
@@ -564,7 +602,7 @@ def _events(
     else:
         made = make()
     declared = _declared(scope)
-    return _in_form(_showing(made.over(scope), f"{made!r}.over([{declared}])"), form)
+    return _in_form(_showing(made.over(scope), f"{_long(made)}.over([{declared}])"), form)
 
 
 def _weight(draw: st.DrawFn) -> tuple[Any, str]:
@@ -590,7 +628,7 @@ def _symbolic_polynomials(
         for most in (max_terms // 2, max_terms - max_terms // 2)
     )
     made: Polynomial = plain + scaled * weight
-    return _showing(made, f"({plain!r} + {scaled!r}*{code})")
+    return _showing(made, f"({_long(plain)} + {_long(scaled)}*{code})")
 
 
 @st.composite
@@ -613,8 +651,8 @@ def _blends(
 
     if coefficients == "symbolic" and room > 1:
         (weight, code), first, second = _weight(draw), part(room // 2), part(room - room // 2)
-        parts.append(_showing(first * weight, f"{first!r}*{code}"))
-        parts.append(_showing(second * (1 - weight), f"{second!r}*(1 - {code})"))
+        parts.append(_showing(first * weight, f"{_long(first)}*{code}"))
+        parts.append(_showing(second * (1 - weight), f"{_long(second)}*(1 - {code})"))
     elif room:
         parts.append(part(room))
     if full_support:
@@ -622,6 +660,6 @@ def _blends(
         cases = math.prod(len(variable.states) for variable in scope)
         divisor = cases * draw(st.sampled_from([1, 10, 100, 10_000]))
         one = _built([(1 if exact else 1.0, {})], scope, False)
-        parts.append(_showing(one / divisor, f"{one!r}/{divisor}"))
-    made = _showing(sum(parts[1:], parts[0]), f"({' + '.join(map(repr, parts))})")
+        parts.append(_showing(one / divisor, f"{_long(one)}/{divisor}"))
+    made = _showing(sum(parts[1:], parts[0]), f"({' + '.join(map(_long, parts))})")
     return _normalized(_in_form(made, form), True)

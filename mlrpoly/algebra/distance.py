@@ -15,11 +15,16 @@ from itertools import chain
 import numpy as np
 
 from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.compiling import scorer_of
 from mlrpoly.algebra.flat.terms import Flat, FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, by_form
+from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.operations import NestedSquare
-from mlrpoly.base.arrays import Floats, blocks
+from mlrpoly.base.arrays import MISSING, Floats, blocks
+from mlrpoly.base.deadline import NEVER
+from mlrpoly.base.logarithms import quiet_log
+from mlrpoly.base.numbers.coefficients import log_abs
 from mlrpoly.base.numbers.number_array import NumberArray
 from mlrpoly.base.numbers.vectors import logs_of, run_starts, vector
 from mlrpoly.errors import LimitError
@@ -89,7 +94,43 @@ def _unit_rows(forms: list[Weights]) -> tuple[Floats, Floats]:
 
 _EXACT_WORK = 2_000_000  # terms times size: a few seconds of exact arithmetic
 _FLAT_TERMS = 20_000
+_DRAWS, _DRAWN_CELLS = 1000, 2000
 _SQUARES = {"expanded": MeanSquare, "factored": MeanSquare, "nested": NestedSquare}
+
+
+def _differ_at_draws(left: Form, right: Form, rtol: float) -> bool:
+    """Return whether a few draws from two large nonnegative polynomials show them to be far apart.
+
+    The squared differences at some cases bound their whole sum from below. The sum of a
+    polynomial's squares is at most its total times its greatest value.
+    """
+    both = left, right
+    if all(terms.form == "expanded" for terms in both):  # Their own bounds are quicker.
+        return False
+    if any(
+        t.written_cells() < _DRAWN_CELLS or t.has_negative() or not t.has_floats() for t in both
+    ):
+        return False
+    try:
+        scorers = [scorer_of(terms) for terms in both]
+    except LimitError:
+        return False
+    blank, rng = np.full((_DRAWS, len(left.scope)), MISSING, np.int32), np.random.default_rng(0)
+    totals = [scorer.log_sums(blank[:1])[0] for scorer in scorers]
+    if min(totals) == -math.inf:
+        return False
+    rows = np.unique(np.vstack([s.conditional_sample(blank, rng) for s in scorers]), axis=0)
+    low, high = np.sort([scorer.log_sums(rows) for scorer in scorers], axis=0)
+    gaps = high + quiet_log(np.maximum(-np.expm1(low - high) - 1e-8, 0))  # less their rounding
+    most = max(total + _log_peak(terms) for total, terms in zip(totals, both, strict=True))
+    return bool(np.logaddexp.reduce(2 * gaps) > most + 2 * log_abs(rtol) + 1e-6)
+
+
+def _log_peak(terms: Form) -> float:
+    """Return the log of a bound above every value of nonnegative terms."""
+    nested = as_nested(terms)
+    bounds = (n.plan(nested.scope).log_bound(v, n.undetermined, NEVER) for v, n in nested.terms)
+    return float(np.logaddexp.reduce([bound({})[0] for bound in bounds]))
 
 
 def is_close(left: Form, right: Form, rtol: float) -> bool:
@@ -99,6 +140,9 @@ def is_close(left: Form, right: Form, rtol: float) -> bool:
     Floats decide where their rounding cannot matter, and exact arithmetic decides the rest unless
     the polynomials are too large for it.
     """
+    left = arithmetic.widened(left, right.scope)
+    if _differ_at_draws(left, right.moved(left.scope), rtol):
+        return False
     left, right = arithmetic.aligned(left, right)
     difference = arithmetic.subtract(left.exact_coefficients(), right.exact_coefficients())
     if not difference:

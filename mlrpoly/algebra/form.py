@@ -86,7 +86,7 @@ class Form(ABC):
     def split_signs(self) -> tuple[Self, Self, Self]:
         """Return (a, b, c) such that self = a - b + c, and only c holds negative numbers.
 
-        The numbers must be exact.
+        The numbers must be exact if any weight is negative.
         """
 
     @abstractmethod
@@ -193,6 +193,10 @@ class Form(ABC):
     def value_at(self, codes: Mapping[int, int]) -> Coefficient:
         """Return the value at `{position: code}`. A variable that is left out has code 0."""
         return self.total({place: {codes.get(place, 0): 1} for place in range(len(self.scope))})
+
+    def exact_value(self, codes: Mapping[int, int]) -> Coefficient:
+        """Do as `value_at`, with each float taken as the exact number that it stores."""
+        return self.exact().value_at(codes)
 
     def linear_form(self, position: int) -> Weights:
         """Return the value at each state of a variable, assuming that no other is in use."""

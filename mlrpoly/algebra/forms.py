@@ -35,6 +35,8 @@ _LARGEST_TABLE = 2**12  # cells, beyond which nobody reads a table, and it is sl
 # A fold takes a step in Python for each cell of a plan. On a larger plan than this, up to so many
 # passes on whole arrays are quicker.
 _FOLDED_SIZE, _FEW_PASSES = 2**12, 64
+QUICK_EXPANSION = 2000  # monomials
+_MODEL_CELLS = 100
 _SIMPLIFIERS = {"expanded": merge_terms, "factored": merge_terms, "nested": Nested.simplify}
 _RANKS = {name: rank for rank, name in enumerate(FORMS)}
 
@@ -90,6 +92,19 @@ def expanded_if_free(terms: Form, most: int) -> Form:
     if isinstance(terms, Products) and expansion_size(terms) <= most:
         return expand(terms, None)
     return terms
+
+
+def is_model(terms: Form) -> bool:
+    """Return whether terms are like those of a model, which are best not multiplied out.
+
+    Exact monomials never count, since they are what the solvers take.
+    """
+    is_large = terms.written_cells() > _MODEL_CELLS
+    if terms.form == "expanded":
+        return is_large and terms.has_floats()
+    if is_large or (terms.has_floats() and terms.degree() > 2):
+        return True
+    return isinstance(terms, Products) and expansion_size(terms) > QUICK_EXPANSION
 
 
 def simplify(terms: Form, deadline: Deadline = NEVER) -> Form:

@@ -12,6 +12,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -32,10 +33,11 @@ from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins, numeric_values
 from mlrpoly.algebra.semirings import Likelihood
+from mlrpoly.algebra.subcubes import nonnegative_monomials
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import NEVER, Deadline
 from mlrpoly.base.numbers.coefficients import Coefficient, exact, rounded
-from mlrpoly.errors import ArgumentError, VariableError, listing
+from mlrpoly.errors import ArgumentError, LimitError, VariableError, listing
 from mlrpoly.networks.gates import GateBuilder, Signal
 
 _BOXED_WEIGHTS = 2**21  # terms times states, up to which an event's monomials are merged
@@ -246,6 +248,12 @@ def times_event(terms: Form, event: Form, deadline: Deadline = NEVER) -> Form:
     """
     if isinstance(terms, Nested):
         event = as_nested(event)  # as tables of 0 and 1, it has nothing to cancel
+    elif event.may_cancel() and terms.has_floats() and not isinstance(event, Nested):
+        with suppress(LimitError):  # With no minus sign in the event, floats can stay floats.
+            plain = nonnegative_monomials(event, 100 * event.size(), deadline)
+            event = (
+                plain if len(plain) <= event.cells() * max(event.scope.sizes, default=1) else event
+            )
     terms = terms.exact() if event.may_cancel() else terms
     if (
         terms.form == "factored"

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import math
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -69,20 +71,22 @@ class Deadline:
         """Run a task that cannot check the deadline itself, such as a call of SymPy.
 
         Once the time is up, a second thread raises `OutOfTime` inside the task, just as Ctrl-C
-        raises `KeyboardInterrupt`. It does so again and again, in case the task catches it.
+        raises `KeyboardInterrupt`. It does so again and again, in case the task catches it. It
+        waits for any import within the task, which would otherwise be left half done.
         """
         if self.remaining() > threading.TIMEOUT_MAX / 2:
             return task()
         raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
         caller = ctypes.c_ulong(threading.get_ident())
-        running = [True]
+        running, imports = [True], _open_imports(caller.value)
         lock = threading.Lock()
         finished = threading.Event()
 
         def interrupt() -> None:
-            while not finished.wait(self.remaining() + _GRACE):
+            while running[0] and not finished.wait(self.remaining() + _GRACE):
                 with lock:
-                    if running[0] and not self.remaining():
+                    is_due = running[0] and not self.remaining()
+                    if is_due and _open_imports(caller.value) <= imports:
                         raise_in(caller, ctypes.py_object(OutOfTime))
 
         threading.Thread(target=interrupt, daemon=True).start()
@@ -90,9 +94,10 @@ class Deadline:
             return task()
         finally:
             running[0] = False
+            # An exception that is on its way arrives within this call. We do not withdraw it, since
+            # that makes Python 3.11 hang under a profiler or a debugger.
             with lock:
-                raise_in(caller, None)  # withdraws an exception that has not arrived yet
-            finished.set()
+                finished.set()
 
     def watch(self, items: Iterable[Item]) -> Iterator[Item]:
         """Yield the items, and check the deadline once for every thousand."""
@@ -101,6 +106,12 @@ class Deadline:
         while batch := list(islice(iterator, 1000)):
             self.check()
             yield from batch
+
+
+def _open_imports(thread: int) -> int:
+    """Return how many imports a thread is within."""
+    frames = traceback.walk_stack(sys._current_frames()[thread])
+    return sum(frame.f_code.co_name == "_find_and_load" for frame, _ in frames)
 
 
 NEVER = Deadline(None)

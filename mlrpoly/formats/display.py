@@ -35,17 +35,26 @@ def screenful(terms: Form) -> str:
 def glance(terms: Form) -> str:
     """Return the start of the formula, or the first terms with rounded numbers.
 
-    Nothing is planned.
+    A large model, whose first numbers tell nothing, gets a summary. Nothing is planned.
     """
-    text = formula(terms, short=True) or Writer(short=True).polynomial(terms)
+    if not (text := formula(terms, short=True)) and _is_large_model(terms):
+        return (
+            f"<{terms.form} polynomial: {len(terms):,} terms over {len(terms.scope):,} variables>"
+        )
+    text = text or Writer(short=True).polynomial(terms)
     if len(text) <= _SCREEN - 200:
         return text
     return f"{text[: _SCREEN // 2]} ... ({len(terms):,} terms)"
 
 
+def _is_large_model(terms: Form) -> bool:
+    """Return whether terms of floats fill more than a screen, and are long on average."""
+    return terms.written_cells() >= max(_SCREEN, 8 * len(terms)) and terms.has_floats()
+
+
 def latex(terms: Form) -> str | None:
     """Return a glance in LaTeX, or None where the plain text reads better."""
-    if formula(terms, short=True):
+    if formula(terms, short=True) or _is_large_model(terms):
         return None
     text = LatexWriter(short=True).polynomial(terms)
     return f"${text}$" if len(text) <= 2 * _SCREEN else None

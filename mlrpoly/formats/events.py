@@ -8,7 +8,7 @@ from itertools import islice
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.nested.gates.expressions import Node, node_of
+from mlrpoly.algebra.nested.gates.expressions import ARITHMETIC, PRODUCT, SCALED, Node, shown_node
 from mlrpoly.algebra.scopes.variables import Variable, is_boolean, numeric_values
 from mlrpoly.base import limits
 from mlrpoly.base.numbers.coefficients import divide, times
@@ -25,7 +25,7 @@ def formula(terms: Form, *, short: bool = False) -> str | None:
     With `short`, only its start is given. Otherwise it is None where the parser would find it too
     long or too deep.
     """
-    if not (node := node_of(terms)).head:
+    if not (node := shown_node(terms)).head:
         return None
     pieces, length = [], 0
     for piece, depth in _pieces(node):
@@ -54,7 +54,7 @@ def _pieces(root: Node) -> Iterator[tuple[str | None, int]]:
 def _is_sum(node: Node) -> bool:
     """Return whether a node's text may need parentheses as the operand of a product."""
     if node.terms is None or not node.is_flat_or_leaf:
-        return False
+        return node.head in (*ARITHMETIC, PRODUCT)
     return not re.fullmatch(rf"{NAME}|[0-9.]+|value\({NAME}\)", _written(node.terms) or "")
 
 
@@ -63,6 +63,10 @@ def _parts(node: Node) -> list[Node | str | None]:
     if node.head == "variable":
         name = node.scope().variables[0].name
         return [name if re.fullmatch(NAME, name) else None]
+    if not node.head and node.terms is not None and (own := shown_node(node.terms)).head:
+        return [own]
+    if node.head in (*ARITHMETIC, PRODUCT):
+        return _arithmetic(node)
     if node.terms is not None and node.is_flat_or_leaf:
         return [_written(node.terms)]
     if node.head == "same":
@@ -84,6 +88,24 @@ def _parts(node: Node) -> list[Node | str | None]:
         else:
             parts += [operand, ", "]
     return [f"{node.head}(", *parts[:-1], ")"] if len(parts) > 1 else [None]
+
+
+def _arithmetic(node: Node) -> list[Node | str | None]:
+    """Return the parts of a sum, a difference or a product, with the parentheses that it needs."""
+
+    def enclosed(operand: Node) -> list[Node | str | None]:
+        is_product = operand.head in (SCALED, PRODUCT)
+        return ["(", operand, ")"] if _is_sum(operand) and not is_product else [operand]
+
+    left, right = node.operands
+    if node.head in ("+", "-"):
+        return [left, f" {node.head} ", *enclosed(right)]
+    if right.terms is not None and not right.head and not right.terms.scope:
+        left, right = right, left  # A number comes first.
+    if left.terms is not None and not left.head and not left.terms.scope:
+        number = _written(left.terms)
+        return [number and {"1": "", "-1": "-"}.get(number, f"{number}*"), *enclosed(right)]
+    return [*enclosed(left), "*", *enclosed(right)]
 
 
 def _written(terms: Form) -> str | None:

@@ -6,17 +6,31 @@ no table of all assignments.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from mlrpoly.algebra.nested import entropy as structure
 from mlrpoly.base.arrays import Floats
 from mlrpoly.base.numbers.coefficients import Coefficient, add_all, divide
+from mlrpoly.errors import LimitError
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.queries import Queries
 
 _ALWAYS_TABULATED_CELLS = 2**12
+
+
+@contextmanager
+def estimated_by(line: str) -> Iterator[None]:
+    """Add to a `LimitError` the line of code that estimates the quantity from a sample."""
+    try:
+        yield
+    except LimitError as error:
+        raise LimitError(
+            f"{error} Or estimate it from a sample, where p and q are the distributions of "
+            f"just the variables in question: rows = p.sample(100_000); {line}"
+        ) from None
 
 
 def entropies(queries: Queries, groups: Sequence[Sequence[int]], given: Evidence) -> list[float]:

@@ -80,7 +80,7 @@ class Network:
     @cached_property
     def key(self) -> frozenset[Any]:
         """A value that is equal for networks with the same factors."""
-        tables = Counter((t.axes, t.values.shape, _contents(t)) for t in self.tables)
+        tables = Counter(map(table_key, self.tables))
         gates = ((gate.axes, gate.size, gate.codes.tobytes()) for gate in self.gates)
         return frozenset([*tables.items(), *gates])
 
@@ -127,11 +127,12 @@ class Network:
 Term: TypeAlias = tuple[Coefficient, Network]
 
 
-def _contents(table: Table) -> Any:
-    """Return a hashable value for the cells. As objects, many floats would take far more room."""
+def table_key(table: Table) -> tuple[Axes, tuple[int, ...], Any]:
+    """Return a hashable value that is equal for equal tables. Many floats go by their digest."""
     if table.values.dtype == float and table.values.size > 64:
-        return hashlib.sha256(np.ascontiguousarray(table.values + 0.0).data).digest()
-    return tuple(table.cells())
+        cells = np.ascontiguousarray(table.values + 0.0)
+        return table.axes, table.values.shape, hashlib.sha256(cells.data).digest()
+    return table.axes, table.values.shape, tuple(table.cells())
 
 
 def tree_within_budget(

@@ -21,6 +21,7 @@ from mlrpoly.base.numbers.coefficients import (
     Coefficient,
     add_all,
     has_floats,
+    is_nonnegative,
     is_symbolic,
     log_abs,
     rounded,
@@ -84,6 +85,12 @@ class Table(NamedTuple):
         if self.values.dtype == object:
             return set(map(type, self.values.flat))
         return {int if self.is_mask else float}
+
+    def may_be_negative(self) -> bool:
+        """Return whether some cell is below 0, or is a formula of unknown sign."""
+        if self.values.dtype == object:
+            return not all(map(is_nonnegative, self.values.flat))
+        return bool(self.values.min() < 0)
 
     def map(self, function: Callable[[Coefficient], Coefficient]) -> Table:
         return table_of(self.axes, self.values.shape, map(function, self.cells()))

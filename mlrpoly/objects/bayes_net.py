@@ -94,6 +94,9 @@ class BayesNet(Distribution):
         count, arrows = len(self.variables), sum(map(len, self._terms.parents))
         return f"<BayesNet: {count:,} variables, {arrows:,} arrows>"
 
+    def __str__(self) -> str:
+        return repr(self)
+
     def _repr_latex_(self) -> None:
         """Let a notebook show the summary, which suits a network better than its formula."""
 

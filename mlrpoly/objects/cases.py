@@ -47,7 +47,7 @@ def most_probable(
     _check_listed(terms, k)
     cases = []
     try:
-        for chance, codes in islice(ranked(terms, deadline), k):
+        for chance, codes in islice(ranked(terms, k, deadline), k):
             cases.append((queries.passes.answer(chance, evidence), codes))
     except OutOfTime:
         raise LimitError(

@@ -16,13 +16,13 @@ from mlrpoly.algebra.forms import FORMS
 from mlrpoly.algebra.nested.lifting import FlatConditional
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.scope import Scope
-from mlrpoly.algebra.scopes.variables import Variable
+from mlrpoly.algebra.scopes.variables import Variable, find_code
 from mlrpoly.base import limits
 from mlrpoly.base.checks import as_list, check_choice, check_count
 from mlrpoly.base.files import as_path
 from mlrpoly.base.numbers.coefficients import Coefficient, add_all, as_coefficient, divide, exact
 from mlrpoly.base.numbers.formulas import simplified
-from mlrpoly.errors import ArgumentError, DataError, brief, listing
+from mlrpoly.errors import ArgumentError, DataError, VariableError, brief, listing
 from mlrpoly.formats import dimacs, parser
 from mlrpoly.objects.arguments import (
     VariableLike,
@@ -81,6 +81,12 @@ def indicator(variable: VariableLike, *states: Label) -> Polynomial:
     [color=green] + [color=blue]
     """
     scope = one_variable(variable)
+    if isinstance(variable, str) and any(find_code(scope.variables[0], s) is None for s in states):
+        raise VariableError(
+            f"A bare name such as {variable!r} is a Boolean, with the states 0 and 1. For other "
+            f"states, give the variable: mp.indicator(model.variable({variable!r}), "
+            f"{', '.join(map(brief, states))}), or mp.Variable({variable!r}, [...]) for a new one."
+        )
     literals = {scope.literal(0, state) for state in states}
     return Polynomial._of(Monomials.of(scope, {(literal,): 1 for literal in sorted(literals)}))
 

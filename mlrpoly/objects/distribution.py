@@ -19,6 +19,7 @@ from mlrpoly.algebra import arithmetic, substitution
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_table_if_smaller
 from mlrpoly.algebra.logic import as_sets, value_of
+from mlrpoly.algebra.products import Factorization
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins
 from mlrpoly.base import limits
@@ -68,6 +69,8 @@ if TYPE_CHECKING:
 
 Given: TypeAlias = Mapping[Any, Any] | Polynomial | None
 
+_LOG_RATIOS = "(p.compile().log_prob(rows) - q.compile().log_prob(rows))"
+
 
 class Distribution(Polynomial):
     """A polynomial known to be nonnegative and to sum to 1. `normalize` and `learn` make one.
@@ -113,6 +116,10 @@ class Distribution(Polynomial):
             return super()._with(terms)
         recipe = self._refit_recipe and replace(self._refit_recipe, keeps_ids=False)
         return self._learned(terms, self._report, recipe, self._fitted_terms)
+
+    @cached_property
+    def _factors(self) -> Factorization | None:  # type: ignore[override]
+        return Factorization.of_model(self._terms)
 
     def _rewritten(self, terms: Form) -> Self:
         return self if arithmetic.identical(terms, self._terms) else self._with(terms)
@@ -349,7 +356,8 @@ class Distribution(Polynomial):
         >>> round(p.kl_divergence(q), 4)
         0.1308
         """
-        return information.kl_divergence(*self._paired(other, variables))
+        with information.estimated_by(f"{_LOG_RATIOS}.mean()"):
+            return information.kl_divergence(*self._paired(other, variables))
 
     def total_variation(self, other: Distribution, *variables: Variables) -> Coefficient:
         """Compute the total variation distance: the most by which an event's probability differs.
@@ -371,7 +379,8 @@ class Distribution(Polynomial):
         >>> mp.parse("1 + 2*x").normalize().total_variation(mp.parse("x + ~x").normalize())
         Fraction(1, 4)
         """
-        return public(information.total_variation(*self._paired(other, variables)))
+        with information.estimated_by(f"(1 - np.exp(-{_LOG_RATIOS})).clip(0).mean()"):
+            return public(information.total_variation(*self._paired(other, variables)))
 
     def compile(
         self,
@@ -721,7 +730,8 @@ class Distribution(Polynomial):
         """
         context, queries, evidence = self._context(given)
         asked = self._positions(variables or self.variables)
-        joint, known = information.entropies(queries, [asked + context, context], evidence)
+        with information.estimated_by("-p.compile().log_prob(rows).mean()"):
+            joint, known = information.entropies(queries, [asked + context, context], evidence)
         return max(0.0, joint - known)
 
     def mutual_information(

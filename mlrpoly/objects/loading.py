@@ -17,7 +17,7 @@ from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.networks import network_data, network_terms
 from mlrpoly.objects.polynomial import FormName, Polynomial
 from mlrpoly.positivity import verdicts
-from mlrpoly.positivity.verdicts import normalized
+from mlrpoly.positivity.expansion import normalized
 
 
 def load(

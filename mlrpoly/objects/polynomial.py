@@ -14,8 +14,18 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, cast
 
 import numpy as np
 
-from mlrpoly.algebra import analysis, arithmetic, dense, distance, forms, logic, substitution
+from mlrpoly.algebra import (
+    analysis,
+    arithmetic,
+    dense,
+    distance,
+    forms,
+    logic,
+    products,
+    substitution,
+)
 from mlrpoly.algebra.analysis import boolean_codes
+from mlrpoly.algebra.division import quotient
 from mlrpoly.algebra.fingerprint import fingerprint, function_hash
 from mlrpoly.algebra.flat import labelled
 from mlrpoly.algebra.form import Form
@@ -35,6 +45,8 @@ from mlrpoly.base.numbers.coefficients import (
     NUMERIC,
     Coefficient,
     as_coefficient,
+    divide,
+    exact,
     has_floats,
     is_coefficient,
     public,
@@ -65,7 +77,7 @@ from mlrpoly.objects.arguments import (
     variable_key,
     without_symbols,
 )
-from mlrpoly.positivity import verdicts
+from mlrpoly.positivity import expansion, verdicts
 from mlrpoly.positivity.export import Encoding
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 
@@ -94,7 +106,8 @@ class Polynomial(HasTerms):
     """
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to these operators
-    _recipe = ""  # code that rebuilds a polynomial drawn by `strategies`, shown as its repr
+    _recipe: object = ""  # code that rebuilds a polynomial drawn by `strategies`, shown as its repr
+    _factors: products.Factorization | None = None
 
     def __init__(self, *_: object, **__: object) -> None:
         raise ArgumentError(
@@ -166,6 +179,26 @@ class Polynomial(HasTerms):
         """The scope, in order of first mention. It may hold variables that stand in no term."""
         return tuple(self._terms.scope)
 
+    def variable(self, name: str) -> Variable:
+        """Look a variable up in the scope.
+
+        Args:
+            name: its name.
+
+        Returns:
+            The `Variable`, as `mp.indicator` and `mp.value` take it.
+
+        Raises:
+            VariableError: the scope has no such variable.
+
+        Cost: constant.
+
+        >>> mp.parse("1 + x").variable("x")
+        Variable('x', [0, 1])
+        """
+        scope = self._terms.scope
+        return scope.variables[scope.position(variable_key(name))]
+
     @property
     def n_terms(self) -> int:
         """The number of terms."""
@@ -233,7 +266,7 @@ class Polynomial(HasTerms):
         return str(self)
 
     def __repr__(self) -> str:
-        return self._recipe or display.glance(self._terms)
+        return str(self._recipe) or display.glance(self._terms)
 
     def _repr_latex_(self) -> str | None:
         return display.latex(self._terms)
@@ -332,8 +365,8 @@ class Polynomial(HasTerms):
             timeout: seconds for the proof. None lifts the limit.
 
         Returns:
-            A `Distribution`. Where a coefficient is negative it holds Fractions, so that rounding
-            cannot undo the proof.
+            A `Distribution`. A model less a part of itself is rewritten with no minus sign. Where
+            one stays, the result holds Fractions, so that rounding cannot undo the proof.
 
         Raises:
             NotADistributionError: the polynomial is negative somewhere, its total is not above 0,
@@ -346,7 +379,7 @@ class Polynomial(HasTerms):
         >>> mp.parse("1 + 2*x").normalize()
         1/4 + 1/2*x
         """
-        terms = verdicts.normalized(self._terms, check=check, tolerance=tolerance, timeout=timeout)
+        terms = expansion.normalized(self._terms, check=check, tolerance=tolerance, timeout=timeout)
         return self._normalized(terms)
 
     def _normalized(self, terms: Form) -> Distribution:
@@ -435,24 +468,51 @@ class Polynomial(HasTerms):
 
     # Arithmetic
 
-    def _combine(self, other: Any, operation: Callable[[Form, Form], Form]) -> Any:
-        if not is_operand(other):
-            return NotImplemented
-        return Polynomial._of(operation(self._terms, as_polynomial(other)._terms))
+    def _factorization(self) -> products.Factorization:
+        """Return the factors of which flat terms were made, or else the terms as their only one."""
+        return self._factors or products.Factorization(None, (self._terms,))
+
+    @staticmethod
+    def _of_product(terms: Form, factors: products.Factorization | None) -> Polynomial:
+        made = Polynomial._of(terms)
+        vars(made)["_factors"] = factors
+        return made
+
+    def _operands(self, other: Polynomial) -> tuple[Form, Form]:
+        mine, its = self._terms, other._terms
+        return products.beside(mine, self._factors, its), products.beside(its, other._factors, mine)
+
+    def _sum(self, other: Polynomial, sign: int) -> Polynomial:
+        """Return this plus `sign` times the other."""
+        terms = factors = None
+        if self._factors and other._factors:
+            terms, factors = products.sum_of_multiples(self._factors, other._factors, sign)
+        if terms is None:
+            terms = expressions.added(*self._operands(other), sign)
+        return self._of_product(terms, factors)
+
+    def _scaled(self, terms: Form, number: Coefficient) -> Polynomial:
+        """Return the polynomial of these terms, which are this one's times a number."""
+        return self._of_product(terms, self._factors and self._factors.scaled(number))
 
     def __add__(self, other: Polynomial | Coefficient) -> Polynomial:
-        return cast("Polynomial", self._combine(other, arithmetic.add))
+        return self._sum(as_polynomial(other), 1) if is_operand(other) else NotImplemented
 
     def __sub__(self, other: Polynomial | Coefficient) -> Polynomial:
-        return cast("Polynomial", self._combine(other, arithmetic.subtract))
+        return self._sum(as_polynomial(other), -1) if is_operand(other) else NotImplemented
 
     def __rsub__(self, other: Coefficient) -> Polynomial:
-        return cast("Polynomial", (-self)._combine(other, arithmetic.add))
+        return (-self)._sum(as_polynomial(other), 1) if is_operand(other) else NotImplemented
 
     def __mul__(self, other: Polynomial | Coefficient) -> Polynomial:
         if type(other) in NUMERIC:
-            return Polynomial._of(expressions.scaled(self._terms, as_coefficient(other)))
-        return cast("Polynomial", self._combine(other, expressions.product))
+            number = as_coefficient(other)
+            return self._scaled(expressions.scaled(self._terms, number), number)
+        if not is_operand(other):
+            return NotImplemented
+        other = as_polynomial(other)
+        factors = self._factorization().times(other._factorization())
+        return self._of_product(*products.product(*self._operands(other), factors))
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -483,13 +543,18 @@ class Polynomial(HasTerms):
         terms = as_polynomial(other)._terms
         return Polynomial._of(arithmetic.multiply(self._terms, terms, max_terms))
 
-    def __truediv__(self, divisor: Coefficient) -> Polynomial:
+    def __truediv__(self, divisor: Polynomial | Coefficient) -> Polynomial:
+        if isinstance(divisor, Polynomial):
+            return Polynomial._of(quotient(self._terms, divisor._terms))
         if not is_coefficient(divisor):
             return NotImplemented
         divisor = simplified(as_coefficient(divisor))
         if not divisor:
             raise ZeroDivisionError("A polynomial cannot be divided by zero.")
-        return Polynomial._of(self._terms.divide(divisor))
+        return self._scaled(self._terms.divide(divisor), divide(1, exact(divisor)))
+
+    def __rtruediv__(self, other: Coefficient) -> Polynomial:
+        return as_polynomial(other) / self if is_operand(other) else NotImplemented
 
     def __pow__(self, exponent: int) -> Polynomial:
         if not is_coefficient(exponent):
@@ -518,7 +583,7 @@ class Polynomial(HasTerms):
         return cast("Polynomial", self._function_of("//", other, self))
 
     def __neg__(self) -> Polynomial:
-        return Polynomial._of(self._terms.negate())
+        return self._scaled(expressions.negated(self._terms), -1)
 
     def __pos__(self) -> Self:
         return self
@@ -1061,6 +1126,8 @@ class Polynomial(HasTerms):
         timeout: float | None = 60,
         tolerance: float = 0,
         method: Literal["auto", "sat"] = "auto",
+        *,
+        subject_to: Polynomial | None = None,
     ) -> Positivity:
         """Decide exactly whether the polynomial is ever below `-tolerance`.
 
@@ -1070,6 +1137,8 @@ class Polynomial(HasTerms):
             timeout: seconds after which the verdict is "unknown". None lifts the limit.
             tolerance: how far below 0 a value may be.
             method: `"auto"` runs cheap exact steps before the SAT solver, and `"sat"` skips them.
+            subject_to: an event. Only the assignments at which it holds count, so a witness lies
+                within it. It may have more variables.
 
         Returns:
             A `Positivity`, with a witness if it is negative. Too large an expansion, or a symbol of
@@ -1077,6 +1146,7 @@ class Polynomial(HasTerms):
 
         Raises:
             ArgumentError: `timeout` or `tolerance` is not a number from 0, or `method` is unknown.
+            NotAnEventError: `subject_to` is not 0/1-valued.
 
         Cost: NP-hard (Theorem 2), but by default one pass where no coefficient is negative.
 
@@ -1084,7 +1154,10 @@ class Polynomial(HasTerms):
         Positivity(status='negative', step='elimination', witness={'x': 1, 'y': 0}, value=-1)
         """
         check_choice("method", method, "auto", "sat")
-        return verdicts.verdict(self._terms, timeout, tolerance, shortcuts=method == "auto")
+        terms = self._terms
+        if subject_to is not None:  # Outside the event the product is 0, which is no witness.
+            terms = products.within(terms, as_event(subject_to).inside)
+        return verdicts.verdict(terms, timeout, tolerance, shortcuts=method == "auto")
 
     def minimize(
         self, timeout: float | None = 60, *, subject_to: Polynomial | None = None
@@ -1147,12 +1220,15 @@ class Polynomial(HasTerms):
             timeout: seconds for the rewrite. None lifts the limit.
 
         Returns:
-            The same function. Where a coefficient was negative, it is expanded and exact.
+            Exactly the same function, which is a certificate that anyone can check with `==`. A
+            model keeps its form. Other results are expanded where that is small, and else nested,
+            unless `max_terms` is given. With symbols, each coefficient is nonnegative for all
+            their values.
 
         Raises:
-            NotADistributionError: the polynomial is negative somewhere.
+            NotADistributionError: it is negative somewhere, or has symbols of undecided sign.
             LimitError: no such form was found within the limits of size and time.
-            ArgumentError: a coefficient is symbolic, or a limit is out of range.
+            ArgumentError: a limit is out of range.
 
         Cost: exponential at worst, as some functions need exponentially many terms.
 
@@ -1160,8 +1236,7 @@ class Polynomial(HasTerms):
         ~x1 + x1*~x2
         """
         check_count("max_terms", max_terms)
-        require_numbers(self._terms, "nonnegative_expansion")
-        return self._rewritten(verdicts.without_negatives(self._terms, max_terms, timeout))
+        return self._rewritten(expansion.without_negatives(self._terms, max_terms, timeout))
 
     def to_cnf(self) -> Encoding:
         """Encode the search for a negative value, for any SAT solver.

@@ -126,17 +126,19 @@ def reduce(
     return Polynomial._of(gates.reduced(step, _operands(values, "reduce"), start, finish))
 
 
-def _extreme(name: str, values: Iterable[Value]) -> Polynomial:
+def _extreme(name: str, values: Any, others: tuple[Value, ...]) -> Polynomial:
+    values = [values, *others] if others else values
     if not (operands := _operands(values, name)):
         raise ArgumentError(f"{name} needs at least one value, and was given none.")
     return Polynomial._of(logic.function_of(name, operands))
 
 
-def maximum(values: Iterable[Value]) -> Polynomial:
+def maximum(values: Iterable[Value] | Value, *others: Value) -> Polynomial:
     """Make the polynomial that equals the greatest of some values.
 
     Args:
         values: polynomials, numbers, or variables whose states are numbers.
+        *others: further ones, if `values` is just the first.
 
     Returns:
         A polynomial in nested form, over the variables of all.
@@ -152,14 +154,15 @@ def maximum(values: Iterable[Value]) -> Polynomial:
     >>> mp.uniform(dice).expectation(mp.maximum(dice))
     Fraction(161, 36)
     """
-    return _extreme("maximum", values)
+    return _extreme("maximum", values, others)
 
 
-def minimum(values: Iterable[Value]) -> Polynomial:
+def minimum(values: Iterable[Value] | Value, *others: Value) -> Polynomial:
     """Make the polynomial that equals the least of some values.
 
     Args:
         values: polynomials, numbers, or variables whose states are numbers.
+        *others: further ones, if `values` is just the first.
 
     Returns:
         A polynomial in nested form, over the variables of all.
@@ -172,10 +175,10 @@ def minimum(values: Iterable[Value]) -> Polynomial:
     Cost: for each value, the numbers that it can take times those of the minimum so far.
 
     >>> x, y = mp.booleans("x y")
-    >>> mp.minimum([x + y, 1]) == x | y
+    >>> mp.minimum(x + y, 1) == x | y
     True
     """
-    return _extreme("minimum", values)
+    return _extreme("minimum", values, others)
 
 
 def all_different(variables: Iterable[Value]) -> Polynomial:

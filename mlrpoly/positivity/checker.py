@@ -1,6 +1,7 @@
 """Finds a verdict, a minimum or a mode for numeric terms of any form.
 
-Each function first asks the form's own `PositivitySteps`. If these do not settle the question, the
+A verdict on a difference of models starts with the steps in `algebra/sharing` and `differences`.
+Then each function asks the form's own `PositivitySteps`. If these do not settle the question, the
 terms become an integer `Objective`, and `Search` minimizes it. A witness is always evaluated again
 on the original terms, in exact numbers, before it is reported.
 """
@@ -8,23 +9,27 @@ on the original terms, in exact numbers, before it is reported.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
-from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra import arithmetic, sharing
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import by_form
+from mlrpoly.algebra.forms import by_form, is_model
 from mlrpoly.algebra.logic import times_event
-from mlrpoly.base import limits
+from mlrpoly.base import budget, limits
 from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError
 from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.positivity.optimization.objective import Found, Goal
 from mlrpoly.positivity.optimization.search import Search
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
+from mlrpoly.positivity.terms import differences
 from mlrpoly.positivity.terms.nested_steps import NestedSteps
 from mlrpoly.positivity.terms.steps import Decision, FactoredSteps, PositivitySteps
+
+Result = TypeVar("Result")
 
 _STEPS_BY_FORM = {"expanded": PositivitySteps, "factored": FactoredSteps, "nested": NestedSteps}
 
@@ -41,7 +46,7 @@ def evaluated(terms: Form, codes: Assignment) -> tuple[dict[str, Any], Any]:
     A variable that `codes` leaves out takes its first state.
     """
     full = {position: codes.get(position, 0) for position in range(len(terms.scope))}
-    return terms.scope.labelled(full), terms.exact().value_at(full)
+    return terms.scope.labelled(full), terms.exact_value(full)
 
 
 def negative_at(terms: Form, codes: Assignment, step: str, tolerance: Fraction) -> Positivity:
@@ -67,9 +72,15 @@ def check(
     if shortcuts and not terms.has_negative():
         return Positivity("nonnegative", "signs")
     steps = steps_of(terms, deadline)
+
+    def decision() -> Decision | None:
+        found = shortcuts and (
+            _as_difference(steps, tolerance) or steps.decide(tolerance, conditioned=conditioned)
+        )
+        return found or _search(steps, tolerance, shortcuts=shortcuts)
+
     try:
-        found = shortcuts and steps.decide(tolerance, conditioned=conditioned)
-        found = found or _search(steps, tolerance, shortcuts=shortcuts)
+        found = on_time(decision, terms, deadline)
     except OutOfTime:
         return Positivity("unknown", reason=OUT_OF_TIME)
     if found is None:
@@ -81,6 +92,30 @@ def check(
     if found.witness is None:
         return Positivity("nonnegative", found.step)
     return negative_at(terms, found.witness, found.step, tolerance)
+
+
+def on_time(task: Callable[[], Result], terms: Form, deadline: Deadline) -> Result:
+    """Run a search on some terms. On a model, where one step can take long, it is interrupted."""
+    return deadline.enforce(task) if is_model(terms) else task()
+
+
+def _as_difference(steps: PositivitySteps, tolerance: Fraction) -> Decision | None:
+    """Try the steps for a difference of models, beginning with the cheapest."""
+    terms, deadline = steps.terms, steps.deadline
+    if not is_model(terms):
+        return None
+    if (cofactors := sharing.cofactors(terms, deadline)) is not None:
+        verdicts = (check(cofactor, deadline, Fraction(0)) for cofactor in cofactors)
+        if all(verdict.status == "nonnegative" for verdict in verdicts):
+            return Decision("shared factors")
+    if steps.is_logic():
+        return None
+    seconds = min(deadline.remaining() / 4, budget.current().timeout or math.inf)
+    for step in (differences.by_ratio, differences.by_draws, differences.by_enumeration):
+        with suppress(LimitError), budget.budget(timeout=seconds):
+            if found := step(terms, tolerance, deadline):
+                return found
+    return None
 
 
 def _search(steps: PositivitySteps, tolerance: Fraction, *, shortcuts: bool) -> Decision | None:
@@ -110,23 +145,25 @@ def minimize(terms: Form, deadline: Deadline) -> Optimum:
     a lower bound.
     """
     steps = steps_of(terms, deadline)
-    goal = None
-    proven = False
+    goal, denominator, proven = None, 1, False
     best: Assignment = {}
-    with suppress(OutOfTime):
+
+    def search() -> None:
+        nonlocal goal, denominator, best
         with suppress(LimitError):
             if not steps.prefers_branching():
                 objective, denominator = steps.objective()
                 goal = Goal(objective)
         if goal is None:
-            for best in steps.improving(None):  # noqa: B007
-                pass
+            for codes in steps.improving(None):
+                best = codes
         else:
-            try:
-                Search(goal).run()
-            finally:
-                best = goal.completed()
+            Search(goal).run()
+
+    with suppress(OutOfTime):
+        on_time(search, terms, deadline)
         proven = True
+    best = best if goal is None else goal.completed()
     assignment, value = evaluated(terms, best)
     if proven:
         return Optimum(value, assignment, True)

@@ -1,7 +1,8 @@
 """The assignments of a distribution, from the most probable on.
 
 One nested term with no free hidden variable has a circuit in which each walk is an assignment, so
-the best walks are the answer. Any other distribution is ranked by Lawler's method on its modes:
+the best walks are the answer. Other terms of floats get one branch and bound that keeps the best
+few. What is left is ranked by Lawler's method on its modes:
 once an assignment is taken, the rest of its box is cut into one smaller box for each variable, and
 the mode of each is found.
 """
@@ -27,7 +28,7 @@ from mlrpoly.base.numbers.coefficients import Coefficient, exact, log_abs, times
 from mlrpoly.circuits.passes import best_walks
 from mlrpoly.networks.network import Term
 from mlrpoly.networks.plans.planning import circuit_plan
-from mlrpoly.positivity.checker import most_probable
+from mlrpoly.positivity.checker import most_probable, steps_of
 
 Case: TypeAlias = tuple[Coefficient, tuple[int, ...]]
 """A probability, and the code of each variable."""
@@ -35,14 +36,32 @@ Case: TypeAlias = tuple[Coefficient, tuple[int, ...]]
 _FEW_TERMS = 1000  # with more, flat terms are not worth trying as one nested term
 
 
-def ranked(terms: Form, deadline: Deadline) -> Iterator[Case]:
-    """Yield each assignment whose probability is above 0, best first. It may raise `OutOfTime`."""
+def ranked(terms: Form, wanted: int, deadline: Deadline) -> Iterator[Case]:
+    """Yield the best assignments above 0 in order, `wanted` or more. It may raise `OutOfTime`."""
     cases = None
     if len(terms) <= _FEW_TERMS:
         nested = as_nested(terms)
         if len(nested) == 1 and not nested.terms[0][1].free and not nested.has_negative():
             cases = _by_walks(nested.terms[0], terms.scope, terms.has_floats(), deadline)
-    return cases or _by_modes(terms, deadline)
+    return cases or _by_search(terms, wanted, deadline)
+
+
+def _by_search(terms: Form, wanted: int, deadline: Deadline) -> Iterator[Case]:
+    """Yield the mode as soon as it is proven, and then the others from one further search."""
+    are_floats = terms.used() and terms.has_floats() and not terms.has_negative()
+    steps, known = steps_of(terms, deadline), set()
+    for size in sorted({1, max(1, wanted)}):
+        if not are_floats or (found := steps.float_modes(None, size)) is None:
+            yield from _by_modes(terms, deadline)
+            return
+        cases = [
+            (terms.value_at(codes), tuple(map(codes.__getitem__, range(len(terms.scope)))))
+            for codes in found
+        ]
+        for chance, case in sorted(cases, key=lambda case: -exact(case[0]))[:size]:
+            if case not in known:
+                known.add(case)
+                yield chance, case
 
 
 def _by_walks(term: Term, scope: Scope, floats: bool, deadline: Deadline) -> Iterator[Case] | None:

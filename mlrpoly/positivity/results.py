@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from typing import Literal
 
 from mlrpoly.algebra.scopes.labels import Label
@@ -10,6 +12,13 @@ from mlrpoly.base.numbers.coefficients import Coefficient
 from mlrpoly.errors import LimitError
 
 OUT_OF_TIME = "The time ran out; raise timeout, or lift it with timeout=None."
+
+
+def _shown(value: object) -> str:
+    """Return a repr, in which a Fraction of many digits is marked as rounded."""
+    if isinstance(value, Fraction) and value.denominator > 10**40:
+        return f"≈{Decimal(value.numerator) / value.denominator:.6g}"
+    return repr(value)
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,9 @@ class Positivity:
         return self.status == "nonnegative"
 
     def __repr__(self) -> str:
-        shown = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        shown = (
+            f"{name}={_shown(value)}" for name, value in vars(self).items() if value is not None
+        )
         return f"Positivity({', '.join(shown)})"
 
 
@@ -75,5 +86,5 @@ class Optimum:
             object.__setattr__(self, "bound", self.value)  # the dataclass is frozen
 
     def __repr__(self) -> str:
-        shown = f"value={self.value!r}, assignment={self.assignment!r}, proven={self.proven}"
-        return f"Optimum({shown}{'' if self.proven else f', bound={self.bound!r}'})"
+        shown = f"value={_shown(self.value)}, assignment={self.assignment!r}, proven={self.proven}"
+        return f"Optimum({shown}{'' if self.proven else f', bound={_shown(self.bound)}'})"

@@ -5,13 +5,15 @@ It works on integer monomials, and tries three moves, beginning with the most lo
 - A negative term inside a positive one is absorbed: `q - q·a·b` is `q·~a + q·a·~b`.
 - Where variables can be eliminated in small tables, each table less its minimum is nonnegative,
   and the tables add up to the polynomial. So the result is linear in the length of a chain.
-- What is left is split on a variable, and what the branches have in common is merged again.
+- A decision diagram gives terms that depend on the function alone, and not on its spelling.
+
+Whichever gives the fewest terms wins.
 """
 
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypeAlias
@@ -22,18 +24,22 @@ from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.flat.merging import merge_terms
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_expanded
 from mlrpoly.algebra.scopes.scope import Scope
+from mlrpoly.algebra.subcubes import nonnegative_monomials
+from mlrpoly.base import budget, limits
 from mlrpoly.base.arrays import Array
 from mlrpoly.base.deadline import Deadline
+from mlrpoly.errors import LimitError
 from mlrpoly.networks.plans.plan import Assignment
-from mlrpoly.positivity.checker import steps_of
 from mlrpoly.positivity.optimization import elimination
 from mlrpoly.positivity.optimization.objective import Goal, Objective
 from mlrpoly.positivity.optimization.search import Search
+from mlrpoly.positivity.terms.steps import integer_objective
 
 Sum: TypeAlias = dict[Monomial, int]
 
-_DEEPEST = 200  # splits within splits, which must stay below Python's recursion limit
+_DIAGRAM_STEPS = 100_000  # for a first try, before anything is multiplied out
 
 
 class TooLarge(Exception):
@@ -49,11 +55,22 @@ class NegativeAt(Exception):
 
 def rewrite(terms: Form, max_terms: int | None, deadline: Deadline) -> Monomials:
     """Return the same function as nonnegative monomials, or raise `TooLarge` or `NegativeAt`."""
-    objective, denominator = steps_of(terms, deadline).expansion()
-    whole = _Rewriter(objective, max_terms).whole()
-    if max_terms is not None and len(whole) > max_terms:
+    found = []
+    with suppress(LimitError), budget.budget(timeout=min(deadline.remaining() / 4, 1)):
+        found.append(merge_terms(nonnegative_monomials(terms, _DIAGRAM_STEPS, deadline), deadline))
+    if found and found[0].has_negative():  # The moves below then find the witness.
+        found.clear()
+    most = len(found[0]) if found else max_terms
+    with suppress(TooLarge, LimitError):
+        monomials = as_expanded(
+            terms.exact(), 16 * most if found and most else limits.PROOF_TERMS, deadline
+        )
+        objective, denominator = integer_objective(monomials, deadline)
+        found.insert(0, _Rewriter(objective, most).whole().divide(denominator))
+    best = min(found, key=len, default=None)
+    if best is None or (max_terms is not None and len(best) > max_terms):
         raise TooLarge
-    return whole if denominator == 1 else whole.divide(denominator)
+    return best
 
 
 class _Rewriter:
@@ -104,7 +121,7 @@ class _Rewriter:
     def _part(self, part: Objective, constant: int) -> Monomials:
         """Rewrite a connected part plus a constant that brings its minimum to exactly 0.
 
-        It tries both elimination and splitting, and returns the result with fewer terms.
+        It tries both elimination and a diagram, and returns the result with fewer terms.
         """
         found = []
         if (order := elimination.find_order(part, int(min(self.work, 2**24)))) is not None:
@@ -114,14 +131,17 @@ class _Rewriter:
                     total[key] += weight
                 self._spend(0 if len(total) <= self.most else len(total))
             found.append(self._merged(total))
-        before = self.work
-        if found:  # splitting often gives fewer terms, but may take exponentially long
-            self.work = min(before, 20 * (len(found[0]) + len(part.terms)))
-        with suppress(TooLarge):
-            found.append(self._merged(self._split({(): constant, **part.terms}, 0)))
+        # A diagram often gives fewer terms, but may take exponentially long.
+        steps = 20 * (len(found[0]) + len(part.terms)) if found else self.most
+        with suppress(LimitError):
+            whole = Monomials.of(
+                self.scope, {k: w for k, w in {(): constant, **part.terms}.items() if w}
+            )
+            found.append(
+                merge_terms(nonnegative_monomials(whole, steps, self.deadline), self.deadline)
+            )
         if not found:
             raise TooLarge
-        self.work = before if order is not None else self.work
         return min(found, key=len)
 
     def _cover(self, positions: list[int], table: Array) -> Sum:
@@ -163,36 +183,6 @@ class _Rewriter:
                         terms[piece] += amount
                         starting[piece[0]][piece] = None
         return {key: weight for key, weight in terms.items() if weight}
-
-    def _split(self, terms: Sum, depth: int) -> Sum:
-        """Rewrite nonnegative terms by Shannon expansion on the variable that occurs most.
-
-        Each branch is rewritten in turn, and what all branches share is kept without the variable.
-        """
-        self._spend(len(terms))
-        absorbed = self._absorb(terms)
-        negatives = [key for key, weight in absorbed.items() if weight < 0]
-        if not negatives:
-            return absorbed
-        if depth > _DEEPEST:
-            raise TooLarge
-        # Split the terms as they came, since an absorption that falls short only scatters them.
-        owners = self.scope.owners
-        stakes: Counter[int] = Counter()
-        for key, weight in terms.items():
-            for literal in key:
-                stakes[owners[literal]] += 5 if weight < 0 else 1  # negative terms matter most
-        position = stakes.most_common(1)[0][0]
-        rest = Objective(self.scope, terms.get((), 0), {k: w for k, w in terms.items() if k})
-        cases = (rest.fixed({position: code}) for code in range(self.scope.sizes[position]))
-        branches = [self._split({(): case.constant, **case.terms}, depth + 1) for case in cases]
-        shared = {key: min(branch.get(key, 0) for branch in branches) for key in branches[0]}
-        joined = {key: weight for key, weight in shared.items() if weight}
-        for literal, branch in zip(self.scope.literals(position), branches, strict=True):
-            left = ((key, weight - shared.get(key, 0)) for key, weight in branch.items())
-            joined |= {_with(key, literal): weight for key, weight in left if weight}
-        self._spend(len(joined) // 4)
-        return joined
 
 
 def _with(key: Monomial, literal: int) -> Monomial:

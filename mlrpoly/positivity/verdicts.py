@@ -1,4 +1,4 @@
-"""The entry points through which the public classes check, normalize, rewrite and optimize.
+"""The entry points through which the public classes check and optimize.
 
 These functions check the arguments, start the deadline, choose between the numeric and the symbolic
 checker, and turn failures into errors for users. They import the solvers only when needed, since
@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any
 
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import simplify
 from mlrpoly.algebra.scopes.labels import Label
 from mlrpoly.base.checks import check_amount
 from mlrpoly.base.deadline import Deadline, OutOfTime
@@ -31,7 +30,6 @@ from mlrpoly.errors import LimitError, NotADistributionError, brief
 from mlrpoly.positivity.results import OUT_OF_TIME, Optimum, Positivity
 
 _ROUNDING_ALLOWANCE = Fraction(1, 2**44)
-_QUICK_CHECK = 2.0  # seconds spent looking for a witness before a rewrite is tried
 
 
 def verdict(
@@ -58,7 +56,7 @@ def verdict(
     return checker.check(terms, deadline, allowed, shortcuts=shortcuts, conditioned=loaded)
 
 
-def _refusal(found: Positivity, advice: str = "") -> NotADistributionError:
+def refusal(found: Positivity, advice: str = "") -> NotADistributionError:
     """Return the error that reports a negative verdict and its witness."""
     size = math.inf if is_symbolic(found.value) else log_abs(found.value)
     value = f"{float(found.value):.3g}" if abs(size) < 700 else brief(found.value)
@@ -68,14 +66,14 @@ def _refusal(found: Positivity, advice: str = "") -> NotADistributionError:
     )
 
 
-def _prove(terms: Form, tolerance: Any, timeout: float | None, *, loaded: bool = False) -> None:
+def prove(terms: Form, tolerance: Any, timeout: float | None, *, loaded: bool = False) -> None:
     """Raise an error unless the terms are proved nonnegative within the tolerance."""
     found = verdict(terms, timeout, tolerance, shortcuts=True, loaded=loaded)
     if found.status == "negative":
         advice = ""
         if loaded or terms.has_floats():
             advice = " If that is only rounding, allow for it with tolerance=, or use Fractions."
-        raise _refusal(found, advice)
+        raise refusal(found, advice)
     if found.status == "unknown":
         undecided = terms.is_symbolic() and found.reason != OUT_OF_TIME
         error = NotADistributionError if undecided else LimitError
@@ -98,7 +96,7 @@ def confirm_distribution(
     except OutOfTime:
         raise LimitError(f"The total was not confirmed. {OUT_OF_TIME}") from None
     if check:
-        _prove(_with_room_for_rounding(terms), tolerance, deadline.remaining(), loaded=True)
+        prove(_with_room_for_rounding(terms), tolerance, deadline.remaining(), loaded=True)
 
 
 def _confirm_total(terms: Form) -> None:
@@ -125,55 +123,6 @@ def _with_room_for_rounding(terms: Form) -> Form:
         return terms
     shrunk, unchanged = 1 - _ROUNDING_ALLOWANCE, Fraction(1)
     return terms.map(lambda c: exact(c) * (shrunk if is_negative(c) else unchanged))
-
-
-def normalized(terms: Form, *, check: bool, tolerance: Any, timeout: float | None) -> Form:
-    """Return the terms divided by their total. With `check`, first prove them nonnegative."""
-    if check:
-        _prove(terms, tolerance, timeout)
-    if terms.may_cancel():  # rounding could undo the proof
-        terms = terms.exact()
-    total = simplified(terms.total())
-    if not total or is_negative(total):
-        raise NotADistributionError(
-            f"The polynomial sums to {brief(total)}, so no multiple of it is a distribution. It "
-            "must be above 0 somewhere."
-        )
-    return terms.divide(total)
-
-
-def without_negatives(terms: Form, max_terms: int | None, timeout: float | None) -> Form:
-    """Return the same function with no negative coefficient, in at most `max_terms` terms.
-
-    It raises a `NotADistributionError` if the function is negative somewhere, and a `LimitError` if
-    the time runs out or the result is too large.
-    """
-    deadline = Deadline(timeout)
-    if not terms.has_negative():
-        merged = simplify(terms)
-        if max_terms is None or len(merged) <= max_terms:
-            return merged
-    else:
-        from mlrpoly.positivity.checker import negative_at
-        from mlrpoly.positivity.rewriting import NegativeAt, TooLarge, rewrite
-
-        found = verdict(terms, min(_QUICK_CHECK, deadline.remaining()), 0, shortcuts=True)
-        if found.status == "negative":
-            raise _refusal(found)
-        try:
-            return rewrite(terms, max_terms, deadline)
-        except NegativeAt as error:
-            raise _refusal(negative_at(terms, error.codes, "rewrite", Fraction(0))) from None
-        except OutOfTime:
-            raise LimitError(
-                "The rewrite ran out of time. Raise timeout, or lift it with timeout=None."
-            ) from None
-        except TooLarge:
-            pass
-    raise LimitError(
-        f"No form without negative coefficients was found within max_terms={max_terms}. Raise "
-        "max_terms; but a distribution needs no such form, so normalize may be all you need."
-    )
 
 
 def optimum(terms: Form, event: Form | None, timeout: float | None) -> Optimum:

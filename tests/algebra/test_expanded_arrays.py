@@ -206,7 +206,7 @@ def test_the_square_of_a_large_mixture_is_refused_before_it_is_built(monkeypatch
     d = mp.Polynomial.from_terms([(1.0, own) for own in factors])
     monkeypatch.setattr("mlrpoly.algebra.flat.factored.accumulated", None)
     with pytest.raises(mp.LimitError, match="50,000,000 factors"):
-        d * d
+        d.multiply(d)
 
 
 def test_cancelling_terms_and_odd_numbers_do_not_bring_a_refusal_nearer(monkeypatch):

@@ -277,7 +277,7 @@ def test_functions_print_as_they_were_written():
         lambda: sum(n * bit for n, bit in enumerate(bits(600))),
         lambda: mp.product([1 + bit for bit in bits(600)]),
         lambda: reduce(operator.xor, bits(600)),
-        lambda: mp.maximum(dice(40)) + 1,
+        lambda: (mp.maximum(dice(40)) + 1).map_coefficients(int),
         lambda: mp.indicator("x" * 5000, 1),
         lambda: 10**5000 * bits(1)[0],
     ],

@@ -264,6 +264,7 @@ def test_a_range_needs_an_order_that_was_given():
 
 @backends
 @pytest.mark.parametrize("least", [0.5, 1e-200])
+@pytest.mark.slow
 def test_monomials_in_thousands_of_variables_keep_their_digits(backend, least):
     xs = bits(2500)
     p = least + 3.0 * xs[0] * xs[1700] * ~xs[2499] + 2.0 * xs[5] * xs[6] + sum(xs[::100]) * 0.25

@@ -43,6 +43,7 @@ def fitted(table):
 DESIGN = {"weights": "weight", "clusters": "school", "strata": "region"}
 
 
+@pytest.mark.slow
 def test_the_spread_is_that_of_the_textbook_formula():
     table = pupils(0)
     by_school = table.groupby(["region", "school"]).yes.mean()

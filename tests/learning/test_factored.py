@@ -149,6 +149,7 @@ def test_an_unseen_but_declared_state_is_rare():
 
 
 @pytest.mark.parametrize("max_terms", [1, 3, 10])
+@pytest.mark.slow
 def test_max_terms_holds(max_terms):
     table = known_model().sample(500, rng=0)
     assert mp.learn(table, terms=mp.Factored(max_terms)).n_terms <= max_terms

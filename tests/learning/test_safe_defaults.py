@@ -87,6 +87,7 @@ def test_pickled_rows_hold_only_codes():
     assert evaluator.impute(pickle.loads(saved))["smokes"].tolist() == ["yes", "no"] * 10
 
 
+@pytest.mark.slow
 def test_an_unseen_number_counts_as_its_nearest_state():
     ages = np.random.default_rng(0).integers(20, 81, 3000)
     ages = ages[ages != 77]

@@ -105,6 +105,7 @@ def test_auto_mixes_the_families_where_each_explains_some_rows(tmp_path):
     assert score(again, test) > score(d, test) - 0.1
 
 
+@pytest.mark.slow
 def test_auto_drops_trees_that_add_nothing():
     d = mp.learn(known_model().sample(3000, rng=0), terms="auto")
     assert (d.form, d.report.choices["trees_weight"]) == ("factored", 0)

@@ -57,6 +57,7 @@ def test_optima_and_verdicts(way, p, shift):
         )
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_both_signs_by_elimination():
     p = mp.product([1 - 3 * a * b for a, b in pairwise(bits(300))], form="nested")
     assert (p.minimize().value, p.maximize().value) == (-(2**299), 2**298)

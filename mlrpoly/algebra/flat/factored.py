@@ -6,8 +6,9 @@ product distributions. `factors.py` holds the factors.
 
 from __future__ import annotations
 
+import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, starmap, tee
 from typing import TypeAlias
 
@@ -21,7 +22,7 @@ from mlrpoly.algebra.flat.terms import Flat, FlatSum
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.semirings import Absent, Factor
 from mlrpoly.base import limits
-from mlrpoly.base.arrays import Array, Integers, blocks, distinct, slice_sums, starts_of
+from mlrpoly.base.arrays import Array, Integers, blocks, distinct, slice_sums, starts_of, tuples
 from mlrpoly.base.numbers import coefficients as numbers
 from mlrpoly.base.numbers import vectors
 from mlrpoly.base.numbers.coefficients import Coefficient, is_negative
@@ -173,6 +174,53 @@ class Products(FlatSum[Product, Factors]):
         factors = Factors(old.degrees, old.positions, old.states, weights)
         reduced = Products(self.scope, *factors.reduced(self.values.map(function)))
         return reduced.without_zeros().merged()
+
+    def exact_on(self, positions: Sequence[int]) -> Products:
+        """Do as `exact` on the coefficients, and on the weights of these variables alone."""
+        old = self.arrays
+        cells = np.isin(old.positions, positions).repeat(old.widths())
+        exact = vectors.vector(list(map(numbers.exact, old.weights[cells].tolist())))
+        weights = vectors.replaced(old.weights, cells, exact)
+        return self._made(
+            self.values.exact(), Factors(old.degrees, old.positions, old.states, weights)
+        )
+
+    def with_floats_where_equal(self) -> Products:
+        """Return the same terms, with each Fraction that equals a float replaced by that."""
+        degrees, positions, states, weights = self.arrays.columns()
+        if weights.dtype == object:
+            cells = weights.tolist()
+            weights = vectors.vector(
+                [w if type(w) is float else numbers.float_if_equal(w) for w in cells]
+            )
+        return self._made(
+            self.values.map(numbers.float_if_equal), Factors(degrees, positions, states, weights)
+        )
+
+    def exact_value(self, codes: Mapping[int, int]) -> Coefficient:
+        """Pick each factor's weight first, and multiply those as whole numbers."""
+        if self.is_symbolic():
+            return super().exact_value(codes)
+        states = np.array([codes.get(position, 0) for position in range(len(self.scope))], np.intp)
+        own = self.arrays.states
+        terms = self.only(
+            self.arrays.counts((own >= 0) & (own != states[self.arrays.positions])) == 0
+        )
+        factors = terms.arrays.of_entries(terms.arrays.states < 0)
+        picked = factors.weights[starts_of(factors.widths()) + states[factors.positions]]
+        rows = tuples(
+            [numbers.public(w).as_integer_ratio() for w in picked.tolist()],
+            factors.degrees.tolist(),
+        )
+        return numbers.add_all(
+            [
+                numbers.divide(
+                    numbers.exact(value) * math.prod(n for n, _ in row),
+                    math.prod(d for _, d in row),
+                )
+                for value, row in zip(terms.values.tolist(), rows, strict=True)
+            ]
+        )
 
     def derivative(self, function: Callable[[Coefficient], Coefficient]) -> Products:
         """Apply the product rule. `function` differentiates one coefficient or weight."""

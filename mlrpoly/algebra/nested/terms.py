@@ -21,6 +21,7 @@ from mlrpoly.base.numbers.coefficients import (
     NUMERIC,
     Coefficient,
     add_all,
+    common_denominator,
     divide,
     exact,
     is_negative,
@@ -185,6 +186,30 @@ class Nested(Form):
             else:
                 terms.append(build(function(value), [*tables, *network.gates], order=network.order))
         return self.collect(self.scope, terms)
+
+    def map_exact_numbers(self, function: Callable[[Coefficient], Coefficient]) -> Nested:
+        """Do as `map_numbers`, but pass over the tables of floats and the masks."""
+        terms = []
+        for value, network in self.terms:
+            tables = [t.map(function) if t.values.dtype == object else t for t in network.tables]
+            terms.append(build(function(value), [*tables, *network.gates], order=network.order))
+        return Nested(self.scope, terms)
+
+    def exact_value(self, codes: Mapping[int, int]) -> Coefficient:
+        """Slice the tables first, and sum the hidden variables out in whole numbers."""
+        if self.is_symbolic():
+            return super().exact_value(codes)
+        fixed, parts = {p: codes.get(p, 0) for p in range(len(self.scope))}, []
+        for value, network in self.terms:
+            scale, tables = 1, []
+            for table in (table.sliced(fixed) for table in network.tables):
+                integers, denominator = common_denominator(table.cells())
+                scale *= denominator
+                tables.append(table_of(table.axes, table.values.shape, integers))
+            term = build(1, [*tables, *network.gates], fixed=fixed, order=network.order)
+            total = Nested.collect(Scope(), [term]).total()
+            parts.append(divide(exact(value) * total, scale))
+        return add_all(parts)
 
     def simplify(self, deadline: Deadline = NEVER) -> Nested:
         """Sum hidden variables out where that is free, and add up terms that are one table each."""

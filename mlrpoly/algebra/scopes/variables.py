@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise, starmap
-from typing import Any, TypeAlias, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 from mlrpoly.algebra.scopes.labels import (
     Label,
@@ -28,7 +28,7 @@ from mlrpoly.algebra.scopes.labels import (
     single_precision,
     spelled_value,
 )
-from mlrpoly.errors import VariableError, brief, listing, suggestion, warn
+from mlrpoly.errors import ArgumentError, VariableError, brief, listing, suggestion, warn
 
 Quantiles: TypeAlias = tuple[tuple[tuple[float, float], ...], ...]
 """For each bin, rising `(level, value)` pairs from level 0 to level 1."""
@@ -137,6 +137,14 @@ class Variable:
             if key := spelled_value(state):
                 found.setdefault(key, []).append(code)
         return found
+
+    def __add__(self, other: object) -> NoReturn:
+        raise ArgumentError(
+            f"The variable {self.name!r} is no polynomial, so it has no arithmetic. For its "
+            "number, write mp.value(variable); for an event, mp.indicator(variable, state)."
+        )
+
+    __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.states)))

@@ -112,6 +112,14 @@ def rounded(value: Coefficient) -> float | Wide:
     return wide.join(*wide.split(value))
 
 
+def float_if_equal(value: Coefficient) -> Coefficient:
+    """Return a Fraction as a float if that changes nothing, and any other value as it is."""
+    if type(value) is not Fraction or value.numerator.bit_length() > 53:
+        return value
+    is_power_of_2 = value.denominator.bit_count() == 1 and value.denominator.bit_length() < 1000
+    return float(value) if is_power_of_2 else value
+
+
 def public(value: Coefficient) -> Coefficient:
     """A coefficient as users get it: beyond the range of a float, it is an exact number."""
     return exact(value) if type(value) is Wide else value

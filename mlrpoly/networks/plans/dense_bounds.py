@@ -24,6 +24,9 @@ from mlrpoly.networks.plans.junction import Clique, JunctionTree
 from mlrpoly.networks.plans.plan import Assignment, Bound
 from mlrpoly.networks.tables import Factor, Gate, Table, factor_sizes
 
+# With a common denominator of more bits, as a table of ratios has, Fractions are quicker.
+_LONG_DENOMINATOR = 1100
+
 
 class _Interval(NamedTuple):
     """For each cell, the least and the greatest value, and whether the gates allow the cell."""
@@ -175,6 +178,8 @@ def exact_bound(
             operands.append(_Interval(axes, ones, ones, values != 0))
             continue
         integers, denominator = common_denominator(factor.cells())
+        if denominator.bit_length() > _LONG_DENOMINATOR:
+            integers, denominator = list(map(exact, factor.cells())), 1
         scale /= denominator
         cells = np.array(integers, object).reshape(factor.values.shape)
         operands.append(_exactly(Table(factor.axes, cells)))

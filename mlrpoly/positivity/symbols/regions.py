@@ -20,7 +20,7 @@ from mlrpoly.errors import ArgumentError, LimitError, brief, listing
 from mlrpoly.positivity import checker
 from mlrpoly.positivity.symbols.corners import Degrees
 
-_FEW_INEQUALITIES = 256  # up to this many assignments, solving all is quicker than cutting
+_FEW_INEQUALITIES = 8  # up to this many assignments, solving all is quicker than cutting
 _MOST_INEQUALITIES = 2**14  # a nonlinear problem with more assignments is refused
 
 

@@ -6,9 +6,10 @@ set the free ones to its own best states. The modes of the tallest terms serve a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,10 +51,30 @@ class _Allowed:
         return self._event is None or bool(self._event.total(fixed))
 
 
+class Leaders:
+    """The scores of the `count` best assignments so far. `cutoff` is what another must beat."""
+
+    def __init__(self, count: int, cutoff: Any) -> None:
+        self._count, self.cutoff = count, cutoff
+        self._scores: list[Any] = []
+        self._seen: set[tuple[int, ...]] = set()
+
+    def admit(self, score: Any, codes: Iterable[int]) -> bool:
+        """Take in an assignment that beats the cutoff, and return whether it is new."""
+        if (case := tuple(codes)) in self._seen:
+            return False
+        self._seen.add(case)
+        is_full = len(self._scores) == self._count
+        (heapq.heappushpop if is_full else heapq.heappush)(self._scores, score)
+        if len(self._scores) == self._count:
+            self.cutoff = self._scores[0]
+        return True
+
+
 def improving_modes(
-    terms: Products, event: Form | None, deadline: Deadline
+    terms: Products, event: Form | None, count: int, deadline: Deadline
 ) -> Iterator[dict[int, int]]:
-    """Yield ever more probable assignments within an event. The last one is a mode.
+    """Yield each assignment within an event that is among the `count` most probable so far.
 
     The event only prunes the search, so it is never multiplied into the terms. If it is impossible,
     nothing is yielded.
@@ -74,25 +95,25 @@ def improving_modes(
     tallest = shortfalls[np.argsort(-logs, kind="stable")[:_STARTS]]
     guesses = np.stack([tallest[:, span].argmax(1) for span in spans], 1)
     scores = np.array([log_prob(guess) for guess in guesses])
-    best = -np.inf
-    for place in np.argsort(-scores, kind="stable")[: 1 + _TRIED_GUESSES]:
-        if scores[place] > best and allowed(guesses[place]):
-            best = float(scores[place])
-            yield dict(enumerate(guesses[place].tolist()))
+    leaders = Leaders(count, -np.inf)
+    for place in np.argsort(-scores, kind="stable")[: count + _TRIED_GUESSES]:
+        score, guess = float(scores[place]), guesses[place]
+        if score > leaders.cutoff and allowed(guess) and leaders.admit(score, guess.tolist()):
+            yield dict(enumerate(guess.tolist()))
 
-    # A variable in no term ties in all its states, so it keeps the first.
-    root = np.zeros(len(starts), np.int32)
+    # A variable in no term ties in all its states, so a single mode keeps the first.
+    root = np.full(len(starts), 0 if count == 1 else MISSING, np.int32)
     root[[*terms.used(), *allowed.positions]] = MISSING
     stack = [_Node(np.inf, root, np.arange(len(logs)), logs)] if allowed(root) else []
     while stack:
         deadline.check()
-        node = stack.pop()
+        node, best = stack.pop(), leaders.cutoff
         if node.bound <= best + TIE:
             continue
         free = node.codes == MISSING
         if not free.any():
-            if (score := log_prob(node.codes)) > best + TIE:
-                best = score
+            score = log_prob(node.codes)
+            if score > best + TIE and leaders.admit(score, node.codes.tolist()):
                 yield dict(enumerate(node.codes.tolist()))
             continue
         bounds = _bounds(node, ratios, best)

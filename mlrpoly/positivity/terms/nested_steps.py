@@ -21,19 +21,21 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
 from mlrpoly.algebra.logic import times_event
 from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.operations import are_latent_models
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.base import budget, limits
 from mlrpoly.base.deadline import NEVER
-from mlrpoly.base.numbers.coefficients import exact, times
+from mlrpoly.base.numbers.coefficients import exact, public, times
 from mlrpoly.errors import LimitError
 from mlrpoly.networks.gates import GateBuilder, TooManyValues
 from mlrpoly.networks.network import Term
 from mlrpoly.networks.plans.plan import Assignment, Bound, Plan
 from mlrpoly.networks.tables import Table, sizes_of
 from mlrpoly.positivity.optimization.objective import Objective
-from mlrpoly.positivity.terms.mixture_search import TIE
+from mlrpoly.positivity.terms import latent_search
+from mlrpoly.positivity.terms.mixture_search import TIE, Leaders
 from mlrpoly.positivity.terms.steps import Decision, PositivitySteps, integer_objective
 
 _FEW_MONOMIALS = 4096
@@ -80,6 +82,9 @@ class NestedSteps(PositivitySteps):
         self._root = self._root if fixed else found[0]
         return found
 
+    def is_logic(self) -> bool:
+        return not self.terms.has_floats() and any(n.gates for _, n in as_nested(self.terms).terms)
+
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
         if self._bounds is None:
             return None
@@ -92,7 +97,7 @@ class NestedSteps(PositivitySteps):
         """Bound each term by the extremes of its tables, which needs no plan."""
         bound, bounds = 0, Bounds(NEVER)
         for value, network in as_nested(self.terms).terms:
-            ends = [bounds.factor(0, tuple(set(table.cells()))) for table in network.tables]
+            ends = [bounds.factor(0, _extremes(table)) for table in network.tables]
             cases = math.prod(network.sizes[axis] for axis in network.free)
             bound += cases * bounds.product([bounds.number(value), *ends])[0]
         return bound if self._root is None else max(bound, self._root)
@@ -106,7 +111,7 @@ class NestedSteps(PositivitySteps):
     def improving(self, below: Fraction | None, *, briefly: bool = False) -> Iterator[Assignment]:
         return self._branch(self.terms, self._least, math.inf if below is None else below, 0)
 
-    def float_modes(self, event: Form | None) -> Iterator[Assignment] | None:
+    def float_modes(self, event: Form | None, count: int = 1) -> Iterator[Assignment] | None:
         """Branch under max-product bounds in logs.
 
         The heaviest term's guess wins where they differ.
@@ -114,6 +119,8 @@ class NestedSteps(PositivitySteps):
         terms = self.terms if event is None else times_event(self.terms, event, self.deadline)
         if terms.has_negative():
             return None
+        if are_latent_models(terms) and as_nested(terms).number_types() <= {int, float}:
+            return latent_search.improving_modes(as_nested(terms), count, self.deadline)
         plans = self._plans(as_nested(terms), 1)
         bounds = [
             plan.log_bound(value, n.undetermined, self.deadline) for (value, n), plan in plans
@@ -124,29 +131,38 @@ class NestedSteps(PositivitySteps):
             return _joined(found, lambda logs: -float(np.logaddexp.reduce([-np.inf, *logs])))
 
         everything = dict.fromkeys(range(len(terms.scope)), 0)
-        return (everything | codes for codes in self._branch(terms, least, math.inf, TIE))
+        return (everything | codes for codes in self._branch(terms, least, math.inf, TIE, count))
 
     def _branch(
-        self, terms: Form, least: Callable[[Assignment], Any], cutoff: Any, tie: float
+        self,
+        terms: Form,
+        least: Callable[[Assignment], Any],
+        cutoff: Any,
+        tie: float,
+        count: int = 1,
     ) -> Iterator[Assignment]:
-        """Yield ever better assignments below `cutoff`, by depth-first branch and bound.
+        """Yield each assignment below `cutoff` that is among the `count` best so far, depth first.
 
         `least` is a `Bound` on the whole sum. Values within `tie` of each other count as equal.
         """
         networks = (network for _, network in as_nested(terms).terms)
         axes = (axis for network in networks for axis in reversed(network.order or network.visible))
         order = [axis for axis in dict.fromkeys(axes) if axis >= 0]
+        if count > 1:  # A variable in no term makes further cases.
+            order += sorted(set(range(len(terms.scope))).difference(order))
+        leaders, blank = Leaders(count, -cutoff), dict.fromkeys(order, 0)
 
         def beats(value: Any) -> bool:
             slack = tie * (1 + abs(value) / 100) if tie and value < math.inf else 0
-            return bool(value + slack < cutoff)
+            return bool(value + slack < -leaders.cutoff)
 
         stack: list[Assignment] = [{}]
         while stack:
             self.deadline.check()
             bound, guess = least(fixed := stack.pop())
-            if beats(bound) and beats(value := least(guess)[0]):
-                cutoff = value
+            guess = blank | fixed | guess
+            is_good = beats(bound) and beats(value := least(guess)[0])
+            if is_good and leaders.admit(-value, guess.values()):
                 yield guess
             if beats(bound) and len(fixed) < len(order):
                 position = order[len(fixed)]
@@ -207,6 +223,11 @@ class NestedSteps(PositivitySteps):
             for cell in self.deadline.watch(np.argwhere(cells).tolist())
         )
         return Monomials.collect(scope, monomials)
+
+
+def _extremes(table: Table) -> tuple[Any, Any]:
+    cells = table.cells()
+    return min(cells, key=public), max(cells, key=public)
 
 
 def _joined(

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.expanding import expansion_size
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import as_expanded, as_factored
+from mlrpoly.algebra.forms import QUICK_EXPANSION, as_expanded, as_factored
 from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import NEVER, Deadline
@@ -26,7 +26,6 @@ from mlrpoly.positivity.terms.cases import holds_by_cases
 from mlrpoly.positivity.terms.intervals import Intervals
 from mlrpoly.positivity.terms.mixture_search import improving_modes
 
-_QUICK_EXPANSION = 2000
 _INTERVAL_WORK = 200_000  # nodes times terms, for a verdict on terms too large to expand
 
 
@@ -60,6 +59,10 @@ class PositivitySteps:
 
     def __init__(self, terms: Form, deadline: Deadline) -> None:
         self.terms, self.deadline = terms, deadline
+
+    def is_logic(self) -> bool:
+        """Return whether the terms are an exact formula of gates, which suits the solvers best."""
+        return False
 
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
         """Decide cheaply whether some value is below `-tolerance`, or return None.
@@ -114,16 +117,16 @@ class PositivitySteps:
     def _intervals(self) -> Intervals:
         return Intervals(as_factored(self.terms), self.deadline)
 
-    def float_modes(self, event: Form | None) -> Iterator[Assignment] | None:
-        """Return an iterator of ever more probable complete assignments within the event.
+    def float_modes(self, event: Form | None, count: int = 1) -> Iterator[Assignment] | None:
+        """Return an iterator of complete assignments within the event, or None.
 
-        The terms must be nonnegative floats. The last assignment is a mode up to rounding, and
-        there is none if the event is impossible. Returning None leaves the job to exact
-        minimization.
+        Each is among the `count` most probable so far. So in the end, the best of all have been
+        yielded, up to rounding. The terms must be nonnegative floats. Returning None leaves the job
+        to exact minimization.
         """
         # Many monomials over few variables, as learners give, leave the exact steps no structure.
         if 10 * len(self.terms.used()) < len(self.terms):
-            return improving_modes(as_factored(self.terms), event, self.deadline)
+            return improving_modes(as_factored(self.terms), event, count, self.deadline)
         return None
 
 
@@ -131,11 +134,11 @@ class FactoredSteps(PositivitySteps):
     """The steps for factored terms, which may stand for too many monomials to expand."""
 
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
-        large = expansion_size(as_factored(self.terms)) > _QUICK_EXPANSION
+        large = expansion_size(as_factored(self.terms)) > QUICK_EXPANSION
         if found := super().decide(tolerance, conditioned=conditioned or large):
             return found
         least, _ = self.terms.fold(Bounds(self.deadline))
         return Decision("intervals") if least >= -tolerance else None
 
-    def float_modes(self, event: Form | None) -> Iterator[Assignment] | None:
-        return improving_modes(as_factored(self.terms), event, self.deadline)
+    def float_modes(self, event: Form | None, count: int = 1) -> Iterator[Assignment] | None:
+        return improving_modes(as_factored(self.terms), event, count, self.deadline)

@@ -18,7 +18,7 @@ import numpy as np
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.gates import events, values
-from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.lifting import FlatConditional, as_nested
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable
@@ -28,7 +28,10 @@ from mlrpoly.networks.gates import GateBuilder, Signal, constant
 PRODUCT = "*"
 _FOLDED = {"all_of": (np.bitwise_and, 1), "any_of": (np.bitwise_or, 0), "xor": (np.bitwise_xor, 0)}
 CONNECTIVES = {*_FOLDED, "~", "at_least"}
-NUMERIC_HEADS = {PRODUCT, "maximum", "minimum", "abs", "%", "//"}
+SCALED = "scaled"
+ARITHMETIC = {"+", "-", SCALED}
+_MOST_WRITTEN = 64  # Each such operation keeps its operands alive, so a longer sum forgets them.
+NUMERIC_HEADS = {*ARITHMETIC, PRODUCT, "maximum", "minimum", "abs", "%", "//"}
 """The operations whose results need not be events."""
 
 
@@ -45,7 +48,7 @@ class Node:
         `head` is a connective, `PRODUCT`, a relation such as "<=", a function such as "same", or ""
         for a leaf. `terms` is the node's value. A connective has it only if it was small enough to
         work out in a flat form. A product and "all_different" never do. `count` is the k of
-        "at_least".
+        "at_least", or for `ARITHMETIC` the number of such operations within it.
         """
         self.head, self.operands, self.terms, self.count = head, tuple(operands), terms, count
         self.names = None if terms is not None else _Names.of(self)
@@ -197,14 +200,58 @@ def product(left: Form, right: Form) -> Form:
         is_waiting = isinstance(terms, Deferred) and not terms.is_built
         if not is_waiting and not isinstance(other, Nested) and not other.scope:
             return arithmetic.multiply(left, right)  # a number only scales, which keeps the plans
-    return Deferred(Node(PRODUCT, [_factor(left), _factor(right)]))
+    return Deferred(Node(PRODUCT, [_factor(left), _factor(right)], count=_length(left, right)))
 
 
 def scaled(terms: Form, number: Coefficient) -> Form:
     """Do as `product` does with a constant."""
     if isinstance(terms, Deferred) and not terms.is_built:
         return product(terms, arithmetic.constant(number))
-    return terms.scale(number)
+    made = terms.scale(number)
+    return (
+        _written(SCALED, arithmetic.constant(number), terms, made) if _has_formula(terms) else made
+    )
+
+
+def negated(terms: Form) -> Form:
+    made = terms.negate()
+    return _written(SCALED, arithmetic.constant(-1), terms, made) if _has_formula(terms) else made
+
+
+def added(left: Form, right: Form, sign: int) -> Form:
+    """Return `left + sign*right`, which prints as that sum if either side prints as a formula."""
+    made = arithmetic.add(left, right if sign > 0 else right.negate())
+    if _has_formula(left) or _has_formula(right):
+        return _written("+" if sign > 0 else "-", left, right, made)
+    return made
+
+
+def _has_formula(terms: Form) -> bool:
+    return isinstance(terms, Deferred) and bool(shown_node(terms).head)
+
+
+def shown_node(terms: Form) -> Node:
+    """Do as `node_of`, but also keep a short product in which some factor has a formula."""
+    if isinstance(terms, Deferred) and terms.node.head == PRODUCT and terms.node.count:
+        return terms.node
+    return node_of(terms)
+
+
+def _length(*operands: Form) -> int:
+    """Return the `count` of an operation on these, or 0 if it is not to be shown as a formula."""
+    nodes = [shown_node(terms) for terms in operands]
+    pairs = zip(operands, nodes, strict=True)
+    if any(isinstance(terms, Nested | FlatConditional) and not node.head for terms, node in pairs):
+        return 0  # Tables are best shown as a whole.
+    count = 1 + sum(node.count for node in nodes if node.head in (*ARITHMETIC, PRODUCT))
+    return count if count <= _MOST_WRITTEN and any(node.head for node in nodes) else 0
+
+
+def _written(head: str, left: Form, right: Form, made: Form) -> Form:
+    """Return nested terms that print as the operation that made them."""
+    if not (count := _length(left, right)) or not made.used():
+        return made
+    return Deferred(Node(head, [shown_node(left), shown_node(right)], made, count))
 
 
 def _factor(terms: Form) -> Node:

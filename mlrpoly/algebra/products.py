@@ -1,0 +1,133 @@
+"""Flat products that remember their factors, and what can be done with that knowledge.
+
+A product that outgrows the flat forms is made again from its factors, in nested form. And a
+difference of multiples of one model of floats is worked out from that model without rounding. So
+`d - d*e` is exactly 0 where `e` holds, and not a rounding error of either sign.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra.flat.factored import Products
+from mlrpoly.algebra.flat.terms import FlatSum
+from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.nested.gates import expressions
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.base.numbers.coefficients import Coefficient, float_if_equal
+from mlrpoly.errors import LimitError
+
+_FEW_FLOATS = 32  # A factor with more is another model, which is too slow to multiply exactly.
+
+
+class Factorization(NamedTuple):
+    """Flat terms, as the product of at most one model of floats and some other factors."""
+
+    model: Form | None
+    others: tuple[Form, ...]
+
+    @staticmethod
+    def of_model(terms: Form) -> Factorization | None:
+        """Return that of a distribution, or None unless it is flat and has floats."""
+        may_round = isinstance(terms, FlatSum) and terms.has_floats() and not terms.is_symbolic()
+        return Factorization(terms, ()) if may_round else None
+
+    def times(self, other: Factorization) -> Factorization:
+        if self.model is None or other.model is None:
+            model = other.model if self.model is None else self.model
+            return Factorization(model, self.others + other.others)
+        return Factorization(self.model, (*self.others, other.model, *other.others))
+
+    def scaled(self, number: Coefficient) -> Factorization:
+        return Factorization(self.model, (*self.others, arithmetic.constant(number)))
+
+    def cofactor(self) -> Form | None:
+        """Return the exact number or polynomial by which the model is multiplied, or None."""
+        if self.model is None or any(
+            f.is_symbolic() or (f.has_floats() and f.size() > _FEW_FLOATS) for f in self.others
+        ):
+            return None
+        return reduce(arithmetic.multiply, (f.exact() for f in self.others), arithmetic.constant(1))
+
+    def listed(self) -> Sequence[Form]:
+        return self.others if self.model is None else (self.model, *self.others)
+
+
+def product(
+    left: Form, right: Form, factorization: Factorization
+) -> tuple[Form, Factorization | None]:
+    """Return `left * right`, and its factorization if that is worth remembering."""
+    try:
+        made = (
+            _unrounded(factorization)
+            if isinstance(left, FlatSum) and isinstance(right, FlatSum)
+            else None
+        )
+        made = expressions.product(left, right) if made is None else made
+    except LimitError:
+        return arithmetic.nested_product(factorization.listed()), None
+    # Only a product of monomials waits, and that never grows.
+    is_kept = isinstance(made, FlatSum) and made.waiting is None
+    return made, factorization if is_kept else None
+
+
+def beside(terms: Form, factorization: Factorization | None, other: Form) -> Form:
+    """Return the terms as an operand beside another.
+
+    Beside nested terms, a multiple of a model is made again in nested form, which rounds nothing.
+    """
+    if factorization is None or factorization.model is None or not isinstance(other, Nested):
+        return terms
+    if not factorization.others or (cofactor := factorization.cofactor()) is None:
+        return terms
+    return arithmetic.nested_product([factorization.model, cofactor], terms.scope)
+
+
+def sum_of_multiples(
+    left: Factorization, right: Factorization, sign: int
+) -> tuple[Form | None, Factorization | None]:
+    """Return the terms and the factorization of `left + sign*right`, for multiples of one model.
+
+    For any others, both are None. So are the terms if nothing cancels, since plain addition serves.
+    """
+    if left.model is not right.model:
+        return None, None
+    if (mine := left.cofactor()) is None or (its := right.cofactor()) is None:
+        return None, None
+    total = Factorization(left.model, (arithmetic.add(mine, its.scale(sign)),))
+    return _unrounded(total), total
+
+
+def _unrounded(factorization: Factorization) -> Form | None:
+    """Return a model times a cofactor that has both signs, and None for any other product."""
+    model, cofactor = factorization.model, factorization.cofactor()
+    if model is None or cofactor is None:
+        return None
+    may_cancel = cofactor.has_negative() and cofactor.negate().has_negative()
+    return times_exactly(model, cofactor) if may_cancel else None
+
+
+def times_exactly(terms: Form, factor: Form) -> Form:
+    """Multiply flat terms by exact ones, and round nothing.
+
+    If the terms have floats, then every number of the result that equals a float is one.
+    """
+    terms = arithmetic.widened(terms, factor.scope)
+    factor = factor.moved(terms.scope)
+    if not terms.has_floats():
+        return arithmetic.multiply(terms, factor)
+    if not isinstance(terms, Products):
+        return arithmetic.multiply(terms.exact(), factor).map(float_if_equal)
+    made = arithmetic.multiply(terms.exact_on(factor.used()), factor)
+    assert isinstance(made, Products)
+    return made.with_floats_where_equal()
+
+
+def within(terms: Form, event: Form) -> Form:
+    """Return the terms times an exact event, with nothing rounded."""
+    if isinstance(terms, FlatSum) and isinstance(event, FlatSum) and not terms.is_symbolic():
+        return times_exactly(terms, event)
+    return arithmetic.nested_product([terms if isinstance(terms, Nested) else terms.exact(), event])
