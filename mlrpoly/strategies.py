@@ -442,14 +442,18 @@ class _Recipe(NamedTuple):
             ".normalize(check=False)" if self.is_distribution and self.terms.may_cancel() else ""
         )
         ending = ending or ".normalize()" * self.is_distribution
-        for declared in (None, variables):
+        names = [variable.name for variable in variables]
+        for declared, scope in (
+            (None, ""),
+            (names, f", {names}"),
+            (variables, f", [{_declared(variables)}]"),
+        ):
             with suppress(MLRError):
                 plain = parse(text, declared)
                 made = plain.as_form(wanted.form)
                 conversion = "" if made is plain else f".as_form({wanted.form!r})"
                 made = made.normalize(check=False) if self.is_distribution else made
                 if made.identical(wanted) and repr(made.variables) == repr(variables):
-                    scope = "" if declared is None else f", [{_declared(variables)}]"
                     return min(self.code, f"mp.parse({text!r}{scope}){conversion}{ending}", key=len)
         return self.code
 

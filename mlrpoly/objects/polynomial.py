@@ -1116,7 +1116,7 @@ class Polynomial(HasTerms):
         if self._terms.is_symbolic():
             from mlrpoly.formats.symbolic import as_expression as shown
         return Polynomial._of(
-            self._terms.map_numbers(lambda value: value and as_coefficient(function(shown(value))))
+            self._terms.map_numbers(lambda n: as_coefficient(function(shown(n))) if n else 0)
         )
 
     # Signs and optima

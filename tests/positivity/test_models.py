@@ -275,3 +275,14 @@ def test_common_slips_say_what_to_write():
     with pytest.raises(mp.ArgumentError, match=r"mp\.value"):
         mp.Variable("a", range(3)) + mp.Variable("b", range(3))
     assert str(learned("network")) == "<BayesNet: 8 variables, 13 arrows>"
+
+
+def test_the_bound_on_a_large_difference_is_below_its_values():
+    p = mixture(10, 0, 300) - mixture(10, 1, 300)
+    found = p.minimize(timeout=0)
+    assert -1 < found.bound <= p.to_array().min() <= found.value
+
+
+def test_mapped_coefficients_keep_no_float_zero():
+    p = mp.Polynomial.from_terms([(1.0, {mp.Variable("v", range(3)): {0: 0.1, 1: 0.0, 2: 0.2}})])
+    assert type(p.map_coefficients(Fraction).total()) is Fraction

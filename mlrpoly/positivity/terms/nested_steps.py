@@ -226,7 +226,11 @@ class NestedSteps(PositivitySteps):
 
 
 def _extremes(table: Table) -> tuple[Any, Any]:
-    cells = table.cells()
+    cells = (
+        table.cells()
+        if table.values.dtype == object
+        else [table.values.min().item(), table.values.max().item()]
+    )
     return min(cells, key=public), max(cells, key=public)
 
 

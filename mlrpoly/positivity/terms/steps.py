@@ -12,6 +12,9 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
+from mlrpoly.algebra.flat.circuits import mixture_of
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.expanding import expansion_size
 from mlrpoly.algebra.form import Form
@@ -19,13 +22,15 @@ from mlrpoly.algebra.forms import QUICK_EXPANSION, as_expanded, as_factored
 from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import NEVER, Deadline
-from mlrpoly.base.numbers.coefficients import Coefficient
+from mlrpoly.base.numbers import wide
+from mlrpoly.base.numbers.coefficients import Coefficient, exact
 from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.positivity.optimization.objective import Objective
 from mlrpoly.positivity.terms.cases import holds_by_cases
 from mlrpoly.positivity.terms.intervals import Intervals
 from mlrpoly.positivity.terms.mixture_search import improving_modes
 
+_QUICK_BOUND = 10_000  # cells of floats, beyond which exact intervals would overrun the deadline
 _INTERVAL_WORK = 200_000  # nodes times terms, for a verdict on terms too large to expand
 
 
@@ -97,7 +102,15 @@ class PositivitySteps:
 
         This is called after the time has run out, so it must be quick and ignore the deadline.
         """
-        return self.terms.fold(Bounds(NEVER))[0]
+        if self.terms.cells() < _QUICK_BOUND or not self.terms.has_floats():
+            return self.terms.fold(Bounds(NEVER))[0]
+        _, negative, mixed = as_factored(self.terms).split_signs()
+        if mixed or not negative:
+            return self.terms.fold(Bounds(NEVER))[0] if mixed else 0
+        # In logs, with room for their rounding, each negative term is taken at its peak.
+        _, log_masses, table = mixture_of(negative)
+        logs = log_masses + np.maximum.reduceat(table, self.terms.scope.offsets[:-1]).sum(axis=0)
+        return -exact(wide.exp(np.logaddexp.reduce(logs) + 1e-6))
 
     def prefers_branching(self) -> bool:
         """Return whether `improving` finds the minimum sooner than a search on `objective`."""
