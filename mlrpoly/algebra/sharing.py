@@ -22,9 +22,9 @@ from mlrpoly.algebra.products import times_exactly
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.base.numbers.coefficients import exact, float_if_equal
 from mlrpoly.networks.gates import GateBuilder
-from mlrpoly.networks.network import build, table_key
+from mlrpoly.networks.network import build, gates_read_by, table_key
 from mlrpoly.networks.products import multiplied
-from mlrpoly.networks.tables import Conditional, Factor, Table
+from mlrpoly.networks.tables import Conditional, Table
 
 _MOST_PARTS = 32  # splits of flat terms, or groups of nested ones with the same hidden part
 _COMMON = 1 / 8  # A state is worth a split if this share of the negative terms have it.
@@ -99,13 +99,9 @@ def _shared_parts(terms: Nested, deadline: Deadline) -> list[tuple[Nested, Neste
             return None
 
     def term_of(value: Any, chosen: Iterable[Table]) -> Nested:
-        factors: list[Factor] = list(chosen)
-        read, gates = {axis for table in factors for axis in table.axes}, []
-        for gate in reversed(builder.gates.values()):
-            if gate.output in read:
-                read.update(gate.inputs)
-                gates.append(gate)
-        return Nested.of_factors(terms.scope, [*factors, *reversed(gates)], value)
+        own = list(chosen)
+        gates = gates_read_by(own, list(builder.gates.values()))
+        return Nested.of_factors(terms.scope, [*own, *gates], value)
 
     parts = []
     for shared, members in (group for alike in groups.values() for group in alike):

@@ -181,11 +181,8 @@ def build(
     if not coefficient:
         return coefficient, Network((), (), ())
 
-    read = {axis for table in tables for axis in table.axes}
-    for gate in reversed(gates):
-        if gate.output in read:
-            read.update(gate.inputs)
-    gates = [gate for gate in gates if gate.output in read]
+    gates = gates_read_by(tables, gates)
+    read = set().union(*(table.axes for table in tables), *(gate.inputs for gate in gates))
     # A free variable that only dropped gates read still counts its states.
     if lost := [axis for axis in sizes.keys() - read - outputs - codes.keys() if axis < 0]:
         coefficient = times(coefficient, math.prod(sizes[axis] for axis in lost))
@@ -198,6 +195,15 @@ def build(
     if order is not None:
         order = [names.get(axis, axis) for axis in order if axis in read]
     return coefficient, Network(tuple(tables), tuple(gates), order)
+
+
+def gates_read_by(tables: Sequence[Table], gates: Sequence[Gate]) -> list[Gate]:
+    """Return, in their order, the gates that the tables read, directly or through other gates."""
+    read = {axis for table in tables for axis in table.axes}
+    for gate in reversed(gates):
+        if gate.output in read:
+            read.update(gate.inputs)
+    return [gate for gate in gates if gate.output in read]
 
 
 def _varying_gates(gates: list[Gate], codes: dict[int, int]) -> list[Gate]:

@@ -9,7 +9,7 @@ on the original terms, in exact numbers, before it is reported.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any, TypeVar
@@ -80,7 +80,7 @@ def check(
         return found or _search(steps, tolerance, shortcuts=shortcuts)
 
     try:
-        found = on_time(decision, terms, deadline)
+        found = _on_time(decision, terms, deadline)
     except OutOfTime:
         return Positivity("unknown", reason=OUT_OF_TIME)
     if found is None:
@@ -94,7 +94,7 @@ def check(
     return negative_at(terms, found.witness, found.step, tolerance)
 
 
-def on_time(task: Callable[[], Result], terms: Form, deadline: Deadline) -> Result:
+def _on_time(task: Callable[[], Result], terms: Form, deadline: Deadline) -> Result:
     """Run a search on some terms. On a model, where one step can take long, it is interrupted."""
     return deadline.enforce(task) if is_model(terms) else task()
 
@@ -161,7 +161,7 @@ def minimize(terms: Form, deadline: Deadline) -> Optimum:
             Search(goal).run()
 
     with suppress(OutOfTime):
-        on_time(search, terms, deadline)
+        _on_time(search, terms, deadline)
         proven = True
     best = best if goal is None else goal.completed()
     assignment, value = evaluated(terms, best)
@@ -197,6 +197,14 @@ def minimize_within(terms: Form, event: Form, deadline: Deadline) -> Optimum:
     return Optimum(value, assignment, found.proven, None if found.proven else max(found.bound, low))
 
 
+def float_modes(
+    terms: Form, event: Form | None, count: int, deadline: Deadline
+) -> Iterator[Assignment] | None:
+    """Do as `PositivitySteps.float_modes`, for nonnegative floats. Any other terms give None."""
+    are_floats = terms.used() and terms.has_floats() and not terms.has_negative()
+    return steps_of(terms, deadline).float_modes(event, count) if are_floats else None
+
+
 def most_probable(
     terms: Form, event: Form | None, deadline: Deadline
 ) -> tuple[dict[str, Any] | None, bool]:
@@ -207,8 +215,7 @@ def most_probable(
     """
     best = None
     with suppress(OutOfTime):
-        floats = terms.used() and terms.has_floats() and not terms.has_negative()
-        if floats and (modes := steps_of(terms, deadline).float_modes(event)) is not None:
+        if (modes := float_modes(terms, event, 1, deadline)) is not None:
             for codes in modes:
                 best = terms.scope.labelled(codes)
             return best, True

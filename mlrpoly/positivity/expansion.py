@@ -54,12 +54,12 @@ def without_negatives(terms: Form, max_terms: int | None, timeout: float | None)
     It raises a `NotADistributionError` if the function is negative somewhere, and a `LimitError` if
     the time runs out or the result is too large.
     """
-    deadline = Deadline(timeout)
-    task = partial(_rewritten, terms, max_terms, deadline)
-    if not terms.may_cancel() and terms.has_floats() and len(terms) <= (max_terms or math.inf):
+    deadline, is_signed = Deadline(timeout), terms.may_cancel()
+    if not is_signed and terms.has_floats() and len(terms) <= (max_terms or math.inf):
         return terms  # Merging terms would round them.
+    task = partial(_rewritten, terms, max_terms, deadline)
     try:
-        found = deadline.enforce(task) if terms.may_cancel() else simplify(terms.exact())
+        found = deadline.enforce(task) if is_signed else simplify(terms.exact())
     except OutOfTime:
         raise LimitError(
             "The rewrite ran out of time. Raise timeout, or lift it with timeout=None."

@@ -28,7 +28,7 @@ from mlrpoly.base.numbers.coefficients import Coefficient, exact, log_abs, times
 from mlrpoly.circuits.passes import best_walks
 from mlrpoly.networks.network import Term
 from mlrpoly.networks.plans.planning import circuit_plan
-from mlrpoly.positivity.checker import most_probable, steps_of
+from mlrpoly.positivity.checker import float_modes, most_probable
 
 Case: TypeAlias = tuple[Coefficient, tuple[int, ...]]
 """A probability, and the code of each variable."""
@@ -48,10 +48,9 @@ def ranked(terms: Form, wanted: int, deadline: Deadline) -> Iterator[Case]:
 
 def _by_search(terms: Form, wanted: int, deadline: Deadline) -> Iterator[Case]:
     """Yield the mode as soon as it is proven, and then the others from one further search."""
-    are_floats = terms.used() and terms.has_floats() and not terms.has_negative()
-    steps, known = steps_of(terms, deadline), set()
+    known = set()
     for size in sorted({1, max(1, wanted)}):
-        if not are_floats or (found := steps.float_modes(None, size)) is None:
+        if (found := float_modes(terms, None, size, deadline)) is None:
             yield from _by_modes(terms, deadline)
             return
         cases = [

@@ -57,7 +57,7 @@ def rewrite(terms: Form, max_terms: int | None, deadline: Deadline) -> Monomials
     """Return the same function as nonnegative monomials, or raise `TooLarge` or `NegativeAt`."""
     found = []
     with suppress(LimitError), budget.budget(timeout=min(deadline.remaining() / 4, 1)):
-        found.append(merge_terms(nonnegative_monomials(terms, _DIAGRAM_STEPS, deadline), deadline))
+        found.append(_by_diagram(terms, _DIAGRAM_STEPS, deadline))
     if found and found[0].has_negative():  # The moves below then find the witness.
         found.clear()
     most = len(found[0]) if found else max_terms
@@ -71,6 +71,10 @@ def rewrite(terms: Form, max_terms: int | None, deadline: Deadline) -> Monomials
     if best is None or (max_terms is not None and len(best) > max_terms):
         raise TooLarge
     return best
+
+
+def _by_diagram(terms: Form, steps: float, deadline: Deadline) -> Monomials:
+    return merge_terms(nonnegative_monomials(terms, steps, deadline), deadline)
 
 
 class _Rewriter:
@@ -92,10 +96,11 @@ class _Rewriter:
         if self.work < 0 or terms > self.most:
             raise TooLarge
 
+    def _monomials(self, terms: Sum) -> Monomials:
+        return Monomials.of(self.scope, {key: weight for key, weight in terms.items() if weight})
+
     def _merged(self, terms: Sum) -> Monomials:
-        return merge_terms(
-            Monomials.of(self.scope, {k: w for k, w in terms.items() if w}), self.deadline
-        )
+        return merge_terms(self._monomials(terms), self.deadline)
 
     def whole(self) -> Monomials:
         """Return the rewritten objective. If absorbing fails, each component is rewritten apart."""
@@ -134,12 +139,8 @@ class _Rewriter:
         # A diagram often gives fewer terms, but may take exponentially long.
         steps = 20 * (len(found[0]) + len(part.terms)) if found else self.most
         with suppress(LimitError):
-            whole = Monomials.of(
-                self.scope, {k: w for k, w in {(): constant, **part.terms}.items() if w}
-            )
-            found.append(
-                merge_terms(nonnegative_monomials(whole, steps, self.deadline), self.deadline)
-            )
+            whole = self._monomials({(): constant, **part.terms})
+            found.append(_by_diagram(whole, steps, self.deadline))
         if not found:
             raise TooLarge
         return min(found, key=len)

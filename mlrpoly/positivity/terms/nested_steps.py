@@ -111,7 +111,7 @@ class NestedSteps(PositivitySteps):
     def improving(self, below: Fraction | None, *, briefly: bool = False) -> Iterator[Assignment]:
         return self._branch(self.terms, self._least, math.inf if below is None else below, 0)
 
-    def float_modes(self, event: Form | None, count: int = 1) -> Iterator[Assignment] | None:
+    def float_modes(self, event: Form | None, count: int) -> Iterator[Assignment] | None:
         """Branch under max-product bounds in logs.
 
         The heaviest term's guess wins where they differ.

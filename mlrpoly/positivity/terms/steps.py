@@ -17,6 +17,7 @@ import numpy as np
 from mlrpoly.algebra.flat.circuits import mixture_of
 from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.expanding import expansion_size
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import QUICK_EXPANSION, as_expanded, as_factored
 from mlrpoly.algebra.semirings import Bounds
@@ -46,6 +47,15 @@ def integer_objective(terms: Monomials, deadline: Deadline) -> tuple[Objective, 
     integers, denominator = terms.values.integers()
     weights = dict(zip(terms.arrays.monomials(), integers, strict=True))
     return Objective(terms.scope, weights.pop((), 0), weights, deadline), denominator
+
+
+def _peak_bound(terms: Products) -> Coefficient:
+    """Return the sum of the peaks of nonnegative terms, with room for the rounding of its logs."""
+    if not terms:
+        return 0
+    _, log_masses, table = mixture_of(terms)
+    logs = log_masses + np.maximum.reduceat(table, terms.scope.offsets[:-1]).sum(axis=0)
+    return exact(wide.exp(np.logaddexp.reduce(logs) + 1e-6))
 
 
 class PositivitySteps:
@@ -102,15 +112,11 @@ class PositivitySteps:
 
         This is called after the time has run out, so it must be quick and ignore the deadline.
         """
-        if self.terms.cells() < _QUICK_BOUND or not self.terms.has_floats():
-            return self.terms.fold(Bounds(NEVER))[0]
-        _, negative, mixed = as_factored(self.terms).split_signs()
-        if mixed or not negative:
-            return self.terms.fold(Bounds(NEVER))[0] if mixed else 0
-        # In logs, with room for their rounding, each negative term is taken at its peak.
-        _, log_masses, table = mixture_of(negative)
-        logs = log_masses + np.maximum.reduceat(table, self.terms.scope.offsets[:-1]).sum(axis=0)
-        return -exact(wide.exp(np.logaddexp.reduce(logs) + 1e-6))
+        if self.terms.cells() >= _QUICK_BOUND and self.terms.has_floats():
+            _, negative, mixed = as_factored(self.terms).split_signs()
+            if not mixed:
+                return -_peak_bound(negative)
+        return self.terms.fold(Bounds(NEVER))[0]
 
     def prefers_branching(self) -> bool:
         """Return whether `improving` finds the minimum sooner than a search on `objective`."""
@@ -130,7 +136,7 @@ class PositivitySteps:
     def _intervals(self) -> Intervals:
         return Intervals(as_factored(self.terms), self.deadline)
 
-    def float_modes(self, event: Form | None, count: int = 1) -> Iterator[Assignment] | None:
+    def float_modes(self, event: Form | None, count: int) -> Iterator[Assignment] | None:
         """Return an iterator of complete assignments within the event, or None.
 
         Each is among the `count` most probable so far. So in the end, the best of all have been
@@ -153,5 +159,5 @@ class FactoredSteps(PositivitySteps):
         least, _ = self.terms.fold(Bounds(self.deadline))
         return Decision("intervals") if least >= -tolerance else None
 
-    def float_modes(self, event: Form | None, count: int = 1) -> Iterator[Assignment] | None:
+    def float_modes(self, event: Form | None, count: int) -> Iterator[Assignment] | None:
         return improving_modes(as_factored(self.terms), event, count, self.deadline)

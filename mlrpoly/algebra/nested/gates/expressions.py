@@ -220,7 +220,7 @@ def negated(terms: Form) -> Form:
 
 def added(left: Form, right: Form, sign: int) -> Form:
     """Return `left + sign*right`, which prints as that sum if either side prints as a formula."""
-    made = arithmetic.add(left, right if sign > 0 else right.negate())
+    made = arithmetic.add(left, right) if sign > 0 else arithmetic.subtract(left, right)
     if _has_formula(left) or _has_formula(right):
         return _written("+" if sign > 0 else "-", left, right, made)
     return made
