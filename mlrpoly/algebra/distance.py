@@ -9,26 +9,26 @@ are kept as logs, so that nothing overflows.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
 from itertools import chain
 
 import numpy as np
 
 from mlrpoly.algebra import arithmetic
-from mlrpoly.algebra.compiling import scorer_of
 from mlrpoly.algebra.flat.terms import Flat, FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, by_form
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.operations import NestedSquare
-from mlrpoly.base.arrays import MISSING, Floats, blocks
+from mlrpoly.algebra.nested.terms import Nested
+from mlrpoly.base.arrays import Floats, blocks
 from mlrpoly.base.deadline import NEVER
-from mlrpoly.base.logarithms import quiet_log
-from mlrpoly.base.numbers.coefficients import log_abs
+from mlrpoly.base.numbers.coefficients import Coefficient, log_abs
 from mlrpoly.base.numbers.number_array import NumberArray
 from mlrpoly.base.numbers.vectors import logs_of, run_starts, vector
 from mlrpoly.errors import LimitError
-from mlrpoly.networks.semiring import Weights
 
 
 class MeanSquare:
@@ -81,7 +81,7 @@ class MeanSquare:
         return total, magnitude * self.rounding
 
 
-def _unit_rows(forms: list[Weights]) -> tuple[Floats, Floats]:
+def _unit_rows(forms: Sequence[Sequence[Coefficient]]) -> tuple[Floats, Floats]:
     """Linear forms scaled to mean square 1, and the logs of the scales."""
     weights, shape = vector(list(chain.from_iterable(forms))), (len(forms), -1)
     logs = logs_of(weights).reshape(shape)
@@ -94,43 +94,54 @@ def _unit_rows(forms: list[Weights]) -> tuple[Floats, Floats]:
 
 _EXACT_WORK = 2_000_000  # terms times size: a few seconds of exact arithmetic
 _FLAT_TERMS = 20_000
-_DRAWS, _DRAWN_CELLS = 1000, 2000
+_LARGE = 2000  # numbers and indicators
+_POWER_STEPS = 5
 _SQUARES = {"expanded": MeanSquare, "factored": MeanSquare, "nested": NestedSquare}
 
 
-def _differ_at_draws(left: Form, right: Form, rtol: float) -> bool:
-    """Return whether a few draws from two large nonnegative polynomials show them to be far apart.
+def _differ_along_a_product(left: Form, right: Form, rtol: float) -> bool:
+    """Return whether a few passes show two large nonnegative polynomials to be far apart.
 
-    The squared differences at some cases bound their whole sum from below. The sum of a
-    polynomial's squares is at most its total times its greatest value.
+    For a product g of linear forms with norm 1, the distance is at least |Σ left·g - Σ right·g|.
+    Power iteration moves g towards the cases that `left` would draw. Close polynomials are at most
+    rtol/(1 - rtol) times the norm of `left` apart, and that is at most the sum of its terms' norms.
     """
     both = left, right
-    if all(terms.form == "expanded" for terms in both):  # Their own bounds are quicker.
+    if rtol >= 1 or all(terms.form == "expanded" for terms in both):  # Flat bounds are quicker.
         return False
-    if any(
-        t.written_cells() < _DRAWN_CELLS or t.has_negative() or not t.has_floats() for t in both
-    ):
+    if any(t.written_cells() < _LARGE or t.has_negative() or not t.has_floats() for t in both):
         return False
+    nested, rng, log_gap = as_nested(left), np.random.default_rng(0), -math.inf
+    rows = [rng.uniform(1, 2, size).tolist() for size in left.scope.sizes]  # to break symmetry
+    for _ in range(_POWER_STEPS):
+        if not all(map(any, rows)):
+            return False
+        units = (_unit_rows([row])[0][0] / math.sqrt(len(row)) for row in rows)
+        weights = {place: dict(enumerate(unit.tolist())) for place, unit in enumerate(units)}
+        low, high = sorted(log_abs(terms.total(weights)) for terms in both)
+        if (share := -math.expm1(low - high) - 1e-8) > 0:  # less the rounding of both totals
+            log_gap = max(log_gap, high + math.log(share))
+        rows = nested.gradient(weights)
+    least_norm = log_gap - log_abs(rtol / (1 - rtol)) - 1e-6
+    return log_gap > -math.inf and any(
+        np.logaddexp.reduce([log_bound(term) for term in nested.split()]) < least_norm
+        for log_bound in (_log_norm_by_peak, _log_norm_by_square)
+    )
+
+
+def _log_norm_by_peak(term: Nested) -> float:
+    """Bound a nonnegative term's norm. Its square is at most its total times its greatest value."""
+    [(value, network)] = term.terms
+    log_peak = network.plan(term.scope).log_bound(value, network.undetermined, NEVER)({})[0]
+    return float(log_abs(term.total()) + log_peak) / 2
+
+
+def _log_norm_by_square(term: Nested) -> float:
+    """Return the log of the term's norm, or of a bound on it if the term is too wide to square."""
     try:
-        scorers = [scorer_of(terms) for terms in both]
+        return NestedSquare(term).log_scale + log_abs(term.scope.volume()) / 2
     except LimitError:
-        return False
-    blank, rng = np.full((_DRAWS, len(left.scope)), MISSING, np.int32), np.random.default_rng(0)
-    totals = [scorer.log_sums(blank[:1])[0] for scorer in scorers]
-    if min(totals) == -math.inf:
-        return False
-    rows = np.unique(np.vstack([s.conditional_sample(blank, rng) for s in scorers]), axis=0)
-    low, high = np.sort([scorer.log_sums(rows) for scorer in scorers], axis=0)
-    gaps = high + quiet_log(np.maximum(-np.expm1(low - high) - 1e-8, 0))  # less their rounding
-    most = max(total + _log_peak(terms) for total, terms in zip(totals, both, strict=True))
-    return bool(np.logaddexp.reduce(2 * gaps) > most + 2 * log_abs(rtol) + 1e-6)
-
-
-def _log_peak(terms: Form) -> float:
-    """Return the log of a bound above every value of nonnegative terms."""
-    nested = as_nested(terms)
-    bounds = (n.plan(nested.scope).log_bound(v, n.undetermined, NEVER) for v, n in nested.terms)
-    return float(np.logaddexp.reduce([bound({})[0] for bound in bounds]))
+        return _log_norm_by_peak(term)
 
 
 def is_close(left: Form, right: Form, rtol: float) -> bool:
@@ -141,8 +152,9 @@ def is_close(left: Form, right: Form, rtol: float) -> bool:
     the polynomials are too large for it.
     """
     left = arithmetic.widened(left, right.scope)
-    if _differ_at_draws(left, right.moved(left.scope), rtol):
-        return False
+    with suppress(LimitError):
+        if _differ_along_a_product(left, right.moved(left.scope), rtol):
+            return False
     left, right = arithmetic.aligned(left, right)
     difference = arithmetic.subtract(left.exact_coefficients(), right.exact_coefficients())
     if not difference:

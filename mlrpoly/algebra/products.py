@@ -15,6 +15,7 @@ from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
+from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.nested.gates import expressions
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.base.numbers.coefficients import Coefficient, float_if_equal
@@ -121,9 +122,7 @@ def times_exactly(terms: Form, factor: Form) -> Form:
         return arithmetic.multiply(terms, factor)
     if not isinstance(terms, Products):
         return arithmetic.multiply(terms.exact(), factor).map(float_if_equal)
-    made = arithmetic.multiply(terms.exact_on(factor.used()), factor)
-    assert isinstance(made, Products)
-    return made.with_floats_where_equal()
+    return terms.times_exactly(as_factored(factor)) if terms and factor else terms.scale(0)
 
 
 def within(terms: Form, event: Form) -> Form:

@@ -286,3 +286,11 @@ def test_the_bound_on_a_large_difference_is_below_its_values():
 def test_mapped_coefficients_keep_no_float_zero():
     p = mp.Polynomial.from_terms([(1.0, {mp.Variable("v", range(3)): {0: 0.1, 1: 0.0, 2: 0.2}})])
     assert type(p.map_coefficients(Fraction).total()) is Fraction
+
+
+def test_long_hidden_trees_are_told_apart_though_their_peak_has_no_tight_bound():
+    rng = np.random.default_rng(0)
+    rows = np.eye(4, dtype=int)[rng.integers(4, size=(400, 20))].reshape(400, -1)
+    terms = mp.HiddenTrees(hidden_states=4, trees=2)
+    a, b = (mp.learn(rows[start::2], terms=terms) for start in (0, 1))
+    assert not a.isclose(b, timeout=20)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, starmap, tee
 from typing import TypeAlias
 
@@ -175,28 +175,6 @@ class Products(FlatSum[Product, Factors]):
         reduced = Products(self.scope, *factors.reduced(self.values.map(function)))
         return reduced.without_zeros().merged()
 
-    def exact_on(self, positions: Sequence[int]) -> Products:
-        """Do as `exact` on the coefficients, and on the weights of these variables alone."""
-        old = self.arrays
-        cells = np.isin(old.positions, positions).repeat(old.widths())
-        exact = vectors.vector(list(map(numbers.exact, old.weights[cells].tolist())))
-        weights = vectors.replaced(old.weights, cells, exact)
-        return self._made(
-            self.values.exact(), Factors(old.degrees, old.positions, old.states, weights)
-        )
-
-    def with_floats_where_equal(self) -> Products:
-        """Return the same terms, with each Fraction that equals a float replaced by that."""
-        degrees, positions, states, weights = self.arrays.columns()
-        if weights.dtype == object:
-            cells = weights.tolist()
-            weights = vectors.vector(
-                [w if type(w) is float else numbers.float_if_equal(w) for w in cells]
-            )
-        return self._made(
-            self.values.map(numbers.float_if_equal), Factors(degrees, positions, states, weights)
-        )
-
     def exact_value(self, codes: Mapping[int, int]) -> Coefficient:
         """Pick each factor's weight first, and multiply those as whole numbers."""
         if self.is_symbolic():
@@ -331,9 +309,34 @@ class Products(FlatSum[Product, Factors]):
         parts = ((part.values, part.arrays) for part in self._blocks_of_pairs(other))
         return Products(self.scope, *accumulated(self.scope, parts, max_terms))
 
+    def times_exactly(self, other: Products) -> Products:
+        """Return the product with exact terms, with nothing rounded and floats wherever equal.
+
+        A weight stays a float unless it moves into a coefficient, or meets one that is not 0 or 1.
+        """
+        its = other.arrays
+        is_scaling = (its.weights != 0) & (its.weights != 1)
+        scaled = its.positions.repeat(its.widths())[is_scaling]
+        if not len(scaled):
+            other = other._made(other.values, its.with_weights(its.weights.astype(float)))
+        cells = np.isin(self.arrays.positions, scaled).repeat(self.arrays.widths())
+        weights = vectors.replaced(
+            self.arrays.weights, cells, vectors.mapped(numbers.exact, self.arrays.weights[cells])
+        )
+        terms = self._made(self.values.exact(), self.arrays.with_weights(weights))
+        limits.check_pairs(len(self) * len(other), limits.SLOW_PAIRS, limits.TERMS)
+        rows = blocks(len(self), self._stored_in_pairs(other), _BLOCK_CELLS)
+        parts = (block._pairs(other, exactly=True) for block in terms.slices(rows))
+        values, factors = accumulated(
+            self.scope, ((part.values, part.arrays) for part in parts), limits.TERMS
+        )
+        if factors.weights.dtype == object:
+            factors = factors.with_weights(vectors.mapped(numbers.float_if_equal, factors.weights))
+        return Products(self.scope, values.map(numbers.float_if_equal), factors)
+
     def _blocks_of_pairs(self, other: Products) -> Iterator[Products]:
         """Yield the products of blocks of these terms with the others."""
-        per_term = len(other) * self._stored() // len(self) + other._stored()
+        per_term = self._stored_in_pairs(other)
         if len(self) * per_term <= _BLOCK_CELLS:
             yield self._pairs(other)
             return
@@ -350,10 +353,23 @@ class Products(FlatSum[Product, Factors]):
     def _stored(self) -> int:
         return self.size() + len(self.arrays.weights)
 
-    def _pairs(self, other: Products) -> Products:
-        """Return the nonzero products of all pairs of terms, with like ones not yet merged."""
-        values, factors = self.arrays.times(other.arrays, self.values.pair_products(other.values))
-        return Products(self.scope, *factors.reduced(values)).without_zeros()
+    def _stored_in_pairs(self, other: Products) -> int:
+        """Return about how many numbers the products of one of these terms with the others hold."""
+        return len(other) * self._stored() // len(self) + other._stored()
+
+    def _pairs(self, other: Products, *, exactly: bool = False) -> Products:
+        """Return the nonzero products of all pairs of terms, with like ones not yet merged.
+
+        With `exactly`, a float that moves into a coefficient counts as the number that it stores.
+        """
+        scaled = _scaled_exactly if exactly else NumberArray.scaled
+        values = self.values.pair_products(other.values)
+        values, factors = self.arrays.times(other.arrays, values, scaled)
+        return Products(self.scope, *factors.reduced(values, scaled)).without_zeros()
+
+
+def _scaled_exactly(values: NumberArray, places: Integers, factors: Array) -> NumberArray:
+    return values.scaled(places, vectors.mapped(numbers.exact, factors))
 
 
 _BLOCK_PAIRS = 2**20

@@ -6,8 +6,9 @@ another in a shared vector.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 
@@ -29,6 +30,9 @@ from mlrpoly.base.numbers.coefficients import Coefficient
 from mlrpoly.base.numbers.number_array import NumberArray
 
 NO_WEIGHTS = np.empty(0)
+
+Scaling: TypeAlias = Callable[[NumberArray, Integers, Array], NumberArray]
+"""How weights move into coefficients, with the arguments of `NumberArray.scaled`."""
 
 
 class Factors(TermArrays):
@@ -122,6 +126,9 @@ class Factors(TermArrays):
         weights = self.weights[spans(starts_of(widths)[order], widths[order])]
         return Factors(degrees, self.positions[order], self.states[order], weights)
 
+    def with_weights(self, weights: Array) -> Factors:
+        return Factors(self.degrees, self.positions, self.states, weights)
+
     def taken(self, order: Integers) -> Factors:
         degrees = self.degrees[order]
         return self.rearranged(spans(starts_of(self.degrees)[order], degrees), degrees)
@@ -136,7 +143,9 @@ class Factors(TermArrays):
 
     # Finding like terms
 
-    def reduced(self, values: NumberArray) -> tuple[NumberArray, Factors]:
+    def reduced(
+        self, values: NumberArray, scaled: Scaling = NumberArray.scaled
+    ) -> tuple[NumberArray, Factors]:
         """Move what can be moved from the factors into the terms' coefficients, and return both.
 
         That is a factor whose weights are all equal, and the weight of a factor that has only one
@@ -158,7 +167,7 @@ class Factors(TermArrays):
         moved, starts = forms[is_moved], starts[is_moved]
         nonzero = np.append(is_nonzero, True).nonzero()[0]
         places = np.where(is_single[is_moved], nonzero[nonzero.searchsorted(starts)], starts)
-        values = values.scaled(self.terms()[moved], vectors.vector(weights[places]))
+        values = scaled(values, self.terms()[moved], vectors.vector(weights[places]))
         states, is_kept = self.states.copy(), np.ones(len(self.states), bool)
         states[moved], is_kept[forms[is_constant]] = places - starts, False
         rest = vectors.vector(weights[~is_moved.repeat(widths)])
@@ -203,7 +212,9 @@ class Factors(TermArrays):
 
     # Multiplying
 
-    def times(self, other: Factors, values: NumberArray) -> tuple[NumberArray, Factors]:
+    def times(
+        self, other: Factors, values: NumberArray, scaled: Scaling
+    ) -> tuple[NumberArray, Factors]:
         """Return the coefficients and the factors of all pairs of terms.
 
         The pair (i, j) is the term `i * len(other) + j`, and `values` has the product of its two
@@ -246,9 +257,9 @@ class Factors(TermArrays):
         if n_forms < len(terms):
             # An indicator picks one weight of a linear form, and rules out any other indicator.
             picks = ~is_form & (second_states < 0)
-            values = values.scaled(terms[picks], both.weights[(starts + states)[picks]])
+            values = scaled(values, terms[picks], both.weights[(starts + states)[picks]])
             clashing = terms[(second_states >= 0) & (second_states != states)]
-            values = values.scaled(clashing, np.zeros(len(clashing), object))
+            values = scaled(values, clashing, np.zeros(len(clashing), object))
         return values, product
 
 

@@ -35,6 +35,10 @@ def vector(numbers: Sequence[Coefficient] | Array) -> Array:
     return np.fromiter(numbers, float if types_of(numbers) <= {float} else object, len(numbers))
 
 
+def mapped(function: Callable[[Coefficient], Coefficient], values: Array) -> Array:
+    return vector(list(map(function, values.tolist())))
+
+
 def types_of(numbers: Sequence[Coefficient] | Array) -> set[type]:
     if isinstance(numbers, np.ndarray) and numbers.dtype == float:
         return {float} if len(numbers) else set()
