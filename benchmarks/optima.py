@@ -1,16 +1,20 @@
-"""`minimize` beside CP-SAT with one worker, and the times of the gallery's problems."""
+"""`minimize` beside toulbar2, and the times of the gallery's problems."""
 
 import random
 import statistics
+from contextlib import suppress
 from functools import partial
 from itertools import combinations
 
+import numpy as np
+import pytoulbar2
+
 import mlrpoly as mp
 from benchmarks import common
-from benchmarks.positivity import LIMIT, cp_sat_minimum
 from examples import gallery
 
 SEEDS = range(5)
+LIMIT = 15  # seconds
 
 
 def quadratic(count: int, share: float, seed: int) -> mp.Polynomial:
@@ -29,26 +33,71 @@ def autocorrelation(count: int) -> mp.Polynomial:
     return sum(shift**2 for shift in shifts)
 
 
+def higher(count: int, n_terms: int, degrees: tuple[int, ...], seed: int) -> mp.Polynomial:
+    """Whole weights within ±100, on random monomials of these degrees."""
+    rng, names = random.Random(seed), [f"x{number}" for number in range(count)]
+    groups = (rng.sample(names, rng.choice(degrees)) for _ in range(n_terms))
+    terms = [(rng.randint(-100, 100), dict.fromkeys(group, 1)) for group in groups]
+    return mp.Polynomial.from_terms(terms, names)
+
+
+SPARSE = {
+    "quadratic, 100 variables, a tenth of the pairs": partial(quadratic, 100, 0.1),
+    "quadratic, 65 variables, a fifth of the pairs": partial(quadratic, 65, 0.2),
+    "quadratic, 250 variables, 2% of the pairs": partial(quadratic, 250, 0.02),
+    "180 cubic terms in 60 variables": partial(higher, 60, 180, (3,)),
+    "200 cubic terms in 80 variables": partial(higher, 80, 200, (3,)),
+    "600 terms of degree 1 to 3 in 200 variables": partial(higher, 200, 600, (1, 2, 3)),
+}
+
+
+def toulbar2_minimum(p: mp.Polynomial) -> tuple[float, int | None]:
+    """The seconds to build and solve the problem, and its minimum if that was proved in time."""
+    terms, names = p.terms(), [variable.name for variable in p.variables]
+
+    def solve() -> int | None:
+        problem = pytoulbar2.CFN(resolution=0, verbose=-1)
+        for name in names:
+            problem.AddVariable(name, range(2))
+        for weight, states in terms:
+            if states:
+                costs = np.zeros([2] * len(states), int)
+                costs[tuple(states.values())] = weight
+                problem.AddFunction(list(states), costs.ravel().tolist())
+        with suppress(problem.SolverOut):
+            found = problem.Solve(timeLimit=LIMIT)
+            if problem.Limit is None:
+                return round(found[1]) + sum(weight for weight, states in terms if not states)
+        return None
+
+    return common.timed(solve)
+
+
 def compared(name: str, problems: list[mp.Polynomial]) -> list:
     ours, theirs, solved = [], [], 0
     for p in problems:
         time, best = common.timed(partial(p.minimize, timeout=300))
-        peer, minimum = cp_sat_minimum(p)
+        peer, minimum = toulbar2_minimum(p)
         assert best.proven
         assert minimum in (None, best.value)
         ours.append(time)
         theirs.append(peer)
         solved += minimum is not None
     ratios = [mine / peer for mine, peer in zip(ours, theirs, strict=True)]
-    medians = map(statistics.median, (ours, theirs, ratios))
-    return [name, *medians, max(ratios), f"{solved} of {len(problems)}"]
+    means = map(statistics.geometric_mean, (ours, theirs, ratios))
+    return [name, *means, max(ratios), f"{solved} of {len(problems)}"]
 
 
-def rows():
-    yield compared("30 variables, all pairs", [quadratic(30, 1, seed) for seed in SEEDS])
-    yield compared("100 variables, a tenth", [quadratic(100, 0.1, seed) for seed in SEEDS])
-    for count in (20, 25):
-        yield compared(f"autocorrelation, {count}", [autocorrelation(count)])
+def sparse_rows():
+    rows = [compared(name, list(map(make, SEEDS))) for name, make in SPARSE.items()]
+    means = (statistics.geometric_mean(row[column] for row in rows) for column in (1, 2, 3))
+    return [*rows, ["All", *means, max(row[4] for row in rows), ""]]
+
+
+def dense_rows():
+    for count in (30, 50):
+        yield compared(f"quadratic, {count} variables, all pairs", [quadratic(count, 1, 0)])
+    yield compared("autocorrelation of 25 signs", [autocorrelation(25)])
 
 
 def main() -> None:
@@ -58,12 +107,10 @@ def main() -> None:
         ["Problem", "Seconds"],
         ([problem.__name__, common.seconds(problem, 3)] for problem in gallery.PROBLEMS),
     )
-    quadratic(60, 0.1, 99).minimize()  # loads the solvers
-    common.print_table(
-        f"Median seconds to a proven minimum; CP-SAT is stopped after {LIMIT}",
-        ["Problem", "Ours", "CP-SAT", "Ratio", "Worst ratio", "CP-SAT proved"],
-        rows(),
-    )
+    quadratic(100, 0.1, 99).minimize()  # loads the solvers
+    header = ["Problem", "Ours", "toulbar2", "Ratio", "Worst ratio", "toulbar2 proved"]
+    common.print_table("Sparse: geometric mean of the seconds to a proof", header, sparse_rows())
+    common.print_table(f"Dense: toulbar2 is stopped after {LIMIT} s", header, dense_rows())
 
 
 if __name__ == "__main__":

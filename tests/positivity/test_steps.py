@@ -4,6 +4,7 @@ from contextlib import suppress
 from fractions import Fraction
 from itertools import product
 
+import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -14,9 +15,9 @@ from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.base.deadline import NEVER
 from mlrpoly.positivity.optimization import elimination, minibuckets, search
 from mlrpoly.positivity.optimization.annealing import anneal
+from mlrpoly.positivity.optimization.branching import Branching
 from mlrpoly.positivity.optimization.halves import Halves
 from mlrpoly.positivity.optimization.objective import Found, Goal
-from mlrpoly.positivity.optimization.relaxation import from_duals, relax
 from mlrpoly.positivity.optimization.symmetry import minimize_by_counts
 from mlrpoly.positivity.terms.cases import holds_by_cases
 from mlrpoly.positivity.terms.intervals import Intervals
@@ -86,19 +87,50 @@ def test_symmetry(p, weight, center):
 @given(polynomials)
 def test_local_search_never_ends_worse_than_it_began(p):
     objective, _ = problem(p)
-    assert objective.value(anneal(objective, {}, 5, 1.0)) <= objective.value({})
+    assert objective.value(anneal(objective, 5)) <= objective.value({})
 
 
-@given(polynomials, st.randoms(use_true_random=False))
-def test_the_relaxation_is_sound_for_any_duals(p, rng):
+nonlinear = polynomials.filter(lambda p: p.degree > 1 and all(v.states[1:] for v in p.variables))
+
+
+@given(nonlinear, st.integers(0, 99), st.integers(0, 3))
+def test_the_bounds_are_sound_for_any_messages_and_nodes(p, seed, sweeps):
+    objective, _ = problem(p)
+    relaxation, rng = (
+        Branching(objective, Goal(objective), {}).relaxation,
+        np.random.default_rng(seed),
+    )
+    cells = [objective.scope.locate(literal) for literal in relaxation.literals]
+    holds = np.array([[x[v] == code for x in points(objective)] for v, code in cells])
+    values = [relaxation.scaled(objective.value(x) - objective.constant) for x in points(objective)]
+    is_barred = (rng.random(len(cells)) < 0.3) & ~holds[:, rng.integers(len(values))]
+    messages = rng.normal(0, 2.0**40, (len(relaxation.entries.literals), 1))
+    floors, excess, _ = relaxation.raised(np.where(is_barred, np.inf, 0)[:, None], messages, sweeps)
+    for value, own in zip(values, holds.T, strict=True):
+        assert (own & is_barred).any() or floors[0] + max(0, excess[own].max()) <= value
+
+
+@given(nonlinear, st.booleans())
+def test_branching(p, by_simplex):
     objective, minimum = problem(p)
-    solved = relax(objective)
-    noise = [rng.randint(-(10**7), 10**8) for _ in range(objective.size)]
-    for relaxation in (solved, from_duals(objective, noise, solved.beliefs)):
-        assert relaxation.floor <= minimum * relaxation.scale
-        forced = objective.fixed(relaxation.forced(objective, minimum + 1))
-        assert min(map(forced.value, points(objective))) == minimum
-        assert_decides(objective, minimum, lambda s, r=relaxation: s._by_sat(objective, {}, r))
+
+    def step(run):
+        start = Branching(objective, run.goal, {})
+        if by_simplex:
+            start.by_simplex()
+            assert start.relaxation.unscaled(int(start.floor)) + objective.constant <= minimum
+        list(start.search())
+
+    assert_decides(objective, minimum, step)
+
+
+def test_branching_tells_apart_weights_that_round_to_the_same():
+    for seed in range(20):
+        large, small = (random_polynomial(seed + n, 5, 12, states=3, size=3) for n in (0, 99))
+        objective, minimum = problem(2**80 * large + small)
+        assert_decides(
+            objective, minimum, lambda s: list(Branching(s.goal.objective, s.goal, {}).search())
+        )
 
 
 @given(polynomials)
@@ -113,7 +145,9 @@ def test_the_search_without_elimination_and_symmetry(work, p):
         patch.setattr(elimination, "find_order", lambda *_: None)
         patch.setattr(search, "minimize_by_counts", lambda _: None)
         patch.setattr(search, "anneal", lambda objective, *_: dict.fromkeys(objective.used, 0))
-        patch.setattr(search, "_BRANCHING_WORK", work)
+        patch.setattr(search, "_FIRST_STEPS", work)
+        patch.setattr(search, "_FIRST_TURN", work)
+        patch.setattr(search, "_MOST_ENUMERATED", 0)
         assert_decides(*problem(p), lambda s: s.run())
 
 
@@ -163,15 +197,18 @@ def test_enumeration_over_many_blocks(size):
     )
 
 
-@given(polynomials, st.sampled_from([2, 4, 16]))
-def test_mini_buckets(p, cells):
+@given(nonlinear, st.sampled_from([2, 4, 16]), st.sampled_from([1, 10**6]))
+def test_mini_buckets(p, cells, nodes):
     objective, minimum = problem(p)
     assume(minibuckets.applies(objective))
-    relaxation = relax(objective)
-    bounds = minibuckets.MiniBuckets(objective, relaxation, cells)
-    assert relaxation.floor <= bounds.floor <= minimum * bounds.scale
 
     def step(run):
-        assert bounds.search(run.goal, run.goal.offer, 10**6)
+        start = Branching(objective, run.goal, {})
+        start.at_root()
+        bounds = minibuckets.MiniBuckets(start, cells)
+        assert start.floor <= bounds.floor <= start.relaxation.scaled(minimum - objective.constant)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(minibuckets, "_NODES_PER_TRY", nodes)
+            list(bounds.search())
 
     assert_decides(objective, minimum, step)

@@ -1,9 +1,8 @@
 """Encodes an objective as a weighted MaxSAT problem.
 
 Hard clauses must hold, and a soft clause costs its weight where it is false. `encode_terms` makes a
-clause of each term, and `encode_relaxation` starts from the tighter bound of the linear relaxation.
-`bound_soft_clauses` turns either result into plain SAT. The *slack* is the most that the false
-clauses may cost together.
+clause of each term, and `bound_soft_clauses` turns the result into plain SAT. The *slack* is the
+most that the false clauses may cost together.
 """
 
 from __future__ import annotations
@@ -11,15 +10,11 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from itertools import combinations, product
-from typing import TYPE_CHECKING
 
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import is_boolean
 from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.positivity.optimization.objective import Objective
-
-if TYPE_CHECKING:
-    from mlrpoly.positivity.optimization.relaxation import Relaxation
 
 
 class WeightedCnf:
@@ -103,34 +98,6 @@ def encode_terms(
         ids = [formula.ids[literal] for literal in key]
         clause = [-number for number in ids] if weight > 0 else [formula.implying(ids)]
         formula.require(clause, abs(weight), slack)
-    return formula
-
-
-def encode_relaxation(objective: Objective, relaxation: Relaxation, slack: int) -> WeightedCnf:
-    """Encode the scaled cost above `relaxation.floor`, wherever that is at most `slack`.
-
-    Each nonnegative part of the identities in the module `relaxation` becomes clauses of its
-    weight.
-    """
-    formula = WeightedCnf(objective.scope, objective.used)
-    for literal, excess in relaxation.excess.items():
-        formula.require([-formula.ids[literal]], excess, slack)
-    for key, shifts in objective.deadline.watch(relaxation.shifts.items()):
-        ids = [formula.ids[literal] for literal in key]
-        weight = objective.terms[key] * relaxation.scale
-        if weight < 0:
-            whole = formula.implying(ids)
-            for number, shift in zip(ids, shifts, strict=True):
-                formula.require([-number, whole], shift, slack)
-            continue
-        formula.require([-number for number in ids], weight - shifts[0], slack)
-        if not shifts[0]:
-            continue
-        earlier = ids[0]
-        for place in range(1, len(ids)):  # each false literal but the first costs μ
-            formula.require([ids[place], earlier], shifts[0], slack)
-            if place + 1 < len(ids):
-                earlier = formula.implying([earlier, ids[place]])
     return formula
 
 

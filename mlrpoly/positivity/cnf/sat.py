@@ -41,7 +41,6 @@ def _in_slices(attempt: Callable[[int], bool | None], size: int, deadline: Deadl
             budget *= 2
         elif elapsed > 2 * _SLICE:
             budget = max(100, budget // 2)
-        budget = max(100, budget // 2) if elapsed > 2 * _SLICE else budget
 
 
 def satisfy(formula: WeightedCnf, deadline: Deadline) -> Assignment | None:

@@ -9,17 +9,17 @@ from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.positivity.optimization.objective import Objective
 
 
-def anneal(objective: Objective, start: Assignment, sweeps: int, heat: float) -> Assignment:
-    """Return the best assignment seen at the end of a sweep, or `start` if none is better.
+def anneal(objective: Objective, sweeps: int) -> Assignment:
+    """Return the best assignment seen at the end of a sweep, from a start at the first states.
 
     Each sweep proposes one other state for every variable, under the Metropolis rule. The
-    temperature falls to 0 from about `heat` times the median weight. The seed is fixed, so runs
+    temperature falls to 0 from about the median weight. The seed is fixed, so runs
     repeat.
     """
     scope, rng = objective.scope, random.Random(0)
     weights = list(objective.terms.values())
     typical = sorted(map(abs, weights))[len(weights) // 2]
-    codes = {position: start.get(position, 0) for position in objective.used}
+    codes = dict.fromkeys(objective.used, 0)
     true = {scope.offsets[position] + code for position, code in codes.items()}
     holding: dict[int, list[int]] = defaultdict(list)
     lacks = []  # for each term, how many of its literals are false
@@ -30,7 +30,7 @@ def anneal(objective: Objective, start: Assignment, sweeps: int, heat: float) ->
 
     best, change, least = codes.copy(), 0, 0
     for sweep in range(sweeps):
-        temperature = heat * max(0.0, 1 - (sweep + 2) / sweeps)
+        temperature = max(0.0, 1 - (sweep + 2) / sweeps)
         for position in objective.deadline.watch(objective.used):
             size, code = scope.sizes[position], codes[position]
             if size == 1:

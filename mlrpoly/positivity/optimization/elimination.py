@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlrpoly.base.arrays import Array, code_type
-from mlrpoly.networks.ordering import greedy_order, interaction_graph
+from mlrpoly.networks.ordering import greedy_order
 from mlrpoly.networks.plans.elimination import (
     TraceableSemiring,
     eliminate_and_trace,
@@ -41,16 +41,16 @@ def find_order(objective: Objective, budget: int) -> list[int] | None:
     """
     if max(map(len, objective.terms), default=0) > _MOST_BUCKET_AXES:
         return None
-    owners, sizes, deadline = objective.scope.owners, objective.scope.sizes, objective.deadline
-    graph = interaction_graph([owners[literal] for literal in key] for key, _ in objective.items())
+    graph, sizes, deadline = objective.graph, objective.scope.sizes, objective.deadline
     unit = 1  # the cost of one cell
     if objective.number_type is not np.int64:
         most_bits = max(weight.bit_length() for weight in objective.terms.values())
         unit = _OBJECT_COST + most_bits // 64
+    axes = min(_MOST_BUCKET_AXES, budget.bit_length() + 1)
     # Least degree is quick, and shows whether the slower least fill has a chance.
-    order, cells, largest = greedy_order(graph, sizes, deadline, _MOST_BUCKET_AXES, by_fill=False)
-    if max(2**16, budget // 8) < cells * unit < 32 * budget:
-        by_fill = greedy_order(graph, sizes, deadline, _MOST_BUCKET_AXES, by_fill=True)
+    order, cells, largest = greedy_order(graph, sizes, deadline, axes, by_fill=False)
+    if max(2**23, budget // 8) < cells * unit < 32 * budget:
+        by_fill = greedy_order(graph, sizes, deadline, axes, by_fill=True)
         order, cells, largest = min((order, cells, largest), by_fill, key=lambda found: found[1])
     return order if cells * unit <= budget and largest * unit <= _MOST_BUCKET_CELLS else None
 

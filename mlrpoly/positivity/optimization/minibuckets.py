@@ -3,57 +3,55 @@
 A bucket that is too wide to eliminate is cut into parts, each of which is minimised apart. That
 gives a lower bound, and leaves the objective as that bound plus tables that are never negative.
 The search sets the variables in reverse, and adds each table once its variables are all set.
-All numbers are integers.
+All numbers are integers. On dense problems this bound is far tighter than the relaxation's.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
 
 from mlrpoly.base.arrays import Array
-from mlrpoly.networks.ordering import greedy_order, interaction_graph
-from mlrpoly.networks.plans.plan import Assignment
+from mlrpoly.networks.ordering import greedy_order
 from mlrpoly.networks.tables import Table
-from mlrpoly.positivity.optimization.objective import Goal, Objective
-from mlrpoly.positivity.optimization.relaxation import Relaxation
+from mlrpoly.positivity.optimization.branching import Branching
+from mlrpoly.positivity.optimization.objective import Objective
 
 # Tuned with benchmarks/optima.py.
 _MOST_BRANCHED_VARIABLES = 200
-_NODES_PER_BATCH = 2048
+_CELLS = 2**16  # in one table
+_NODES_PER_BATCH, _NODES_PER_TRY = 2048, 500_000
 
 _Table = tuple[tuple[int, ...], Array]
 """Its axes, as rising places in the order of elimination, and its values."""
 
 
 def applies(objective: Objective) -> bool:
-    """Return whether the objective is small enough, and its scaled sums fit in 64 bits."""
-    small = len(objective.used) <= _MOST_BRANCHED_VARIABLES and objective.number_type is np.int64
-    volumes = (
-        objective.scope.volume(map(objective.scope.owners.__getitem__, k)) for k in objective.terms
-    )
-    return small and sum(map(abs, objective.terms.values())) < 2**34 and max(volumes) <= 2**10
+    """Return whether the objective and each of its terms are small enough."""
+    owners, volume = objective.scope.owners, objective.scope.volume
+    volumes = (volume(map(owners.__getitem__, key)) for key in objective.terms)
+    return len(objective.used) <= _MOST_BRANCHED_VARIABLES and max(volumes) <= 2**10
 
 
 class MiniBuckets:
-    """The objective times `scale`, written as `floor` plus the nonnegative tables in `rests`."""
+    """The scaled objective, written as `floor` plus the nonnegative tables in `rests`."""
 
-    def __init__(self, objective: Objective, relaxation: Relaxation, cells: int) -> None:
+    def __init__(self, start: Branching, cells: int = _CELLS) -> None:
         """Run mini-bucket elimination, joining tables only up to `cells` cells."""
-        self.objective, scope = objective, objective.scope
-        graph = interaction_graph([scope.owners[k] for k in key] for key, _ in objective.items())
+        self._start, objective, scope = start, start.objective, start.objective.scope
+        graph = objective.graph
         self.order = greedy_order(
             graph, scope.sizes, objective.deadline, len(graph) + 1, by_fill=True
         ).variables
         self.sizes = [scope.sizes[position] for position in self.order]
-        self.floor, self.scale = relaxation.floor, relaxation.scale
+        self.floor = 0
         self.rests: list[list[_Table]] = []
         """For each variable, the nonnegative tables in which it comes first."""
-        waiting = self._terms(relaxation)
+        waiting = self._terms()
         for place in objective.deadline.watch(range(len(self.order))):
             parts = _matched(self._partition(waiting.pop(place, []), cells))
             self.rests.append([])
@@ -65,30 +63,21 @@ class MiniBuckets:
                 else:
                     self.floor += int(least)
 
-    def _terms(self, relaxation: Relaxation) -> dict[int, list[_Table]]:
-        """Return the relaxation's nonnegative parts as tables, grouped by their first axis.
+    def _terms(self) -> dict[int, list[_Table]]:
+        """Return the relaxation's parts as tables, grouped by their first axis.
 
         Starting from these makes the bound at least as good as the relaxation's floor.
         """
-        scope = self.objective.scope
-        waiting: dict[int, list[_Table]] = defaultdict(list)
+        scope, waiting = self._start.objective.scope, defaultdict(list)
         rank = {position: place for place, position in enumerate(self.order)}
-        for position, place in rank.items():
-            excess = [relaxation.excess[literal] for literal in scope.literals(position)]
-            waiting[place].append(((place,), np.array(excess, np.int64)))
-        for key, weight in self.objective.items():
-            if len(key) == 1:
-                continue
-            shifts = relaxation.shifts[key]
-            start = (len(key) - 1) * shifts[0] if weight > 0 else 0
-            shifts = [-shifts[0]] * len(key) if weight > 0 else shifts
-            located = zip(map(scope.locate, key), shifts, strict=True)
-            parts = sorted((rank[position], code, shift) for (position, code), shift in located)
+        for key, weight, costs in self._start.relaxation.parts(self._start.root.messages):
+            located = zip(map(scope.locate, key), costs, strict=True)
+            parts = sorted((rank[position], code, cost) for (position, code), cost in located)
             axes, codes, _ = zip(*parts, strict=True)
-            values = np.full([self.sizes[axis] for axis in axes], start, np.int64)
-            values[codes] += weight * self.scale
-            for number, (_, code, shift) in enumerate(parts):
-                values.swapaxes(0, number)[code] += shift
+            values = np.zeros([self.sizes[axis] for axis in axes], np.int64)
+            values[codes] = weight
+            for number, (_, code, cost) in enumerate(parts):
+                values.swapaxes(0, number)[code] += cost
             waiting[axes[0]].append((axes, values))
         return waiting
 
@@ -113,7 +102,15 @@ class MiniBuckets:
             members.append(table)
         return [_sum(tuple(sorted(axes)), members[::-1]) for axes, members in groups]
 
-    def search(self, goal: Goal, offer: Callable[[Assignment], None], nodes: int) -> bool:
+    def search(self) -> Iterator[None]:
+        """Do as `Branching.search`. If one try fails, split on a variable, and make new tables."""
+        if self._finishes(_NODES_PER_TRY):
+            return
+        yield
+        for part in self._start.parts():
+            yield from MiniBuckets(part).search()
+
+    def _finishes(self, nodes: int) -> bool:
         """Offer ever better assignments, and return whether the search ended within `nodes`.
 
         The search is depth first on batches of nodes. A batch holds the place of its next variable,
@@ -129,27 +126,30 @@ class MiniBuckets:
                 ]
         stack = [(count - 1, np.zeros((1, count), np.float32), np.zeros(1, np.int64))]
         while stack and nodes > 0:
-            self.objective.deadline.check()
+            self._start.objective.deadline.check()
             place, codes, excess = stack.pop()
             nodes -= len(excess) + _NODES_PER_BATCH // 8
             cells = (codes @ strides[place]).T.astype(np.intp)
             children = np.repeat(excess[None], self.sizes[place], axis=0)
             for (_, values), where in zip(self.rests[place], cells, strict=True):
                 children += values.reshape(len(values), -1).take(where, axis=1)
-            states, parents = np.nonzero(children <= (goal.cutoff - 1) * self.scale - self.floor)
+            states, parents = np.nonzero(children <= self._slack())
             excess = children[states, parents]
             ranked = np.argsort(excess, kind="stable")
-            if place == 0:  # the assignments are complete, so only the best one matters
-                ranked = ranked[:1]
             for start in reversed(range(0, len(ranked), _NODES_PER_BATCH)):
                 chosen = ranked[start : start + _NODES_PER_BATCH]
                 rows = codes[parents[chosen]]
                 rows[:, place] = states[chosen]
                 if place:
                     stack.append((place - 1, rows, excess[chosen]))
-                else:
-                    offer(dict(zip(self.order, map(int, rows[0]), strict=True)))
+                    continue
+                for row, own in zip(rows, excess[chosen], strict=True):
+                    if own <= self._slack():
+                        self._start.offer(dict(zip(self.order, map(int, row), strict=True)))
         return not stack
+
+    def _slack(self) -> int:
+        return int(self._start.limit()) - self.floor
 
 
 def _sum(axes: tuple[int, ...], tables: list[_Table]) -> _Table:

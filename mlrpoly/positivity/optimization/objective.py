@@ -16,6 +16,7 @@ import numpy as np
 from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.deadline import NEVER, Deadline
+from mlrpoly.networks.ordering import Graph, breadth_first_order, interaction_graph
 from mlrpoly.networks.plans.plan import Assignment
 
 
@@ -36,6 +37,18 @@ class Objective:
     def used(self) -> list[int]:
         """The positions of the variables that occur in some term, in rising order."""
         return sorted(set(map(self.scope.owners.__getitem__, set().union(*self.terms))))
+
+    @cached_property
+    def literals(self) -> list[int]:
+        """All the literals of those variables."""
+        offsets = self.scope.offsets
+        return [k for p in self.used for k in range(offsets[p], offsets[p + 1])]
+
+    @cached_property
+    def graph(self) -> Graph:
+        """For each of those variables, the others with which it shares a term."""
+        owners = self.scope.owners
+        return interaction_graph([owners[k] for k in key] for key, _ in self.items())
 
     @cached_property
     def size(self) -> int:
@@ -74,33 +87,30 @@ class Objective:
         A state qualifies if the most that it can cost is no more than the least that any other
         state of its variable can cost, whatever the other variables are.
         """
-        best: dict[int, int] = defaultdict(int)
-        worst: dict[int, int] = defaultdict(int)
+        best, worst = dict.fromkeys(self.literals, 0), dict.fromkeys(self.literals, 0)
         for key, weight in self.items():
+            if len(key) == 1:
+                (worst if weight < 0 else best)[key[0]] += weight
+            sums = best if weight < 0 else worst
             for literal in key:
-                if weight < 0 or len(key) == 1:
-                    best[literal] += weight
-                if weight > 0 or len(key) == 1:
-                    worst[literal] += weight
-        found = {}
+                sums[literal] += weight
+        found, offsets = {}, self.scope.offsets
         for position in self.used:
-            literals = self.scope.literals(position)
-            safest = min(literals, key=lambda k: (worst[k], best[k]))
-            if all(worst[safest] <= best[k] for k in literals if k != safest):
+            literals = range(offsets[position], offsets[position + 1])
+            most, _, safest = min([(worst[k], best[k], k) for k in literals])
+            if all(most <= best[k] for k in literals if k != safest):
                 found[position] = safest - literals.start
         return found
 
     def components(self) -> list[Objective]:
         """Return the parts that share no variable, smallest first, each without a constant."""
-        from scipy.cluster.hierarchy import DisjointSet  # small problems never need SciPy
-
-        owners, sets = self.scope.owners, DisjointSet(self.used)
-        for key, _ in self.items():
-            for literal in key[1:]:
-                sets.merge(owners[key[0]], owners[literal])
+        owners, leaders = self.scope.owners, dict[int, int]()
+        for position in breadth_first_order(self.graph):
+            known = next(filter(leaders.__contains__, self.graph[position]), None)
+            leaders[position] = position if known is None else leaders[known]
         groups: dict[int, dict[Monomial, int]] = defaultdict(dict)
         for key, weight in self.items():
-            groups[sets[owners[key[0]]]][key] = weight
+            groups[leaders[owners[key[0]]]][key] = weight
         return [
             Objective(self.scope, 0, part, self.deadline)
             for part in sorted(groups.values(), key=len)

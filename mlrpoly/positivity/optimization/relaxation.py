@@ -1,151 +1,259 @@
-"""A lower bound from the linear relaxation, exact although the solver is not.
+"""Lower bounds by message passing on the dual of the linear relaxation, for many nodes at once.
 
-For a monomial m of d literals, and any weights:
+An *entry* is one literal of a term that has several. Its *message* is a cost that the term takes
+over from the literal. That leaves the objective as it was, so for any messages, the minima of the
+terms and of the variables add up to a lower bound. Block coordinate ascent raises it: each variable
+collects its terms' min-marginals, and shares them out again. Variables of one colour have no term
+in common, and so move together. That is quick but may stall, where the simplex method does not.
 
-    -w·m = -Σ λ_l·l + Σ λ_l·(l and not m),                     where λ >= 0 sums to w
-    +w·m = μ·(Σ l - d + 1) + μ·max(0, false ones - 1) + (w - μ)·m,   where 0 <= μ <= w
-
-Only the first part of each can be negative, and it is linear, so its minimum is a bound. The LP's
-duals are good choices of λ and μ. They are rounded to integers, and any rounding is sound.
+The weights are scaled and rounded down to whole numbers, and the messages are rounded before a
+bound is taken. Floats add those exactly. The last axis of each array counts the nodes of a search.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
+from itertools import count, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
 
-from mlrpoly.algebra.flat.literals import Monomial
+from mlrpoly.base.arrays import Array, Floats, Integers
 from mlrpoly.base.threads import in_new_thread
-from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.positivity.optimization.objective import Objective
 
-_SCALE = 2**10 * 3**3 * 5 * 7  # so that duals with small denominators round exactly
+_WEIGHT_BITS = 48  # for all the entries' weights together, so that no sum passes 2^53
 _MOST_LP_SECONDS = 2.0  # the solver does not see Ctrl-C
+_DENSE_CELLS = 2**13  # up to which a dense product is quicker than SciPy's call
 
 
-@dataclass(frozen=True)
+class _Entries(NamedTuple):
+    """Some entries, with those of the longest terms first."""
+
+    weights: Floats
+    others: list[Integers]
+    """For each k, the k-th other entry of each one's term, as long as it has so many."""
+    literals: Integers
+    by_literal: Any
+    """The matrix that adds up the entries of each literal."""
+
+    def min_marginals(self, messages: Floats) -> Floats:
+        """Return how much more each entry's term costs at least, if the entry's literal holds."""
+        greatest = messages.take(self.others[0], axis=0)
+        if_all_hold = np.maximum(greatest, 0)
+        if_all_hold += self.weights
+        for places in self.others[1:]:
+            more, part = messages.take(places, axis=0), slice(len(places))
+            np.maximum(greatest[part], more, out=greatest[part])
+            if_all_hold[part] += np.maximum(more, 0, out=more)
+        if_one_fails = np.maximum(np.negative(greatest, out=greatest), 0, out=greatest)
+        return np.minimum(if_all_hold, if_one_fails, out=if_all_hold)
+
+
+class NodeBounds(NamedTuple):
+    floors: Floats
+    """(nodes,): no scaled value in a node is below its floor."""
+    excess: Floats
+    """(literals, nodes): if above 0, how much higher the floor is where the literal holds."""
+    stakes: Floats
+    """(literals, nodes): the weight of the literal's terms that have several undecided ones."""
+
+
 class Relaxation:
-    """A lower bound on an objective, together with the identity that proves it.
+    """An objective in arrays. Its literals are numbered anew, by size of variable and by colour.
 
-    The identity is `scale·objective = floor + Σ excess[literal]·literal + each term's rest`. No
-    excess and no rest is negative, so the objective is at least `floor / scale`.
+    A node is given by `barred`, which is infinite for the literals that it rules out, and else 0.
     """
 
-    scale: int
-    floor: int
-    excess: dict[int, int]
-    shifts: dict[Monomial, list[int]]
-    """For each term of two literals or more, its λ or its one μ."""
-    beliefs: dict[int, float]
-    """The LP's value for each literal."""
+    def __init__(self, objective: Objective) -> None:
+        """The objective must have a term of several literals, and no variable of one state."""
+        scope, colours = objective.scope, _colours(objective)
+        self._deadline = objective.deadline
+        order = sorted(objective.used, key=lambda p: (scope.sizes[p], colours[p]))
+        self.literals = [literal for position in order for literal in scope.literals(position)]
+        places = {literal: place for place, literal in enumerate(self.literals)}
+        reach = sum(abs(weight) * len(key) for key, weight in objective.items())
+        self._shift = _WEIGHT_BITS - reach.bit_length()
+        keys = sorted((key for key in objective.terms if len(key) > 1), key=len, reverse=True)
+        self._linear = self._column([objective.terms.get((k,), 0) for k in self.literals])
+        self._weights = self._column([objective.terms[key] for key in keys])
+        self._degrees = np.array(list(map(len, keys)))
+        literals = np.array([places[k] for key in objective.deadline.watch(keys) for k in key])
+        ends = np.cumsum([0, *self._degrees])
+        shape = len(keys), len(places)
+        self._incidence = sparse.csr_array((np.ones(len(literals)), literals, ends), shape)
+        self._terms = np.arange(len(keys)).repeat(self._degrees)
 
-    def slack(self, cutoff: int) -> int:
-        """Return the most that the nonnegative parts may add up to at a cost below `cutoff`."""
-        return (cutoff - 1) * self.scale - self.floor
+        kinds = [(scope.sizes[p], colours[p]) for p in order for _ in scope.literals(p)]
+        self._by_size = _runs([size for size, _ in kinds])
+        self._by_colour = _runs(kinds)
+        self.variables = np.arange(len(order)).repeat([scope.sizes[p] for p in order])
+        """The variable of each literal, counted in the new order."""
+        self._lay_out(literals, ends)
 
-    def rounded(self, objective: Objective) -> Assignment:
-        """Return the assignment that gives each variable the state with the largest LP value."""
-        likeliest = (
-            max(objective.scope.literals(p), key=self.beliefs.__getitem__) for p in objective.used
+    def _lay_out(self, literals: Integers, ends: Integers) -> None:
+        """Make the `_Entries` of all the literals, and those of each colour."""
+
+        def entries(chosen: Integers, span: slice) -> _Entries:
+            terms, own = self._terms[chosen], literals[chosen] - span.start
+            starts, degrees = ends[terms], self._degrees[terms]
+            others = [
+                (starts + (chosen - starts + k) % degrees)[degrees > k]
+                for k in range(1, degrees[0])
+            ]
+            cells = np.ones(len(own)), own, np.arange(len(own) + 1)
+            matrix = sparse.csc_array(cells, (span.stop - span.start, len(own)))
+            is_small = matrix.shape[0] * len(own) <= _DENSE_CELLS
+            adder = matrix.toarray() if is_small else matrix
+            return _Entries(self._weights[terms], others, own, adder)
+
+        self.entries = entries(np.arange(len(literals)), slice(0, len(self.literals)))
+        self._firsts, self._steps = ends[:-1], []
+        for (size, _), span in self._by_colour:
+            if len(chosen := np.flatnonzero((literals >= span.start) & (literals < span.stop))):
+                self._steps.append((size, span, chosen, entries(chosen, span)))
+
+    def scaled(self, value: int) -> int:
+        """Return a value in the units of the floors, rounded down."""
+        return value << self._shift if self._shift >= 0 else value >> -self._shift
+
+    def unscaled(self, floor: int) -> int:
+        """Return the least whole value that a floor allows."""
+        return -(-floor >> self._shift) if self._shift >= 0 else floor << -self._shift
+
+    def _column(self, weights: list[int]) -> Floats:
+        return np.array(list(map(self.scaled, weights)), float)[:, None]
+
+    def _by_variable(self, costs: Floats) -> list[Floats]:
+        """Return (variables, states, nodes) views, one for each number of states."""
+        return [costs[span].reshape(-1, size, costs.shape[1]) for size, span in self._by_size]
+
+    def gaps(self, costs: Floats) -> Floats:
+        """Return each literal's cost, less the least cost among its variable's other states."""
+        return np.vstack([_gaps(costs[span], size) for size, span in self._by_size])
+
+    def cheapest(self, costs: Floats) -> Array:
+        """Mark the first state of least cost in each variable."""
+        marks = (
+            own.argmin(axis=1, keepdims=True) == np.arange(own.shape[1])[:, None]
+            for own in self._by_variable(costs)
         )
-        return dict(map(objective.scope.locate, likeliest))
+        return np.vstack([own.reshape(-1, costs.shape[1]) for own in marks])
 
-    def forced(self, objective: Objective, cutoff: int) -> Assignment:
-        """Return the states of the variables that have only one left at a cost below `cutoff`."""
-        slack = self.slack(cutoff)
-        left = (
-            [k for k in objective.scope.literals(p) if self.excess[k] <= slack]
-            for p in objective.used
+    def values(self, holds: Array) -> Floats:
+        """Return the scaled values of the assignments in which these literals hold."""
+        terms = self._incidence @ holds.astype(float) == self._degrees[:, None]
+        return np.asarray(self._linear[:, 0] @ holds + self._weights[:, 0] @ terms)
+
+    def raised(self, barred: Floats, messages: Floats, sweeps: int) -> NodeBounds:
+        """Improve the (entries, nodes) messages in place, and return the bounds that they give.
+
+        The message of a literal that is ruled out is infinite, and that of one that must hold is
+        minus infinity. With those, each term behaves as what the node leaves of it.
+        """
+        entries, decided = self.entries, self.gaps(barred)
+        n_open = self._incidence @ np.where(decided == 0, 1, np.maximum(decided, 0))
+        stakes = (((n_open > 1) & (n_open < np.inf)) * (np.abs(self._weights) + 1))[self._terms]
+        at_stake = entries.by_literal @ stakes
+        totals = [
+            own.sum(axis=1).repeat(own.shape[1], axis=0) for own in self._by_variable(at_stake)
+        ]
+        # No share is 0, since it may multiply an infinite gap.
+        shares = stakes / np.maximum(np.vstack(totals), 1)[entries.literals] + 1e-100
+        costs, limits = self._linear + barred, decided[entries.literals]
+        np.copyto(messages, limits, where=limits != 0)
+        steps = [(*step, shares[step[2]]) for step in self._steps]
+        for _ in range(sweeps):
+            self._deadline.check()
+            for size, span, chosen, own, own_shares in steps:
+                marginals = own.min_marginals(messages)
+                new = _gaps(own.by_literal @ marginals + costs[span], size).take(own.literals, 0)
+                new *= own_shares
+                messages[chosen] = np.subtract(new, marginals, out=new)
+
+        np.rint(messages, out=messages)
+        marginals, finite = entries.min_marginals(messages), np.where(limits == 0, messages, 0)
+        variables = self._by_variable(costs - entries.by_literal @ finite)
+        floors = sum(own.min(axis=1).sum(axis=0) for own in variables)
+        # A term's minimum is the sum of its negative messages, and then what its weight adds.
+        first = messages[self._firsts]
+        added = np.minimum(marginals[self._firsts] + np.maximum(first, 0), np.maximum(-first, 0))
+        floors += np.minimum(finite, 0).sum(axis=0) + added.sum(axis=0)
+        excess = self.gaps(entries.by_literal @ marginals + costs)
+        return NodeBounds(np.asarray(floors), excess, at_stake * (decided == 0))
+
+    def by_simplex(self) -> tuple[Floats, Floats] | None:
+        """Return the best messages and each literal's value, from HiGHS, or None if it gives up.
+
+        A term of negative weight is at most each of its literals. Any other is at least their sum,
+        less all but one. The duals of those constraints are the messages.
+        """
+        is_negative, (n_terms, n_literals) = self._weights[:, 0] < 0, self._incidence.shape
+        capped, terms = is_negative[self._terms], sparse.eye_array(n_terms, format="csr")
+        literals = sparse.eye_array(n_literals, format="csr")[self.entries.literals[capped]]
+        rows = [
+            [-literals, terms[self._terms[capped]]],
+            [self._incidence[~is_negative], -terms[~is_negative]],
+        ]
+        weights = np.vstack([self._linear, self._weights])[:, 0]
+        unit, n_variables = np.abs(weights).max(), self.variables[-1] + 1
+        states = np.ones(n_literals), (self.variables, np.arange(n_literals))
+        solve = partial(
+            optimize.linprog,
+            weights / unit,
+            A_ub=sparse.block_array(rows),
+            b_ub=np.append(np.zeros(capped.sum()), self._degrees[~is_negative] - 1),
+            A_eq=sparse.coo_array(states, (n_variables, len(weights))),
+            b_eq=np.ones(n_variables),
+            method="highs-ds",
+            options={"time_limit": min(_MOST_LP_SECONDS, self._deadline.remaining())},
         )
-        return dict(objective.scope.locate(states[0]) for states in left if len(states) == 1)
+        if not (solution := in_new_thread(solve)).success:
+            return None
+        of_entries, of_terms = np.split(unit * solution.ineqlin.marginals, [capped.sum()])
+        messages = np.empty(len(capped))
+        messages[capped], messages[~capped] = (
+            -of_entries,
+            of_terms.repeat(self._degrees[~is_negative]),
+        )
+        return messages[:, None], solution.x[:n_literals, None]
+
+    def parts(self, messages: Floats) -> Iterator[tuple[list[int], int, list[int]]]:
+        """Yield the parts of the scaled objective: literals, their weight, and each one's cost."""
+        costs = self._linear - self.entries.by_literal @ messages
+        for literal, cost in zip(self.literals, costs[:, 0].astype(int).tolist(), strict=True):
+            yield [literal], cost, [0]
+        literals = np.split(np.array(self.literals)[self.entries.literals], self._firsts[1:])
+        own = np.split(messages[:, 0].astype(int), self._firsts[1:])
+        for key, weight, costs in zip(literals, self._weights[:, 0], own, strict=True):
+            yield key.tolist(), int(weight), costs.tolist()
 
 
-def relax(objective: Objective) -> Relaxation | None:
-    """Solve the linear relaxation with HiGHS. Return None if that fails or takes too long.
-
-    The objective must have at least one term.
-    """
-    scope = objective.scope
-    literals = [literal for position in objective.used for literal in scope.literals(position)]
-    column = {literal: place for place, literal in enumerate(literals)}
-    products = [(key, weight) for key, weight in objective.items() if len(key) > 1]
-    largest = max(map(abs, objective.terms.values()))
-    weights = [objective.terms.get((literal,), 0) for literal in literals]
-    weights += [weight for _, weight in products]
-
-    # One row for each μ and each λ, over a column for each literal and each product.
-    rows: list[dict[int, int]] = []
-    for number, (key, weight) in enumerate(objective.deadline.watch(products), len(literals)):
-        if weight > 0:
-            rows.append({column[literal]: 1 for literal in key} | {number: -1})
-        else:
-            rows += ({number: 1, column[literal]: -1} for literal in key)
-    states = [{column[literal]: 1 for literal in scope.literals(p)} for p in objective.used]
-    solve = partial(
-        optimize.linprog,
-        [weight / largest for weight in weights],
-        A_ub=_matrix(rows, len(weights)),
-        b_ub=[len(row) - 2 for row in rows],
-        A_eq=_matrix(states, len(weights)),
-        b_eq=np.ones(len(states)),
-        method="highs-ds",
-        options={"time_limit": min(_MOST_LP_SECONDS, objective.deadline.remaining())},
-    )
-    solution = in_new_thread(solve)
-    if not solution.success:
-        return None
-    duals = [_scaled(-dual, largest) for dual in solution.ineqlin.marginals.tolist()]
-    beliefs = dict(zip(literals, solution.x.tolist(), strict=False))
-    return from_duals(objective, duals, beliefs)
+def _gaps(costs: Floats, size: int) -> Floats:
+    """Do as `Relaxation.gaps`, where all the variables have `size` states."""
+    own = costs.reshape(-1, size, costs.shape[1])
+    if size == 2:
+        return np.asarray(own - own[:, ::-1]).reshape(costs.shape)
+    least = own.min(axis=1, keepdims=True)
+    is_least = own == least
+    second = np.where(is_least, np.inf, own).min(axis=1, keepdims=True)
+    is_alone = is_least & (is_least.sum(axis=1, keepdims=True) == 1)
+    return np.asarray(own - np.where(is_alone, second, least)).reshape(costs.shape)
 
 
-def _matrix(rows: list[dict[int, int]], width: int) -> sparse.csr_array:
-    entries = np.array([entry for row in rows for entry in row.values()], float)
-    columns = np.array([place for row in rows for place in row], np.int32)
-    starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    return sparse.csr_array((entries, columns, starts), shape=(len(rows), width))
+def _runs(keys: list[Any]) -> list[tuple[Any, slice]]:
+    found, start = [], 0
+    for key, run in groupby(keys):
+        found.append((key, slice(start, start := start + len(list(run)))))
+    return found
 
 
-def _scaled(dual: float, largest: int) -> int:
-    """Return `dual * largest * _SCALE` as the nearest integer, computed without overflow."""
-    above, below = dual.as_integer_ratio()
-    return (2 * above * largest * _SCALE + below) // (2 * below)
-
-
-def from_duals(objective: Objective, duals: list[int], beliefs: dict[int, float]) -> Relaxation:
-    """Return the bound that follows from a value for each μ and λ, in the order of the terms.
-
-    The values are first forced into their ranges, so any integers give a sound bound. `beliefs`
-    must have an entry for every literal of the variables in use.
-    """
-    linear = {literal: _SCALE * objective.terms.get((literal,), 0) for literal in beliefs}
-    floor = _SCALE * objective.constant
-    shifts = {}
-    supply = iter(duals)
-    for key, weight in objective.items():
-        if len(key) == 1:
-            continue
-        if weight > 0:
-            shift = min(max(0, next(supply)), weight * _SCALE)
-            shifts[key] = [shift]
-            floor -= shift * (len(key) - 1)
-            for literal in key:
-                linear[literal] += shift
-        else:
-            shares, left = [], -weight * _SCALE
-            for _ in key:
-                shares.append(min(max(0, next(supply)), left))
-                left -= shares[-1]
-            shares[shares.index(max(shares))] += left
-            shifts[key] = shares
-            for literal, share in zip(key, shares, strict=True):
-                linear[literal] -= share
-    for position in objective.used:
-        least = min(linear[literal] for literal in objective.scope.literals(position))
-        floor += least
-        for literal in objective.scope.literals(position):
-            linear[literal] -= least
-    return Relaxation(_SCALE, floor, linear, shifts, beliefs)
+def _colours(objective: Objective) -> dict[int, int]:
+    """Colour the variables greedily, so that no two of one term have the same colour."""
+    graph, colours = objective.graph, dict[int, int]()
+    for position in objective.deadline.watch(sorted(graph, key=lambda p: -len(graph[p]))):
+        taken = set(map(colours.get, graph[position]))
+        colours[position] = next(colour for colour in count() if colour not in taken)
+    return colours
