@@ -13,20 +13,14 @@ import pyagrum as gum
 
 import mlrpoly as mp
 from benchmarks import common, network_peers, scaling
+from benchmarks.common import NETWORKS, evidence
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.circuits.accelerated import _COSTS
 from mlrpoly.circuits.lookups import with_lookups
 from mlrpoly.learning.models.tree import Shape, Tree, as_term
 
-NETWORKS = ("alarm", "hepar2", "win95pts", "hailfinder", "insurance", "pathfinder", "andes")
 BATCH, SINGLES, PYAGRUM_ROWS = 16_384, 200, 20
-
-
-def evidence(d: mp.Distribution, count: int):
-    """Sampled rows, each cell of which is shown with probability 0.3."""
-    rows = d.sample(count, rng=0).astype({v.name: "category" for v in d.variables})
-    return rows.where(np.random.default_rng(0).random(rows.shape) < 0.3)
 
 
 def measure(name: str) -> dict[str, float]:

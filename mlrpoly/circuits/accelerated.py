@@ -22,10 +22,9 @@ from mlrpoly.circuits.lookups import LookupCosts, with_lookups
 from mlrpoly.circuits.mixture import MixtureScorer
 from mlrpoly.circuits.runner import Runner
 from mlrpoly.circuits.sampling import Sampler
-from mlrpoly.circuits.scorer import BLOCK_WORK, LeaveOneOut
+from mlrpoly.circuits.scorer import BLOCK_WORK, LeaveOneOut, StateSums
 from mlrpoly.circuits.tape import Tape
 
-_TILES_TOGETHER = 3  # in one dot product of the posteriors; tuned with benchmarks/queries.py
 # Tuned with benchmarks/circuits.py.
 _COSTS = LookupCosts(node=3, variable=1, layer=4)
 # The kernels hold no array of rows times literals, so only a block's codes bound its memory.
@@ -41,8 +40,7 @@ class NumbaSampler(Sampler):
     def draws(self, codes: Codes, keys: Array, out: Codes) -> Floats:
         tape, totals = self._tape, np.empty(len(keys))
         steps = self.schedule[1:]
-        with tape.arguments(codes) as arguments:
-            kernels.draws(*arguments, len(codes) == 1, tape.root, *steps, keys, out.T, totals)
+        tape.run(kernels.draws, codes, len(codes) == 1, tape.root, *steps, keys, out.T, totals)
         return totals
 
 
@@ -67,10 +65,9 @@ class NumbaRunner(Runner):
     @or_numpy
     def outputs(self, codes: Codes, wanted: slice) -> Floats:
         slots = self.tape.outputs[wanted]
-        found = np.empty((len(codes), len(slots)))
-        with self.tape.arguments(codes) as arguments:
-            kernels.outputs(*arguments, slots, found)
-        return found
+        found = np.empty((len(slots), len(codes)))
+        self.tape.run(kernels.outputs, codes, slots, found)
+        return found.T
 
     @or_numpy
     def shares(
@@ -78,10 +75,9 @@ class NumbaRunner(Runner):
     ) -> tuple[Floats, Floats]:
         tape, least = self.tape, np.empty(len(codes))
         others = tape.outputs[self.circuit.one :]
-        found = np.empty((len(codes), len(others)))
-        with tape.arguments(codes) as arguments:
-            kernels.shares(*arguments, tape.outputs[literals], ends, out, least, others, found)
-        return least, found
+        found = np.empty((len(others), len(codes)))
+        tape.run(kernels.shares, codes, tape.outputs[literals], ends, out, least, others, found)
+        return least, found.T
 
 
 def tiled(table: Floats, masses: Floats) -> Floats:
@@ -148,7 +144,7 @@ class NumbaMixture(MixtureScorer):
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
         """Run the kernel, and redo in logs the rows whose values are all near underflow."""
         n_slots = min(len(codes), mixture_kernels.ROWS_TOGETHER) * (codes.shape[1] + 1)
-        work = aligned_empty(_TILES_TOGETHER, n_slots, WIDTH)
+        work = aligned_empty(mixture_kernels.TILES_TOGETHER, n_slots, WIDTH)
         values = mixture_kernels.product_leave_one_out(
             self.tiles, self.offsets, plain_codes(codes), work
         )
@@ -158,6 +154,13 @@ class NumbaMixture(MixtureScorer):
             for mine, by_logs in zip(found, super().leave_one_out(codes[is_lost]), strict=True):
                 mine[is_lost] = by_logs
         return found
+
+    @or_numpy
+    def state_sums(self, codes: Codes, position: int) -> StateSums:
+        values = mixture_kernels.product_state_sums(
+            self.tiles, self.offsets, plain_codes(codes), position
+        )
+        return StateSums(values.T, self.log_unit)
 
 
 class NumbaLayered(LayeredScorer):

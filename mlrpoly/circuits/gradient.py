@@ -27,8 +27,10 @@ class _Uses(NamedTuple):
     others: Integers
 
 
-def differentiated(forward: Circuit, *, with_outputs: bool = False) -> Circuit:
-    """Return a circuit whose outputs are the derivatives of the first output by each leaf.
+def differentiated(
+    forward: Circuit, leaves: slice = slice(None), *, with_outputs: bool = False
+) -> Circuit:
+    """Return a circuit whose outputs are the derivatives of the first output by some leaves.
 
     The layers are visited from the last to the first. When a layer's turn comes, all the uses of
     its nodes are known. They are added up, and passed on to the layers that it reads.
@@ -39,6 +41,12 @@ def differentiated(forward: Circuit, *, with_outputs: bool = False) -> Circuit:
     """
     circuit, starts = forward.copy(), np.array(forward.starts)
     waiting: dict[int, list[_Uses]] = defaultdict(list)  # by the targets' layer; -1 for leaves
+
+    # Only the layers above those leaves have a part in their derivatives.
+    is_needed = np.zeros(forward.starts[-1], bool)
+    is_needed[: forward.one][leaves] = True
+    for span, layer in forward.spans():
+        is_needed[span] = is_needed[layer.left].any() or is_needed[layer.right].any()
 
     def plain(targets: Integers, above: Integers) -> _Uses:
         return _Uses(targets, np.zeros(len(targets)), above, np.full_like(targets, circuit.one))
@@ -60,10 +68,9 @@ def differentiated(forward: Circuit, *, with_outputs: bool = False) -> Circuit:
         return circuit.sums(counts, uses.log_weights[order], uses.above[order], uses.others[order])
 
     def send(uses: _Uses) -> None:
-        """File each use under the layer of its target. Uses of the constants are dropped."""
+        """File each use under the layer of its target. Those that are not needed are dropped."""
         owners = starts.searchsorted(uses.targets, "right") - 1
-        owners[(uses.targets == circuit.one) | (uses.targets == circuit.zero)] = -2
-        owners[uses.above == circuit.zero] = -2
+        owners[~is_needed[uses.targets] | (uses.above == circuit.zero)] = -2
         order = owners.argsort(kind="stable")
         for places in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
             if (owner := int(owners[places[0]])) == -2:
@@ -103,7 +110,7 @@ def differentiated(forward: Circuit, *, with_outputs: bool = False) -> Circuit:
         else:
             send(_Uses(layer.left, weights, above, np.full_like(above, circuit.one)))
     nothing = np.full(circuit.one, circuit.zero, np.int32)
-    outputs = summed(waiting[-1], 0, circuit.one) if waiting[-1] else nothing
+    outputs = (summed(waiting[-1], 0, circuit.one) if waiting[-1] else nothing)[leaves]
     if with_outputs:
         flags = circuit.scales_and_flags()[1]
         outputs = np.concatenate([outputs, forward.outputs, flags[flags >= forward.starts[-1]]])

@@ -232,8 +232,8 @@ def _run(
 @inlined
 def _copy_out(flat: Floats, width: int, wanted: Integers, out: Floats, first: int) -> None:
     for place in range(len(wanted)):
-        for lane in range(min(width, len(out) - first)):
-            out[np.uintp(first + lane), np.uintp(place)] = load(flat, wanted[place] * width + lane)
+        for lane in range(min(width, out.shape[1] - first)):
+            out[np.uintp(place), np.uintp(first + lane)] = load(flat, wanted[place] * width + lane)
 
 
 @kernel
@@ -247,10 +247,10 @@ def outputs(
     wanted: Integers,
     out: Floats,
 ) -> None:
-    """Fill `out` (rows, wanted) with the values of these slots."""
+    """Fill `out` (wanted, rows) with the values of these slots."""
     width, flat = slots.itemsize // 8, slots.reshape(-1).view(np.float64)
     found = np.empty(BLOCK_ROWS, np.int32)
-    for first in range(0, len(out), width):
+    for first in range(0, out.shape[1], width):
         _run(layers, indices, weights, offsets, slots, columns, first, found)
         _copy_out(flat, width, wanted, out, first)
 
@@ -286,10 +286,10 @@ def shares(
     others: Integers,
     others_out: Floats,
 ) -> None:
-    """Fill `out` as `outputs` does, but scale each run of columns between `ends` to sum to 1.
+    """Fill `out` (rows, wanted), and scale each run of columns between `ends` to sum to 1.
 
     `least` (rows,) gets the smallest total by which a run of the row was divided. `others_out` gets
-    the plain values of the slots `others`.
+    the plain values of the slots `others`, as `outputs` gives them.
     """
     width, flat, zero = slots.itemsize // 8, slots.reshape(-1).view(np.float64), like(slots, 0.0)
     found = np.empty(BLOCK_ROWS, np.int32)

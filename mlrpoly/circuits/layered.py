@@ -23,10 +23,12 @@ from mlrpoly.circuits.gradient import differentiated
 from mlrpoly.circuits.mixture import MixtureScorer
 from mlrpoly.circuits.runner import LEAST_TOTAL, TABLE_CELLS, RescaledParts, Runner
 from mlrpoly.circuits.sampling import Sampler
-from mlrpoly.circuits.scorer import LeaveOneOut, LogWeights, TermScorer, shares_from_logs
+from mlrpoly.circuits.scorer import LeaveOneOut, LogWeights, StateSums, TermScorer, shares_from_logs
 
 # A model is long if the log of its number of assignments is above this.
 _LONG = 500
+# So many variables keep a backward pass of their own. Another displaces one only for many rows.
+_KEPT_VARIABLES, _MANY_ROWS = 8, 10_000
 
 
 class LayeredScorer(TermScorer):
@@ -43,6 +45,7 @@ class LayeredScorer(TermScorer):
         self.circuit, log_totals = blueprint.circuit(self.purpose)
         self.log_unit = float(log_totals[0])
         self._is_long = self.log_sizes.sum() > _LONG
+        self._towards: dict[int, Runner] = {}  # the backward passes to single variables
 
     @classmethod
     def of(cls, part: Blueprint | Mixture) -> TermScorer:
@@ -205,6 +208,38 @@ class LayeredScorer(TermScorer):
             logs = self.backward.log_outputs(codes[rows[is_lost]], slice(None))[:, literals]
             redone[is_lost] = shares_from_logs(logs, ends[:-1])
         out[rows] = redone
+
+    def expect(self, position: int, n_rows: int) -> None:
+        for part in self.parts:
+            part.expect(position, n_rows)
+        if position in self._towards or self.parts or self._is_long:
+            return
+        if len(self._towards) < _KEPT_VARIABLES or n_rows >= _MANY_ROWS:
+            circuit = differentiated(self.circuit, self.states(position))
+            kept = list(self._towards.items())[1 - _KEPT_VARIABLES :]
+            runner = self.runner(circuit, self.offsets, TABLE_CELLS // 2)
+            self._towards = dict([*kept, (position, runner)])
+
+    def state_sums(self, codes: Codes, position: int) -> StateSums | None:
+        if runner := self._towards.get(position):
+            return StateSums(runner.outputs(codes, slice(None)).T, self.log_unit)
+        total = None
+        for part in self.parts:
+            if (found := part.state_sums(codes, position)) is None:
+                return None
+            values = found.values * np.exp(found.log_unit - self.log_unit)
+            total = values if total is None else total + values
+        return None if total is None else StateSums(total, self.log_unit)
+
+    def has_underflowed(self, codes: Codes, position: int, sums: Floats) -> Array:
+        # Nothing cancels, so a 0 is true unless the support has that state.
+        is_small = sums <= TINY if self._can_underflow else np.zeros(sums.shape, bool)
+        if len(rows := np.flatnonzero(is_small.any(axis=0))):
+            with np.errstate(over="ignore", invalid="ignore"):
+                is_small[:, rows] &= (
+                    self._support.outputs(codes[rows], self.states(position)).T != 0
+                )
+        return np.asarray(is_small.any(axis=0))
 
     # Sampling
 

@@ -17,7 +17,7 @@ import numpy as np
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks
 from mlrpoly.base.logarithms import TINY, log_sum_exp, pick, scaled_exp
 from mlrpoly.circuits.blueprint import Mixture
-from mlrpoly.circuits.scorer import LeaveOneOut, LogWeights, TermScorer
+from mlrpoly.circuits.scorer import LeaveOneOut, LogWeights, StateSums, TermScorer
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -66,9 +66,6 @@ class MixtureScorer(TermScorer):
 
     def steps(self) -> int:
         return 1 + len(self.log_masses) * (1 + len(self.sizes))
-
-    def states(self, position: int) -> slice:
-        return slice(self.offsets[position], self.offsets[position + 1])
 
     @cached_property
     def table(self) -> Floats:
@@ -134,6 +131,15 @@ class MixtureScorer(TermScorer):
         return LeaveOneOut(
             values, log_unit, np.full(len(codes), TINY * np.exp(-_LEAST_LOG_DIVISOR))
         )
+
+    def state_sums(self, codes: Codes, position: int) -> StateSums:
+        others, table = codes.copy(), self.table[self.states(position)]
+        others[:, position] = MISSING
+        values, log_unit = np.empty((len(table), len(codes))), np.empty(len(codes))
+        for rows in blocks(len(codes), max(len(self.log_masses), len(self.owners) // 4)):
+            scaled, log_unit[rows] = scaled_exp(self.term_logs(others[rows]))
+            values[:, rows] = table @ scaled.T
+        return StateSums(values, log_unit)
 
     @cached_property
     def _divisors(self) -> Floats | None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from mlrpoly.base.arrays import Codes, Floats, Integers
-from mlrpoly.base.jit import kernel
-from mlrpoly.base.lanes import dot_products, load, spread, store, total
+from mlrpoly.base.jit import inlined, kernel
+from mlrpoly.base.lanes import WIDTH, dot_products, load, spread, store, total
 
 # The posteriors of six rows and two literals are twelve running sums, which fit AVX2's registers.
 ROWS_TOGETHER = 6
-_ROWS = 256  # rows that share one visit to a tile of terms; tuned with benchmarks/queries.py
+# Tuned with benchmarks/interface.py.
+TILES_TOGETHER = 3  # in one dot product of the posteriors
+_ROWS = 256  # rows that share one visit to a tile of terms
 
 
 @kernel
@@ -109,7 +111,45 @@ def product_leave_one_out(tiles: Floats, offsets: Integers, codes: Codes, work: 
             some = tiles[first : first + len(work)]
             for index in range(len(some)):
                 _leave_factors_out(some[index], literals, ends[: len(cells)], work[index])
-            _add_products(values[start : start + ROWS_TOGETHER], work, slots, some, offsets)
+            for position in range(n_variables):
+                low, high = offsets[position], offsets[position + 1]
+                own = values[start : start + ROWS_TOGETHER, low:high]
+                _add_products(own, work, slots[position], some, low)
+    return values
+
+
+@kernel
+def product_state_sums(tiles: Floats, offsets: Integers, codes: Codes, target: int) -> Floats:
+    """Return the (rows, states) leave-one-out sums of the variable at `target`."""
+    work = np.empty((TILES_TOGETHER, ROWS_TOGETHER, WIDTH))  # the terms without that variable
+    n_rows, n_variables = codes.shape
+    values, slots = (
+        np.zeros((n_rows, offsets[target + 1] - offsets[target])),
+        np.arange(ROWS_TOGETHER),
+    )
+    literals = np.empty(min(_ROWS, n_rows) * n_variables + 1, np.uint32)
+    ends = np.zeros(min(_ROWS, n_rows) + 1, np.uint32)
+    for start in range(0, n_rows, _ROWS):
+        count, filled = min(_ROWS, n_rows - start), 0
+        for row in range(count):
+            for position in range(n_variables):
+                literals[filled] = offsets[position] + codes[start + row, position]
+                filled += (codes[start + row, position] >= 0) & (position != target)
+            ends[row + 1] = filled
+        for first in range(0, len(tiles), len(work)):
+            some = tiles[first : first + len(work)]
+            for low in range(0, count, ROWS_TOGETHER):
+                high = min(low + ROWS_TOGETHER, count)
+                for index in range(len(some)):
+                    tile, own = some[index], work[index]
+                    for row in range(low, high):
+                        terms = load(tile, offsets[-1])
+                        for place in range(ends[row], ends[row + 1]):
+                            terms = terms * load(tile, literals[place])
+                        store(own, row - low, terms)
+                _add_products(
+                    values[start + low : start + high], work, slots, some, offsets[target]
+                )
     return values
 
 
@@ -133,31 +173,29 @@ def _leave_factors_out(tile: Floats, literals: Integers, ends: Integers, work: F
         first = end + 1
 
 
-@kernel
-def _add_products(
-    values: Floats, work: Floats, slots: Integers, tiles: Floats, offsets: Integers
-) -> None:
-    """Add to each of the (rows, literals) values the dot product of the row's slot and the literal.
+@inlined
+def _add_products(values: Floats, work: Floats, at: Integers, tiles: Floats, low: int) -> None:
+    """Add to the (rows, states) values the dot products of the rows' slots `at` and the literals.
 
-    A full block of rows takes two literals at a time, and a last, short block goes row by row.
+    The literals start at `low`. A full block of rows takes two at a time, and a last, short block
+    goes row by row.
     """
-    for position in range(len(slots)):
-        low, high, at = offsets[position], offsets[position + 1], slots[position]
-        if len(values) < ROWS_TOGETHER:
-            for row in range(len(values)):
-                for literal in range(low, high):
-                    sums = spread(0.0)
-                    for index in range(len(tiles)):
-                        sums = sums + load(work[index], at[row]) * load(tiles[index], literal)
-                    values[row, literal] += total(sums)
-            continue
-        rows = at[0], at[1], at[2], at[3], at[4], at[5]
-        for literal in range(low, high - 1, 2):
-            found = dot_products(work, rows, tiles, (literal, literal + 1), len(tiles))
-            for row in range(ROWS_TOGETHER):
-                values[row, literal] += found[2 * row]
-                values[row, literal + 1] += found[2 * row + 1]
-        if (high - low) % 2:
-            last = dot_products(work, rows, tiles, (high - 1,), len(tiles))
-            for row in range(ROWS_TOGETHER):
-                values[row, high - 1] += last[row]
+    size = values.shape[1]
+    if len(values) < ROWS_TOGETHER:
+        for row in range(len(values)):
+            for state in range(size):
+                sums = spread(0.0)
+                for index in range(len(tiles)):
+                    sums = sums + load(work[index], at[row]) * load(tiles[index], low + state)
+                values[row, state] += total(sums)
+        return
+    rows = at[0], at[1], at[2], at[3], at[4], at[5]
+    for state in range(0, size - 1, 2):
+        found = dot_products(work, rows, tiles, (low + state, low + state + 1), len(tiles))
+        for row in range(ROWS_TOGETHER):
+            values[row, state] += found[2 * row]
+            values[row, state + 1] += found[2 * row + 1]
+    if size % 2:
+        last = dot_products(work, rows, tiles, (low + size - 1,), len(tiles))
+        for row in range(ROWS_TOGETHER):
+            values[row, size - 1] += last[row]

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks, spans
-from mlrpoly.base.logarithms import log_sum_exp
+from mlrpoly.base.logarithms import TINY, log_sum_exp
 
 CANCELLATION = 1e-5
 """A difference below this share of its operands may be off by more than 1e-9 of itself."""
@@ -35,6 +35,14 @@ class LeaveOneOut(NamedTuple):
     """The log of each row's unit, of shape (rows,)."""
     floor: Floats
     """Of shape (rows,). A value up to its row's floor is unreliable, and must be recomputed."""
+
+
+class StateSums(NamedTuple):
+    """The part of `LeaveOneOut` for one variable. Its floor is `TINY`."""
+
+    values: Floats
+    """Of shape (states, rows)."""
+    log_unit: Floats | float
 
 
 class Scorer(ABC):
@@ -119,6 +127,9 @@ class Scorer(ABC):
         They should come from light parts of the model as often as from heavy ones.
         """
 
+    def states(self, position: int) -> slice:
+        return slice(self.offsets[position], self.offsets[position + 1])
+
     def literals_of(self, positions: Sequence[int] | None) -> Integers:
         """Return the literals of these variables in their order, or of all for None."""
         if positions is None:
@@ -156,6 +167,34 @@ class Scorer(ABC):
         if len(redone):
             self._rescore(codes[redone], literals, is_unreliable[redone], logs)
             out[redone] = shares_from_logs(logs, starts)
+
+    def expect(self, position: int, n_rows: int) -> None:  # noqa: B027
+        """Take note that `posterior` is about to be asked for so many rows."""
+
+    def state_sums(self, codes: Codes, position: int) -> StateSums | None:
+        """Do as `leave_one_out` for one variable, or return None if that would save nothing."""
+        return None
+
+    def posterior(self, codes: Codes, position: int, out: Floats) -> bool:
+        """Do as `conditionals` for one variable, and return whether every row is possible."""
+        redone: Any = slice(None)
+        if (found := self.state_sums(codes, position)) is not None:
+            sums = found.values
+            if np.minimum.reduce(sums, None) > TINY:
+                np.divide(sums, np.add.reduce(sums), out=out.T)
+                return True
+            totals = sums.sum(axis=0)
+            np.divide(sums, np.maximum(totals, TINY), out=out.T)
+            redone = np.flatnonzero((totals <= TINY) | self.has_underflowed(codes, position, sums))
+        if len(rest := codes[redone]):
+            shares = np.empty((len(rest), out.shape[1]), order=self.order)
+            self.conditionals(rest, self.literals_of([position]), shares)
+            out[redone] = shares
+        return not np.isnan(out[:, 0]).any()
+
+    def has_underflowed(self, codes: Codes, position: int, sums: Floats) -> Array:
+        """Tell for each row whether some of its `state_sums` may be too small to be accurate."""
+        return np.asarray(sums.min(axis=0) <= TINY)
 
     def _rescore(self, codes: Codes, literals: Integers, cells: Array, logs: Floats) -> None:
         """Fill the entries of `logs` that `cells` marks, by scoring each changed row anew."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from mlrpoly.base.arrays import Array, Codes, Floats, Integers, aligned_empty
+from mlrpoly.base.arrays import Codes, Floats, Integers, aligned_empty
 from mlrpoly.base.lanes import BLOCK, BLOCK_ROWS, PAIR
 from mlrpoly.circuits.circuit import BLOCKS, LOOKUP, Circuit, Layer
 
@@ -62,16 +62,17 @@ class Tape:
     def give_back(self, slots: Floats) -> None:
         self._spare[slots.ndim > 1].append(slots)
 
-    @contextmanager
-    def arguments(
-        self, codes: Codes
-    ) -> Iterator[tuple[Integers, Array, Floats, Integers, Floats, Codes]]:
-        """Lend the arguments with which each kernel starts, for these (rows, variables) codes."""
+    def run(self, kernel: Callable[..., None], codes: Codes, *more: Any) -> None:
+        """Call a kernel on these (rows, variables) codes, with more arguments after the usual."""
         slots = self.take(block=len(codes) > _FEW_ROWS and self._n_slots <= _MOST_SLOTS)
-        width = BLOCK_ROWS if slots.ndim > 1 else 1
-        columns = np.zeros((codes.shape[1], -(-len(codes) // width) * width), self._code_type)
-        columns[:, : len(codes)] = codes.T
-        yield *self.arrays, slots, columns
+        if slots.ndim == 1 or not len(codes) % BLOCK_ROWS:
+            columns = codes.T.astype(self._code_type, "C")
+        else:
+            columns = np.zeros(
+                (codes.shape[1], len(codes) + -len(codes) % BLOCK_ROWS), self._code_type
+            )
+            columns[:, : len(codes)] = codes.T
+        kernel(*self.arrays, slots, columns, *more)
         self.give_back(slots)
 
 

@@ -6,10 +6,8 @@ blocks over threads, and turns the scorer's sums into conditional probabilities.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -99,6 +97,9 @@ class Engine:
         return found
 
     def _each_block(self, n_rows: int, task: Callable[[slice], None]) -> None:
+        if 0 < n_rows <= self._block:
+            task(slice(0, n_rows))
+            return
         # With NumPy the default is one thread, since BLAS has threads of its own.
         threads = self.threads or (numba_threads() if self.backend == "numba" else 1)
         map_threads(task, list(blocks(n_rows, 1, self._block)), threads)
@@ -109,6 +110,8 @@ class Engine:
         Both tables have the shape (rows, variables). A row that contradicts its given row gets
         -inf, and one whose given row is impossible gets NaN.
         """
+        if len(codes) == 1 and given is None:
+            return np.array([min(0.0, self.scorer.log_single(codes.astype(np.int32, "C"))[0])])
         logs = np.empty(len(codes))
 
         def score(rows: slice) -> None:
@@ -141,39 +144,6 @@ class Engine:
         if evidence.weighted:
             return self.log_weighted(evidence.weights())
         return min(0.0, self.scorer.log_single(self.rows(evidence))[0])
-
-    def log_labelled(self, query: dict[Any, Any], given: dict[Any, Any] | None) -> float | None:
-        """Answer `log_query` quickly for dicts from names to plain states, as services ask.
-
-        It returns None for anything else: other kinds of evidence, an unknown name or state, an
-        impossible condition, or a variable on both sides. The caller then takes the general path.
-        """
-        cells, codes = self._cells, self._blank[: 2 if given else 1].copy()
-        # A flat memoryview is twice as quick to write to as the array.
-        row: Any = codes.data.cast("B").cast("i") if codes.size else {}
-        try:
-            if given:
-                if not given.keys().isdisjoint(query):
-                    return None
-                width = codes.shape[1]
-                for name, state in given.items():
-                    position, states = cells[name]
-                    row[position] = row[width + position] = states[state]
-            for name, state in query.items():
-                position, states = cells[name]
-                row[position] = states[state]
-        except (KeyError, TypeError):
-            return None
-        above, below = self.scorer.log_single(codes)
-        if not given:
-            return min(0.0, above)
-        return min(0.0, above - below) if below > -math.inf else None
-
-    @cached_property
-    def _cells(self) -> dict[str, tuple[int, dict[Any, int]]]:
-        """Map each name to the variable's position and the codes of its states."""
-        variables = enumerate(self.scope)
-        return {v.name: (position, {None: MISSING} | v._codes) for position, v in variables}
 
     def check_possible(self, given: Evidence) -> None:
         if self.log_weight(given) == -np.inf:
@@ -211,6 +181,19 @@ class Engine:
         if len(literals):
             self._each_block(len(codes), fill)
         return result
+
+    def posterior(self, codes: Codes, position: int, out: Floats) -> bool:
+        """Do as `Scorer.posterior`, for any number of rows."""
+        self.scorer.expect(position, len(codes))
+        if len(codes) <= self._block:
+            return self.scorer.posterior(codes, position, out)
+        are_possible: list[bool] = []
+
+        def fill(rows: slice) -> None:
+            are_possible.append(self.scorer.posterior(codes[rows], position, out[rows]))
+
+        self._each_block(len(codes), fill)
+        return all(are_possible)
 
     def cell_logs(self, codes: Codes, conditionals: Floats) -> Floats:
         """Return log P(cell | the row's other cells), with shape (rows, variables).

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlrpoly.algebra.logic import value_of
 from mlrpoly.algebra.scopes.variables import Variable, is_measurement
-from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers
+from mlrpoly.base.arrays import MISSING, Codes, Floats, Integers, starts_of
 from mlrpoly.inference.engine import Engine
 
 
@@ -22,26 +22,31 @@ def best_guesses(
     and is among `averaged`. Where such a variable has labels beside its bins, the bins compete
     with them as one answer, and the mean is that of the bins.
     """
-    filled, gaps = codes.copy(), codes == MISSING
-    positions = np.flatnonzero(gaps.any(axis=0)).tolist()
-    ends = np.cumsum([engine.scope.sizes[position] for position in positions], dtype=int)
-    posteriors = np.split(engine.conditionals(codes, positions), ends, axis=1)
+    gaps = codes == MISSING
+    positions = np.flatnonzero(gaps.any(axis=0))
+    sizes = engine.scorer.sizes[positions]
+    starts, chances = starts_of(sizes), engine.conditionals(codes, positions.tolist())
     means = {}
-    for position, chances in zip(positions, posteriors, strict=False):
+    for position, start in zip(positions.tolist(), starts.tolist(), strict=True):
         if position in averaged and is_measurement(variable := engine.scope.variables[position]):
             numbers = _numbers(variable)
-            of_numbers = chances[:, : len(numbers)]
+            of_numbers = chances[:, start : start + len(numbers)]
             of_any_number = of_numbers.sum(axis=1, keepdims=True)
             means[position] = of_numbers @ numbers / np.maximum(of_any_number[:, 0], 1e-300)
             of_numbers[:] = of_any_number
-        rows = gaps[:, position]
-        filled[rows, position] = _first_of_likeliest(chances[rows])
-    return filled, means
+    best = codes.copy()
+    for size in set(sizes.tolist()):
+        own = sizes == size
+        best[:, positions[own]] = _first_of_likeliest(
+            chances.T[starts[own] + np.arange(size)[:, None]]
+        ).T
+    return np.where(gaps, best, codes), means
 
 
 def _first_of_likeliest(chances: Floats) -> Integers:
-    """Take the first of the states that tie but for rounding, so that the back ends agree."""
-    return np.asarray((chances >= chances.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1))
+    """Pick along axis 0. Of states that tie but for rounding, both back ends take the first."""
+    is_less = chances < chances.max(axis=0) * (1 - 1e-12)
+    return np.asarray(np.logical_and.accumulate(is_less).sum(axis=0))
 
 
 def _numbers(variable: Variable) -> Floats:

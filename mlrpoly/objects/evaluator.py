@@ -6,14 +6,16 @@ the arrays that come back.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Iterator, Mapping
-from itertools import pairwise
+from functools import cache
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mlrpoly.algebra.scopes.variables import Variable
-from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks, bulk_allocation
+from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks, bulk_allocation
 from mlrpoly.base.backends import numba_has_failed, require_numba
 from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import (
@@ -38,6 +40,7 @@ from mlrpoly.objects.arguments import (
 )
 from mlrpoly.objects.polynomial import Polynomial
 from mlrpoly.tables.encoded import EncodedRows
+from mlrpoly.tables.lookup import Lookups
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +70,7 @@ class Evaluator:
     _engine: Engine
     _extra: str
     _unknown: str
-    _indexes: dict[int, pd.Index]
+    _lookups: Lookups
 
     def __init__(self, *_: object, **__: object) -> None:
         raise ArgumentError("Evaluator is not called directly. Use d.compile().")
@@ -84,7 +87,8 @@ class Evaluator:
             require_numba()
         made = object.__new__(cls)
         made._engine = queries.engine(default_backend() if backend == "auto" else backend, threads)
-        made._extra, made._unknown, made._indexes = extra, unknown, {}
+        made._extra, made._unknown = extra, unknown
+        made._lookups = Lookups(made._engine.scope, skips_unknown=unknown != "error")
         return made
 
     def __repr__(self) -> str:
@@ -125,24 +129,31 @@ class Evaluator:
         >>> np.exp(ev.log_prob(ev.encode([{"x": 1}, {"x": 0}])))
         array([0.75, 0.25])
         """
-        table = self._table(rows)
-        if isinstance(table, EncodedRows):
-            return table
-        return EncodedRows(self._engine.scope, self._codes(table, slice(None)), table.copy())
+        if (table := self._table(rows)) is rows and isinstance(rows, EncodedRows):
+            return rows
+        source = _source(table)
+        kept = list(map(dict, source)) if isinstance(source, list) else source.copy()
+        return EncodedRows(self._engine.scope, self._codes(table, slice(0, len(table))), kept)
 
     def _table(self, rows: Any) -> EncodedRows | pd.DataFrame:
-        """Return the rows as a frame with checked names, unless they are encoded for this scope."""
+        """Return the rows encoded, if they are or are plain dicts, and else as a checked frame."""
         scope = self._engine.scope
         if isinstance(rows, EncodedRows):
             if rows._scope.same_codes(scope):
                 return rows
             rows = rows._table()  # encoded for other variables
-        from mlrpoly.tables.frames import as_pandas
+        dicts = [rows] if type(rows) is dict else rows
+        if (
+            type(dicts) is list
+            and (codes := self._lookups.of_dicts(dicts, self._extra != "error")) is not None
+        ):
+            return EncodedRows(scope, codes, dicts)
+        from mlrpoly.tables.frames import as_pandas, column_names
 
         if _is_single(rows):
             rows = [{_column_name(key): cell for key, cell in rows.items()}]
         frame = as_pandas(rows, list(scope.positions))
-        self._check_names(list(map(str, frame.columns)))
+        self._check_names(column_names(frame))
         return frame
 
     def _check_names(self, names: list[str]) -> None:
@@ -160,10 +171,9 @@ class Evaluator:
             return table._codes[rows]
         if isinstance(table, Evidence):
             return np.repeat(self._engine.rows(table), rows.stop - rows.start, axis=0)
-        from mlrpoly.tables.encoding import encode
+        from mlrpoly.tables.encoding import encode_rows
 
-        advice = _UNKNOWN_ADVICE if self._unknown == "error" else None
-        return encode(table.iloc[rows], self._engine.scope, unknown_advice=advice)
+        return encode_rows(table, rows, self._lookups, _UNKNOWN_ADVICE)
 
     def _chunks(self, n_rows: int) -> Iterator[slice]:
         return blocks(n_rows, min(len(self._engine.scope), 512), _CHUNK_CELLS)
@@ -220,7 +230,7 @@ class Evaluator:
         array([0.167, 0.833])
         """
         if type(rows) is dict and (given is None or type(given) is dict):
-            found = self._engine.log_labelled(rows, given)
+            found = self._log_prob_of_dicts(rows, given)
             if found is not None:
                 return found
         if _is_single(rows) and (given is None or _is_single(given)):
@@ -239,34 +249,22 @@ class Evaluator:
         warn_of_impossible(np.isnan(logs), "get NaN")
         return logs
 
-    def _states(self, position: int) -> pd.Index:
-        """Return a variable's states as an index. Making one is slow, so it is cached."""
-        from mlrpoly.tables.decoding import state_index
-
-        if position not in self._indexes:
-            self._indexes[position] = state_index(self._engine.scope.variables[position])
-        return self._indexes[position].copy()
-
-    def _posteriors(self, rows: Any, positions: list[int]) -> tuple[list[pd.DataFrame], Array]:
-        """Return a frame of posteriors for each of these variables, and a mask of impossible rows.
-
-        Each frame is (rows, states). The mask, (rows,), is true where any frame has NaN.
-        """
-        import pandas as pd
-
-        table, scope = self._table(rows), self._engine.scope
-        starts = np.cumsum([0, *(scope.sizes[position] for position in positions)])
-        values = np.empty((len(table), starts[-1]), order=self._engine.scorer.order)
-        wanted = None if len(positions) == len(scope) else positions
-        for part in self._chunks(len(table)):
-            self._engine.conditionals(self._codes(table, part), wanted, values[part])
-        index = _frame(table).index
-        with bulk_allocation():
-            frames = [
-                pd.DataFrame(values[:, low:high], index, self._states(position), copy=False)
-                for position, (low, high) in zip(positions, pairwise(starts), strict=True)
-            ]
-        return frames, np.asarray(np.isnan(values[:, starts[:-1]]).any(axis=1))
+    def _log_prob_of_dicts(
+        self, query: dict[Any, Any], given: dict[Any, Any] | None
+    ) -> float | None:
+        """Answer quickly for plain states, and return None for anything that needs more care."""
+        if given and not given.keys().isdisjoint(query):
+            return None
+        codes = self._lookups.of_dicts(
+            (query, given) if given else (query,), self._extra != "error"
+        )
+        if codes is None:
+            return None
+        if not given:
+            return min(0.0, self._engine.scorer.log_single(codes)[0])
+        np.maximum(joint := codes[0], codes[1], out=joint)  # MISSING is below every code
+        above, below = self._engine.scorer.log_single(codes)
+        return min(0.0, above - below) if below > -math.inf else None
 
     def predict_proba(self, rows: Any, variable: VariableLike) -> pd.DataFrame:
         """Compute P(variable | the row's other cells).
@@ -284,16 +282,20 @@ class Evaluator:
                 told to allow that.
             DataError: `rows` cannot be read as a table.
 
-        Cost: a few passes over the terms for each row.
+        Cost: little more than one pass over the terms for each row.
 
         >>> mp.parse("1 + 4*x*y").normalize().compile("numpy").predict_proba([{"y": 1}], "x")
         x         0         1
         0  0.166667  0.833333
         """
-        position = self._engine.scope.position(variable_key(variable))
-        [frame], impossible_rows = self._posteriors(rows, [position])
-        warn_of_impossible(impossible_rows, "get NaN")
-        return frame
+        scope = self._engine.scope
+        position, table = scope.position(variable_key(variable)), self._table(rows)
+        values, are_possible = np.empty((scope.sizes[position], len(table))).T, True
+        for part in self._chunks(len(values)):
+            are_possible &= self._engine.posterior(self._codes(table, part), position, values[part])
+        if not are_possible:
+            warn_of_impossible(np.isnan(values[:, 0]), "get NaN")
+        return _decoding().state_frame(scope.variables[position], values, _index(table))
 
     def posteriors(self, rows: Any) -> dict[str, pd.DataFrame]:
         """Compute `predict_proba` of every variable: the leave-one-out marginals.
@@ -315,10 +317,17 @@ class Evaluator:
         y     0     1
         0  0.25  0.75
         """
-        names = self._engine.scope.positions
-        frames, impossible_rows = self._posteriors(rows, list(names.values()))
-        warn_of_impossible(impossible_rows, "get NaN")
-        return dict(zip(names, frames, strict=True))
+        table, scope = self._table(rows), self._engine.scope
+        values = np.empty((len(table), scope.offsets[-1]), order=self._engine.scorer.order)
+        for part in self._chunks(len(table)):
+            self._engine.conditionals(self._codes(table, part), None, values[part])
+        warn_of_impossible(np.isnan(values[:, list(scope.offsets[:-1])]).any(axis=1), "get NaN")
+        index = _index(table)
+        with bulk_allocation():
+            return {
+                variable.name: _decoding().state_frame(variable, values[:, low:high], index)
+                for variable, (low, high) in zip(scope, pairwise(scope.offsets), strict=True)
+            }
 
     def cell_log_prob(self, rows: Any) -> pd.DataFrame:
         """Compute log P(cell | the row's other cells). Low means odd.
@@ -351,10 +360,15 @@ class Evaluator:
             logs[part] = self._engine.cell_logs(codes, self._engine.conditionals(codes))
             impossible_rows[part] = (np.isnan(logs[part]) & (codes != MISSING)).any(axis=1)
         warn_of_impossible(impossible_rows, "get NaN")
-        frame = _frame(table)
-        result = pd.DataFrame(logs, frame.index, list(scope.positions), copy=False)
-        shown = [name for name in frame.columns if str(name) in scope.positions]
-        return result[list(map(str, shown))].set_axis(shown, axis=1)
+        source = _source(table)
+        names = (
+            dict.fromkeys(chain.from_iterable(source))
+            if isinstance(source, list)
+            else source.columns
+        )
+        shown = [name for name in names if str(name) in scope.positions]
+        positions = [scope.positions[str(name)] for name in shown]
+        return pd.DataFrame(logs[:, positions], _index(table), shown, copy=False)
 
     def impute(
         self,
@@ -408,9 +422,9 @@ class Evaluator:
 
         is_random = method == "sample" or within_bins != "median"
         table, engine = self._table(rows), self._engine
-        random = generator(rng if is_random else 0)
+        random: Any = generator(rng) if is_random else None
         draws = bin_generator(engine.scope, within_bins, random)
-        codes = np.array(self._codes(table, slice(None)))
+        codes = np.array(self._codes(table, slice(0, len(table))))
         incomplete = np.flatnonzero((codes == MISSING).any(axis=1))
         impossible_rows = np.zeros(len(codes), bool)
         means: dict[int, Floats] = {}
@@ -426,7 +440,7 @@ class Evaluator:
             for position, values in found.items():
                 means.setdefault(position, np.zeros(len(codes)))[chosen] = values
         warn_of_impossible(impossible_rows, "keep their gaps")
-        return fill(_frame(table), engine.scope, codes, ~impossible_rows, draws, means)
+        return fill(_source(table), engine.scope, codes, ~impossible_rows, draws, means)
 
     def memberships(self, rows: Any) -> pd.DataFrame:
         """Compute P(term | row): for latent classes, who is in which.
@@ -459,7 +473,7 @@ class Evaluator:
             values[part] = classes.memberships(self._engine, self._codes(table, part))[:, order]
         warn_of_impossible(np.isnan(values[:, 0]), "get NaN")
         ids = pd.RangeIndex(len(order), name="term")
-        return pd.DataFrame(values, _frame(table).index, ids, copy=False)
+        return pd.DataFrame(values, _index(table), ids, copy=False)
 
     def explain(self, evidence: Mapping[Any, Any], top: int | None = 5) -> pd.DataFrame:
         """List the terms that carry some evidence, with their responsibilities.
@@ -500,8 +514,22 @@ class Evaluator:
         return pd.DataFrame({"share": shares[order], "term": pd.Series(singles, dtype=object)})
 
 
-def _frame(table: EncodedRows | pd.DataFrame) -> pd.DataFrame:
+def _source(table: EncodedRows | pd.DataFrame) -> pd.DataFrame | list[dict[str, Any]]:
     return table._table() if isinstance(table, EncodedRows) else table
+
+
+def _index(table: EncodedRows | pd.DataFrame) -> pd.Index:
+    source = table._frame if isinstance(table, EncodedRows) else table
+    is_frame = source is not None and not isinstance(source, list)
+    return source.index if is_frame else _decoding().row_numbers(len(table)).view()  # type: ignore[union-attr]
+
+
+@cache
+def _decoding() -> Any:
+    """Import the module that makes frames on first use. A statement would cost in every call."""
+    from mlrpoly.tables import decoding
+
+    return decoding
 
 
 def _column_name(key: Any) -> Any:

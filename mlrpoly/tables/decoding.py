@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,18 @@ from mlrpoly.base.arrays import Array, Codes, Floats, Integers
 from mlrpoly.base.checks import check_choice
 from mlrpoly.errors import ArgumentError, listing
 from mlrpoly.tables.dtypes import as_column, is_categorical, like_column
-from mlrpoly.tables.frames import factorize, with_dictionary, without_dictionary
+from mlrpoly.tables.frames import (
+    array_of,
+    column_arrays,
+    column_names,
+    columns_of_dicts,
+    factorize,
+    frame_of,
+    index_of,
+    series_of,
+    with_dictionary,
+    without_dictionary,
+)
 
 
 def bin_generator(
@@ -45,16 +57,41 @@ def _labels(variable: Variable) -> list[Label]:
     return [*(variable.representatives or variable.states), *labels_beside_bins(variable)]
 
 
+def _state_cells(variable: Variable) -> Any:
+    """Return an array with the cell that a table shows for each state. Making one is slow."""
+    if (cells := variable._derived.get("cells")) is None:
+        states = as_column(_labels(variable), variable.dtype)
+        cells = array_of(states)
+        if is_categorical(variable.dtype) and variable.edges is None:
+            ordered = str(variable.dtype).startswith("ordered")
+            cells = pd.Categorical.from_codes(np.arange(len(states)), states, ordered=ordered)
+        variable._derived["cells"] = cells
+    return cells
+
+
+def _decoded(variable: Variable, codes: Integers) -> Any:
+    """Return a new array of the cells for these codes."""
+    cells = _state_cells(variable)
+    if len(codes) != 1:
+        return cells.take(codes)
+    # Arrow takes longer to pick one text than a query takes, so single cells are kept as well.
+    if (cell := variable._derived.get(code := codes.item())) is None:
+        cell = variable._derived[code] = cells.take(codes)
+    return cell.copy()
+
+
 def decode_column(variable: Variable, codes: Integers) -> pd.Series:
-    states = as_column(_labels(variable), variable.dtype)
-    if is_categorical(variable.dtype) and variable.edges is None:
-        ordered = str(variable.dtype).startswith("ordered")
-        return pd.Series(pd.Categorical.from_codes(codes, states, ordered=ordered))
-    return states.take(codes).reset_index(drop=True)
+    return series_of(_decoded(variable, codes))
 
 
 def state_index(variable: Variable) -> pd.Index:
-    return pd.Index(as_column(list(variable.states)), name=variable.name)
+    if (index := variable._derived.get("index")) is None:
+        index = pd.Index(as_column(list(variable.states)), name=variable.name)
+        variable._derived["index"] = index
+    return index.view()
+
+
+row_numbers = lru_cache(maxsize=16)(pd.RangeIndex)
 
 
 def case_index(variables: list[Variable]) -> pd.Index:
@@ -171,47 +208,69 @@ def _numbers_as_states(
 
 def decode(scope: Scope, codes: Codes, rng: np.random.Generator | None = None) -> pd.DataFrame:
     """Complete rows as a frame. With `rng`, a bin gives a random number, and not its median."""
-    columns = {
-        v.name: decode_column(*_within_bins(v, codes[:, p], rng)) for p, v in enumerate(scope)
-    }
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(codes)))
+    arrays = [_decoded(*_within_bins(v, codes[:, p], rng)) for p, v in enumerate(scope)]
+    return frame_of(arrays, index_of(scope.positions), pd.RangeIndex(len(codes)))
 
 
 def fill(
-    frame: pd.DataFrame,
+    table: pd.DataFrame | Sequence[Mapping[str, Any]],
     scope: Scope,
     codes: Codes,
     rows: Array,
     rng: np.random.Generator | None = None,
     means: Mapping[int, Floats] | None = None,
 ) -> pd.DataFrame:
-    """Return a copy of the frame, with the empty cells of some rows taken from `codes`.
+    """Return the table as a new frame, with the empty cells of some rows taken from `codes`.
 
     `codes` has shape (rows, variables), and `rows` is a Boolean mask of the rows to fill. A
     variable without a column gets one, at the end. `rng` is as for `decode`. For some positions,
     `means` has a number for each row, which goes into the cell unless its code is a label's.
     """
-    columns = {str(name): column for name, column in frame.reset_index(drop=True).items()}
+    if isinstance(table, pd.DataFrame):
+        names, index = table.columns, table.index.view()
+        arrays = (cells.copy() for cells in column_arrays(table))
+        columns = dict(zip(column_names(table), arrays, strict=True))
+    else:
+        names, index = list(columns := columns_of_dicts(table)), pd.RangeIndex(len(table))
+    is_everywhere = bool(rows.all())
     for position, variable in enumerate(scope):
-        column = columns.get(variable.name)
-        gaps = rows if column is None else rows & _gaps(column)
+        cells, own_means = columns.get(variable.name), (means or {}).get(position)
+        if cells is None and is_everywhere and own_means is None:
+            columns[variable.name] = _decoded(*_within_bins(variable, codes[:, position], rng))
+            continue
+        gaps = rows if cells is None else rows & _gaps(cells)
+        if cells is None or np.count_nonzero(gaps):
+            own_codes = codes[:, position]
+            columns[variable.name] = _with_gaps_filled(
+                cells, gaps, variable, own_codes, own_means, rng
+            )
+    if len(added := list(columns)[len(names) :]) or isinstance(names, list):
+        names = index_of([*names, *added])
+    return frame_of(list(columns.values()), names.view(), index)
+
+
+def _with_gaps_filled(
+    cells: Any,
+    gaps: Array,
+    variable: Variable,
+    codes: Integers,
+    means: Floats | None,
+    rng: np.random.Generator | None,
+) -> Any:
+    """Do `fill` for the array of one column, which is None if the table lacks it."""
+    if cells is None:
+        cells = np.full(len(gaps), None)
+    is_empty = cells.dtype == object and gaps.all()  # It has no type of its own.
+    column = None if is_empty else series_of(cells)
+    if means is not None and gaps.any():
+        found = _fractions_as_states(variable, codes[gaps], means[gaps])
+        column = None if column is None else _for_fractions(column)
+    else:
         draws = rng if variable.quantiles and not _holds_text(column) else None
-        if means and position in means and gaps.any():
-            cells = _fractions_as_states(variable, codes[gaps, position], means[position][gaps])
-            column = None if column is None else _for_fractions(column)
-        else:
-            cells = _within_bins(variable, codes[gaps, position], draws)
-        if labels_beside_bins(variable) and _is_text(column):  # its numbers are written as text too
-            cells = Variable(variable.name, map(str, _labels(cells[0]))), cells[1]
-        if column is None and gaps.all():
-            columns[variable.name] = decode_column(*cells)
-        elif column is None or gaps.any():
-            if column is None:
-                column = pd.Series([None] * len(frame), dtype=object)
-            columns[variable.name] = _filled(column, gaps, *cells)
-    filled = pd.DataFrame(columns, index=pd.RangeIndex(len(frame))).set_axis(frame.index)
-    added = filled.columns[frame.shape[1] :]
-    return filled.set_axis([*frame.columns, *added] if len(added) else frame.columns, axis=1)
+        found = _within_bins(variable, codes[gaps], draws)
+    if labels_beside_bins(variable) and _is_text(column):  # its numbers are written as text too
+        found = Variable(variable.name, map(str, _labels(found[0]))), found[1]
+    return _decoded(*found) if column is None else array_of(_filled(column, gaps, *found))
 
 
 def _for_fractions(column: pd.Series) -> pd.Series:
@@ -234,10 +293,10 @@ def _holds_text(column: pd.Series | None) -> bool:
     return any(isinstance(label, str) for label in factorize(column)[1])
 
 
-def _gaps(column: pd.Series) -> Array:
-    if isinstance(column.dtype, pd.ArrowDtype):  # there, NaN is not null
-        return factorize(column)[0] < 0
-    return np.asarray(column.isna())
+def _gaps(cells: Any) -> Array:
+    if isinstance(cells.dtype, pd.ArrowDtype):  # there, NaN is not null
+        return factorize(series_of(cells))[0] < 0
+    return np.asarray(pd.isna(cells))
 
 
 def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers) -> pd.Series:
@@ -255,6 +314,10 @@ def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers)
         cells = column.array.codes.astype(np.intp)
         cells[gaps] = places[codes]
         return pd.Series(pd.Categorical.from_codes(cells, dtype=column.dtype))
+    if (own := _state_cells(variable)).dtype == column.dtype and column.dtype != object:
+        cells = array_of(column).copy()
+        cells[gaps] = own.take(codes)
+        return series_of(cells)
     states = like_column(_labels(variable), column, variable.dtype)
     if gaps.all() and (column.dtype in (object, float) or states.dtype != column.dtype):
         return decode_column(variable, codes)  # an empty column has no type of its own

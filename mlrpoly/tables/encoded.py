@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,10 +30,10 @@ class EncodedRows:
 
     _scope: Scope
     _codes: Codes
-    _frame: pd.DataFrame | None
+    _frame: pd.DataFrame | list[dict[str, Any]] | None
     """The table itself, so that `impute` can leave its other cells untouched. A pickle has none."""
 
-    def _table(self) -> pd.DataFrame:
+    def _table(self) -> pd.DataFrame | list[dict[str, Any]]:
         """Return the table, or else what the codes stand for, with a median for each bin."""
         if self._frame is not None:
             return self._frame
@@ -49,7 +49,8 @@ class EncodedRows:
     def __getitem__(self, rows: slice) -> EncodedRows:
         if not isinstance(rows, slice):
             raise ArgumentError(f"Encoded rows take a slice, such as [3:4], not {brief(rows)}.")
-        frame = None if self._frame is None else self._frame.iloc[rows]
+        table: Any = getattr(self._frame, "iloc", self._frame)
+        frame = None if table is None else table[rows]
         return EncodedRows(self._scope, self._codes[rows], frame)
 
     def __repr__(self) -> str:

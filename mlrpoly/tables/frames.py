@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import datetime
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,8 @@ _NULLABLE["Boolean"] = "boolean"
 def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     """As `as_pandas`, with text for column names."""
     frame = as_pandas(table, names)
-    texts = [str(name) for name in frame.columns]
-    return frame if texts == list(frame.columns) else frame.set_axis(texts, axis=1)
+    texts = column_names(frame)
+    return frame if texts == frame.columns.tolist() else frame.set_axis(texts, axis=1)
 
 
 def as_pandas(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -41,19 +42,76 @@ def as_pandas(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     elif isinstance(table, Mapping):
         frame = _from_columns(table)
     elif isinstance(table, list | tuple) and all(isinstance(row, Mapping) for row in table):
-        columns = dict.fromkeys(name for row in table for name in row)
-        cells = {name: _column([row.get(name) for row in table]) for name in columns}
-        frame = pd.DataFrame(cells, index=pd.RangeIndex(len(table)))
+        columns = columns_of_dicts(table)
+        frame = frame_of(list(columns.values()), index_of(columns), pd.RangeIndex(len(table)))
     elif isinstance(table, np.ndarray | list | tuple):
         frame = _from_array(table, names)
     else:
         frame = _from_other_library(table)
-    _check_distinct([str(name) for name in frame.columns])
+    _check_distinct(column_names(frame))
     return frame
 
 
+# The public ways to take a frame apart and to put it together make a Series for each column, which
+# takes longer than a query. So the next two functions use pandas' own ways, while it has them.
+
+
+def column_arrays(frame: pd.DataFrame) -> Iterator[Any]:
+    """Yield the NumPy or pandas array that holds each column. They must not be changed."""
+    if hasattr(frame, "_iter_column_arrays"):
+        yield from frame._iter_column_arrays()
+    else:
+        yield from (array_of(column) for _, column in frame.items())
+
+
+def frame_of(arrays: list[Any], names: Any, index: pd.Index) -> pd.DataFrame:
+    """Return a frame with these arrays as its columns, in their own types. It may share them."""
+    if hasattr(pd.DataFrame, "_from_arrays") and arrays:
+        return pd.DataFrame._from_arrays(arrays, names, index, verify_integrity=False)
+    columns = dict(enumerate(map(series_of, arrays)))
+    return pd.DataFrame(columns, pd.RangeIndex(len(index))).set_axis(index).set_axis(names, axis=1)
+
+
+_last_names: list[tuple[Any, list[str]]] = [(None, [])]
+
+
+def column_names(frame: pd.DataFrame) -> list[str]:
+    """Return the names as text. One query asks several times, so the last answer is kept."""
+    columns, names = _last_names[0]
+    if columns is not frame.columns:
+        names = list(map(str, frame.columns.tolist()))
+        _last_names[0] = frame.columns, names
+    return names.copy()
+
+
+@lru_cache(maxsize=64, typed=True)
+def _index_of(*names: Any) -> pd.Index:
+    return pd.Index(list(names))
+
+
+def index_of(names: Iterable[Any]) -> pd.Index:
+    """Return an index of column names. Making one is slow, and services repeat theirs."""
+    return _index_of(*names).view()
+
+
+def series_of(cells: Any) -> pd.Series:
+    return pd.Series(cells, dtype=object if cells.dtype == object else None, copy=False)
+
+
+def array_of(column: pd.Series) -> Any:
+    cells = column.array
+    return column.to_numpy() if type(cells) is pd.arrays.NumpyExtensionArray else cells
+
+
+def columns_of_dicts(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Any]:
+    """Return an array of objects for each name that some row has."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: np.fromiter((row.get(name) for row in rows), object, len(rows)) for name in names}
+
+
 def _check_distinct(names: Sequence[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise DataError(f"The column name {listing(repeated)} is repeated. Rename or drop one.")
 
 
@@ -95,7 +153,7 @@ def _from_array(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
     if np.ma.is_masked(array):
         array = np.where(np.ma.getmaskarray(array), np.array(None), np.asarray(array, object))
     dtype = object if array.dtype == object else None
-    return pd.DataFrame(np.asarray(array), columns=list(names), dtype=dtype, copy=False)
+    return pd.DataFrame(np.asarray(array), columns=index_of(names), dtype=dtype, copy=False)
 
 
 def _from_other_library(table: Any) -> pd.DataFrame:

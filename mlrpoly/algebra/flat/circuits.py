@@ -24,7 +24,7 @@ from mlrpoly.circuits.blueprint import Blueprint, Mixture, Purpose, WeightedCirc
 from mlrpoly.circuits.circuit import LEAST_SAFE_LOG, NARROWEST, RESCALE_BELOW, Circuit
 
 # In the top of the tree, the terms that lie within one part are added up there. Further down, that
-# would add layers and save few nodes. Tuned with benchmarks/queries.py.
+# would add layers and save few nodes. Tuned with benchmarks/interface.py.
 _MOST_SUMMING_PARTS = 2
 _MOST_DRAWN_EDGES = 8  # A draw weighs every edge of a sum, so for sampling, long sums become trees.
 

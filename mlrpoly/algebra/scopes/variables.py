@@ -138,6 +138,11 @@ class Variable:
                 found.setdefault(key, []).append(code)
         return found
 
+    @cached_property
+    def _derived(self) -> dict[Any, Any]:
+        """What higher layers have worked out from this variable, each under a key of its own."""
+        return {}
+
     def __add__(self, other: object) -> NoReturn:
         raise ArgumentError(
             f"The variable {self.name!r} is no polynomial, so it has no arithmetic. For its "
@@ -389,11 +394,21 @@ def _checked_quantiles(name: str, edges: tuple[float, ...] | None, given: Any) -
     return cast(Quantiles, found)
 
 
+def usual_range(variable: Variable) -> tuple[float, float]:
+    """Return the numbers between which `warn_if_far` is silent.
+
+    The training range is known only in round numbers, so the margin is its width or the size of its
+    ends, whichever is more. That keeps the training rows themselves inside the margin.
+    """
+    if not variable.quantiles:
+        return -math.inf, math.inf
+    low, high = variable.quantiles[0][0][1], variable.quantiles[-1][-1][1]
+    margin = max(high - low, abs(low), abs(high)) or 1
+    return low - margin, high + margin
+
+
 def warn_if_far(variable: Variable, values: Iterable[Any]) -> None:
     """Warn of a number that lies far outside the training range.
-
-    The range is known only in round numbers, so the margin is its width or the size of its ends,
-    whichever is more. That keeps the training rows themselves inside the margin.
 
     The answer is right without the warning: the outer bins are unbounded, so the number does lie
     in one. The warning only points at a likely slip in the input, such as cents for dollars.
@@ -401,10 +416,10 @@ def warn_if_far(variable: Variable, values: Iterable[Any]) -> None:
     if not variable.quantiles:
         return
     low, high = variable.quantiles[0][0][1], variable.quantiles[-1][-1][1]
-    margin = max(high - low, abs(low), abs(high)) or 1
+    least, most = usual_range(variable)
     labels: Iterable[Any] = map(as_label, values)
     for value in labels:
-        is_far = is_number(value) and not low - margin <= value <= high + margin
+        is_far = is_number(value) and not least <= value <= most
         if is_far and value not in (variable.means or ()):  # an infinite mean: training had it too
             warn(
                 f"{variable.name}={brief(value)} is far outside the training range, about "

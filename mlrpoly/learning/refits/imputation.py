@@ -26,6 +26,7 @@ from mlrpoly.inference.engine import Engine
 from mlrpoly.learning.shared.training import Training
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.tables.decoding import bin_generator, fill
+from mlrpoly.tables.frames import as_pandas
 
 # These constants were checked with benchmarks/surveys.py.
 
@@ -123,7 +124,7 @@ class Imputer:
         draws = bin_generator(self.scope, self.within_bins, rng)
         engine = evaluator._engine
         table = evaluator.encode(rows)
-        frame = table._table()
+        frame = as_pandas(table._table())
         for name in map(str, frame.columns):
             if name not in self.scope.positions and name not in self.design:
                 raise self.scope.unknown(name, " Drop the column.")
