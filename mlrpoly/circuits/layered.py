@@ -121,7 +121,7 @@ class LayeredScorer(TermScorer):
         else:
             sums = self.forward.outputs(codes, slice(1))[:, 0]
             logs, is_lost = quiet_log(sums), sums <= TINY
-            if not is_lost.any() or not self._can_underflow:
+            if not is_lost.any() or self.has_exact_zeros:
                 return np.asarray(logs + self.log_unit)
             if self._rescaled:
                 rows = np.flatnonzero(is_lost)
@@ -134,9 +134,9 @@ class LayeredScorer(TermScorer):
     def _log_least(self) -> float:
         return self.circuit.log_least()
 
-    @property
-    def _can_underflow(self) -> bool:
-        return self._log_least <= math.log(TINY)
+    @cached_property
+    def has_exact_zeros(self) -> bool:
+        return self._log_least > math.log(TINY)
 
     def _weighted_outputs(self, runner: Runner, weights: LogWeights) -> Floats:
         leaves = np.zeros((self.circuit.one, 1))
@@ -182,7 +182,7 @@ class LayeredScorer(TermScorer):
         least = self.backward.shares(codes, literals, ends, out)[0]
         is_lost = least < LEAST_TOTAL
         # Nothing cancels here, so a true 0 needs no second pass, however many a network has.
-        if self._can_underflow:
+        if not self.has_exact_zeros:
             floors = TINY / np.maximum(least, LEAST_TOTAL)
             if len(rows := np.flatnonzero((out.min(axis=1) < floors) & ~is_lost)):
                 with np.errstate(over="ignore", invalid="ignore"):
@@ -193,7 +193,7 @@ class LayeredScorer(TermScorer):
     def _rescaled_conditionals(
         self, codes: Codes, literals: Integers, ends: Integers, out: Floats
     ) -> Array:
-        if not (self._is_long or self._can_underflow) or self._rescaled is None:
+        if (self.has_exact_zeros and not self._is_long) or self._rescaled is None:
             return np.ones(len(codes), bool)
         return self._rescaled.conditionals(codes, literals, ends, out)
 
@@ -233,7 +233,7 @@ class LayeredScorer(TermScorer):
 
     def has_underflowed(self, codes: Codes, position: int, sums: Floats) -> Array:
         # Nothing cancels, so a 0 is true unless the support has that state.
-        is_small = sums <= TINY if self._can_underflow else np.zeros(sums.shape, bool)
+        is_small = (sums <= TINY) & (not self.has_exact_zeros)
         if len(rows := np.flatnonzero(is_small.any(axis=0))):
             with np.errstate(over="ignore", invalid="ignore"):
                 is_small[:, rows] &= (

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -168,6 +169,11 @@ class Scorer(ABC):
             self._rescore(codes[redone], literals, is_unreliable[redone], logs)
             out[redone] = shares_from_logs(logs, starts)
 
+    @cached_property
+    def has_exact_zeros(self) -> bool:
+        """Whether every value is either 0 or too large to underflow."""
+        return False
+
     def expect(self, position: int, n_rows: int) -> None:  # noqa: B027
         """Take note that `posterior` is about to be asked for so many rows."""
 
@@ -179,12 +185,12 @@ class Scorer(ABC):
         """Do as `conditionals` for one variable, and return whether every row is possible."""
         redone: Any = slice(None)
         if (found := self.state_sums(codes, position)) is not None:
-            sums = found.values
-            if np.minimum.reduce(sums, None) > TINY:
-                np.divide(sums, np.add.reduce(sums), out=out.T)
+            sums, totals = found.values, np.add.reduce(found.values)
+            least = totals if self.has_exact_zeros else sums.ravel()
+            if least[least.argmin()] > TINY:  # which takes a third of the time of `min` on one row
+                np.divide(sums, totals, out.T)
                 return True
-            totals = sums.sum(axis=0)
-            np.divide(sums, np.maximum(totals, TINY), out=out.T)
+            np.divide(sums, np.maximum(totals, TINY), out.T)
             redone = np.flatnonzero((totals <= TINY) | self.has_underflowed(codes, position, sums))
         if len(rest := codes[redone]):
             shares = np.empty((len(rest), out.shape[1]), order=self.order)

@@ -185,7 +185,7 @@ class Engine:
     def posterior(self, codes: Codes, position: int, out: Floats) -> bool:
         """Do as `Scorer.posterior`, for any number of rows."""
         self.scorer.expect(position, len(codes))
-        if len(codes) <= self._block:
+        if 0 < len(codes) <= self._block:
             return self.scorer.posterior(codes, position, out)
         are_possible: list[bool] = []
 

@@ -290,9 +290,14 @@ class Evaluator:
         """
         scope = self._engine.scope
         position, table = scope.position(variable_key(variable)), self._table(rows)
-        values, are_possible = np.empty((scope.sizes[position], len(table))).T, True
-        for part in self._chunks(len(values)):
-            are_possible &= self._engine.posterior(self._codes(table, part), position, values[part])
+        values = np.empty((scope.sizes[position], len(table))).T
+        if isinstance(table, EncodedRows):
+            are_possible = self._engine.posterior(table._codes, position, values)
+        else:
+            are_possible = True
+            for part in self._chunks(len(values)):
+                codes = self._codes(table, part)
+                are_possible &= self._engine.posterior(codes, position, values[part])
         if not are_possible:
             warn_of_impossible(np.isnan(values[:, 0]), "get NaN")
         return _decoding().state_frame(scope.variables[position], values, _index(table))

@@ -79,7 +79,8 @@ class Lookups:
         For other rows, and for any that call for an error or a warning, the result is None. The
         caller then reads them in the general way.
         """
-        codes, by_name, start = self._blank.repeat(len(rows), 0), self.by_name, 0
+        by_name, start = self.by_name, 0
+        codes = self._blank.copy() if len(rows) == 1 else self._blank.repeat(len(rows), 0)
         if not codes.size:
             return None
         cells = codes.data.cast("B").cast("i")  # twice as quick to write to as the array
