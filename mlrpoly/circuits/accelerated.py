@@ -26,7 +26,7 @@ from mlrpoly.circuits.scorer import BLOCK_WORK, LeaveOneOut, StateSums
 from mlrpoly.circuits.tape import Tape
 
 # Tuned with benchmarks/circuits.py.
-_COSTS = LookupCosts(node=3, variable=1, layer=4)
+_COSTS = LookupCosts(node=3, variable=1, layer=4, most_cells=2**20)
 # The kernels hold no array of rows times literals, so only a block's codes bound its memory.
 _BLOCK_CODES = 2**23
 

@@ -56,7 +56,7 @@ class LayeredScorer(TermScorer):
         return 1 + sum(layer.log_weights.size + len(layer.right) for layer in self.circuit.layers)
 
     def block_rows(self) -> int:
-        return max(super().block_rows(), 1024)  # NumPy pays for each layer's calls in every block.
+        return max(super().block_rows(), 2048)  # NumPy pays for each layer's calls in every block.
 
     def single_cost(self) -> float:
         return 2 * len(self.circuit.layers) + self.circuit.starts[-1] / 50

@@ -19,12 +19,8 @@ from mlrpoly.base.arrays import Floats, Integers
 from mlrpoly.circuits.circuit import LEAVES, LOOKUP, RESCALE, Circuit, Layer, PatternTable
 from mlrpoly.circuits.program import Binder, leaf_table, run
 
-# These constants were tuned with benchmarks/circuits.py.
-
-# A table may have the first of these sizes at which all the tables together stay within the total.
-_TABLE_CELLS = (2**16, 2**14, 2**12, 2**10, 2**8)
 # Computing one layer for all its patterns may take this many multiplications.
-_MOST_WORK = 2**24
+_MOST_WORK = 2**25
 
 
 class LookupCosts(NamedTuple):
@@ -33,6 +29,8 @@ class LookupCosts(NamedTuple):
     node: float
     variable: float
     layer: float
+    most_cells: int
+    """In one table. A larger one would miss the processor's cache too often."""
 
 
 def with_lookups(circuit: Circuit, offsets: Integers, costs: LookupCosts, total: int) -> Circuit:
@@ -42,7 +40,7 @@ def with_lookups(circuit: Circuit, offsets: Integers, costs: LookupCosts, total:
     """
     units = _Units(circuit, offsets)
     chosen: set[int] = set()
-    for most in _TABLE_CELLS if total else ():
+    for most in (costs.most_cells >> shift for shift in range(0, 14, 2) if total):
         wanted = units.worth_tabulating(costs, most)
         if sum(units.cells(unit) for unit in units.needed(wanted) & wanted) <= total:
             chosen = wanted

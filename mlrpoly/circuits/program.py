@@ -35,7 +35,7 @@ Step: TypeAlias = Callable[[], Any]
 # costs more than that saves. Tuned with benchmarks/circuits.py.
 _SMALL_SUMS = 256
 # A tile of products has at most this many values, unless a single group has more.
-_TILE_CELLS = 2**15
+_TILE_CELLS = 2**17
 
 
 def run(steps: list[Step]) -> None:
@@ -198,11 +198,10 @@ def _rescale(inputs: Floats, out: Floats) -> None:
 
 # These constants were tuned with benchmarks/circuits.py.
 
-# A block of rows aims at this many values, so that they stay in the processor's cache.
-_BLOCK_CELLS = 2**17
-# But it has enough rows that an average layer does this much work, which repays the calls.
-_LAYER_WORK = 2**13
-_FEW_ROWS, _MOST_ROWS = 256, 2048
+# A block of rows aims at this many values, so that they stay in the processor's last cache. NumPy
+# pays for each row of an array, so short rows would cost more than a nearer cache saves.
+_BLOCK_CELLS = 2**21
+_FEW_ROWS, _MOST_ROWS = 512, 2048
 _LARGEST_BLOCK = 2**24
 # A workspace that holds every node is kept for the next call only up to this size.
 _KEPT_CELLS = 2**22
@@ -248,8 +247,7 @@ class Program:
                 *(len(la.left) for la in circuit.layers if not la.shape),
             ]
         )
-        work = max(1, sum(layer.work() for layer in circuit.layers))
-        wanted = max(_BLOCK_CELLS // widest, _LAYER_WORK * len(self.steps) // work, _FEW_ROWS)
+        wanted = max(_BLOCK_CELLS // widest, _FEW_ROWS)
         self.width = 1 << max(1, min(wanted, _MOST_ROWS, _LARGEST_BLOCK // widest)).bit_length() - 1
         self._spare: dict[int, list[_Workspace]] = {}
 

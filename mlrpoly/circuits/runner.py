@@ -30,7 +30,7 @@ TABLE_CELLS = 2**22
 """The most numbers in the tables of lookups of one model, which is 32 MB."""
 
 # These constants were tuned with benchmarks/circuits.py.
-_COSTS = LookupCosts(node=3, variable=3, layer=10)
+_COSTS = LookupCosts(node=3, variable=3, layer=10, most_cells=2**16)
 # Fewer rows than this do not repay the tables of lookups.
 _MANY_ROWS = 64
 

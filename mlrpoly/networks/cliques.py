@@ -108,7 +108,7 @@ def _step_cost(
 
 
 _RESOLUTION = 2.0**46  # logs that agree to its inverse differ only by their rounding
-_CACHED_NODES = 2048  # a block of rows of this many nodes fits the second cache
+_SHARING = 8  # edges for each product, from which it pays to store the products
 _MATRIX_CELLS = 12  # from which a full table on shared inputs is kept as a matrix
 
 
@@ -129,12 +129,12 @@ class Style(NamedTuple):
 
 _FOR_NUMPY = Style(
     StepCosts(product=1, cell=0.25, fused_cell=math.inf, output=0.7, layer=12),
-    cells_per_edge=4,
+    cells_per_edge=2.5,
     small_clique=64,
     least_sums=1,
 )
 _FOR_NUMBA = Style(
-    StepCosts(product=1.7, cell=1, fused_cell=1.9, output=0.7, layer=6),
+    StepCosts(product=2.5, cell=1, fused_cell=1.9, output=0.7, layer=6),
     cells_per_edge=1.5,
     small_clique=0,
     least_sums=2,
@@ -307,10 +307,10 @@ class CliqueBuilder:
         # The last product goes into the sums, unless enough cells would share it.
         if len(operands) == 2:
             n_products = self._joint_size(operands)
-            if not _is_shared(n_products, n_alive):
+            if _SHARING * n_products > n_alive:
                 pairs = circuit.pair_keys(*(cells(own.table) for own in operands))
                 n_products = len(np.unique(pairs[alive.ravel()]))
-            if _is_shared(n_products, n_alive):
+            if _SHARING * n_products <= n_alive:
                 self._merge(operands, False)
         left, right = [*(operand.table for operand in operands), one, one][:2]
         is_shared = right is one and set(left.axes).isdisjoint(axes[:n_kept])
@@ -323,14 +323,6 @@ class CliqueBuilder:
         kept = alive[firsts]
         edges = (side[firsts][kept] for side in sides)
         return circuit.sums(kept.sum(axis=1), weights[firsts][kept], *edges)[places]
-
-
-def _is_shared(n_products: int, n_edges: int) -> bool:
-    """Tell whether it pays to store products.
-
-    Many of them would push each other out of the cache.
-    """
-    return n_products * (3 if n_products <= _CACHED_NODES else 8) <= n_edges
 
 
 def _by_falling_size(operand: Nodes) -> int:
