@@ -4,6 +4,7 @@ Each call is set beside a peer or a bound, and the table is sorted by the gap be
 
 - An estimator's peer is scikit-learn's own for the same job.
 - The evaluator's bound is the kernel's forward passes, plus a copy of the input and of the result.
+  For a frame of text, `factorize` of each column stands for that copy.
 - Any other verb's bound is one `total` of the terms, plus a copy of the result.
 
 A second table has the commonest requests on more models. PATH names another checkout, which is
@@ -37,7 +38,7 @@ CLASSES = (mp.Polynomial, mp.Distribution, mp.Evaluator)
 BACKENDS = ("numba", "numpy")
 # The passes that each query needs. Fewer than three cannot give every posterior.
 PASSES = {"encode": 0, "log_prob": 1, "predict_proba": 1, "posteriors": 3, "cell_log_prob": 3}
-PASSES |= {"impute": 3, "memberships": 1}
+PASSES |= {"impute": 3}
 
 
 def seconds(work: Work) -> float:
@@ -86,21 +87,20 @@ def evaluator_calls(d: mp.Distribution) -> Iterator[tuple[str, float, float]]:
             "100 dicts": dicts,
             "a frame of one row": rows[:1],
             "an array of one row": rows[:1].to_numpy(object),
-            "a frame": rows,
+            "a frame of text": rows,
             "a categorical frame": rows.astype("category"),
             "encoded rows": ev.encode(rows),
         }
+        reading = {kind: copying(given) for kind, given in inputs.items()}
+        reading["100 dicts"] = seconds(lambda: [list(row.items()) for row in dicts])
+        reading["a frame of text"] = seconds(lambda: [c.factorize() for _, c in rows.items()])
         one_pass = seconds(partial(ev.log_prob, inputs["encoded rows"])) / len(rows)
         least = seconds(partial(ev.log_prob, {}))
         for verb, passes in PASSES.items():
             for kind, given in inputs.items():
                 work = partial(getattr(ev, verb), given, *[target] * (verb == "predict_proba"))
-                try:
-                    result = work()
-                except mp.ArgumentError:  # Only classes have memberships.
-                    break
                 kernel = max(least, one_pass * (1 if kind == "a dict" else len(given)))
-                bound = max(least, passes * kernel) + copying(given) + copying(result)
+                bound = max(least, passes * kernel) + reading[kind] + copying(work())
                 yield f"Evaluator.{verb}, {kind}, {ev.backend}", seconds(work), bound
 
 
@@ -158,6 +158,7 @@ def model_calls(d: mp.Distribution, folder: str) -> Iterator[tuple[str, float, f
     for verb in ("terms", "to_sympy", "to_array", "expand", "canonical", "mode", "profiles"):
         works[f"{verb}, three variables"] = getattr(flat, verb)
     works["explain, three variables"] = partial(flat.compile().explain, known)
+    works["memberships, three variables"] = partial(flat.compile().memberships, known)
     one_pass = {model: seconds(lambda model=model: (2 * model).total()) for model in (d, flat)}
     for verb, work in works.items():
         bound = one_pass[flat if "three" in verb else d] + copying(work())

@@ -1,8 +1,8 @@
-"""Fits and single queries beside another checkout: python -m benchmarks.release PATH [PART ...]
+"""Fits and algebra beside another checkout: python -m benchmarks.release PATH [PART ...]
 
-The parts are numba and numpy, for the default fit on that back end; queries, on learned flat
-models; networks; algebra; and auto, for the score and the time of a row under that learner. Each
-side runs in a process of its own, on the same rows or the same saved model.
+The parts are numba and numpy, for the default fit on that back end; algebra; and auto, for the
+score and the time of a row under that learner. Each side runs in a process of its own, on the same
+rows.
 """
 
 import os
@@ -14,8 +14,7 @@ import tempfile
 from pathlib import Path
 
 import mlrpoly as mp
-from benchmarks import circuits, common, polynomials
-from benchmarks.queries import as_dicts, distinct_queries
+from benchmarks import common, polynomials
 
 FIT = """
 if backend == "numpy":
@@ -30,37 +29,12 @@ for train, test in splits:
     scores.append(d.compile().log_prob(test).mean())
 found = seconds / len(splits), sum(scores) / len(scores)
 """
-QUERIES = """
-import mlrpoly as mp
-ev = mp.load(path).compile("numba", threads=1)
-coded = ev.encode(known)
-works = {lambda: [ev.log_prob(*p) for p in pairs]: pairs, lambda: ev.posteriors(coded): known}
-found = [min(timeit.repeat(w, number=1, repeat=5)) / len(n) * 1e6 for w, n in works.items()]
-"""
-NETWORK = """
-import mlrpoly as mp
-d = mp.from_bayes_net(path, form="nested")
-fast, plain = (d.compile(backend, threads=1) for backend in ("numba", "numpy"))
-coded = fast.encode(rows)
-few = coded[: max(512, len(rows) // 4)]
-works = {
-    lambda: fast.log_prob(coded): coded,
-    lambda: plain.log_prob(few): few,
-    lambda: [fast.log_prob(row) for row in dicts]: dicts,
-}
-found = [min(timeit.repeat(w, number=1, repeat=5)) / len(n) * 1e6 for w, n in works.items()]
-"""
 AUTO = """
 import mlrpoly as mp
 ev = mp.learn(train, terms="auto").compile("numba", threads=1)
 coded = ev.encode(test.sample(512, replace=True, random_state=0))
 seconds = min(timeit.repeat(lambda: ev.log_prob(coded), number=1, repeat=7))
 found = ev.log_prob(test).mean(), seconds / len(coded) * 1e6
-"""
-FIRST_ANSWER = """
-import mlrpoly as mp
-d = mp.load(path)
-found = [timeit.timeit(lambda: d.prob(*pair), number=1)]
 """
 
 
@@ -91,49 +65,12 @@ def fits(roots: list[Path], backend: str):
     yield ["Geometric mean", "", "", statistics.geometric_mean(ratios), "", ""]
 
 
-def compared(roots: list[Path], code: str, **names) -> list[float]:
-    """For each time that the code finds, ours and the other's over ours.
-
-    Each is the best of four processes, which take turns with the other side's.
-    """
-    turns = [[run(root, code, **names) for root in roots] for _ in range(4)]
-    theirs, ours = ([*map(min, *side)] for side in zip(*turns, strict=True))
-    return [figure for a, b in zip(theirs, ours, strict=True) for figure in (b, a / b)]
-
-
-def networks(roots: list[Path]):
-    table = []
-    for name in circuits.NETWORKS:
-        d = mp.BayesNet(path := str(common.data_file(f"networks/{name}.bif")))
-        rows = circuits.evidence(d, max(2048, min(circuits.BATCH, 2**29 // d.size)))
-        dicts = [row for (row,) in as_dicts(rows)]
-        table.append(compared(roots, NETWORK, path=path, rows=rows, dicts=dicts))
-        yield [name, *table[-1]]
-    yield ["Geometric mean", *map(statistics.geometric_mean, zip(*table, strict=True))]
-
-
 def auto(roots: list[Path]):
     """Compare the models of "auto" on the first fold of each table."""
     for name in common.TABLES + common.BINARY:
         train, test = next(common.splits(name))
         (before, theirs), (after, ours) = (run(r, AUTO, train=train, test=test) for r in roots)
         yield [name, f"{before:.3f}", f"{after:.3f}", theirs, ours, theirs / ours]
-
-
-def queries(roots: list[Path], folder: str):
-    for name in common.SUPPORTS:
-        train, test = next(common.splits(name))
-        asked, known = distinct_queries(test)
-        for kind, terms in (("F-1", common.paper_terms(name)), ("Factored()", mp.Factored())):
-            (d := mp.learn(train, terms=terms)).save(path := f"{folder}/model.mlr")
-            pairs = as_dicts(asked, known)
-            found = compared(roots, QUERIES, path=path, pairs=pairs, known=known[:2048])
-            yield [
-                f"{name}, {kind}",
-                d.n_terms,
-                *found,
-                *compared(roots, FIRST_ANSWER, path=path, pair=pairs[0]),
-            ]
 
 
 def algebra_times(roots: list[Path], works: str) -> list[list[float]]:
@@ -181,21 +118,13 @@ def algebra(roots: list[Path], folder: str) -> None:
 def main() -> None:
     common.print_machine()
     roots = [Path(sys.argv[1]), Path(__file__).parents[1]]
-    for part in sys.argv[2:] or ("numba", "numpy", "queries", "networks", "algebra", "auto"):
-        if part == "networks":
-            header = ["Network", "Numba, µs", "Ratio", "NumPy, µs", "Ratio", "A dict, µs", "Ratio"]
-            common.print_table("The probability of evidence", header, networks(roots))
-        elif part == "algebra":
+    for part in sys.argv[2:] or ("numba", "numpy", "algebra", "auto"):
+        if part == "algebra":
             with tempfile.TemporaryDirectory() as folder:
                 algebra(roots, folder)
         elif part == "auto":
             header = ["Data", "Other's score", "This score", "Other, µs", "This, µs", "Ratio"]
             common.print_table('A complete row under "auto"', header, auto(roots))
-        elif part == "queries":
-            header = ["Model", "Terms", "Two dicts, µs", "Ratio", "All posteriors, µs", "Ratio"]
-            header += ["First answer, s", "Ratio"]
-            with tempfile.TemporaryDirectory() as folder:
-                common.print_table("Queries", header, queries(roots, folder))
         else:
             header = ["Data", "Other, s", "This, s", "Ratio", "Other's score", "Change"]
             common.print_table(f"The default fit with {part}", header, fits(roots, part))

@@ -49,21 +49,6 @@ def scaling(form: str, backend: str, n_terms: int) -> list:
     ]
 
 
-def encoding() -> list[list]:
-    codes = pd.DataFrame(common.synthetic(200_000), columns=[v.name for v in VARIABLES])
-    labels = codes.map(["never", "seldom", "often", "always"].__getitem__)
-    ev = mp.learn(labels[:2000], terms=mp.Factored(size=64, restarts=1)).compile("numba", threads=1)
-    works = {
-        "`pandas.factorize` of every text column": lambda: [
-            pd.factorize(labels[n]) for n in labels
-        ],
-        "`encode` of text columns": partial(ev.encode, labels),
-        "`encode` of categorical columns": partial(ev.encode, labels.astype("category")),
-        "`log_prob` of the encoded rows, 64 terms": partial(ev.log_prob, ev.encode(labels)),
-    }
-    return [[name, common.seconds(work) / len(codes) * 1e6] for name, work in works.items()]
-
-
 @numba.njit(nogil=True)
 def multiply_adds(table, count):
     """The kernels' inner step with nothing around it: a load and a multiply-add for each lane."""
@@ -132,7 +117,6 @@ def main() -> None:
             for backend in ("numba", "numpy")
         ),
     )
-    common.print_table("Reading 30 columns", ["Work", "µs per row"], encoding())
     common.print_table("Kernel rates", ["Work", "10⁹ multiplications a second", "Share"], rates())
 
 

@@ -20,7 +20,7 @@ from mlrpoly.errors import DataError, missing_extra
 from mlrpoly.learning.learn import by_name, learn, takes_target
 from mlrpoly.objects.distribution import Distribution
 from mlrpoly.objects.evaluator import Evaluator
-from mlrpoly.tables.frames import as_frame, factorize
+from mlrpoly.tables.frames import as_frame, as_pandas, column_names, factorize, index_of
 from mlrpoly.tables.reading.cells import FEW_NUMBERS
 from mlrpoly.tables.schema import infer_scope
 from mlrpoly.tables.weights import Rows, evident_kind
@@ -75,11 +75,12 @@ class _Estimator(base.BaseEstimator):
             cells = np.array(X, object) if isinstance(X, list | tuple) else X  # 1 must not turn "1"
             X = utils.check_array(cells, dtype=None, ensure_all_finite=False, estimator=self)
         validation.validate_data(self, X, reset=fitting, skip_check_array=True)
-        frame = as_frame(X)
         if fitting:
-            self._columns = list(frame.columns)
+            self._columns = column_names(frame := as_frame(X))
             return frame
-        return frame.set_axis(self._columns, axis=1)
+        frame = as_pandas(X, self._columns)
+        is_named = column_names(frame) == self._columns
+        return frame if is_named else frame.set_axis(index_of(self._columns), axis=1)
 
     def _learn(self, frame: pd.DataFrame, weights: Any, target_states: Any = None) -> Self:
         """Fit `distribution_`, leaving out the empty columns that have no declared states."""
@@ -204,8 +205,10 @@ class MLRDensity(base.DensityMixin, _Estimator):
         frame, evaluator, model = self._frame(X), self._evaluator, self.distribution_
         rows = evaluator.encode(frame)
         logs = np.array(evaluator.log_prob(rows))
-        filled = np.column_stack([factorize(frame[v.name])[0] >= 0 for v in model.variables])
-        if (unseen := filled & (rows._codes == MISSING)).any():
+        unseen = rows._codes == MISSING
+        for position in np.flatnonzero(unseen.any(axis=0)):
+            unseen[:, position] &= factorize(frame[model.variables[position].name])[0] >= 0
+        if unseen.any():
             one_row = 1 / (1 + model.report.n_rows) if model.report else 1.0
             marginals = model.posteriors().values()
             rarest = [min(one_row, *(float(p) for p in row.values() if p)) for row in marginals]

@@ -36,6 +36,8 @@ from mlrpoly.tables.frames import (
     without_dictionary,
 )
 
+_PLAIN_CELLS = ("string", "integer", "floating", "boolean")  # as pandas names them
+
 
 def bin_generator(
     scope: Scope, within_bins: object, rng: np.random.Generator
@@ -257,20 +259,29 @@ def _with_gaps_filled(
     means: Floats | None,
     rng: np.random.Generator | None,
 ) -> Any:
-    """Do `fill` for the array of one column, which is None if the table lacks it."""
-    if cells is None:
-        cells = np.full(len(gaps), None)
-    is_empty = cells.dtype == object and gaps.all()  # It has no type of its own.
-    column = None if is_empty else series_of(cells)
+    """Do `fill` in the array of one column, which is None if the table lacks it."""
+    cells = np.full(len(gaps), None) if cells is None else cells
     if means is not None and gaps.any():
-        found = _fractions_as_states(variable, codes[gaps], means[gaps])
-        column = None if column is None else _for_fractions(column)
+        shown, codes = _fractions_as_states(variable, codes[gaps], means[gaps])
+        cells = array_of(_for_fractions(series_of(cells))).copy()
     else:
-        draws = rng if variable.quantiles and not _holds_text(column) else None
-        found = _within_bins(variable, codes[gaps], draws)
-    if labels_beside_bins(variable) and _is_text(column):  # its numbers are written as text too
-        found = Variable(variable.name, map(str, _labels(found[0]))), found[1]
-    return _decoded(*found) if column is None else array_of(_filled(column, gaps, *found))
+        draws = rng if rng and variable.quantiles and not _holds_text(cells) else None
+        shown, codes = _within_bins(variable, codes[gaps], draws)
+    if labels_beside_bins(variable) and _is_text(cells):  # its numbers are written as text too
+        shown = Variable(variable.name, map(str, _labels(shown)))
+    # The commonest columns need no Series, which takes longer to make than a row's query.
+    is_alike = _state_cells(shown).dtype == cells.dtype != object
+    if gaps.all() and cells.dtype == object:  # An empty column has no type of its own.
+        return _decoded(shown, codes)
+    if is_alike and gaps.all() and not isinstance(cells.dtype, pd.CategoricalDtype):
+        return _decoded(shown, codes)
+    if is_alike:
+        cells[gaps] = _decoded(shown, codes)
+    elif cells.dtype == object and pd.api.types.infer_dtype(cells) in _PLAIN_CELLS:
+        cells[gaps] = np.array(_labels(shown), object)[codes]
+    else:
+        return array_of(_filled(series_of(cells), gaps, shown, codes))
+    return cells
 
 
 def _for_fractions(column: pd.Series) -> pd.Series:
@@ -280,17 +291,17 @@ def _for_fractions(column: pd.Series) -> pd.Series:
     return column.astype(_fractional(column.dtype))
 
 
-def _is_text(column: pd.Series | None) -> bool:
-    if column is None or isinstance(column.dtype, pd.CategoricalDtype):
+def _is_text(cells: Any) -> bool:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
         return False
-    return bool(pd.api.types.infer_dtype(column) == "string")
+    return bool(pd.api.types.infer_dtype(cells) == "string")
 
 
-def _holds_text(column: pd.Series | None) -> bool:
+def _holds_text(cells: Any) -> bool:
     """Whether it is a categorical column of the labels of bins."""
-    if column is None or not isinstance(column.dtype, pd.CategoricalDtype):
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
         return False
-    return any(isinstance(label, str) for label in factorize(column)[1])
+    return any(isinstance(label, str) for label in factorize(series_of(cells))[1])
 
 
 def _gaps(cells: Any) -> Array:
@@ -314,10 +325,6 @@ def _filled(column: pd.Series, gaps: Array, variable: Variable, codes: Integers)
         cells = column.array.codes.astype(np.intp)
         cells[gaps] = places[codes]
         return pd.Series(pd.Categorical.from_codes(cells, dtype=column.dtype))
-    if (own := _state_cells(variable)).dtype == column.dtype and column.dtype != object:
-        cells = array_of(column).copy()
-        cells[gaps] = own.take(codes)
-        return series_of(cells)
     states = like_column(_labels(variable), column, variable.dtype)
     if gaps.all() and (column.dtype in (object, float) or states.dtype != column.dtype):
         return decode_column(variable, codes)  # an empty column has no type of its own

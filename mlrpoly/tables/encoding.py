@@ -59,8 +59,10 @@ def _column_codes(cells: Any, lookup: Lookup) -> Any:
             return cells.codes if known[1] is None else known[1].take(cells.codes)
         # As Python's numbers, short floats would gain digits that their labels lack.
         is_plain = type(cells) is np.ndarray and cells.dtype.char not in "ef"
-        if len(cells) <= _FEW_CELLS and (is_plain or isinstance(cells.dtype, pd.StringDtype)):
-            return _label_codes(cells.tolist(), lookup)
+        if len(cells) <= _FEW_CELLS and (is_plain or type(cells) is pd.arrays.StringArray):
+            return _label_codes(np.asarray(cells).tolist(), lookup)
+        if len(cells) <= _FEW_CELLS and isinstance(cells.dtype, pd.StringDtype):
+            return _label_codes(cells.__arrow_array__().to_pylist(), lookup)
         if is_plain and cells.dtype.kind in "iuf" and (codes := _ranks(cells, lookup)) is not None:
             return codes
         return _factorized_codes(cells, lookup)
@@ -74,7 +76,8 @@ def _label_codes(labels: list[Any], lookup: Lookup) -> list[int]:
 
 def _factorized_codes(cells: Any, lookup: Lookup) -> Integers:
     places, labels = factorize(series_of(cells))
-    return np.array([*_label_codes(labels, lookup), MISSING]).take(places)  # -1 takes the last
+    codes = np.array([*_label_codes(labels, lookup), MISSING], code_type(len(lookup)))
+    return codes.take(places)  # The place -1 takes the last.
 
 
 def _category_codes(cells: pd.Categorical, lookup: Lookup) -> Integers | None:
