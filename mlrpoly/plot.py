@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 
-from mlrpoly.algebra.nested.directed import parents_first
+from mlrpoly.algebra.nested.directed import arc_gains
 from mlrpoly.base.arrays import Array, Floats
 from mlrpoly.base.checks import check_choice, check_count
 from mlrpoly.errors import ArgumentError, LimitError, brief, missing_extra
@@ -387,6 +389,29 @@ def learning_curve(
     return ax
 
 
+def _closest(
+    nodes: Iterable[Any], links: list[Any], gaps: list[tuple[Any, Any, float]], most: float
+) -> dict[Any, float]:
+    """Place nodes on a line from 0 to `most`, so that the links are in total as short as can be.
+
+    Each gap is two nodes, and how far the second must at least lie beyond the first. This is the
+    linear program of Gansner and others, with a variable for each node and for each link's length.
+    """
+    from scipy import optimize, sparse
+
+    places = {node: place for place, node in enumerate(nodes)}
+    pairs = [*links, *(link[::-1] for link in links), *gaps]
+    matrix = sparse.lil_array((len(pairs), len(places) + len(links)))
+    for row, (first, second, *gap) in enumerate(pairs):
+        matrix[row, [places[first], places[second]]] = 1, -1
+        if not gap:
+            matrix[row, len(places) + row % len(links)] = -1
+    costs = [1e-3] * len(places) + [1] * len(links)  # The first keeps unlinked nodes near 0.
+    limits = [0] * 2 * len(links) + [-gap for *_, gap in gaps]
+    found = optimize.linprog(costs, matrix, limits, bounds=(0, most), method="highs-ds")
+    return dict(zip(places, found.x.tolist(), strict=False))
+
+
 def _layers(bn: BayesNet) -> tuple[list[list[Any]], list[list[Any]]]:
     """Lay the graph out in rows by Sugiyama's method, and return the rows and each arrow's path.
 
@@ -394,13 +419,9 @@ def _layers(bn: BayesNet) -> tuple[list[list[Any]], list[list[Any]]]:
     which is a tuple, so that it does not run behind a node.
     """
     parents = bn._terms.parents
-    order = parents_first(bn._terms.scope, parents)
-    depths: dict[Any, int] = {}
-    for node in order:
-        depths[node] = max((depths[parent] + 1 for parent in parents[node]), default=0)
-    for node in reversed(order):  # a node moves down to just above its first child
-        below = (depths[child] - 1 for child in order if node in parents[child])
-        depths[node] = min(below, default=depths[node])
+    arcs = [(parent, child) for child, own in enumerate(parents) for parent in own]
+    levels = _closest(range(len(parents)), arcs, [(*arc, 1) for arc in arcs], len(parents))
+    depths: dict[Any, int] = {node: round(level) for node, level in levels.items()}
     paths, neighbours = [], defaultdict(list)
     for child, own in enumerate(parents):
         for parent in own:
@@ -418,9 +439,13 @@ def _layers(bn: BayesNet) -> tuple[list[list[Any]], list[list[Any]]]:
     return rows, paths
 
 
+def _room(node: Any) -> float:
+    return _BOX_WIDTH * (0.1 if isinstance(node, tuple) else 1.2)
+
+
 def _middles(row: list[Any]) -> dict[Any, float]:
     """Return the middle of each node or gap in a row that is centred on 0, in inches."""
-    widths = np.array([_BOX_WIDTH * (0.1 if isinstance(node, tuple) else 1.2) for node in row])
+    widths = np.array(list(map(_room, row)))
     return dict(zip(row, widths.cumsum() - (widths + widths.sum()) / 2, strict=True))
 
 
@@ -450,6 +475,8 @@ def _draw_node(
 def network(bn: BayesNet, given: Given = None, *, ax: Axes | None = None) -> Axes:
     """Draw a Bayesian network's graph, with the posterior of each variable in its node.
 
+    An arrow is the wider, the more the network would lose without it.
+
     Args:
         bn: a network. Of a variable with over five states, the five likeliest are shown.
         given: an event or a dict of evidence. Variables that evidence fixes get another colour.
@@ -465,7 +492,7 @@ def network(bn: BayesNet, given: Given = None, *, ax: Axes | None = None) -> Axe
         NotAnEventError: a polynomial given as an event is not 0/1-valued.
         LimitError: the network has over 150 variables, or is too wide for the budget.
 
-    Cost: one call of `posteriors`.
+    Cost: about two calls of `posteriors`.
 
     >>> from matplotlib import pyplot
     >>> ax = mp.plot.network(mp.BayesNet([mp.conditional("rain", [0.8, 0.2])]))
@@ -483,22 +510,30 @@ def network(bn: BayesNet, given: Given = None, *, ax: Axes | None = None) -> Axe
     posteriors, fixed = bn.posteriors(given), bn._simplest(given)[0].fixed
     (rows, paths), most_lines = _layers(bn), min(_MOST_STATES, max(bn._terms.scope.sizes)) + 1.5
     step = _LINE * (most_lines + 3)
-    width = 2 * max(max(_middles(row).values()) for row in rows) + 1.3 * _BOX_WIDTH
+    links = [link for nodes in paths for link in pairwise(nodes)]
+    gaps = [(a, b, (_room(a) + _room(b)) / 2) for row in rows for a, b in pairwise(row)]
+    widest = max(sum(map(_room, row)) for row in rows)
+    middles = _closest([node for row in rows for node in row], links, gaps, widest)
+    width = max(middles.values()) + 1.3 * _BOX_WIDTH
     ax, ends = _axes(ax, width, step * len(rows)), {}
     for depth, row in enumerate(rows):
-        for node, middle in _middles(row).items():
-            top, height = step * depth, _LINE * most_lines
+        for node in row:
+            middle, top, height = middles[node], step * depth, _LINE * most_lines
             if not isinstance(node, tuple):
                 name, states = bn.variables[node].name, bn.variables[node].states
                 certain = {state: code == fixed.get(node) for code, state in enumerate(states)}
                 chances = posteriors.get(name, certain)
                 height = _draw_node(ax, middle - _BOX_WIDTH / 2, top, name, chances, node in fixed)
             ends[node] = (middle, top), (middle, top + height)
+    gains: dict[tuple[int, int], float] = {}
+    with suppress(LimitError):  # A network without a small junction tree gets thin arrows.
+        gains = arc_gains(bn._terms)
     for nodes in paths:
         line = Path([point for node in nodes for point in ends[node]][1:-1])
-        ax.add_patch(
-            patches.FancyArrowPatch(path=line, arrowstyle="-|>", mutation_scale=9, color="0.4")
-        )
-    ax.set(xlim=(-width / 2, width / 2), ylim=(step * len(rows) - 2 * _LINE, -_LINE))
+        share = gains.get((nodes[0], nodes[-1]), 0) / max([*gains.values(), 1e-12])
+        style: Any = {"arrowstyle": "-|>", "mutation_scale": 9, "color": "0.4"}
+        ax.add_patch(patches.FancyArrowPatch(path=line, linewidth=0.5 + 3 * share**0.5, **style))
+    left = -0.65 * _BOX_WIDTH
+    ax.set(xlim=(left, left + width), ylim=(step * len(rows) - 2 * _LINE, -_LINE))
     ax.set_axis_off()
     return ax

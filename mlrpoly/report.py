@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from html import escape
+from itertools import islice
 from typing import TypeAlias
 
 Curve: TypeAlias = tuple[tuple[float, float], ...]
 """Pairs of a setting and the mean log-likelihood per row that it gave."""
+
+_MOST_LINES = 55
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -21,7 +24,9 @@ class Report:
         n_terms: the terms of the model.
         log_likelihood: the mean over the training rows, in nats.
         choices: the settings used, whether given or tuned. For `"auto"`, also each family's
-            held-out score and weight; for latent classes, the BIC, the AIC and the entropy.
+            held-out score and weight; for latent classes, the BIC, the AIC and the entropy. For a
+            learned graph, each arc as `"parent -> child"`, with the nats per row that the network
+            would lose without it. The strongest come first, and the first fifty are printed.
         curves: for each tuned setting, the held-out score of each value tried, with the gain that
             averaging more runs is expected to add. `"objective"` is the penalised training score of
             one run in each pass of EM, and `"BIC"` goes by the number of latent classes.
@@ -52,7 +57,8 @@ class Report:
             "rows": self.n_rows,
             "terms": self.n_terms,
             "log-likelihood": self.log_likelihood,
-            **self.choices,
+            **dict(islice(self.choices.items(), _MOST_LINES)),
+            "more in choices": max(0, len(self.choices) - _MOST_LINES) or None,
             "converged": str(self.converged),
             "gap": self.gap,
         }

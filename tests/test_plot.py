@@ -108,3 +108,17 @@ def test_the_legend_stays_inside_the_figure():
     assert all(
         drawn.figure.bbox.contains(*c) for c in drawn.get_legend().get_window_extent().corners()
     )
+
+
+def test_arrows_are_short_and_as_wide_as_they_matter(ax):
+    def follows(child, parent, chance):
+        return mp.conditional(child, [[chance, 1 - chance], [1 - chance, chance]], [parent])
+
+    roots = [mp.conditional(name, [0.5, 0.5]) for name in ("a", "side")]
+    last = mp.conditional("d", [[[0.5, 0.5], [0.6, 0.4]]] * 2, ["c", "side"])
+    links = [follows("b", "a", 0.99), follows("c", "b", 0.7), follows("leaf", "side", 0.9), last]
+    plot.network(mp.BayesNet([*roots, *links]), ax=ax)
+    heights = {text.get_text(): text.get_position()[1] for text in ax.texts}
+    assert heights["side"] == heights["c"] < heights["leaf"] == heights["d"]
+    ab, bc, leaf, cd, side = (p.get_linewidth() for p in ax.patches if hasattr(p, "get_arrowstyle"))
+    assert ab > leaf > bc > side > cd

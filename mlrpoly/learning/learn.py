@@ -63,8 +63,8 @@ def learn(
         terms: how to find the terms. The default takes seconds. It mixes `Factored()` with a few
             small `HiddenTrees()`, and makes the result agree with the table's two-way tables.
             `"auto"` does the same with larger trees, and is the most accurate. `Classes()` gives a
-            few terms that can be read, and `Graph` a Bayesian network. Or monomials: a list of
-            them, or a way to find them.
+            few terms that can be read, and `Graph()` a Bayesian network. Or monomials: a list
+            of them, or a way to find them.
         target: the column to predict. The result is still a joint distribution, so it predicts from
             any subset of the other columns, but it fits their relations to each other less well.
             `terms` may be `Factored(max_terms)`, to bound the size. `"auto"` changes nothing here.
@@ -137,8 +137,8 @@ def learn(
     name = None if target is None else variable_name(target)
     rows = Rows.read(table, weights)
     check_filled(frame := rows.frame.drop(columns=list(rows.design)))
-    if isinstance(chosen, Graph):
-        frame = with_empty_columns(frame, _hidden(chosen, list(frame), by_name(states)))
+    if isinstance(chosen, Graph) and chosen.parents:
+        frame = with_empty_columns(frame, _hidden(chosen.parents, list(frame), by_name(states)))
     training = Training.of(
         rows._replace(frame=frame), weight_kind, by_name(states), by_name(bins), target=name
     )
@@ -161,9 +161,9 @@ def takes_target(terms: object) -> bool:
     return terms is None or (isinstance(terms, str) and terms == "auto")
 
 
-def _hidden(graph: Graph, columns: list[str], states: Any) -> list[str]:
+def _hidden(parents: Mapping[str, Any], columns: list[str], states: Any) -> list[str]:
     """Return the variables of the graph that have no column. Their states must be declared."""
-    named = dict.fromkeys(name for child, own in graph.parents.items() for name in (*own, child))
+    named = dict.fromkeys(name for child, own in parents.items() for name in (*own, child))
     hidden = [name for name in named if name not in columns]
     for name in hidden:
         if not isinstance(states, Mapping) or name not in states:
@@ -196,6 +196,7 @@ def _fit(
     # These load SciPy.
     from mlrpoly.learning.families.classes import learn_classes
     from mlrpoly.learning.graphs.learner import families_of, learn_graph
+    from mlrpoly.learning.graphs.structure import learn_structure
     from mlrpoly.learning.models.whole import tuning_rows
     from mlrpoly.learning.monomials import grown, learner
     from mlrpoly.learning.pipeline.stacking import learn_average
@@ -205,7 +206,9 @@ def _fit(
     if isinstance(terms, Classes):
         return learn_classes(sample, terms, rng, progress)
     if isinstance(terms, Graph):
-        families = families_of(terms, sample.scope)
+        if terms.parents is None:
+            return learn_structure(sample, terms, rng, progress)
+        families = families_of(terms.parents, sample.scope)
         return learn_graph(sample, families, terms.smoothing, rng, progress)
     if isinstance(terms, Grown):
         return grown.learn_grown(sample, terms, method, rng, progress)
@@ -253,7 +256,7 @@ def checked_terms(terms: Any, coefficients: Any) -> Finder | str | list[Polynomi
     if isinstance(terms, str | Mapping) or not isinstance(terms, Iterable):
         raise ArgumentError(
             'terms must be "auto", mp.Factored(), mp.HiddenTrees(), mp.Classes(), mp.Grown(), '
-            "mp.ClosedPatterns(), mp.FixedSize(), mp.Graph(parents) or a list of polynomials, not "
+            "mp.ClosedPatterns(), mp.FixedSize(), mp.Graph() or a list of polynomials, not "
             f"{brief(terms)}."
         )
     return [as_polynomial(term) for term in terms]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from mlrpoly.errors import ArgumentError, LimitError, brief
 from mlrpoly.objects.arguments import as_mapping, check_once, flattened, variable_name
 
 PAPER_TERMS = 7_000
+MOST_PARENTS = 31  # NumPy's indexing takes no more axes
 _LEAST_SMOOTHING = 1e-100
 
 MOST = {"hidden_states": 512, "trees": 1024, "n_classes": 1000, "starts": 10_000, "restarts": 4096}
@@ -153,21 +155,32 @@ class Classes:
 
 @dataclass(frozen=True)
 class Graph:
-    """A Bayesian network with this graph, whose tables are fitted. `learn` returns a `BayesNet`.
+    """A Bayesian network, whose graph is learned unless you give it. `learn` returns a `BayesNet`.
 
-    Where cells are missing, the fit is by EM. A variable with no column is hidden, and needs its
-    states in `learn`'s `states`.
+    Where cells are missing, the fit is by EM. In a given graph, a variable with no column is
+    hidden, and needs its states in `learn`'s `states`. A learned arc's direction is no claim about
+    cause.
 
     Args:
-        parents: `{name: its parents' names}`. A column that is not listed has no parents.
+        parents: `{name: its parents' names}`. A column that is not listed has no parents. With
+            None, the graph is learned, under the last four arguments.
         smoothing: the pseudocount that is added to every cell of every table; 0 gives the maximum
             likelihood. With None, each table gets the one that suits its counts, and cases of the
             parents that would give rows away are pooled.
+        max_size: the most cells in the junction tree, which sets the cost of every query. By
+            default it is 2^18, or less for a small table or for many rows with gaps.
+        max_parents: the most parents of one variable.
+        required: `(parent, child)` pairs that must be arcs.
+        forbidden: `(parent, child)` pairs that must not be arcs. The opposite arc stays allowed.
 
     Raises:
-        ArgumentError: `parents` is not such a dict, or `smoothing` is not a number from 0.
+        ArgumentError: an argument is not as described, the constraints contradict each other, or
+            they come with `parents`.
         VariableError: an item names no variable, or a parent is named twice.
 
+    >>> rows = {"rain": [0, 1] * 50, "wet": [0, 1] * 50, "monday": [0, 0, 1, 1] * 25}
+    >>> mp.learn(rows, terms=mp.Graph(forbidden=[("wet", "rain")])).parents
+    {'rain': (), 'wet': ('rain',), 'monday': ()}
     >>> table = {"rain": [0, 0, 1, 1], "wet": [0, 1, 1, 1]}
     >>> mp.learn(table, terms=mp.Graph({"wet": ["rain"]}, smoothing=0)).cpt("wet")
     wet     0    1
@@ -176,20 +189,66 @@ class Graph:
     1     0.0  1.0
     """
 
-    parents: Mapping[Any, Any]
+    parents: Mapping[Any, Any] | None = None
     smoothing: float | None = None
+    _: KW_ONLY
+    max_size: int | None = None
+    max_parents: int | None = None
+    required: Collection[tuple[Any, Any]] = ()
+    forbidden: Collection[tuple[Any, Any]] = ()
 
     def __post_init__(self) -> None:
         _make_plain(self)
         check_amount("smoothing", self.smoothing, optional=True)
+        check_count("max_size", self.max_size)
+        check_count("max_parents", self.max_parents, least=0)
+        vars(self).update(
+            {name: _arcs(name, vars(self)[name]) for name in ("required", "forbidden")}
+        )
+        if self.parents is None:
+            self._check_constraints()
+            return
+        if self.required or self.forbidden or (self.max_size, self.max_parents) != (None, None):
+            raise ArgumentError(
+                "max_size, max_parents, required and forbidden guide the search for a graph, but "
+                "parents gives the graph. Leave out one or the other."
+            )
         given = as_mapping(self.parents, "parents").items()
         parents = {variable_name(c): tuple(map(variable_name, flattened(own))) for c, own in given}
         for own in parents.values():
             check_once(own)
         vars(self)["parents"] = parents
 
+    def _check_constraints(self) -> None:
+        for parent, child in sorted(set(self.required) & set(self.forbidden)):
+            raise ArgumentError(
+                f"The arc {parent!r} -> {child!r} is both required and forbidden. Keep one."
+            )
+        for child, count in Counter(child for _, child in self.required).items():
+            if count > (most := most_parents(self)):
+                raise ArgumentError(
+                    f"{child!r} has {count} required parents, and max_parents is {most}. Require "
+                    f"fewer{', or raise max_parents' * (most < MOST_PARENTS)}."
+                )
+
     def __hash__(self) -> int:
-        return hash((frozenset(self.parents.items()), self.smoothing))
+        return hash((frozenset((self.parents or {}).items()), self.smoothing, self.required))
+
+
+def most_parents(graph: Graph) -> int:
+    return MOST_PARENTS if graph.max_parents is None else min(graph.max_parents, MOST_PARENTS)
+
+
+def _arcs(name: str, given: Any) -> tuple[tuple[str, str], ...]:
+    """Return (parent, child) pairs as names, in sorted order and each once."""
+    is_listed = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    pairs = list(given) if is_listed else [given]
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise ArgumentError(
+            f"{name} must be a list of (parent, child) pairs, such as [('a', 'b')], not "
+            f"{brief(given)}."
+        )
+    return tuple(sorted({(variable_name(parent), variable_name(child)) for parent, child in pairs}))
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class BayesNet(Distribution):
 
     def _renamed(self, names: dict[int, str]) -> Self:
         plain = super()._renamed(names)
-        terms = Directed(plain._terms.scope, self._terms.families)
+        terms = Directed(plain._terms.scope, self._terms.families, self._terms.order)
         return self._learned(terms, self._report, self._refit_recipe)
 
     def _with_values(self, symbols: Mapping[Any, Any]) -> Polynomial:

@@ -24,6 +24,8 @@ from mlrpoly.errors import ArgumentError
 from mlrpoly.networks.network import build, tree_within_budget
 from mlrpoly.networks.number_kinds import Arithmetic, computed
 from mlrpoly.networks.plans.dense import beliefs
+from mlrpoly.networks.plans.junction import tree_of_order
+from mlrpoly.networks.plans.propagation import Propagation
 from mlrpoly.networks.tables import (
     Table,
     child_of,
@@ -40,20 +42,28 @@ Parents: TypeAlias = Sequence[Sequence[int]]
 class Directed(Nested):
     """Nested terms that know their graph. Every operation on them gives plain `Nested` terms."""
 
-    __slots__ = ("families",)
+    __slots__ = ("families", "order")
 
-    def __init__(self, scope: Scope, families: Sequence[Table]) -> None:
+    def __init__(
+        self, scope: Scope, families: Sequence[Table], order: Sequence[int] | None = None
+    ) -> None:
         """`families` has a table for each position, whose axes are its parents and then itself.
 
-        Rows of floats that sum to 1 only roughly are divided by their sums.
+        Rows of floats that sum to 1 only roughly are divided by their sums. An `order` of
+        elimination is kept to, so that the network has the size that its learner promised.
         """
         self.families = list(map(_normalized, families))
+        self.order = order
         parents_first(scope, self.parents)
         varying = (table for table in self.families if table.values.shape[-1] > 1)
-        super().__init__(scope, [build(1, (with_child(t, t.axes[-1]) for t in varying))])
+        super().__init__(
+            scope, [build(1, (with_child(t, t.axes[-1]) for t in varying), order=order)]
+        )
 
     @classmethod
-    def of(cls, terms: Nested, parents: Parents) -> Directed | None:
+    def of(
+        cls, terms: Nested, parents: Parents, order: Sequence[int] | None = None
+    ) -> Directed | None:
         """Return terms as a network, or None if they are not just its conditionals."""
         scope = terms.scope
         if len(terms) != 1 or terms.terms[0][0] != 1 or len(parents) != len(scope):
@@ -73,7 +83,9 @@ class Directed(Nested):
             if not isinstance(table, Table) or list(table.axes) != varying:
                 return None
             families.append(Table(axes, table.spread(axes)))
-        return None if left else cls(scope, families)
+        if order:  # The terms' own order lacks the variables of one state.
+            order = list(dict.fromkeys([*order, *range(len(scope))]))
+        return None if left else cls(scope, families, order)
 
     @property
     def parents(self) -> list[tuple[int, ...]]:
@@ -96,6 +108,34 @@ def parents_first(scope: Scope, parents: Parents) -> list[int]:
     except CycleError as error:
         path = " -> ".join(repr(scope.variables[position].name) for position in error.args[1])
         raise ArgumentError(f"The graph has the cycle {path}. Remove one of its arrows.") from None
+
+
+def arc_gains(network: Directed) -> dict[tuple[int, int], float]:
+    """Return for each (parent, child) the nats per row that the network would lose without it.
+
+    That is their mutual information, given the child's other parents.
+    """
+    scope, scopes = network.scope, [table.axes for table in network.families]
+    sizes = dict(enumerate(scope.sizes))
+    if network.order:
+        tree = tree_of_order(network.order, scopes, sizes)
+    else:
+        tree = tree_within_budget(scopes, sizes, scope, once=True)
+    tables = [Table(axes, values.astype(float)) for axes, values in network.families]
+    gains = {}
+    for (*parents, child), joint in zip(
+        scopes, Propagation(tree, tables).marginals(scopes), strict=True
+    ):
+        whole = _conditional_entropy(joint[..., 0])
+        for axis, parent in enumerate(parents):
+            gains[parent, child] = max(0.0, _conditional_entropy(joint[..., 0].sum(axis)) - whole)
+    return gains
+
+
+def _conditional_entropy(joint: Array) -> float:
+    """Return the entropy of the last axis, given the others."""
+    shares = joint / np.maximum(joint.sum(axis=-1, keepdims=True), 1e-300)
+    return -float((joint * np.log(np.maximum(shares, 1e-300))).sum())
 
 
 def _normalized(table: Table) -> Table:

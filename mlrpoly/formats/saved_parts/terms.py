@@ -125,7 +125,8 @@ def nested_structure(terms: Nested) -> Structure:
 
     for _, network in terms.terms:
         hidden = [network.sizes[~number] for number in range(network.n_hidden)]
-        lists = [hidden, [] if graph else numbered(network.order or ())]
+        is_planned_anew = isinstance(terms, Directed) and not terms.order
+        lists = [hidden, [] if is_planned_anew else numbered(network.order or ())]
         for factor in network.factors:
             lists.append(numbered(factor.axes))
             if isinstance(factor, Gate):
@@ -235,6 +236,7 @@ def _with_graph(terms: Nested, parents: Any) -> Directed:
     for own in parents:
         are_known = all(type(parent) is int and 0 <= parent < len(terms.scope) for parent in own)
         require(are_known and len(set(own)) == len(own), "a parent is wrong")
-    if (network := Directed.of(terms, parents)) is None:
+    order = terms.terms[0][1].order if terms else None
+    if (network := Directed.of(terms, parents, order)) is None:
         raise ValueError("the parents do not fit the tables")
     return network

@@ -12,8 +12,9 @@ their posteriors.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import gammaln
@@ -24,40 +25,50 @@ from mlrpoly.base import limits
 from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError, listing, rough
-from mlrpoly.learning.settings import Graph
 from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, run_em, run_restarts, seeds
 from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.networks.network import tree_within_budget
+from mlrpoly.networks.plans.junction import tree_of_order
 from mlrpoly.networks.plans.propagation import KEPT_CELLS, ROWS, Propagation
 from mlrpoly.networks.tables import Axes, Table
 from mlrpoly.recipe import Recipe
 from mlrpoly.report import Report
 
+Order: TypeAlias = Sequence[int] | None
+"""An order of elimination to keep to, or None to plan one."""
+
 
 class FamilyCounts:
     """The rows of a sample, ready for any number of E-steps. A family is the axes of one table."""
 
-    def __init__(self, sample: Sample, families: Sequence[Axes]) -> None:
+    def __init__(self, sample: Sample, families: Sequence[Axes], order: Order = None) -> None:
         self._sample, self._families = sample, families
-        is_complete = sample.codes.min(axis=1) > MISSING
-        self._complete = self._counted(sample.codes[is_complete], sample.weights[is_complete])
+        self._is_complete = is_complete = sample.codes.min(axis=1) > MISSING
         self._codes, self._weights = sample.codes[~is_complete], sample.weights[~is_complete]
         self.has_gaps = not is_complete.all()
         if self.has_gaps:
             sizes = dict(enumerate(sample.scope.sizes))
-            self._tree = tree_within_budget(families, sizes, sample.scope)
+            self._tree = (
+                tree_of_order(order, families, sizes)
+                if order
+                else tree_within_budget(families, sizes, sample.scope)
+            )
+
+    @cached_property
+    def _complete(self) -> list[Floats]:
+        sample, rows = self._sample, self._is_complete
+        return self._counted(sample.codes[rows], sample.weights[rows])
 
     def _counted(self, codes: Codes, weights: Floats) -> list[Floats]:
         """Return for each family the weight of each cell, among the rows that show all of it."""
         found: list[Floats] = []
+        columns = np.ascontiguousarray(codes.T)
         for family in self._families:
-            shape, cells = self._sample.sizes[list(family)], codes[:, family]
-            shown = cells.min(axis=1) > MISSING
-            places = np.ravel_multi_index(tuple(cells[shown].T), shape)
-            found.append(
-                np.bincount(places, weights[shown], shape.prod()).reshape(shape).astype(float)
-            )
+            shape, cells = self._sample.sizes[list(family)], columns[list(family)]
+            places = np.ravel_multi_index(tuple(cells), shape, mode="clip")
+            counts = np.bincount(places, weights * (cells.min(axis=0) > MISSING), shape.prod())
+            found.append(counts.reshape(shape).astype(float))
         return found
 
     def observed(self) -> list[Floats]:
@@ -78,6 +89,16 @@ class FamilyCounts:
                 for own, posterior in zip(counts, passes.marginals(self._families), strict=True):
                     own += np.broadcast_to(posterior, (*own.shape, len(weights))) @ weights
         return counts, score / self._sample.total
+
+    def log_likelihoods(self, tables: Sequence[Floats]) -> Floats:
+        """Return the log-likelihood of each row, under tables that have no zero."""
+        columns, pairs = self._sample.codes.T, list(map(Table, self._families, tables))
+        logs = np.asarray(sum(np.log(cells[tuple(columns[list(axes)])]) for axes, cells in pairs))
+        gapped = np.flatnonzero(~self._is_complete)
+        for rows in blocks(len(gapped), self._tree.size, KEPT_CELLS) if self.has_gaps else ():
+            factors = [*pairs, *self._evidence(self._codes[rows])]
+            logs[gapped[rows]] = Propagation(self._tree, factors, keep=False).log_totals
+        return logs
 
     def _evidence(self, codes: Codes) -> list[Table]:
         """Return for each variable a table of the states that each row allows."""
@@ -100,9 +121,9 @@ _POOLED = (
 )
 
 
-def families_of(graph: Graph, scope: Scope) -> list[Axes]:
+def families_of(given: Mapping[str, Any], scope: Scope) -> list[Axes]:
     """Return the axes of each variable's table. One that the graph does not list has no parents."""
-    parents = [tuple(map(scope.position, graph.parents.get(name, ()))) for name in scope.positions]
+    parents = [tuple(map(scope.position, given.get(name, ()))) for name in scope.positions]
     parents_first(scope, parents)
     families = [(*own, position) for position, own in enumerate(parents)]
     cells = [scope.volume(family) for family in families]
@@ -118,12 +139,19 @@ def families_of(graph: Graph, scope: Scope) -> list[Axes]:
 class _GraphSteps(EMSteps[list[Floats]]):
     """EM for the tables. Its counts are the cells of all the tables, in one flat array."""
 
-    def __init__(self, sample: Sample, families: Sequence[Axes], smoothing: float | None) -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        families: Sequence[Axes],
+        smoothing: float | None,
+        factor: float,
+        order: Order,
+    ) -> None:
         self.sample = sample
-        self.counts = FamilyCounts(sample, families)
+        self.counts = FamilyCounts(sample, families, order)
         self.hidden = set(np.flatnonzero(sample.codes.max(axis=0) == MISSING).tolist())
         self._families = families
-        self._smoothing = smoothing
+        self._smoothing, self._factor = smoothing, factor
 
     def start(self, rng: np.random.Generator) -> list[Floats]:
         """Count the rows. Tables of hidden variables are random, since uniform ones never move."""
@@ -141,7 +169,7 @@ class _GraphSteps(EMSteps[list[Floats]]):
         parts = np.split(counts.table, np.cumsum([table.size for table in model[:-1]]))
         expected = (part.reshape(table.shape) for part, table in zip(parts, model, strict=True))
         if self._smoothing is None:
-            return [_estimate(_guarded(own, self.sample), None) for own in expected]
+            return [smoothed(own, self.sample, self._factor) for own in expected]
         return [_estimate(own, self._smoothing) for own in expected]
 
 
@@ -152,9 +180,15 @@ def learn_graph(
     rng: np.random.Generator,
     progress: Progress,
     start: Sequence[Floats] | None = None,
+    *,
+    factor: float = 1.0,
+    order: Order = None,
 ) -> Fit:
-    """Fit the table of each family. EM begins at the tables `start`, if they are given."""
-    steps = _GraphSteps(sample, families, smoothing)
+    """Fit the table of each family. EM begins at the tables `start`, if they are given.
+
+    Without a `smoothing`, the tables are `smoothed` with this `factor`.
+    """
+    steps = _GraphSteps(sample, families, smoothing, factor, order)
     if start is not None:
         tables = [_estimate(table, _UNSEEN) for table in start]
     elif steps.hidden:
@@ -182,9 +216,18 @@ def learn_graph(
         converged=run.converged,
         notes=(_POOLED.format(listing(pooled)),) if pooled else (),
     )
-    recipe = Recipe({"graph": {"smoothing": smoothing or 0, "is_chosen": smoothing is None}})
+    recipe = Recipe(
+        {
+            "graph": {
+                "smoothing": factor if smoothing is None else smoothing,
+                "is_chosen": smoothing is None,
+            }
+        }
+    )
     return Fit(
-        partial(Directed, sample.scope, list(map(Table, families, run.model))), report, recipe
+        partial(Directed, sample.scope, list(map(Table, families, run.model)), order),
+        report,
+        recipe,
     )
 
 
@@ -208,9 +251,15 @@ def _guarded(counts: Floats, sample: Sample) -> Floats:
     return guarded
 
 
-def _estimate(counts: Floats, pseudocount: float | None) -> Floats:
+def smoothed(counts: Floats, sample: Sample, factor: float) -> Floats:
+    """Return the table of guarded counts, with a multiple of their likeliest pseudocount."""
+    counts = _guarded(counts, sample)
+    return _estimate(counts, factor * _likeliest_pseudocount(counts))
+
+
+def _estimate(counts: Floats, pseudocount: float) -> Floats:
     """Return the table of some counts. A row with nothing in it is uniform."""
-    cells = counts + (_likeliest_pseudocount(counts) if pseudocount is None else pseudocount)
+    cells = counts + pseudocount
     cells += cells.sum(axis=-1, keepdims=True) == 0
     return np.asarray(cells / cells.sum(axis=-1, keepdims=True))
 

@@ -142,7 +142,10 @@ class Start:
             settings = families["graph"]
             smoothing = None if not settings or settings["is_chosen"] else settings["smoothing"]
             axes, tables = zip(*map(self._widened_table, self._terms.families), strict=True)
-            return lambda rows, rng: learn_graph(rows, axes, smoothing, rng, bar, tables)
+            # A chosen smoothing is recorded as its factor, where older files have 0 for 1.
+            factor, order = settings.get("smoothing") or 1.0, self._terms.order
+            refit = partial(learn_graph, factor=factor, order=order)
+            return lambda rows, rng: refit(rows, axes, smoothing, rng, bar, tables)
         if "target" in families:
             return partial(retrained, progress=bar, settings=families["target"])
         if "monomials" in families:
