@@ -47,7 +47,7 @@ class State(NamedTuple):
     tree: Triangulation
 
 
-class Search:
+class GraphSearch:
     """One graph, with the gain of every move from it. Call `restart` before any other method."""
 
     def __init__(self, rules: Rules, tick: Callable[[], None]) -> None:

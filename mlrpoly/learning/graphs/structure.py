@@ -22,7 +22,7 @@ from mlrpoly.errors import ArgumentError, LimitError, listing, rough
 from mlrpoly.inference.engine import Engine
 from mlrpoly.learning.graphs.learner import FamilyCounts, learn_graph, smoothed
 from mlrpoly.learning.graphs.scores import FamilyScores
-from mlrpoly.learning.graphs.search import Rules, Search, State
+from mlrpoly.learning.graphs.search import GraphSearch, Rules, State
 from mlrpoly.learning.graphs.triangulation import Triangulation
 from mlrpoly.learning.settings import Graph, most_parents
 from mlrpoly.learning.shared.fit import Fit
@@ -100,7 +100,9 @@ class _Network(NamedTuple):
 class _Climber:
     """Climbs on one sample, each time from the network `last`."""
 
-    def __init__(self, search: Search, sample: Sample, last: _Network, rng: np.random.Generator):
+    def __init__(
+        self, search: GraphSearch, sample: Sample, last: _Network, rng: np.random.Generator
+    ):
         self._search, self._sample, self.last, self._rng = search, sample, last, rng
         self.has_gaps = bool(sample.codes.min() == MISSING)
         self._scores = None if self.has_gaps else FamilyScores(sample)
@@ -152,9 +154,9 @@ def _chosen(logs: dict[float, Floats], usual: float, rows: Sample) -> float:
 
 
 def learn_structure(sample: Sample, graph: Graph, rng: np.random.Generator, bar: Progress) -> Fit:
-    """Search for a graph, and fit its tables."""
+    """GraphSearch for a graph, and fit its tables."""
     rules = _rules(graph, sample)
-    search, factor, curves = Search(rules, bar.tick), 1.0, {}
+    search, factor, curves = GraphSearch(rules, bar.tick), 1.0, {}
     # The more variables there are, the less likely it is that any two are linked.
     penalty = round(max(0.5, math.log(len(sample.scope) / 4)), 1)
     families = [(*own, child) for child, own in enumerate(rules.required)]
