@@ -183,3 +183,18 @@ def test_the_running_size_is_that_of_the_junction_tree(order, added):
         assert size <= tree.size or tree.joined(family, size - tree.size - 1) is None
         tree = tree.joined(family, math.inf)
         assert tree.size == size == Triangulation.of(families, sizes, order).size
+
+
+@pytest.mark.parametrize("weight", [1e-12, 1e12])
+def test_counts_of_any_scale(rows, weight):
+    d = mp.learn(rows, terms=mp.Graph(), weights=np.full(len(rows), weight), weight_kind="counts")
+    assert d.prob({"d": 0}, given={"c": 0}) == pytest.approx(
+        (rows.d[rows.c == 0] == 0).mean(), 0.05
+    )
+
+
+def test_the_report_names_a_column_that_was_too_wide_to_be_a_parent():
+    codes = pd.Categorical(np.arange(3000) % 300)
+    d = mp.learn({"zip": codes, "north": codes.codes < 100}, terms=mp.Graph())
+    assert d.parents == {"zip": ("north",), "north": ()}
+    assert "not tried as parents: 'zip'" in d.report.notes[-1]

@@ -253,7 +253,7 @@ def _guarded(counts: Floats, sample: Sample) -> Floats:
 
 def smoothed(counts: Floats, sample: Sample, factor: float) -> Floats:
     """Return the table of guarded counts, with a multiple of their likeliest pseudocount."""
-    counts = _guarded(counts, sample)
+    counts = _guarded(counts, sample) / sample.unit
     return _estimate(counts, factor * _likeliest_pseudocount(counts))
 
 

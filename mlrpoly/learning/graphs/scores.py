@@ -18,7 +18,7 @@ from mlrpoly.base.numbers.vectors import run_starts
 from mlrpoly.learning.shared.sample import Sample
 
 _PRIOR_SHARE = 0.02
-_MOST_PARENT_STATES = 256  # A column with more is a parent only where that is required.
+MOST_PARENT_STATES = 256  # A column with more is a parent only where that is required.
 
 
 class FamilyScores:
@@ -27,7 +27,9 @@ class FamilyScores:
     def __init__(self, sample: Sample) -> None:
         self._sizes, self._columns = sample.sizes, np.ascontiguousarray(sample.codes.T)
         self._weights = sample.weights / sample.unit
-        self._tried = np.flatnonzero(self._sizes <= _MOST_PARENT_STATES)
+        self.rounding = 1e-6 + 1e-11 * float(self._weights.sum())
+        """A difference of scores up to this may be due to rounding alone."""
+        self._tried = np.flatnonzero(self._sizes <= MOST_PARENT_STATES)
         self._starts = starts_of(self._sizes[self._tried])
         # Only the cells that differ from their column's mode are counted. The rest follows.
         counts = np.split(sample.counts, sample.offsets[1:-1])

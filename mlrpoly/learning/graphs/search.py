@@ -18,7 +18,6 @@ from mlrpoly.learning.graphs.scores import FamilyScores
 from mlrpoly.learning.graphs.triangulation import Triangulation
 from mlrpoly.networks.ordering import greedy_order, interaction_graph
 
-_LEAST_GAIN = 1e-6
 # One move may take only a share of the room that the bound leaves, or else a few cells. Otherwise
 # the first wide arcs would take it all. A kick may take more, since it is undone unless it gains.
 _SHARE_OF_ROOM, _SHARE_IN_KICKS, _FEW_CELLS = 1 / 16, 1 / 2, 1024
@@ -148,7 +147,7 @@ class GraphSearch:
 
     def _climb(self, share: float, barred: Collection[Arc] = ()) -> None:
         """Make the best allowed move, until none gains."""
-        while self._best_moves[child := int(self._best_moves.argmax())] > _LEAST_GAIN:
+        while self._best_moves[child := int(self._best_moves.argmax())] > self._scores.rounding:
             parent = int(self._moves[child].argmax())
             if (child, parent) in barred or not self._move(child, parent, share):
                 self._moves[child, parent] = -np.inf
@@ -183,7 +182,7 @@ class GraphSearch:
     def settle(self, share: float = _SHARE_OF_ROOM) -> None:
         """Climb, and try the barred moves again, until that gains less than one nat."""
         score = -np.inf
-        while self._own_scores.sum() > score + 1:
+        while self._own_scores.sum() > score + 1 + self._scores.rounding:
             score = self._own_scores.sum()
             self._reopen(range(len(self._parents)))
             self._climb(share)
@@ -203,7 +202,7 @@ class GraphSearch:
         self._climb(_SHARE_IN_KICKS, gone)
         self._reopen(child for child, _ in gone)
         self._climb(_SHARE_IN_KICKS)
-        if self._own_scores.sum() < score + _LEAST_GAIN:
+        if self._own_scores.sum() < score + self._scores.rounding:
             self._tree, olds = before.tree, enumerate(before.parents)
             self._change({child: old for child, old in olds if old != self._parents[child]})
 

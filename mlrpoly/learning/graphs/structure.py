@@ -21,7 +21,7 @@ from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError, LimitError, listing, rough
 from mlrpoly.inference.engine import Engine
 from mlrpoly.learning.graphs.learner import FamilyCounts, learn_graph, smoothed
-from mlrpoly.learning.graphs.scores import FamilyScores
+from mlrpoly.learning.graphs.scores import MOST_PARENT_STATES, FamilyScores
 from mlrpoly.learning.graphs.search import GraphSearch, Rules, State
 from mlrpoly.learning.graphs.triangulation import Triangulation
 from mlrpoly.learning.settings import Graph, most_parents
@@ -42,6 +42,10 @@ _SEARCHED_CELLS = 2**21  # the most rows times columns that the last climbs look
 # the rows that have gaps, which is the cost of a step of EM, is at most the third.
 _USUAL_SIZE, _SIZE_PER_ROW, _EM_CELLS = 2**18, 64, 2**25
 _MOST_COLUMNS = 5000
+_NO_PARENTS = (
+    f"Columns of over {MOST_PARENT_STATES} states were not tried as parents: {{}}. To give one a "
+    "child, name the arc in Graph's required."
+)
 
 
 def _usual_size(sample: Sample) -> int:
@@ -102,7 +106,7 @@ class _Climber:
 
     def __init__(
         self, search: GraphSearch, sample: Sample, last: _Network, rng: np.random.Generator
-    ):
+    ) -> None:
         self._search, self._sample, self.last, self._rng = search, sample, last, rng
         self.has_gaps = bool(sample.codes.min() == MISSING)
         self._scores = None if self.has_gaps else FamilyScores(sample)
@@ -153,77 +157,82 @@ def _chosen(logs: dict[float, Floats], usual: float, rows: Sample) -> float:
     return max(logs, key=sure_gain)
 
 
-def learn_structure(sample: Sample, graph: Graph, rng: np.random.Generator, bar: Progress) -> Fit:
-    """GraphSearch for a graph, and fit its tables."""
-    rules = _rules(graph, sample)
-    search, factor, curves = GraphSearch(rules, bar.tick), 1.0, {}
-    # The more variables there are, the less likely it is that any two are linked.
-    penalty = round(max(0.5, math.log(len(sample.scope) / 4)), 1)
+class _Tuned(NamedTuple):
+    network: _Network
+    penalty: float
+    factor: float
+    logs: dict[str, dict[float, Floats]]
+    """For each setting and each value tried, the log-likelihood of each held-out row."""
+
+
+def _tuned(climber: _Climber, usual: float, test: Sample, graph: Graph, bar: Progress) -> _Tuned:
+    """Climb under ever lower penalties, and choose one, and then the smoothing."""
+    bar.stage("tuning", len(_EXTRA_PENALTIES) + 1)
+    for _ in range(_SETTLING_ROUNDS * climber.has_gaps):
+        climber.climb(usual + _EXTRA_PENALTIES[1])
+    networks, by_penalty = {}, dict[float, Floats]()
+    for penalty in (*(usual + extra for extra in _EXTRA_PENALTIES), 0.0):
+        networks[penalty] = climber.climb(penalty)
+        by_penalty[penalty] = networks[penalty].log_likelihoods(test)
+        bar.step()
+        best = max(by_penalty, key=lambda value: by_penalty[value] @ test.weights)
+        if penalty == usual < best:  # More arcs have stopped paying.
+            break
+    network = networks[penalty := _chosen(by_penalty, usual, test)]
+    if graph.smoothing is not None:
+        return _Tuned(network, penalty, 1.0, {"penalty": by_penalty})
+    by_factor = {factor: network.log_likelihoods(test, factor) for factor in _SMOOTHING_FACTORS}
+    logs = {"penalty": by_penalty, "smoothing_factor": by_factor}
+    return _Tuned(network, penalty, _chosen(by_factor, 1.0, test), logs)
+
+
+def _bare(rules: Rules, sample: Sample) -> _Network:
+    """Return the network of the required arcs alone."""
     families = [(*own, child) for child, own in enumerate(rules.required)]
-    n_rows = max(2000, _SEARCHED_CELLS // len(sample.scope))
-    searched = sample.at_most(n_rows, rng)
-    splits = searched.at_most(TUNING_ROWS, rng).splits(rng, 1)
-    first = splits[0][0] if splits else searched
-    counts = FamilyCounts(first, families, list(rules.first_tree.ranks)).observed()
-    best = _Network(State(rules.required, rules.first_tree), families, counts, first)
-    for train, test in splits:
-        bar.stage("tuning", len(_EXTRA_PENALTIES) + 1)
-        climber, networks = _Climber(search, train, best, rng), {}
-        for _ in range(_SETTLING_ROUNDS * climber.has_gaps):
-            climber.climb(penalty + _EXTRA_PENALTIES[1])
-        logs: dict[str, dict[float, Floats]] = {"penalty": {}}
-        for value in (*(penalty + extra for extra in _EXTRA_PENALTIES), 0.0):
-            networks[value] = climber.climb(value)
-            logs["penalty"][value] = networks[value].log_likelihoods(test)
-            bar.step()
-            if (
-                value == penalty
-                and max(logs["penalty"], key=lambda v: logs["penalty"][v] @ test.weights) > value
-            ):
-                break  # More arcs have stopped paying.
-        best = networks[penalty := _chosen(logs["penalty"], penalty, test)]
-        if graph.smoothing is None:
-            logs["smoothing_factor"] = {
-                f: best.log_likelihoods(test, f) for f in _SMOOTHING_FACTORS
-            }
-            factor = _chosen(logs["smoothing_factor"], factor, test)
-        curves = {
-            name: tuple((v, float(own[v] @ test.weights / test.total)) for v in sorted(own))
-            for name, own in logs.items()
-        }
+    counts = FamilyCounts(sample, families, list(rules.first_tree.ranks)).observed()
+    return _Network(State(rules.required, rules.first_tree), families, counts, sample)
+
+
+def learn_structure(sample: Sample, graph: Graph, rng: np.random.Generator, bar: Progress) -> Fit:
+    """Tune on a split of the rows, search on from there with all of them, and fit the tables."""
+    rules = _rules(graph, sample)
+    search = GraphSearch(rules, bar.tick)
+    searched = sample.at_most(max(2000, _SEARCHED_CELLS // len(sample.scope)), rng)
+    # The more variables there are, the less likely it is that any two are linked.
+    usual = round(max(0.5, math.log(len(sample.scope) / 4)), 1)
+    if splits := searched.at_most(TUNING_ROWS, rng).splits(rng, 1):
+        [(train, test)] = splits
+        tuned = _tuned(_Climber(search, train, _bare(rules, train), rng), usual, test, graph, bar)
+    else:
+        tuned = _Tuned(_bare(rules, searched), usual, 1.0, {})
     bar.stage("searching", _MOST_KICKS)
-    best = _Climber(search, searched, best, rng).climb(penalty, bar.step)
-    has_gaps = sample.codes.min() == MISSING
+    best = _Climber(search, searched, tuned.network, rng).climb(tuned.penalty, bar.step)
+    start = best.tables() if sample.codes.min() == MISSING else None
+    order = list(best.state.tree.ranks)
     fit = learn_graph(
-        sample,
-        best.families,
-        graph.smoothing,
-        rng,
-        bar,
-        best.tables() if has_gaps else None,
-        factor=factor,
-        order=list(best.state.tree.ranks),
+        sample, best.families, graph.smoothing, rng, bar, start, factor=tuned.factor, order=order
     )
     terms = fit.make_terms()
     assert isinstance(terms, Directed)
+
+    choices = fit.report.choices | {"penalty": tuned.penalty}
+    if graph.smoothing is None:
+        choices["smoothing_factor"] = tuned.factor
+    choices |= {"max_size": rules.max_size, "size": best.state.tree.size}
     names = list(sample.scope.positions)
-    gains = sorted(arc_gains(terms).items(), key=lambda pair: -pair[1])
-    choices = (
-        {"penalty": penalty, "smoothing_factor": factor}
-        if graph.smoothing is None
-        else {"penalty": penalty}
-    )
+    for (parent, child), gain in sorted(arc_gains(terms).items(), key=lambda pair: -pair[1]):
+        choices[f"{names[parent]} -> {names[child]}"] = gain
+    curves = {
+        name: tuple((value, float(own[value] @ test.weights / test.total)) for value in sorted(own))
+        for name, own in tuned.logs.items()
+    }
+    wide = [v.name for v in sample.scope if len(v.states) > MOST_PARENT_STATES]
+    notes = [UNTUNED] * (not splits) + [_NO_PARENTS.format(listing(wide))] * bool(wide)
     report = replace(
         fit.report,
         learner=fit.report.learner.replace("a given graph", "a learned graph"),
-        choices={
-            **fit.report.choices,
-            **choices,
-            "max_size": rules.max_size,
-            "size": best.state.tree.size,
-            **{f"{names[parent]} -> {names[child]}": gain for (parent, child), gain in gains},
-        },
+        choices=choices,
         curves=curves | fit.report.curves,
-        notes=fit.report.notes + (UNTUNED,) * (not splits),
+        notes=(*fit.report.notes, *notes),
     )
     return Fit(lambda: terms, report, fit.recipe)

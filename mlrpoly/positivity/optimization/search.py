@@ -33,6 +33,7 @@ _PATIENT_CELLS = 2**26
 _FIRST_STEPS = 80  # of branching, before anything costlier
 _FIRST_TURN = 2.0  # seconds
 _RELAXED_PAIRS = 10**6  # the most pairs of literals within the terms, which one sweep visits
+_RELAXED_BITS = 64  # the most by which the largest weight exceeds the median; MaxSAT suits more
 _DENSE = 8  # terms for each variable, from which enumeration is tried before branching
 _MOST_ENUMERATED = 40  # variables
 _ENUMERATION_WORK = 2**41  # in the units of `Halves.work`
@@ -154,7 +155,9 @@ class Search:
         from mlrpoly.positivity.optimization.branching import Branching
 
         goal, start = self.goal, None
-        if sum(len(key) ** 2 for key in objective.terms) <= _RELAXED_PAIRS:
+        sizes = sorted(map(abs, objective.terms.values()))
+        keeps_digits = sizes[-1] >> _RELAXED_BITS < sizes[len(sizes) // 2]
+        if keeps_digits and sum(len(key) ** 2 for key in objective.terms) <= _RELAXED_PAIRS:
             start = Branching(objective, goal, fixed)
             for tighten, steps in ((start.at_root, _FIRST_STEPS), (start.by_simplex, 0)):
                 self.step = "relaxation"
