@@ -201,7 +201,7 @@ def learn_structure(sample: Sample, graph: Graph, rng: np.random.Generator, bar:
     # The more variables there are, the less likely it is that any two are linked.
     usual = round(max(0.5, math.log(len(sample.scope) / 4)), 1)
     if splits := searched.at_most(TUNING_ROWS, rng).splits(rng, 1):
-        [(train, test)] = splits
+        train, test = splits[0]
         tuned = _tuned(_Climber(search, train, _bare(rules, train), rng), usual, test, graph, bar)
     else:
         tuned = _Tuned(_bare(rules, searched), usual, 1.0, {})
