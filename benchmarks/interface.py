@@ -252,7 +252,13 @@ def main() -> None:
         save_models(folder)
         ours, *others = (common.call_in(root, verbs, folder) for root in roots)
         rows = [
-            [call, 1e6 * time, 1e6 * bound, time / bound, *(o[call][0] / time for o in others)]
+            [
+                call,
+                1e6 * time,
+                1e6 * bound,
+                time / bound,
+                *(o[call][0] / time for o in others if call in o),
+            ]
             for call, (time, bound) in ours.items()
         ]
         header = [

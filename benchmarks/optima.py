@@ -2,7 +2,6 @@
 
 import random
 import statistics
-from contextlib import suppress
 from functools import partial
 from itertools import combinations
 
@@ -55,7 +54,7 @@ def toulbar2_minimum(p: mp.Polynomial) -> tuple[float, int | None]:
     """The seconds to build and solve the problem, and its minimum if that was proved in time."""
     terms, names = p.terms(), [variable.name for variable in p.variables]
 
-    def solve() -> int | None:
+    def solve() -> int:
         problem = pytoulbar2.CFN(resolution=0, verbose=-1)
         for name in names:
             problem.AddVariable(name, range(2))
@@ -64,13 +63,13 @@ def toulbar2_minimum(p: mp.Polynomial) -> tuple[float, int | None]:
                 costs = np.zeros([2] * len(states), int)
                 costs[tuple(states.values())] = weight
                 problem.AddFunction(list(states), costs.ravel().tolist())
-        with suppress(problem.SolverOut):
-            found = problem.Solve(timeLimit=LIMIT)
-            if problem.Limit is None:
-                return round(found[1]) + sum(weight for weight, states in terms if not states)
-        return None
+        return round(problem.Solve(timeLimit=LIMIT)[1]) + sum(
+            w for w, states in terms if not states
+        )
 
-    return common.timed(solve)
+    # At its limit, `Solve` returns the best value so far, with no sign that it is unproved.
+    seconds, least = common.timed(solve)
+    return seconds, least if seconds < 0.99 * LIMIT else None
 
 
 def compared(name: str, problems: list[mp.Polynomial]) -> list:

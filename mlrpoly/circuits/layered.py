@@ -18,7 +18,8 @@ import numpy as np
 
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers
 from mlrpoly.base.logarithms import TINY, quiet_log, scaled_exp
-from mlrpoly.circuits.blueprint import Blueprint, LogTables, Mixture, Purpose
+from mlrpoly.circuits.blueprint import Blueprint, LogTables, Mixture, Purpose, WeightedCircuit
+from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.circuits.gradient import differentiated
 from mlrpoly.circuits.mixture import MixtureScorer
 from mlrpoly.circuits.runner import LEAST_TOTAL, TABLE_CELLS, RescaledParts, Runner
@@ -42,8 +43,6 @@ class LayeredScorer(TermScorer):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint.offsets)
         self._blueprint = blueprint
-        self.circuit, log_totals = blueprint.circuit(self.purpose)
-        self.log_unit = float(log_totals[0])
         self._is_long = self.log_sizes.sum() > _LONG
         self._towards: dict[int, Runner] = {}  # the backward passes to single variables
 
@@ -51,6 +50,18 @@ class LayeredScorer(TermScorer):
     def of(cls, part: Blueprint | Mixture) -> TermScorer:
         """Return this back end's scorer for either kind of circuit."""
         return cls.mixture(part) if isinstance(part, Mixture) else cls(part)
+
+    @cached_property
+    def _whole(self) -> WeightedCircuit:
+        return self._blueprint.circuit(self.purpose)
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        return self._whole.circuit
+
+    @cached_property
+    def log_unit(self) -> float:
+        return float(self._whole.log_totals[0])
 
     def steps(self) -> int:
         return 1 + sum(layer.log_weights.size + len(layer.right) for layer in self.circuit.layers)

@@ -151,11 +151,13 @@ def test_ctrl_c_ends_the_search(tangled, monkeypatch):
         mp.learn(tangled, terms=mp.Graph())
 
 
-@given(st.integers(0, 999), st.sets(st.integers(1, 3)))
-def test_every_score_matches_its_definition(seed, parents):
+@given(st.integers(0, 999), st.sets(st.integers(1, 3)), st.sampled_from([0, 3]))
+def test_every_score_matches_its_definition(seed, parents, digits):
     rng, sizes = np.random.default_rng(seed), [3, 2, 1, 4]
     scope = Scope(mp.Variable(f"v{n}", range(size)) for n, size in enumerate(sizes))
-    sample = Sample.of(scope, rng.integers(sizes, size=(30, 4)), rng.uniform(1, 3, 30))
+    sample = Sample.of(
+        scope, rng.integers(sizes, size=(30, 4)), rng.uniform(1, 3, 30).round(digits)
+    )
 
     def score(own):
         def rising(count, start):

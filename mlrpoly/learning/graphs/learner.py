@@ -12,7 +12,7 @@ their posteriors.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -169,7 +169,7 @@ class _GraphSteps(EMSteps[list[Floats]]):
         parts = np.split(counts.table, np.cumsum([table.size for table in model[:-1]]))
         expected = (part.reshape(table.shape) for part, table in zip(parts, model, strict=True))
         if self._smoothing is None:
-            return [smoothed(own, self.sample, self._factor) for own in expected]
+            return [smoother(own, self.sample)(self._factor) for own in expected]
         return [_estimate(own, self._smoothing) for own in expected]
 
 
@@ -186,7 +186,7 @@ def learn_graph(
 ) -> Fit:
     """Fit the table of each family. EM begins at the tables `start`, if they are given.
 
-    Without a `smoothing`, the tables are `smoothed` with this `factor`.
+    Without a `smoothing`, each table's `smoother` gets this `factor`.
     """
     steps = _GraphSteps(sample, families, smoothing, factor, order)
     if start is not None:
@@ -251,10 +251,11 @@ def _guarded(counts: Floats, sample: Sample) -> Floats:
     return guarded
 
 
-def smoothed(counts: Floats, sample: Sample, factor: float) -> Floats:
-    """Return the table of guarded counts, with a multiple of their likeliest pseudocount."""
+def smoother(counts: Floats, sample: Sample) -> Callable[[float], Floats]:
+    """Return the table of guarded counts, as a function of a factor on their best pseudocount."""
     counts = _guarded(counts, sample) / sample.unit
-    return _estimate(counts, factor * _likeliest_pseudocount(counts))
+    pseudocount = _likeliest_pseudocount(counts)
+    return lambda factor: _estimate(counts, factor * pseudocount)
 
 
 def _estimate(counts: Floats, pseudocount: float) -> Floats:

@@ -8,6 +8,7 @@ then costs about two nats, and not ever more, which predicts better where no gra
 
 from __future__ import annotations
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from mlrpoly.base.numbers.vectors import run_starts
 from mlrpoly.learning.shared.sample import Sample
 
 _PRIOR_SHARE = 0.02
+_LISTED_COUNTS = 2**17  # Up to this many whole rows, the logs of all counts are listed once.
 MOST_PARENT_STATES = 256  # A column with more is a parent only where that is required.
 
 
@@ -40,6 +42,9 @@ class FamilyScores:
         self._literals = self._starts[columns] + codes[rows, columns]
         self._cells_per_row = np.bincount(rows, minlength=len(codes))
         self._cell_weights = self._weights[rows]
+        total = self._weights.sum()
+        has_few_counts = total <= _LISTED_COUNTS and not (self._weights % 1).any()
+        self._listed = cache(partial(_log_rising, np.arange(total + 1))) if has_few_counts else None
         self._known: dict[tuple[int, frozenset[int]], Floats] = {}
 
     def of(self, child: int, parents: frozenset[int]) -> Floats:
@@ -62,18 +67,23 @@ class FamilyScores:
             seen, groups = np.flatnonzero(table), (table > 0).cumsum() - 1
             joint = self._with_each_literal(groups[cells], table[seen])
             totals = np.add.reduceat(joint, run_starts(seen // n_states))
-            by_literal = _log_rising(joint, pseudocount).sum(axis=0)
-            by_literal -= _log_rising(totals, n_states * pseudocount).sum(axis=0)
+            by_literal = self._log_rising(joint, pseudocount).sum(axis=0)
+            by_literal -= self._log_rising(totals, n_states * pseudocount).sum(axis=0)
             scores[self._tried] = np.add.reduceat(by_literal, self._starts)
         # The tables without each parent, and then the whole one, are scored as one list of rows.
         table = table.reshape(shape)
         parts = [*(table.sum(axis=axis) for axis in range(len(family) - 1)), table]
         rows = np.concatenate(parts, axis=None).reshape(-1, n_states)
-        by_row = _log_rising(rows, pseudocount).sum(axis=1)
-        by_row -= _log_rising(rows.sum(axis=1), n_states * pseudocount)
+        by_row = self._log_rising(rows, pseudocount).sum(axis=1)
+        by_row -= self._log_rising(rows.sum(axis=1), n_states * pseudocount)
         lengths = np.array([part.size // n_states for part in parts])
         scores[family] = np.add.reduceat(by_row, starts_of(lengths))
         return scores
+
+    def _log_rising(self, counts: Floats, pseudocount: float) -> Floats:
+        if self._listed is None:
+            return _log_rising(counts, pseudocount)
+        return self._listed(pseudocount).take(counts.astype(np.intp))
 
     def _with_each_literal(self, groups: Integers, totals: Floats) -> Floats:
         """Return the (groups, literals) weight of the rows of each group that show each literal."""

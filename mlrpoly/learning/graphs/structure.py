@@ -20,7 +20,7 @@ from mlrpoly.base.arrays import MISSING, Floats
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import ArgumentError, LimitError, listing, rough
 from mlrpoly.inference.engine import Engine
-from mlrpoly.learning.graphs.learner import FamilyCounts, learn_graph, smoothed
+from mlrpoly.learning.graphs.learner import FamilyCounts, learn_graph, smoother
 from mlrpoly.learning.graphs.scores import MOST_PARENT_STATES, FamilyScores
 from mlrpoly.learning.graphs.search import GraphSearch, Rules, State
 from mlrpoly.learning.graphs.triangulation import Triangulation
@@ -36,7 +36,7 @@ _SETTLING_ROUNDS = 4  # of draws and climbs, so that no penalty gains by coming 
 _SMOOTHING_FACTORS = (0.5, 1.0, 2.0)
 # There are at most so many kicks, and one for so many rows, since a few rows cannot tell one good
 # graph from another. A kick costs more on a wide table, so kicks times columns are bounded too.
-_MOST_KICKS, _ROWS_PER_KICK, _KICKED_COLUMNS = 32, 50, 4000
+_MOST_KICKS, _ROWS_PER_KICK, _KICKED_COLUMNS = 32, 50, 2000
 _SEARCHED_CELLS = 2**21  # the most rows times columns that the last climbs look at
 # By default, the size is at most the first number, and the second for each row. Its product with
 # the rows that have gaps, which is the cost of a step of EM, is at most the third.
@@ -86,15 +86,14 @@ def _rules(graph: Graph, sample: Sample) -> Rules:
 
 
 class _Network(NamedTuple):
-    """A graph, with the counts of its tables on some completed rows."""
+    """A graph, with its tables as some completed rows give them."""
 
     state: State
     families: list[Axes]
-    counts: list[Floats]
-    sample: Sample
+    smoothers: list[Callable[[float], Floats]]
 
     def tables(self, factor: float = 1.0) -> list[Floats]:
-        return [smoothed(own, self.sample, factor) for own in self.counts]
+        return [own(factor) for own in self.smoothers]
 
     def log_likelihoods(self, rows: Sample, factor: float = 1.0) -> Floats:
         counts = FamilyCounts(rows, self.families, list(self.state.tree.ranks))
@@ -141,7 +140,9 @@ class _Climber:
             search.replan()
             search.settle(share=1)
         counts = FamilyCounts(rows, families := search.families).observed()
-        self.last = _Network(search.state, families, counts, self._sample)
+        self.last = _Network(
+            search.state, families, [smoother(own, self._sample) for own in counts]
+        )
         return self.last
 
 
@@ -190,7 +191,8 @@ def _bare(rules: Rules, sample: Sample) -> _Network:
     """Return the network of the required arcs alone."""
     families = [(*own, child) for child, own in enumerate(rules.required)]
     counts = FamilyCounts(sample, families, list(rules.first_tree.ranks)).observed()
-    return _Network(State(rules.required, rules.first_tree), families, counts, sample)
+    smoothers = [smoother(own, sample) for own in counts]
+    return _Network(State(rules.required, rules.first_tree), families, smoothers)
 
 
 def learn_structure(sample: Sample, graph: Graph, rng: np.random.Generator, bar: Progress) -> Fit:
