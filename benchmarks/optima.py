@@ -4,6 +4,7 @@ import random
 import statistics
 from functools import partial
 from itertools import combinations
+from operator import itemgetter
 
 import numpy as np
 import pytoulbar2
@@ -72,11 +73,13 @@ def toulbar2_minimum(p: mp.Polynomial) -> tuple[float, int | None]:
     return seconds, least if seconds < 0.99 * LIMIT else None
 
 
-def compared(name: str, problems: list[mp.Polynomial]) -> list:
+def compared(name: str, problems: list[mp.Polynomial], runs: int = 1) -> list:
+    """Each side counts with its best run, since one pause can outlast a quick proof."""
     ours, theirs, solved = [], [], 0
     for p in problems:
-        time, best = common.timed(partial(p.minimize, timeout=300))
-        peer, minimum = toulbar2_minimum(p)
+        work = partial(p.minimize, timeout=300)
+        time, best = min((common.timed(work) for _ in range(runs)), key=itemgetter(0))
+        peer, minimum = min((toulbar2_minimum(p) for _ in range(runs)), key=itemgetter(0))
         assert best.proven
         assert minimum in (None, best.value)
         ours.append(time)
@@ -88,7 +91,7 @@ def compared(name: str, problems: list[mp.Polynomial]) -> list:
 
 
 def sparse_rows():
-    rows = [compared(name, list(map(make, SEEDS))) for name, make in SPARSE.items()]
+    rows = [compared(name, list(map(make, SEEDS)), 3) for name, make in SPARSE.items()]
     means = (statistics.geometric_mean(row[column] for row in rows) for column in (1, 2, 3))
     return [*rows, ["All", *means, max(row[4] for row in rows), ""]]
 
