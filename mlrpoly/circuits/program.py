@@ -198,10 +198,10 @@ def _rescale(inputs: Floats, out: Floats) -> None:
 
 # These constants were tuned with benchmarks/circuits.py.
 
-# A block of rows aims at this many values, so that they stay in the processor's last cache. NumPy
-# pays for each row of an array, so short rows would cost more than a nearer cache saves.
-_BLOCK_CELLS = 2**21
-_FEW_ROWS, _MOST_ROWS = 512, 2048
+# A block of rows aims at the first number of values, to stay in the cache, but has at least the
+# second number of rows. A broadcast pays for each row of its array, and so prefers longer rows.
+_GATHERED_BLOCK, _BROADCAST_BLOCK = (2**19, 256), (2**21, 512)
+_MOST_ROWS = 2048
 _LARGEST_BLOCK = 2**24
 # A workspace that holds every node is kept for the next call only up to this size.
 _KEPT_CELLS = 2**22
@@ -247,7 +247,9 @@ class Program:
                 *(len(la.left) for la in circuit.layers if not la.shape),
             ]
         )
-        wanted = max(_BLOCK_CELLS // widest, _FEW_ROWS)
+        broadcasts = sum(la.work() * (1 if la.shape else -1) for la in circuit.layers) > 0
+        cells, least_rows = _BROADCAST_BLOCK if broadcasts else _GATHERED_BLOCK
+        wanted = max(cells // widest, least_rows)
         self.width = 1 << max(1, min(wanted, _MOST_ROWS, _LARGEST_BLOCK // widest)).bit_length() - 1
         self._spare: dict[int, list[_Workspace]] = {}
 
