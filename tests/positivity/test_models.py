@@ -288,6 +288,7 @@ def test_mapped_coefficients_keep_no_float_zero():
     assert type(p.map_coefficients(Fraction).total()) is Fraction
 
 
+@pytest.mark.slow
 def test_long_hidden_trees_are_told_apart_though_their_peak_has_no_tight_bound():
     rng = np.random.default_rng(0)
     rows = np.eye(4, dtype=int)[rng.integers(4, size=(400, 20))].reshape(400, -1)

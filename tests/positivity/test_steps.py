@@ -124,6 +124,7 @@ def test_branching(p, by_simplex):
     assert_decides(objective, minimum, step)
 
 
+@pytest.mark.slow
 def test_branching_tells_apart_weights_that_round_to_the_same():
     for seed in range(20):
         large, small = (random_polynomial(seed + n, 5, 12, states=3, size=3) for n in (0, 99))
