@@ -291,6 +291,8 @@ class Polynomial(HasTerms):
             self._terms.scope.union(other._terms.scope)
         except (ArgumentError, VariableError):  # NaN, or clashing variables
             return False
+        if "_fingerprint" in vars(self) and "_fingerprint" in vars(other):
+            return bool(self._fingerprint == other._fingerprint)
         known = self is other or arithmetic.plainly_equal(self._terms, other._terms)
         return bool(self._fingerprint == other._fingerprint) if known is None else known
 
