@@ -113,7 +113,9 @@ def _differ_along_a_product(left: Form, right: Form, rtol: float) -> bool:
         return False
     nested, rng, log_gap = as_nested(left), np.random.default_rng(0), -math.inf
     rows = [rng.uniform(1, 2, size).tolist() for size in left.scope.sizes]  # to break symmetry
+    weights: dict[int, dict[int, Coefficient]] = {}
     for _ in range(_POWER_STEPS):
+        rows = nested.gradient(weights) if weights else rows
         if not all(map(any, rows)):
             return False
         units = (_unit_rows([row])[0][0] / math.sqrt(len(row)) for row in rows)
@@ -121,7 +123,6 @@ def _differ_along_a_product(left: Form, right: Form, rtol: float) -> bool:
         low, high = sorted(log_abs(terms.total(weights)) for terms in both)
         if (share := -math.expm1(low - high) - 1e-8) > 0:  # less the rounding of both totals
             log_gap = max(log_gap, high + math.log(share))
-        rows = nested.gradient(weights)
     least_norm = log_gap - log_abs(rtol / (1 - rtol)) - 1e-6
     return log_gap > -math.inf and any(
         np.logaddexp.reduce([log_bound(term) for term in nested.split()]) < least_norm

@@ -136,9 +136,19 @@ def table_key(table: Table) -> tuple[Axes, tuple[int, ...], Any]:
 
 
 def tree_within_budget(
-    scopes: Sequence[Axes], sizes: Mapping[int, int], scope: HasVariables, *, once: bool = False
+    scopes: Sequence[Axes],
+    sizes: Mapping[int, int],
+    scope: HasVariables,
+    *,
+    once: bool = False,
+    order: Sequence[int] | None = None,
 ) -> JunctionTree:
-    """Return the best junction tree of tables with these axes, or raise the error of `too_wide`."""
+    """Return the best junction tree of tables with these axes, or raise the error of `too_wide`.
+
+    A given `order` is kept to, as in `Network.plan`.
+    """
+    if order:
+        return tree_of_order(order, scopes, sizes)
     max_size = budget.current().max_size
     try:
         return best_tree(scopes, sizes, max_size, once=once)

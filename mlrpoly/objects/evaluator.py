@@ -88,7 +88,9 @@ class Evaluator:
         made = object.__new__(cls)
         made._engine = queries.engine(default_backend() if backend == "auto" else backend, threads)
         made._extra, made._unknown = extra, unknown
-        made._lookups = Lookups(made._engine.scope, skips_unknown=unknown != "error")
+        made._lookups = Lookups(
+            made._engine.scope, skips_unknown=unknown != "error", skips_extra=extra != "error"
+        )
         return made
 
     def __repr__(self) -> str:
@@ -143,10 +145,7 @@ class Evaluator:
                 return rows
             rows = rows._table()  # encoded for other variables
         dicts = [rows] if type(rows) is dict else rows
-        if (
-            type(dicts) is list
-            and (codes := self._lookups.of_dicts(dicts, self._extra != "error")) is not None
-        ):
+        if type(dicts) is list and (codes := self._lookups.of_dicts(dicts)) is not None:
             return EncodedRows(scope, codes, dicts)
         from mlrpoly.tables.frames import as_pandas, column_names
 
@@ -255,9 +254,7 @@ class Evaluator:
         """Answer quickly for plain states, and return None for anything that needs more care."""
         if given and not given.keys().isdisjoint(query):
             return None
-        codes = self._lookups.of_dicts(
-            (query, given) if given else (query,), self._extra != "error"
-        )
+        codes = self._lookups.of_dicts((query, given) if given else (query,))
         if codes is None:
             return None
         if not given:

@@ -271,9 +271,9 @@ def _with_gaps_filled(
         shown = Variable(variable.name, map(str, _labels(shown)))
     # The commonest columns need no Series, which takes longer to make than a row's query.
     is_alike = _state_cells(shown).dtype == cells.dtype != object
-    if gaps.all() and cells.dtype == object:  # An empty column has no type of its own.
-        return _decoded(shown, codes)
-    if is_alike and gaps.all() and not isinstance(cells.dtype, pd.CategoricalDtype):
+    has_own_categories = isinstance(cells.dtype, pd.CategoricalDtype)
+    # An empty column of objects has no type of its own.
+    if gaps.all() and (cells.dtype == object or (is_alike and not has_own_categories)):
         return _decoded(shown, codes)
     if is_alike:
         cells[gaps] = _decoded(shown, codes)

@@ -62,10 +62,13 @@ class Lookup(dict[Any, int]):
 
 
 class Lookups:
-    """The `Lookup` of each variable. `by_name` holds it after the variable's position."""
+    """The `Lookup` of each variable. `by_name` holds it after the variable's position.
 
-    def __init__(self, scope: Scope, *, skips_unknown: bool) -> None:
-        self.scope = scope
+    With `skips_extra`, a dict may have names that are no variables.
+    """
+
+    def __init__(self, scope: Scope, *, skips_unknown: bool, skips_extra: bool = False) -> None:
+        self.scope, self._skips_extra = scope, skips_extra
         self.by_name: dict[str, tuple[int, Lookup]] = {}
         for position, variable in enumerate(scope):
             if (key := ("lookup", skips_unknown)) not in variable._derived:
@@ -73,7 +76,7 @@ class Lookups:
             self.by_name[variable.name] = position, variable._derived[key]
         self._blank = np.full((1, len(scope)), MISSING, np.int32)
 
-    def of_dicts(self, rows: Sequence[Any], skips_extra: bool) -> Codes | None:
+    def of_dicts(self, rows: Sequence[Any]) -> Codes | None:
         """Return the (rows, variables) codes of dicts from names to cells, as services send them.
 
         For other rows, and for any that call for an error or a warning, the result is None. The
@@ -88,7 +91,7 @@ class Lookups:
             for row in rows:
                 if type(row) is not dict:
                     return None
-                for name, cell in self._without_extra(row) if skips_extra else row.items():
+                for name, cell in self._without_extra(row) if self._skips_extra else row.items():
                     position, lookup = by_name[name]
                     cells[start + position] = lookup[cell]
                 start += len(by_name)

@@ -24,7 +24,6 @@ from mlrpoly.errors import ArgumentError
 from mlrpoly.networks.network import build, tree_within_budget
 from mlrpoly.networks.number_kinds import Arithmetic, computed
 from mlrpoly.networks.plans.dense import beliefs
-from mlrpoly.networks.plans.junction import tree_of_order
 from mlrpoly.networks.plans.propagation import Propagation
 from mlrpoly.networks.tables import (
     Table,
@@ -117,10 +116,7 @@ def arc_gains(network: Directed) -> dict[tuple[int, int], float]:
     """
     scope, scopes = network.scope, [table.axes for table in network.families]
     sizes = dict(enumerate(scope.sizes))
-    if network.order:
-        tree = tree_of_order(network.order, scopes, sizes)
-    else:
-        tree = tree_within_budget(scopes, sizes, scope, once=True)
+    tree = tree_within_budget(scopes, sizes, scope, once=True, order=network.order)
     tables = [Table(axes, values.astype(float)) for axes, values in network.families]
     gains = {}
     for (*parents, child), joint in zip(

@@ -29,7 +29,6 @@ from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, run_em, run_
 from mlrpoly.learning.shared.fit import Fit
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.networks.network import tree_within_budget
-from mlrpoly.networks.plans.junction import tree_of_order
 from mlrpoly.networks.plans.propagation import KEPT_CELLS, ROWS, Propagation
 from mlrpoly.networks.tables import Axes, Table
 from mlrpoly.recipe import Recipe
@@ -49,11 +48,7 @@ class FamilyCounts:
         self.has_gaps = not is_complete.all()
         if self.has_gaps:
             sizes = dict(enumerate(sample.scope.sizes))
-            self._tree = (
-                tree_of_order(order, families, sizes)
-                if order
-                else tree_within_budget(families, sizes, sample.scope)
-            )
+            self._tree = tree_within_budget(families, sizes, sample.scope, order=order)
 
     @cached_property
     def _complete(self) -> list[Floats]:
