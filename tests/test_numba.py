@@ -11,9 +11,14 @@ from tests.support import PACKAGE, random_model, run_python
 def test_a_kernel_is_awaited_only_where_that_pays(monkeypatch):
     monkeypatch.setattr(backends, "_is_cached", lambda kernel: kernel == "cached")
     monkeypatch.setattr(backends, "_spent", [0.0])
+    monkeypatch.setattr(backends, "running", set())
     assert not any(backends.numba_repays("cold", 0.1) for _ in range(1000))
     assert backends.numba_repays("cold", 60)
     assert [backends.numba_repays("cached", 0.2) for _ in range(3)] == [False, False, True]
+    monkeypatch.setattr(backends, "_spent", [0.0])
+    backends.running.add("another")  # Numba has started, so a further kernel loads quickly.
+    assert [backends.numba_repays("cached", 0.006) for _ in range(2)] == [False, True]
+    assert not backends.numba_repays("cold", 1)
 
 
 def test_a_change_to_any_source_of_a_kernel_renews_its_cache(tmp_path, monkeypatch):

@@ -18,9 +18,9 @@ from pathlib import Path
 
 from mlrpoly.errors import missing_extra, warn
 
-# The seconds to import Numba and load a kernel from its cache, and those to compile one. Both were
-# measured with benchmarks/first_answers.py.
-_LOAD_SECONDS, _COMPILE_SECONDS = 0.5, 5.0
+# The seconds to import Numba and load a kernel from its cache, to load a further one, and to
+# compile one. They were measured with benchmarks/first_answers.py.
+_START_SECONDS, _LOAD_SECONDS, _COMPILE_SECONDS = 0.5, 0.01, 5.0
 _PACKAGE = Path(__file__).parents[1]
 
 running: set[str] = set()
@@ -46,7 +46,7 @@ def numba_repays(kernel: str, seconds: float, seconds_before: float = 0) -> bool
     if not _is_cached(kernel):
         return seconds + seconds_before >= _COMPILE_SECONDS and numba_works()
     _spent[0] += seconds
-    return _spent[0] >= _LOAD_SECONDS and numba_works()
+    return _spent[0] >= (_LOAD_SECONDS if running else _START_SECONDS) and numba_works()
 
 
 @cache

@@ -37,11 +37,17 @@ def quiet_log(values: Array) -> Floats:
     return logs
 
 
-def pick(weights: Floats, draws: Floats) -> Integers:
-    """Choose a column in each row, in proportion to the (rows, columns) weights.
+def pick(weights: Floats, draws: Floats, rows: Integers | None = None) -> Integers:
+    """Choose a column for each draw, in proportion to a row of the (rows, columns) weights.
 
-    `draws` holds a uniform number from [0, 1) for each row. A column of weight 0 is never chosen.
+    The draws are uniform numbers from [0, 1). `rows` gives the row of each, and by default there is
+    one draw for each row. A column of weight 0 is never chosen.
     """
-    cumulative = weights.cumsum(axis=1)
-    columns: Integers = (cumulative[:, :-1] <= (draws * cumulative[:, -1])[:, None]).sum(axis=1)
-    return columns
+    width, cumulative = weights.shape[1], weights.cumsum(axis=1).ravel()
+    firsts = width * (np.arange(len(weights)) if rows is None else rows.astype(np.intp, copy=False))
+    targets, found = draws * cumulative.take(firsts + (width - 1)), firsts.copy()
+    while width > 1:  # a binary search for all the draws at once
+        half = width // 2
+        found += half * (cumulative[half - 1 :].take(found) <= targets)
+        width -= half
+    return np.asarray(found - firsts)

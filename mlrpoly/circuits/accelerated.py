@@ -20,7 +20,7 @@ from mlrpoly.circuits.blueprint import LogTables, Mixture, Purpose
 from mlrpoly.circuits.layered import LayeredScorer
 from mlrpoly.circuits.lookups import LookupCosts, with_lookups
 from mlrpoly.circuits.mixture import MixtureScorer
-from mlrpoly.circuits.runner import Runner
+from mlrpoly.circuits.runner import LEAST_TOTAL, Runner
 from mlrpoly.circuits.sampling import Sampler
 from mlrpoly.circuits.scorer import BLOCK_WORK, LeaveOneOut, StateSums
 from mlrpoly.circuits.tape import Tape
@@ -161,6 +161,15 @@ class NumbaMixture(MixtureScorer):
             self.tiles, self.offsets, plain_codes(codes), position
         )
         return StateSums(values.T, self.log_unit)
+
+    @or_numpy
+    def drawn_terms(self, codes: Codes, draws: Floats) -> Integers:
+        arrays = self.tiles, self.offsets, plain_codes(codes)
+        sums = mixture_kernels.product_sums(*arrays, arrays[-1][:0])[0]
+        chosen = mixture_kernels.product_choices(*arrays, sums * draws)
+        if (is_lost := (sums < LEAST_TOTAL) | (chosen < 0)).any():
+            chosen[is_lost] = super().drawn_terms(codes[is_lost], draws[is_lost])
+        return chosen
 
 
 class NumbaLayered(LayeredScorer):

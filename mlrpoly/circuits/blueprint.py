@@ -10,6 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -71,8 +72,9 @@ class Blueprint(ABC):
         """Return the tables of which the polynomial is the plain product, if it is one."""
         return None
 
+    @cached_property
     def parts(self) -> list[Blueprint | Mixture]:
-        """Return parts whose forward passes are together faster than the whole's, or none."""
+        """Return parts whose passes are together faster than the whole's, or none."""
         return []
 
 

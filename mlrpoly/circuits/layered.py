@@ -17,7 +17,7 @@ from typing import ClassVar
 import numpy as np
 
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers
-from mlrpoly.base.logarithms import TINY, quiet_log, scaled_exp
+from mlrpoly.base.logarithms import TINY, pick, quiet_log, scaled_exp
 from mlrpoly.circuits.blueprint import Blueprint, LogTables, Mixture, Purpose, WeightedCircuit
 from mlrpoly.circuits.circuit import Circuit
 from mlrpoly.circuits.gradient import differentiated
@@ -97,7 +97,7 @@ class LayeredScorer(TermScorer):
 
     @cached_property
     def parts(self) -> list[TermScorer]:
-        return list(map(self.of, self._blueprint.parts()))
+        return list(map(self.of, self._blueprint.parts))
 
     def log_single(self, codes: Codes) -> tuple[float, float]:
         if not self.parts:
@@ -174,6 +174,8 @@ class LayeredScorer(TermScorer):
     # Backward: the derivative in a leaf is a leave-one-out sum.
 
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
+        if self.parts:
+            return LeaveOneOut.sum([part.leave_one_out(codes) for part in self.parts])
         values, log_unit = self.backward.outputs(codes, slice(None)), np.zeros(len(codes))
         if len(is_lost := np.flatnonzero(values.max(axis=1) < LEAST_TOTAL)):
             logs = self.backward.log_outputs(codes[is_lost], slice(None))
@@ -209,6 +211,9 @@ class LayeredScorer(TermScorer):
         return self._rescaled.conditionals(codes, literals, ends, out)
 
     def conditionals(self, codes: Codes, literals: Integers, out: Floats) -> None:
+        if self.parts and not self._is_long:
+            super().conditionals(codes, literals, out)
+            return
         ends = np.append(self.variable_starts(literals), len(literals))
         ways = self._plain_conditionals, self._rescaled_conditionals
         first, second = ways[::-1] if self._is_long else ways
@@ -264,9 +269,17 @@ class LayeredScorer(TermScorer):
         return self._rescaled_for(Purpose.SAMPLING)
 
     def conditional_sample(self, codes: Codes, rng: np.random.Generator) -> Codes:
-        keys = rng.integers(2**64, size=len(codes), dtype=np.uint64)
         result = np.empty(codes.shape, np.int32, order="F")
         alike = len(codes) > 1 and (codes[-1] == codes[0]).all() and (codes == codes[0]).all()
+        if self.parts:  # Each row draws a part by its share, and then its gaps from that part.
+            distinct = codes[:1] if alike else codes
+            shares = scaled_exp(np.column_stack([p.log_sums(distinct) for p in self.parts]))[0]
+            chosen = pick(shares, rng.random(len(codes)), np.arange(len(codes)) % len(distinct))
+            for number in np.unique(chosen).tolist():
+                is_own = chosen == number
+                result[is_own] = self.parts[number].conditional_sample(codes[is_own], rng)
+            return result
+        keys = rng.integers(2**64, size=len(codes), dtype=np.uint64)
         is_lost = self.sampler.draws(codes[:1] if alike else codes, keys, result) < LEAST_TOTAL
         if not len(rows := np.flatnonzero(is_lost)):
             return result

@@ -188,13 +188,18 @@ class MixtureScorer(TermScorer):
         """Draw a term for each row by its responsibility, and then the gaps from that term."""
         draws = rng.random(len(codes))
         if len(codes) and (codes == codes[0]).all():
-            cumulative = scaled_exp(self.term_logs(codes[:1]))[0][0].cumsum()
-            chosen = np.searchsorted(cumulative, draws * cumulative[-1], side="right")
+            shares = scaled_exp(self.term_logs(codes[:1]))[0]
+            chosen = pick(shares, draws, np.zeros(len(codes), np.intp))
         else:
-            chosen = np.empty(len(codes), np.intp)
-            for rows in blocks(len(codes), max(len(self.log_masses), len(self.owners))):
-                chosen[rows] = pick(scaled_exp(self.term_logs(codes[rows]))[0], draws[rows])
+            chosen = self.drawn_terms(codes, draws)
         return np.where(codes == MISSING, draw_states(self.table, self.offsets, chosen, rng), codes)
+
+    def drawn_terms(self, codes: Codes, draws: Floats) -> Integers:
+        """Choose a term for each row by its responsibility, given a uniform draw for each."""
+        chosen = np.empty(len(codes), np.intp)
+        for rows in blocks(len(codes), max(len(self.log_masses), len(self.owners))):
+            chosen[rows] = pick(scaled_exp(self.term_logs(codes[rows]))[0], draws[rows])
+        return chosen
 
 
 def draw_states(
@@ -205,8 +210,7 @@ def draw_states(
     The result has the shape (len(chosen), variables).
     """
     codes = np.empty((len(chosen), len(offsets) - 1), np.intp, order="F")
+    terms, rows = np.unique(chosen, return_inverse=True)
     for position, (low, high) in enumerate(pairwise(offsets)):
-        weights, draws = table[low:high].T.copy(), rng.random(len(chosen))
-        for rows in blocks(len(chosen), high - low):
-            codes[rows, position] = pick(weights[chosen[rows]], draws[rows])
+        codes[:, position] = pick(table[low:high, terms].T, rng.random(len(chosen)), rows)
     return codes

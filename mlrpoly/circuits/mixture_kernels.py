@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from mlrpoly.base.arrays import Codes, Floats, Integers
+from mlrpoly.base.arrays import Array, Codes, Floats, Integers
 from mlrpoly.base.jit import inlined, kernel
 from mlrpoly.base.lanes import WIDTH, dot_products, load, spread, store, total
 
@@ -122,35 +124,66 @@ def product_leave_one_out(tiles: Floats, offsets: Integers, codes: Codes, work: 
 def product_state_sums(tiles: Floats, offsets: Integers, codes: Codes, target: int) -> Floats:
     """Return the (rows, states) leave-one-out sums of the variable at `target`."""
     work = np.empty((TILES_TOGETHER, ROWS_TOGETHER, WIDTH))  # the terms without that variable
-    n_rows, n_variables = codes.shape
-    values, slots = (
-        np.zeros((n_rows, offsets[target + 1] - offsets[target])),
-        np.arange(ROWS_TOGETHER),
-    )
-    literals = np.empty(min(_ROWS, n_rows) * n_variables + 1, np.uint32)
-    ends = np.zeros(min(_ROWS, n_rows) + 1, np.uint32)
-    for start in range(0, n_rows, _ROWS):
-        count, filled = min(_ROWS, n_rows - start), 0
-        for row in range(count):
-            for position in range(n_variables):
-                literals[filled] = offsets[position] + codes[start + row, position]
-                filled += (codes[start + row, position] >= 0) & (position != target)
-            ends[row + 1] = filled
+    values = np.zeros((len(codes), offsets[target + 1] - offsets[target]))
+    slots = np.arange(ROWS_TOGETHER)
+    for start in range(0, len(codes), _ROWS):
+        literals, ends = _shown_literals(offsets, codes[start : start + _ROWS], target)
         for first in range(0, len(tiles), len(work)):
             some = tiles[first : first + len(work)]
-            for low in range(0, count, ROWS_TOGETHER):
-                high = min(low + ROWS_TOGETHER, count)
+            for low in range(0, len(ends) - 1, ROWS_TOGETHER):
+                high = min(low + ROWS_TOGETHER, len(ends) - 1)
                 for index in range(len(some)):
                     tile, own = some[index], work[index]
                     for row in range(low, high):
-                        terms = load(tile, offsets[-1])
-                        for place in range(ends[row], ends[row + 1]):
-                            terms = terms * load(tile, literals[place])
-                        store(own, row - low, terms)
-                _add_products(
-                    values[start + low : start + high], work, slots, some, offsets[target]
-                )
+                        store(own, row - low, _terms(tile, literals, ends[row], ends[row + 1]))
+                own_values = values[start + low : start + high]
+                _add_products(own_values, work, slots, some, offsets[target])
     return values
+
+
+@kernel
+def product_choices(tiles: Floats, offsets: Integers, codes: Codes, targets: Floats) -> Integers:
+    """Return for each row the term at which the running sum of its terms passes its target."""
+    chosen, rests, lanes = np.full(len(codes), -1), targets.copy(), np.empty((1, WIDTH))
+    for start in range(0, len(codes), _ROWS):
+        literals, ends = _shown_literals(offsets, codes[start : start + _ROWS], -1)
+        for index in range(len(tiles)):
+            tile = tiles[index]
+            for row in range(start, start + len(ends) - 1):
+                if chosen[row] >= 0:
+                    continue
+                terms = _terms(tile, literals, ends[row - start], ends[row - start + 1])
+                if rests[row] >= total(terms):
+                    rests[row] -= total(terms)
+                    continue
+                store(lanes, 0, terms)
+                for lane in range(WIDTH):
+                    if rests[row] >= 0 and lanes[0, lane] > 0:
+                        chosen[row] = index * WIDTH + lane
+                        rests[row] -= lanes[0, lane]
+    return chosen
+
+
+@kernel
+def _shown_literals(offsets: Integers, codes: Codes, skipped: int) -> tuple[Array, Array]:
+    """List the literals that the rows show, but for one variable's. Also give each row's end."""
+    literals, ends = np.empty(codes.size + 1, np.uint32), np.zeros(len(codes) + 1, np.uint32)
+    filled = 0
+    for row in range(len(codes)):
+        for position in range(codes.shape[1]):
+            literals[filled] = offsets[position] + codes[row, position]
+            filled += (codes[row, position] >= 0) & (position != skipped)
+        ends[row + 1] = filled
+    return literals, ends
+
+
+@inlined
+def _terms(tile: Floats, literals: Array, low: int, high: int) -> Any:
+    """Return the tile's masses times its factors for the literals from `low` to `high`."""
+    terms = load(tile, len(tile) - 1)
+    for place in range(low, high):
+        terms = terms * load(tile, literals[place])
+    return terms
 
 
 @kernel

@@ -91,14 +91,16 @@ def _drawn_edges(
     layer: Layer, sums: Integers, rows: Integers, values: Floats, draws: Floats, power: float | None
 ) -> Integers:
     """Return an edge of each of these sums, which count from the layer's first node."""
-    places, columns = np.arange(len(rows)), rows[:, None]
+    places = np.arange(len(rows))
+    columns: Any = rows[:, None]
     if values.shape[1] == 1:  # the rows share their values, so each sum is weighed only once
-        (sums, places), columns = np.unique(sums, return_inverse=True), rows[:1] * 0
+        is_reached = np.bincount(sums) > 0
+        sums, places, columns = np.flatnonzero(is_reached), (is_reached.cumsum() - 1)[sums], 0
     edges, logs = _edges(layer, sums)
     for inputs in (values[side[edges], columns] for side in (layer.left, layer.right) if len(side)):
         logs += quiet_log(inputs) if power is None else inputs
-    weights = scaled_exp(logs if power is None else power * logs)[0][places]
-    return np.asarray(edges[places, pick(weights, draws)])
+    weights = scaled_exp(logs if power is None else power * logs)[0]
+    return np.asarray(edges[places, pick(weights, draws, places)])
 
 
 def _edges(layer: Layer, nodes: Integers) -> tuple[Integers, Floats]:

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, Integers, blocks, spans
-from mlrpoly.base.logarithms import TINY, log_sum_exp
+from mlrpoly.base.logarithms import TINY, log_sum_exp, scaled_exp
 
 CANCELLATION = 1e-5
 """A difference below this share of its operands may be off by more than 1e-9 of itself."""
@@ -36,6 +36,16 @@ class LeaveOneOut(NamedTuple):
     """The log of each row's unit, of shape (rows,)."""
     floor: Floats
     """Of shape (rows,). A value up to its row's floor is unreliable, and must be recomputed."""
+
+    @staticmethod
+    def sum(parts: Sequence[LeaveOneOut]) -> LeaveOneOut:
+        """Return the sum of the parts' values, in the largest of their units."""
+        scales, log_unit = scaled_exp(np.column_stack([part.log_unit for part in parts]))
+        values, floor = np.zeros_like(parts[0].values), np.zeros(len(log_unit))
+        for part, scale in zip(parts, scales.T, strict=True):
+            values += scale[:, None] * part.values
+            floor += scale * part.floor
+        return LeaveOneOut(values, log_unit, np.maximum(floor, TINY))
 
 
 class StateSums(NamedTuple):

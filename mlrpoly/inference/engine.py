@@ -39,11 +39,16 @@ _KERNELS = {
 Parts: TypeAlias = list[tuple[int, Blueprint | Mixture]]
 
 
-def kernel_for(parts: Parts, task: Task) -> str:
-    """Return the name of the chief kernel that Numba would need for a task on these circuits."""
-    is_mixture = all(isinstance(part, Mixture) for _, part in parts)
-    task = "sums" if task == "single" and len(parts) > 1 else task
-    return f"mlrpoly.circuits.{_KERNELS[task][is_mixture]}"
+def kernels_for(parts: Parts, task: Task) -> set[str]:
+    """Return the names of the chief kernels that Numba would need for a task on these circuits."""
+    pieces: list[Blueprint | Mixture] = []
+    for _, part in parts:
+        pieces += [part] if isinstance(part, Mixture) else part.parts or [part]
+    tasks: list[Task] = ["sums" if task == "single" and len(parts) > 1 else task]
+    if task == "draws" and len(pieces) > 1:  # A draw begins with the share of each piece.
+        tasks.append("sums")
+    kinds = {isinstance(piece, Mixture) for piece in pieces}
+    return {f"mlrpoly.circuits.{_KERNELS[own][kind]}" for own in tasks for kind in kinds}
 
 
 class Engine:

@@ -36,7 +36,7 @@ from mlrpoly.base.numbers.coefficients import (
     times,
 )
 from mlrpoly.errors import ArgumentError
-from mlrpoly.inference.engine import Engine, Parts, Task, kernel_for
+from mlrpoly.inference.engine import Engine, Parts, Task, kernels_for
 from mlrpoly.inference.evidence import Evidence
 from mlrpoly.inference.routes import (
     DirectRoute,
@@ -71,7 +71,7 @@ class Queries:
         self.passes = Passes(terms, floats=self.rounded)
         self.terms, self.scope = self.passes.terms, terms.scope
         self._engines: dict[tuple[str, int | None], Engine] = {}
-        self._kernels: dict[Task, str] = {}
+        self._kernels: dict[Task, set[str]] = {}
 
     @cached_property
     def size(self) -> int:
@@ -99,12 +99,14 @@ class Queries:
         if not self.numeric or self.size <= _LARGEST_UNCOMPILED:
             return self.engine("numpy")
         if task not in self._kernels:
-            self._kernels[task] = kernel_for(self._parts, task)
-        if numba_repays(self._kernels[task], 0):
+            self._kernels[task] = kernels_for(self._parts, task)
+        kernels = self._kernels[task]
+        if all(numba_repays(kernel, 0) for kernel in kernels):
             return self.engine("numba")
         engine = self.engine("numpy")
         seconds = 1e-6 * (engine.scorer.single_cost() + rows * self.size * _CELL_MICROS)
-        return self.engine("numba") if numba_repays(self._kernels[task], seconds) else engine
+        repays = all(numba_repays(kernel, seconds) for kernel in kernels)
+        return self.engine("numba") if repays else engine
 
     @cached_property
     def compiled(self) -> EngineRoute:

@@ -13,7 +13,7 @@ import numpy as np
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.semirings import Likelihood
 from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
-from mlrpoly.base.logarithms import TINY, pick, scaled_exp
+from mlrpoly.base.logarithms import pick, scaled_exp
 from mlrpoly.base.numbers.coefficients import divide, log_abs
 from mlrpoly.circuits.scorer import BLOCK_CELLS, CANCELLATION, LeaveOneOut, Scorer, TermScorer
 from mlrpoly.inference.evidence import exact_weights
@@ -59,7 +59,13 @@ class Difference(Scorer):
         return log_abs(max(0, self.terms.total(exact_weights(weights))))
 
     def leave_one_out(self, codes: Codes) -> LeaveOneOut:
-        return _combined([(sign, part.leave_one_out(codes)) for sign, part in self.parts])
+        """Add up the signed parts, with floors that are raised to cover their cancellation."""
+        signed = []
+        for sign, part in self.parts:
+            values, log_unit, floor = part.leave_one_out(codes)
+            floor = floor + 100 * CANCELLATION * values.max(axis=1, initial=0)
+            signed.append(LeaveOneOut(sign * values, log_unit, floor))
+        return LeaveOneOut.sum(signed)
 
     def responsibilities(self, weights: Mapping[int, Likelihood]) -> Floats:
         """Do as `Engine.responsibilities`, in exact numbers."""
@@ -88,13 +94,3 @@ class Difference(Scorer):
                 self.conditionals(result[gaps[part]], literals, weights)
                 result[gaps[part], position] = pick(weights, rng.random(len(weights)))
         return result
-
-
-def _combined(parts: list[tuple[int, LeaveOneOut]]) -> LeaveOneOut:
-    """Add up signed leave-one-out sums, and raise the floor to cover their cancellation."""
-    scales, log_unit = scaled_exp(np.stack([found.log_unit for _, found in parts], axis=1))
-    values, floor = np.zeros_like(parts[0][1].values), np.zeros(len(log_unit))
-    for (sign, found), scale in zip(parts, scales.T, strict=True):
-        values += sign * scale[:, None] * found.values
-        floor += scale * (found.floor + 100 * CANCELLATION * found.values.max(axis=1, initial=0))
-    return LeaveOneOut(values, log_unit, np.maximum(floor, TINY))

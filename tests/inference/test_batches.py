@@ -70,6 +70,28 @@ def test_a_large_mixture_beside_another_term(backend):
     np.testing.assert_allclose(np.exp(found), joint[1].sum(axis=0) / joint.sum(), rtol=1e-12)
     one = evaluator.log_prob({"x0": 1}, {"x1": 2})
     assert np.exp(one) == pytest.approx(joint[1, 2].sum() / joint[:, 2].sum(), rel=1e-12)
+    found = evaluator.posteriors([{"x0": 1, "x2": 0}, {"x2": 1}])
+    for name, sums in {"x0": joint[:, :, 0].sum(axis=1), "x1": joint[1, :, 0]}.items():
+        np.testing.assert_allclose(found[name].iloc[0], sums / sums.sum(), rtol=1e-12)
+    drawn = evaluator.impute([{"x2": 0}, {"x2": 1}] * 20_000, "sample", rng=0)
+    counts = np.zeros((3, 3, 2))
+    np.add.at(counts, tuple(drawn[["x0", "x1", "x2"]].to_numpy(int).T), 1)
+    expected = joint[:, :, :2] / joint[:, :, :2].sum(axis=(0, 1))
+    np.testing.assert_allclose(counts / 20_000, expected, atol=0.01)
+
+
+def test_both_back_ends_draw_the_same_terms_of_a_mixture():
+    pytest.importorskip("numba")
+    rng = np.random.default_rng(0)
+    xs = [mp.Variable(f"x{n}", range(3)) for n in range(4)]
+    weights = rng.random((70, 4, 3)) ** 4 * (rng.random((70, 4, 3)) < 0.8)
+    weights[:, 0, 0] *= 1e-250  # Rows with this state are drawn in logs.
+    terms = (mp.product(list(map(mp.from_array, own, [[x] for x in xs]))) for own in weights)
+    d = sum(terms).normalize()
+    rows = [{"x0": code % 3} for code in range(600)]
+    drawn = [d.compile(name).impute(rows, "sample", rng=1) for name in ("numpy", "numba")]
+    assert drawn[0].equals(drawn[1])
+    assert len(drawn[0].drop_duplicates()) > 60
 
 
 class Chain:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ from mlrpoly.networks.plans.elimination import ArraySemiring, eliminate
 from mlrpoly.networks.plans.junction import Clique
 from mlrpoly.networks.tables import Table
 
-# From this many classes, a mixture's forward pass is a `Mixture`'s. See benchmarks/accuracy.py.
+# From this many classes, a mixture's passes are a `Mixture`'s. See benchmarks/accuracy.py.
 _MANY_CLASSES = 128
 
 
@@ -107,6 +108,7 @@ class NestedBlueprint(Blueprint):
             return None
         return LogTables(log_abs(value), [table.logs() for table in network.tables])
 
+    @cached_property
     def parts(self) -> list[Blueprint | Mixture]:
         """Return the terms that are large mixtures as one part, and any others as a second."""
         mixtures = [term for term in self._terms.terms if _is_large_mixture(term[1])]
