@@ -7,7 +7,7 @@ that it adds up have both signs.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import cache
 from operator import itemgetter
@@ -181,15 +181,33 @@ def shapley(terms: Form) -> list[Coefficient]:
 
     It is linear, so it is added up term by term. A term gives nothing to a variable that it lacks.
     """
-    boolean_codes(terms.scope, terms.used(), "shapley")
+    ones = boolean_codes(terms.scope, terms.used(), "shapley")
     parts: list[list[Coefficient]] = [[] for _ in terms.scope]
-    for term in terms.exact().split():
-        used = term.used()
-        values = _shapley_of_term(term.moved(terms.scope.only(used))) if used else ()
-        for position, value in zip(used, values, strict=True):
-            parts[position].append(value)
+    for position, value in _shapley_parts(terms.exact(), ones):
+        parts[position].append(value)
     floats = terms.has_floats()
     return [as_answer(add_all(values), floats) for values in parts]
+
+
+def _shapley_parts(terms: Form, ones: Mapping[int, int]) -> Iterator[tuple[int, Coefficient]]:
+    """Yield each term's part for each of its variables. `ones` has the code of each one's 1.
+
+    A monomial with a plain and b negated variables is switched on by a plain one that joins after
+    the other plain ones and before the negated ones. That happens in 1 / (a·C(a + b, a)) of all
+    orders. A negated one switches it off in 1 / (b·C(a + b, a)) of them.
+    """
+    if not isinstance(terms, Monomials):
+        for term in terms.split():
+            if used := term.used():
+                own = term.moved(terms.scope.only(used))
+                yield from zip(used, _shapley_of_term(own), strict=True)
+        return
+    for key, value in terms.items():
+        is_plain = {p: code == ones[p] for p, code in map(terms.scope.locate, key)}
+        n_plain = sum(is_plain.values())
+        orders = math.comb(len(key), n_plain)
+        for position, plain in is_plain.items():
+            yield position, divide(value, orders * (n_plain if plain else n_plain - len(key)))
 
 
 def _shapley_of_term(term: Form) -> Iterator[Coefficient]:

@@ -60,7 +60,7 @@ def folded(
     terms = [
         (_Product(number, tuple(factors)), value)
         for number, operand in enumerate(operands)
-        for value, factors in _products(own, operand)
+        for value, factors in as_products(own, operand)
     ]
     if _are_independent([product for product, _ in terms], list(own.gates.values())):
         return None
@@ -83,7 +83,9 @@ def folded(
     return Signal(axis, np.fromiter(level.states, object))
 
 
-def _products(builder: GateBuilder, terms: Form) -> Iterator[tuple[Coefficient, Sequence[_Factor]]]:
+def as_products(
+    builder: GateBuilder, terms: Form
+) -> Iterator[tuple[Coefficient, Sequence[_Factor]]]:
     """Yield each term as a coefficient and factors on single axes, which may be new gates."""
     if isinstance(terms, FlatSum):
         yield from terms.terms()

@@ -14,7 +14,6 @@ import numpy as np
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.nested.gates import diagram
 from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
@@ -71,32 +70,27 @@ def _lone_and_linked(terms: Form) -> list[Form]:
     """Set apart the flat terms whose variable is in no product, since those need no diagram."""
     if not isinstance(terms, FlatSum):
         return [terms]
-    pieces = [(piece, piece.used()) for piece in terms.split()]
-    in_products = {position for _, used in pieces if len(used) > 1 for position in used}
-    lone = [piece for piece, used in pieces if in_products.isdisjoint(used)]
-    linked = [piece for piece, used in pieces if not in_products.isdisjoint(used)]
-    if not lone or not linked:
+    positions, owners = terms.arrays.positions_in(terms.scope), terms.arrays.terms()
+    in_products = np.isin(positions, positions[terms.arrays.degrees[owners] > 1])
+    is_linked = terms.arrays.counts(in_products) > 0
+    if is_linked.all() or not is_linked.any():
         return [terms]
-    return [arithmetic.sum_of(part, terms.scope) for part in (linked, lone)]
+    return [terms.only(is_linked), terms.only(~is_linked)]
 
 
 def _separate_summands(builder: GateBuilder, terms: Form) -> Iterator[Signal]:
-    parts = arithmetic.grouped_by_variables(terms)  # each of them makes one table
-    for part in parts:
+    for part in arithmetic.grouped_by_variables(terms):
         if isinstance(part, FlatSum) and len(used := part.used()) == 1:
             yield Signal(used[0], np.array(part.linear_form(used[0]), object))
-        else:
-            yield from _nested_summands(builder, as_nested(part))
-
-
-def _nested_summands(builder: GateBuilder, terms: Nested) -> Iterator[Signal]:
-    for term in terms.split():
-        [(value, network)] = term.terms
-        if network.free:  # no gate can sum a variable out, so the term is written flat
-            for piece in as_factored(term, limits.NESTED_TERMS).split():
-                yield from _separate_summands(builder, piece)
-        else:
-            axis, values = builder.fold(np.multiply, map(builder.signal, builder.include(network)))
+            continue
+        # In nested form, the terms of one group make one table.
+        group = as_nested(part) if len(part) > 1 else part
+        for value, factors in diagram.as_products(builder, group):
+            signals = (
+                Signal(axis, np.array(weights, np.int64 if set(weights) <= {0, 1} else object))
+                for axis, weights in factors
+            )
+            axis, values = builder.fold(np.multiply, signals)
             yield Signal(axis, values if value == 1 else values.astype(object) * value)
 
 
