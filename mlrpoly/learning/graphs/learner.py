@@ -22,7 +22,7 @@ from scipy.special import gammaln
 from mlrpoly.algebra.nested.directed import Directed, parents_first
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base import limits
-from mlrpoly.base.arrays import MISSING, Codes, Floats, blocks
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats, blocks
 from mlrpoly.base.progress import Progress
 from mlrpoly.errors import LimitError, listing, rough
 from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, run_em, run_restarts, seeds
@@ -262,10 +262,13 @@ def _estimate(counts: Floats, pseudocount: float) -> Floats:
 
 def _likeliest_pseudocount(counts: Floats) -> float:
     """Return the best pseudocount by the Dirichlet-multinomial likelihood, leaning towards 1."""
-    cells, totals = counts[counts > 0], counts.sum(axis=-1).ravel()
-    each, in_row = _PSEUDOCOUNTS[:, None], _PSEUDOCOUNTS[:, None] * counts.shape[-1]
-    logs = (gammaln(cells + each) - gammaln(each)).sum(axis=1)
-    logs -= (gammaln(totals[totals > 0] + in_row) - gammaln(in_row)).sum(axis=1)
+
+    def log_rising(cells: Floats, priors: Array) -> Floats:
+        distinct, repeats = np.unique(cells[cells > 0], return_counts=True)
+        return np.asarray(repeats @ (gammaln(distinct[:, None] + priors) - gammaln(priors)))
+
+    logs = log_rising(counts, _PSEUDOCOUNTS)
+    logs -= log_rising(counts.sum(axis=-1, keepdims=True), _PSEUDOCOUNTS * counts.shape[-1])
     logs -= np.log(_PSEUDOCOUNTS) ** 2 / 4  # a weak prior, for tables with few rows
     # A mean over the candidates changes smoothly with the counts, so EM cannot flip between two.
     weights = np.exp(logs - logs.max())
