@@ -212,10 +212,13 @@ def request_times(d: mp.Distribution, backend: str) -> dict[str, float]:
     ev, rows = d.compile(backend, threads=1), common.evidence(d, 16_384)
     coded, dicts = ev.encode(rows)[: 2048 if d.size > 100_000 else None], as_dicts(rows[:100])
     targets, first = d.variables[:: len(d.variables) // 3][:3], d.variables[0]
+    few = ev.encode(rows[: 256 if d.size > 100_000 else 2000])
     answer = np.ones((1, len(first.states))), None, pd.Index(first.states)
     works = {
         "batch": (partial(ev.log_prob, coded), len(coded)),
         "its posterior": (lambda: [ev.predict_proba(coded, v) for v in targets], 3 * len(coded)),
+        "all posteriors": (partial(ev.posteriors, few), len(few)),
+        "gaps drawn": (partial(ev.impute, few, "sample", rng=0), len(few)),
         "frame": (partial(ev.log_prob, rows[:2000]), 2000),
         "100 dicts": (partial(ev.log_prob, dicts), 100),
         "dict": (lambda: list(map(ev.log_prob, dicts)), 100),

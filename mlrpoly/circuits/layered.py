@@ -188,6 +188,13 @@ class LayeredScorer(TermScorer):
         tempered = self.circuit.tempered(math.log(TINY) / self._log_least)
         return self.runner(differentiated(tempered), self.offsets)
 
+    def _are_possible(self, codes: Codes, literals: Integers) -> Array:
+        """Tell for each row and each of these literals whether its leave-one-out sum is above 0."""
+        low, high = literals.min(), literals.max() + 1
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._support.outputs(codes, slice(low, high))
+        return np.asarray(values[:, literals - low] != 0)
+
     def _plain_conditionals(
         self, codes: Codes, literals: Integers, ends: Integers, out: Floats
     ) -> Array:
@@ -198,8 +205,7 @@ class LayeredScorer(TermScorer):
         if not self.has_exact_zeros:
             floors = TINY / np.maximum(least, LEAST_TOTAL)
             if len(rows := np.flatnonzero((out.min(axis=1) < floors) & ~is_lost)):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    possible = self._support.outputs(codes[rows], slice(None))[:, literals] != 0
+                possible = self._are_possible(codes[rows], literals)
                 is_lost[rows] = ((out[rows] < floors[rows, None]) & possible).any(axis=1)
         return is_lost
 
@@ -251,10 +257,7 @@ class LayeredScorer(TermScorer):
         # Nothing cancels, so a 0 is true unless the support has that state.
         is_small = (sums <= TINY) & (not self.has_exact_zeros)
         if len(rows := np.flatnonzero(is_small.any(axis=0))):
-            with np.errstate(over="ignore", invalid="ignore"):
-                is_small[:, rows] &= (
-                    self._support.outputs(codes[rows], self.states(position)).T != 0
-                )
+            is_small[:, rows] &= self._are_possible(codes[rows], self.literals_of([position])).T
         return np.asarray(is_small.any(axis=0))
 
     # Sampling
