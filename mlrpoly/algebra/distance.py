@@ -16,7 +16,7 @@ from itertools import chain
 
 import numpy as np
 
-from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra import arithmetic, sharing
 from mlrpoly.algebra.flat.terms import Flat, FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, by_form
@@ -118,7 +118,9 @@ def _differ_along_a_product(left: Form, right: Form, rtol: float) -> bool:
         rows = nested.gradient(weights) if weights else rows
         if not all(map(any, rows)):
             return False
-        units = (_unit_rows([row])[0][0] / math.sqrt(len(row)) for row in rows)
+        # A floor on the weights keeps their products from underflowing, which would be slow.
+        floored = (np.maximum(_unit_rows([row])[0][0], 1e-3) for row in rows)
+        units = (row / np.linalg.norm(row) for row in floored)
         weights = {place: dict(enumerate(unit.tolist())) for place, unit in enumerate(units)}
         low, high = sorted(log_abs(terms.total(weights)) for terms in both)
         if (share := -math.expm1(low - high) - 1e-8) > 0:  # less the rounding of both totals
@@ -145,6 +147,18 @@ def _log_norm_by_square(term: Nested) -> float:
         return _log_norm_by_peak(term)
 
 
+def _are_close_in_ratio(left: Form, right: Form, rtol: float) -> bool:
+    """Return whether shared factors show that neither is ever above 1 + rtol times the other."""
+    if not all(isinstance(terms, Nested) and not terms.has_negative() for terms in (left, right)):
+        return False
+    one, other = left.exact_coefficients(), right.exact_coefficients()
+    margins = (
+        arithmetic.subtract(high.scale(1 + Fraction(rtol)), low)
+        for high, low in ((one, other), (other, one))
+    )
+    return not any(sharing.uncancelled(margin).has_negative() for margin in margins)
+
+
 def is_close(left: Form, right: Form, rtol: float) -> bool:
     """total((left - right)²) <= rtol²·max(total(left²), total(right²)).
 
@@ -154,6 +168,8 @@ def is_close(left: Form, right: Form, rtol: float) -> bool:
     """
     left = arithmetic.widened(left, right.scope)
     with suppress(LimitError):
+        if _are_close_in_ratio(left, right.moved(left.scope), rtol):
+            return True
         if _differ_along_a_product(left, right.moved(left.scope), rtol):
             return False
     left, right = arithmetic.aligned(left, right)

@@ -241,26 +241,31 @@ def as_sets(event: Form) -> dict[int, Likelihood] | None:
     return {p: dict.fromkeys(codes, 1) for p, codes in zip(used, sets, strict=True)}
 
 
-def times_event(terms: Form, event: Form, deadline: Deadline = NEVER) -> Form:
-    """Multiply terms by an event, exactly if the event's terms may cancel.
+def as_cofactor_of(terms: Form, factor: Form, deadline: Deadline = NEVER) -> Form:
+    """Return an exact factor, written as best suits its product with some terms.
 
-    For factored terms, the event is first merged into few boxes, since each box copies every term.
+    Beside floats it loses its minus signs if it can, since then no rounding can undo a zero. For
+    factored terms it is merged into few boxes, since each box copies every term.
     """
+    if isinstance(factor, Nested):
+        return factor
     if isinstance(terms, Nested):
-        event = as_nested(event)  # as tables of 0 and 1, it has nothing to cancel
-    elif event.may_cancel() and terms.has_floats() and not isinstance(event, Nested):
-        with suppress(LimitError):  # With no minus sign in the event, floats can stay floats.
-            plain = nonnegative_monomials(event, 100 * event.size(), deadline)
-            event = (
-                plain if len(plain) <= event.cells() * max(event.scope.sizes, default=1) else event
-            )
+        return as_nested(factor)  # as tables, it has nothing to cancel
+    most_states = max(factor.scope.sizes, default=1)
+    if factor.may_cancel() and terms.has_floats():
+        with suppress(LimitError):
+            plain = nonnegative_monomials(factor, 100 * factor.size(), deadline)
+            if len(plain) <= factor.cells() * most_states and not plain.has_negative():
+                factor = plain
+    if terms.form == "factored" and len(factor) * most_states <= _BOXED_WEIGHTS:
+        return simplify(as_factored(factor), deadline)
+    return factor
+
+
+def times_event(terms: Form, event: Form, deadline: Deadline = NEVER) -> Form:
+    """Multiply terms by an event, exactly if the event's terms may cancel."""
+    event = as_cofactor_of(terms, event, deadline)
     terms = terms.exact() if event.may_cancel() else terms
-    if (
-        terms.form == "factored"
-        and not isinstance(event, Nested)
-        and len(event) * max(event.scope.sizes, default=1) <= _BOXED_WEIGHTS
-    ):
-        event = simplify(as_factored(event), deadline)
     if deadline is NEVER:
         return arithmetic.multiply(terms, event)
     limits.check_pairs(len(terms) * len(event), limits.SLOW_PAIRS, limits.TERMS)

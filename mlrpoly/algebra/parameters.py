@@ -88,23 +88,29 @@ def check_known(terms: Form, *symbols: Any) -> None:
             )
 
 
+def has_symbolic_weights(terms: Form) -> bool:
+    return terms.map(lambda _: 1).is_symbolic()
+
+
+def with_exact_values(terms: Form, values: Mapping[Any, Any]) -> Form:
+    """Return the terms with values for symbols. Each formula becomes an exact number."""
+    point = {symbol: sympy.S(exact(as_coefficient(value))) for symbol, value in values.items()}
+
+    def valued(number: Coefficient) -> Coefficient:
+        if not is_symbolic(number):
+            return number
+        return as_coefficient(sympy.S(exact(number)).xreplace(point))
+
+    return terms.map_numbers(valued) if has_symbolic_weights(terms) else terms.map(valued)
+
+
 def with_values(terms: Form, values: Mapping[Any, Any], *, keep_signs: bool = False) -> Form:
     """Return the terms with values for symbols, computed exactly and rounded if a float took part.
 
     With `keep_signs`, terms that may cancel are not rounded, since that could undo a proof.
     """
-    given = [as_coefficient(value) for value in values.values()]
-    point = {symbol: sympy.S(exact(v)) for symbol, v in zip(values, given, strict=True)}
-    floats = any(map(has_floats, given)) or terms.has_floats()
-
-    def valued(number: Coefficient) -> Coefficient:
-        return (
-            as_coefficient(sympy.S(exact(number)).xreplace(point))
-            if is_symbolic(number)
-            else number
-        )
-
-    made = terms.map_numbers(valued)
+    floats = any(has_floats(as_coefficient(v)) for v in values.values()) or terms.has_floats()
+    made = with_exact_values(terms, values)
     if keep_signs and made.may_cancel():
         return made.exact()
     return made.map_numbers(lambda n: n if is_symbolic(n) else rounded(n)) if floats else made

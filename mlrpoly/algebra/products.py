@@ -1,8 +1,9 @@
 """Flat products that remember their factors, and what can be done with that knowledge.
 
 A product that outgrows the flat forms is made again from its factors, in nested form. And a
-difference of multiples of one model of floats is worked out from that model without rounding. So
-`d - d*e` is exactly 0 where `e` holds, and not a rounding error of either sign.
+difference of multiples of one model of floats is worked out from that model, with the minus signs
+taken out of its cofactor where that is possible. So `d - d*e` is `d * ~e`, which is exactly 0 where
+`e` holds, and stays so under any later rounding.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from mlrpoly.algebra import arithmetic
+from mlrpoly.algebra import arithmetic, logic
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
@@ -21,7 +22,7 @@ from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.base.numbers.coefficients import Coefficient, float_if_equal
 from mlrpoly.errors import LimitError
 
-_FEW_FLOATS = 32  # A factor with more is another model, which is too slow to multiply exactly.
+_FEW_FLOATS = 32  # in a factor that is no model
 
 
 class Factorization(NamedTuple):
@@ -36,6 +37,11 @@ class Factorization(NamedTuple):
         may_round = isinstance(terms, FlatSum) and terms.has_floats() and not terms.is_symbolic()
         return Factorization(terms, ()) if may_round else None
 
+    def derived(self, terms: Form) -> Factorization | None:
+        """Return that of terms which were made from this one's. They are a model if it has one."""
+        is_model = self.model is not None and isinstance(terms, FlatSum)
+        return Factorization(terms, ()) if is_model else None
+
     def times(self, other: Factorization) -> Factorization:
         if self.model is None or other.model is None:
             model = other.model if self.model is None else self.model
@@ -47,14 +53,17 @@ class Factorization(NamedTuple):
 
     def cofactor(self) -> Form | None:
         """Return the exact number or polynomial by which the model is multiplied, or None."""
-        if self.model is None or any(
-            f.is_symbolic() or (f.has_floats() and f.size() > _FEW_FLOATS) for f in self.others
-        ):
+        if self.model is None or self.model.is_symbolic() or not all(map(_is_light, self.others)):
             return None
         return reduce(arithmetic.multiply, (f.exact() for f in self.others), arithmetic.constant(1))
 
     def listed(self) -> Sequence[Form]:
         return self.others if self.model is None else (self.model, *self.others)
+
+
+def _is_light(factor: Form) -> bool:
+    """Return whether a factor is quick to multiply exactly, as another model is not."""
+    return not factor.is_symbolic() and not (factor.has_floats() and factor.size() > _FEW_FLOATS)
 
 
 def product(
@@ -72,6 +81,8 @@ def product(
         return arithmetic.nested_product(factorization.listed()), None
     # Only a product of monomials waits, and that never grows.
     is_kept = isinstance(made, FlatSum) and made.waiting is None
+    if is_kept and factorization.model is not None and not _is_light(factorization.others[-1]):
+        return made, factorization.derived(made)
     return made, factorization if is_kept else None
 
 
@@ -107,8 +118,15 @@ def _unrounded(factorization: Factorization) -> Form | None:
     model, cofactor = factorization.model, factorization.cofactor()
     if model is None or cofactor is None:
         return None
-    may_cancel = cofactor.has_negative() and cofactor.negate().has_negative()
-    return times_exactly(model, cofactor) if may_cancel else None
+    if not (cofactor.has_negative() and cofactor.negate().has_negative()):
+        return None
+    model = arithmetic.widened(model, cofactor.scope)
+    cofactor = cofactor.moved(model.scope)
+    try:
+        return times_exactly(model, logic.as_cofactor_of(model, cofactor))
+    except LimitError:  # Monomials may be too many, where a few factored boxes are not.
+        model = as_factored(model)
+        return times_exactly(model, logic.as_cofactor_of(model, cofactor))
 
 
 def times_exactly(terms: Form, factor: Form) -> Form:

@@ -109,14 +109,14 @@ def _arithmetic(node: Node) -> list[Node | str | None]:
 
 
 def _written(terms: Form) -> str | None:
-    """Return the terms as the text of an operand, or None if they are symbolic or too many.
+    """Return the terms as the text of an operand, or None if they are too many.
 
     Where the terms of one variable are a multiple of its value, they are written as `value(name)`.
     """
-    if terms.is_symbolic() or next(islice(terms.numbers(), _LONGEST // 10, None), None) is not None:
+    if next(islice(terms.numbers(), _LONGEST // 10, None), None) is not None:
         return None
     writer, variables = Writer(), terms.scope.variables
-    if all(is_boolean(variables[position]) for position in terms.used()):
+    if terms.is_symbolic() or all(is_boolean(variables[position]) for position in terms.used()):
         return writer.polynomial(terms)
     rest, texts = [], []
     for own in arithmetic.grouped_by_variables(terms):

@@ -22,6 +22,7 @@ from mlrpoly.algebra import (
     forms,
     logic,
     products,
+    sharing,
     substitution,
 )
 from mlrpoly.algebra.analysis import boolean_codes
@@ -480,6 +481,10 @@ class Polynomial(HasTerms):
         vars(made)["_factors"] = factors
         return made
 
+    def _derived(self, terms: Form) -> Polynomial:
+        """Return the polynomial of terms that were made from these, and are a model if they are."""
+        return self._of_product(terms, self._factors and self._factors.derived(terms))
+
     def _operands(self, other: Polynomial) -> tuple[Form, Form]:
         mine, its = self._terms, other._terms
         return products.beside(mine, self._factors, its), products.beside(its, other._factors, mine)
@@ -491,6 +496,8 @@ class Polynomial(HasTerms):
             terms, factors = products.sum_of_multiples(self._factors, other._factors, sign)
         if terms is None:
             terms = expressions.added(*self._operands(other), sign)
+        if factors is None and sign > 0 and other._factors and other._factors.model is not None:
+            return other._derived(terms)
         return self._of_product(terms, factors)
 
     def _scaled(self, terms: Form, number: Coefficient) -> Polynomial:
@@ -547,7 +554,7 @@ class Polynomial(HasTerms):
 
     def __truediv__(self, divisor: Polynomial | Coefficient) -> Polynomial:
         if isinstance(divisor, Polynomial):
-            return Polynomial._of(quotient(self._terms, divisor._terms))
+            return self._derived(quotient(self._terms, divisor._terms))
         if not is_coefficient(divisor):
             return NotImplemented
         divisor = simplified(as_coefficient(divisor))
@@ -865,9 +872,8 @@ class Polynomial(HasTerms):
         >>> mp.parse("1 + x1 + x2 - x1*x3").marginalize("x3")
         2 + x1 + 2*x2
         """
-        return self._of(
-            self._terms.contract(dict.fromkeys(positions(self._terms.scope, variables)))
-        )
+        summed = dict.fromkeys(positions(self._terms.scope, variables))
+        return self._of(sharing.uncancelled(self._terms).contract(summed))
 
     def to_array(self, *variables: Variables) -> Array:
         """Tabulate the values.
@@ -944,11 +950,11 @@ class Polynomial(HasTerms):
                 images[variable.name] = _images(variable, value)
             else:
                 states[position] = {code_of(variable, value): 1}
-        terms = self._terms.contract(states)
+        terms = sharing.uncancelled(self._terms).contract(states)
         if images:
             places = terms.scope.positions
             terms = substitution.substitute(terms, {places[name]: images[name] for name in images})
-        return Polynomial._of(terms)
+        return self._derived(terms)
 
     def _with_values(self, symbols: Mapping[Any, Any]) -> Polynomial:
         """Return the polynomial with these values in place of its symbols."""

@@ -138,6 +138,16 @@ def _search(steps: PositivitySteps, tolerance: Fraction, *, shortcuts: bool) -> 
     return Decision(search.step, search.goal.best)
 
 
+def enumerated(terms: Form, count: int, deadline: Deadline) -> list[Assignment] | None:
+    """Do as `differences.least_cases` for a sum of models, and return None for any other terms."""
+    if len(terms) < 2 or not is_model(terms) or steps_of(terms, deadline).is_logic():
+        return None
+    try:
+        return differences.least_cases(terms, count, deadline)
+    except LimitError:
+        return None
+
+
 def minimize(terms: Form, deadline: Deadline) -> Optimum:
     """Return the minimum of numeric terms.
 
@@ -150,6 +160,9 @@ def minimize(terms: Form, deadline: Deadline) -> Optimum:
 
     def search() -> None:
         nonlocal goal, denominator, best
+        if cases := enumerated(terms, 1, deadline):
+            best = cases[0]
+            return
         with suppress(LimitError):
             if not steps.prefers_branching():
                 objective, denominator = steps.objective()

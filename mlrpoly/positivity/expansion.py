@@ -78,6 +78,8 @@ def _by_shared_factors(terms: Form, deadline: Deadline) -> Form | None:
         return None
 
     def rewrite(cofactor: Form) -> Form:
+        if not (looked_up := sharing.by_value(cofactor)).may_cancel():
+            return looked_up
         return without_negatives(cofactor, limits.REWRITE_TERMS, deadline.remaining())
 
     try:

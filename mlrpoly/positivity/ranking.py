@@ -10,28 +10,17 @@ the mode of each is found.
 from __future__ import annotations
 
 import heapq
-import operator
 from collections.abc import Iterator
-from fractions import Fraction
-from itertools import count, product
-from typing import Any, TypeAlias
-
-import numpy as np
+from itertools import count
+from typing import Any
 
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.deadline import Deadline, OutOfTime
-from mlrpoly.base.numbers import wide
-from mlrpoly.base.numbers.coefficients import Coefficient, exact, log_abs, times
-from mlrpoly.circuits.passes import best_walks
-from mlrpoly.networks.network import Term
-from mlrpoly.networks.plans.planning import circuit_plan
-from mlrpoly.positivity.checker import float_modes, most_probable
-
-Case: TypeAlias = tuple[Coefficient, tuple[int, ...]]
-"""A probability, and the code of each variable."""
+from mlrpoly.base.numbers.coefficients import exact
+from mlrpoly.positivity.checker import enumerated, float_modes, most_probable
+from mlrpoly.positivity.terms.walks import Case, by_walks
 
 _FEW_TERMS = 1000  # with more, flat terms are not worth trying as one nested term
 
@@ -42,8 +31,17 @@ def ranked(terms: Form, wanted: int, deadline: Deadline) -> Iterator[Case]:
     if len(terms) <= _FEW_TERMS:
         nested = as_nested(terms)
         if len(nested) == 1 and not nested.terms[0][1].free and not nested.has_negative():
-            cases = _by_walks(nested.terms[0], terms.scope, terms.has_floats(), deadline)
-    return cases or _by_search(terms, wanted, deadline)
+            cases = by_walks(nested.terms[0], terms.scope, terms.has_floats(), deadline)
+    return cases or _by_enumeration(terms, wanted, deadline) or _by_search(terms, wanted, deadline)
+
+
+def _by_enumeration(terms: Form, wanted: int, deadline: Deadline) -> Iterator[Case] | None:
+    """Rank a difference of models on a small scope, for which the searches have no good bound."""
+    if not wanted or not terms.has_negative() or len(terms.used()) < len(terms.scope):
+        return None
+    found = enumerated(terms.negate(), wanted, deadline)
+    cases = ((terms.exact_value(codes), tuple(codes.values())) for codes in found or ())
+    return None if found is None else (case for case in cases if case[0] > 0)
 
 
 def _by_search(terms: Form, wanted: int, deadline: Deadline) -> Iterator[Case]:
@@ -61,31 +59,6 @@ def _by_search(terms: Form, wanted: int, deadline: Deadline) -> Iterator[Case]:
             if case not in known:
                 known.add(case)
                 yield chance, case
-
-
-def _by_walks(term: Term, scope: Scope, floats: bool, deadline: Deadline) -> Iterator[Case] | None:
-    """Return the cases from the walks of the term's circuit, or None if that is too large."""
-    value, network = term
-    plan = circuit_plan(network.plan(scope), network.factors, network.sizes, deadline)
-    if plan is None:
-        return None
-    leaves = plan.leaves
-    if floats:
-        walks = best_walks(plan.circuit, leaves.logs(), np.add, operator.sub)
-    else:
-        walks = best_walks(plan.circuit, leaves.values(), np.multiply, Fraction)
-
-    def cases() -> Iterator[Case]:
-        for worth, reached in walks:
-            chance = wide.exp(worth + log_abs(value)) if floats else times(value, worth)
-            codes = leaves.codes(reached)
-            # A variable that the term lacks has the same probability in each of its states.
-            states = ([codes[p]] if p in codes else range(n) for p, n in enumerate(scope.sizes))
-            for case in product(*states):
-                deadline.check()
-                yield chance, case
-
-    return cases()
 
 
 def _by_modes(terms: Form, deadline: Deadline) -> Iterator[Case]:

@@ -14,7 +14,9 @@ import sympy
 
 import mlrpoly as mp
 from mlrpoly.base.deadline import NEVER
-from mlrpoly.positivity.terms import differences
+from mlrpoly.positivity.checker import enumerated
+from mlrpoly.positivity.ranking import ranked
+from mlrpoly.positivity.terms import differences, latent_search
 
 NAMES = [f"v{n}" for n in range(8)]
 CHAIN = {name: NAMES[max(0, n - 2) : n] for n, name in enumerate(NAMES)}
@@ -94,6 +96,53 @@ def test_every_verb_matches_brute_force(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", LEARNERS)
+def test_no_later_verb_rounds_a_difference_below_zero(kind):
+    a, b = learned(kind), learned(kind, 1)
+    x, y, z, *rest = mp.booleans(NAMES)
+    for e in (x * y, x | y | z, mp.at_least(3, [x, y, *rest])):
+        p = a - a * e
+        derived = a / a.marginal("v2"), a + b, a.substitute({"v7": 1}), a * b.marginal("v1", "v4")
+        later = p / 3, 0.3 * p, p.marginalize("v1", "v4"), p.substitute({"v2": 0})
+        for q in (*later, *(c - c * e for c in derived)):
+            assert q.check_positivity()
+        assert np.allclose(cells(p).sum(1), p.marginalize("v1").to_array("v0", *NAMES[2:]))
+        assert p.normalize().isclose(a.condition(~e))
+        assert not p.normalize().isclose(a.condition(~e) * (1 + 1e-3 * ~x))
+
+
+@pytest.mark.parametrize("kind", ["factored", "trees"])
+def test_the_search_for_modes_sees_an_edited_model_whole(kind):
+    a, xs = learned(kind).as_form("nested"), mp.booleans(NAMES)
+    for factor in (1 - mp.at_least(2, xs[1:6]), 3 + 5 * xs[0] * xs[7] - 2 * mp.any_of(xs[2:5])):
+        d = (a * factor).normalize()
+        assert latent_search.applies(d._terms)
+        found = [chance for chance, _ in ranked(d._terms, 6, NEVER)]
+        assert np.allclose(found, np.sort(cells(d), axis=None)[:-7:-1])
+
+
+def test_a_difference_on_a_small_scope_has_optima_by_enumeration():
+    a, b = mixture(10, 0), mixture(10, 1)
+    p = a - 0.9 * float((a.to_array() / b.to_array()).min()) * b
+    values = np.sort(p.map_coefficients(Fraction).to_array(), axis=None)
+    assert enumerated(p._terms, 3, NEVER) is not None
+    assert (p.minimize().value, p.maximize().value) == (values[0], values[-1])
+    assert [chance for chance, _ in ranked(p._terms, 3, NEVER)] == list(values[:-4:-1])
+
+
+def test_a_ratio_with_many_ties_is_still_exact():
+    a = learned("network").map_coefficients(Fraction)
+    b = a * (1 + mp.booleans("v3")[0] * Fraction(1, 10**30))
+    assert differences.by_ratio((b - a)._terms, Fraction(0), NEVER).witness is None
+    assert differences.by_ratio((a - b)._terms, Fraction(0), NEVER).witness[3] == 1
+
+
+def test_a_parameter_times_an_event_prints_as_a_formula():
+    t, event = mp.parameter("t"), mp.at_least(2, mp.booleans("a b c d e f"))
+    assert str(t * event) == "t*at_least(2, a, b, c, d, e, f)"
+    assert str((t + 1) * event) == "(t + 1)*at_least(2, a, b, c, d, e, f)"
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
 @pytest.mark.parametrize("share", [0.999, 1.001])
 def test_a_difference_is_decided_on_both_sides_of_the_least_ratio(kind, share):
     a, b = learned(kind), learned(kind, 1)
@@ -122,6 +171,8 @@ def test_sixteen_booleans_are_enumerated():
     least = float((a.to_array() / b.to_array()).min())
     assert (a - 0.999 * least * b).check_positivity().step == "enumeration"
     assert not (a - 1.001 * least * b).check_positivity()
+    event = mp.at_least(4, mp.booleans([v.name for v in a.variables]))
+    assert (a - 0.999 * least * b).check_positivity(subject_to=event).step == "enumeration"
 
 
 def test_a_wide_model_less_a_part_of_itself_needs_no_search():
@@ -131,7 +182,8 @@ def test_a_wide_model_less_a_part_of_itself_needs_no_search():
         [a, a.as_form("nested")], [x * y | z, mp.at_least(2, [x, y, z])]
     ):
         p = model - model * event
-        assert p.check_positivity().step == "shared factors"
+        step = "shared factors" if p.form == "nested" else "signs"
+        assert p.check_positivity().step == step
         assert p.nonnegative_expansion() == p
         assert not (model - 1.5 * model * event).check_positivity()
     assert not a.isclose(mixture(60, 1))

@@ -53,9 +53,7 @@ def as_nested(terms: Form) -> Nested:
     assert isinstance(terms, FlatSum)
     scope, used = terms.scope, terms.used()
     if isinstance(terms, FlatConditional):
-        return Nested.of_factors(
-            scope, [conditional_if_sound(_tabulated(terms, used), terms.child)]
-        )
+        return Nested.of_factors(scope, [conditional_if_sound(as_table(terms, used), terms.child)])
     listed = list(terms.terms())
     if len(listed) > 1:
         by_class = len(listed) * sum(scope.sizes[position] for position in used)
@@ -63,7 +61,7 @@ def as_nested(terms: Form) -> Nested:
         is_mixture = isinstance(terms, Products) and terms.has_floats() and len(used) > 2
         is_small = scope.volume(used) <= min(max(_SMALL_TABLE, by_class), _LARGEST_TABLE)
         if not is_mixture and is_small:
-            return Nested.of_factors(scope, [_tabulated(terms, used)])
+            return Nested.of_factors(scope, [as_table(terms, used)])
         if not is_mixture and (factors := _decision_diagram(terms)):
             return Nested.of_factors(scope, factors)
         if by_class <= _SPARSE * terms.cells() + 4096:
@@ -71,7 +69,8 @@ def as_nested(terms: Form) -> Nested:
     return Nested.collect(scope, (build(value, _unary(factors)) for value, factors in listed))
 
 
-def _tabulated(terms: Form, used: list[int]) -> Table:
+def as_table(terms: Form, used: list[int]) -> Table:
+    """Return the values of the terms, with an axis for each of the positions that they use."""
     cells = dense.to_array(terms.moved(terms.scope.only(used)))
     return table_of(used, cells.shape, cells.ravel().tolist())
 

@@ -14,7 +14,13 @@ import sympy
 
 from mlrpoly.algebra import dense
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.parameters import Parameter, differentiated, symbols_of, with_values
+from mlrpoly.algebra.parameters import (
+    Parameter,
+    differentiated,
+    has_symbolic_weights,
+    symbols_of,
+    with_exact_values,
+)
 from mlrpoly.base.deadline import Deadline, OutOfTime
 from mlrpoly.errors import ArgumentError, LimitError, brief, listing
 from mlrpoly.positivity import checker
@@ -29,7 +35,9 @@ def nonnegative_when(terms: Form, symbol: Any, deadline: Deadline) -> Any:
 
     The set lies within the symbol's own bounds and assumptions. The terms may hold no other symbol.
     """
-    terms, real = terms.exact(), sympy.Dummy(real=True)
+    # Weights of floats are quicker, and nothing rounds them unless the symbol is among them.
+    terms = terms.exact() if has_symbolic_weights(terms) else terms.exact_coefficients()
+    real = sympy.Dummy(real=True)
     if others := symbols_of(terms) - {symbol}:
         raise ArgumentError(
             f"The polynomial also holds {listing(sorted(others, key=str))}. Give those values with "
@@ -49,7 +57,7 @@ def nonnegative_when(terms: Form, symbol: Any, deadline: Deadline) -> Any:
 
     try:
         linear = own.scope.volume() > _FEW_INEQUALITIES and own.fold(Degrees()).get(symbol, 0) <= 1
-        if linear and not with_values(own, {symbol: 2}).is_symbolic():
+        if linear and not with_exact_values(own, {symbol: 2}).is_symbolic():
             slope = differentiated(own, symbol)
             while (cut := _violated(own, slope, symbol, region, deadline)) is not None:
                 region &= solved(cut)
@@ -59,7 +67,8 @@ def nonnegative_when(terms: Form, symbol: Any, deadline: Deadline) -> Any:
                 f"The polynomial is not linear in {symbol}, and has more than "
                 f"{_MOST_INEQUALITIES:,} assignments. Fix or marginalize some variables first."
             )
-        return region.intersect(sympy.Intersection(*map(solved, set(dense.to_array(own).flat))))
+        values = set(dense.to_array(own.exact()).flat)
+        return region.intersect(sympy.Intersection(*map(solved, values)))
     except OutOfTime:
         raise LimitError("The time ran out. Raise timeout, or lift it with timeout=None.") from None
 
@@ -85,12 +94,14 @@ def _violated(terms: Form, slope: Form, symbol: Any, region: Any, deadline: Dead
         ends.append(sympy.S.Zero)
     for end in ends:
         if end.is_finite:
-            there = with_values(terms, {symbol: end})
+            there = with_exact_values(terms, {symbol: end})
         else:
             there = slope.scale(int(sympy.sign(end)))
         found = checker.check(there, deadline, Fraction(0))
         if found.status == "unknown":
             raise OutOfTime
         if found.witness is not None:
-            return terms.value_at(terms.scope.coded(found.witness))
+            codes = terms.scope.coded(found.witness)
+            at_zero = with_exact_values(terms, {symbol: 0}).exact_value(codes)
+            return sympy.S(at_zero) + sympy.S(slope.exact_value(codes)) * symbol
     return None

@@ -7,7 +7,9 @@ bound on their error, and a witness is confirmed by the checker in exact numbers
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
+from itertools import islice
 
 import numpy as np
 
@@ -15,18 +17,21 @@ from mlrpoly.algebra.bounded import bounded_table
 from mlrpoly.algebra.compiling import scorer_of, sides
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.base.arrays import MISSING, Codes, Floats
+from mlrpoly.base.arrays import MISSING, Array, Codes, Floats
 from mlrpoly.base.deadline import Deadline
 from mlrpoly.base.numbers.coefficients import divide, exact, log_abs
 from mlrpoly.networks.gates import GateBuilder
 from mlrpoly.networks.network import build
+from mlrpoly.networks.plans.plan import Assignment
 from mlrpoly.networks.tables import Table
 from mlrpoly.positivity.terms.steps import Decision
+from mlrpoly.positivity.terms.walks import by_walks
 
 _DRAWS, _CLIMBERS = 256, 2
 _CLEAR = 1e-6  # a difference of logs that no rounding explains
 _ENUMERATED_CASES = 2**22
-_CLOSE_CALLS = 64  # With more cases than this to do exactly, the other steps are quicker.
+# With more cases than these to do exactly, in a table or in a ratio, the other steps are quicker.
+_CLOSE_CALLS, _TIES = 64, 8
 
 
 def by_ratio(terms: Form, tolerance: Fraction, deadline: Deadline) -> Decision | None:
@@ -47,8 +52,14 @@ def by_ratio(terms: Form, tolerance: Fraction, deadline: Deadline) -> Decision |
     least += [divide(1, max(table.cells())) for table in divisors]
     huge = math.ceil(divide(limit + 1, math.prod(min(1, number) for number in least)))
     kept += [table.map(lambda cell: divide(1, cell) if cell else huge) for table in divisors]
-    scale, ratio = build(-1, [*kept, *builder.gates.values()])
-    bound, codes = ratio.plan(terms.scope).exact_bound(scale, set(), deadline)({})
+    scale, ratio = build(1, [*kept, *builder.gates.values()])
+    # Floats rank the cases. Only if many come close to the limit is the elimination done exactly.
+    for value, case in islice(by_walks((scale, ratio), terms.scope, True, deadline) or (), _TIES):
+        if log_abs(value) < log_abs(limit) - _CLEAR:
+            return Decision("ratio")
+        if terms.exact_value(codes := dict(enumerate(case))) < -tolerance:
+            return Decision("ratio", codes)
+    bound, codes = ratio.plan(terms.scope).exact_bound(-scale, set(), deadline)({})
     if -bound <= limit:
         return Decision("ratio")
     return Decision("ratio", codes) if terms.exact_value(codes) < -tolerance else None
@@ -56,6 +67,8 @@ def by_ratio(terms: Form, tolerance: Fraction, deadline: Deadline) -> Decision |
 
 def by_draws(terms: Form, tolerance: Fraction, deadline: Deadline) -> Decision | None:
     """Look for a witness among draws from the negative part, and climb from the best of them."""
+    if terms.scope.volume(terms.used()) < min(terms.size(), _ENUMERATED_CASES):
+        return None  # A table of all cases is smaller than the circuit would be.
     positive, negative = (side and scorer_of(side) for side in sides(terms))
     if not negative:
         return None
@@ -89,7 +102,34 @@ def by_draws(terms: Form, tolerance: Fraction, deadline: Deadline) -> Decision |
 
 def by_enumeration(terms: Form, tolerance: Fraction, deadline: Deadline) -> Decision | None:
     """Tabulate both parts in floats, and do again exactly the cases that rounding leaves open."""
-    own = terms.scope.only(used := terms.used())
+    if (ends := _enclosure(terms, deadline)) is None:
+        return None
+    is_doubtful = ends[0] < -float(min(tolerance, Fraction(10**300))) / 2
+    for codes in _lowest(terms, ends[0], is_doubtful, _CLOSE_CALLS, deadline):
+        if terms.exact_value(codes) < -tolerance:
+            return Decision("enumeration", codes)
+    return Decision("enumeration") if np.count_nonzero(is_doubtful) <= _CLOSE_CALLS else None
+
+
+def least_cases(terms: Form, count: int, deadline: Deadline) -> list[Assignment] | None:
+    """Return the `count` assignments of least value, in order, by enumeration.
+
+    The result is None if the scope is too large, or if too many cases come close to a tie.
+    """
+    if (ends := _enclosure(terms, deadline)) is None:
+        return None
+    low, high = ends
+    rank = min(count, high.size) - 1
+    is_candidate = low <= np.partition(high, rank, axis=None)[rank]
+    if np.count_nonzero(is_candidate) > count + _CLOSE_CALLS:
+        return None
+    candidates = _lowest(terms, low, is_candidate, low.size, deadline)
+    return sorted(candidates, key=terms.exact_value)[:count]
+
+
+def _enclosure(terms: Form, deadline: Deadline) -> tuple[Floats, Floats] | None:
+    """Return tables below and above the values, over the variables in use, or None."""
+    own = terms.scope.only(terms.used())
     if own.volume() > _ENUMERATED_CASES:
         return None
     try:
@@ -98,15 +138,15 @@ def by_enumeration(terms: Form, tolerance: Fraction, deadline: Deadline) -> Deci
         )
     except (FloatingPointError, OverflowError):
         return None
-    margins = (
-        positive * (1 - error)
-        + float(min(tolerance, Fraction(10**300))) / 2
-        - negative * (1 + its_error)
-    )
-    doubtful = np.flatnonzero(margins < 0)
-    for cell in doubtful[np.argsort(margins.flat[doubtful])[:_CLOSE_CALLS]]:
+    middle, radius = positive - negative, positive * error + negative * its_error
+    return middle - radius, middle + radius
+
+
+def _lowest(
+    terms: Form, table: Floats, is_wanted: Array, count: int, deadline: Deadline
+) -> Iterator[Assignment]:
+    """Yield the assignments of up to `count` marked cells of a table, from the lowest on."""
+    cells, used = np.flatnonzero(is_wanted), terms.used()
+    for cell in cells[np.argsort(table.flat[cells], kind="stable")[:count]]:
         deadline.check()
-        codes = dict(zip(used, map(int, np.unravel_index(cell, margins.shape)), strict=True))
-        if terms.exact_value(codes) < -tolerance:
-            return Decision("enumeration", codes)
-    return Decision("enumeration") if len(doubtful) <= _CLOSE_CALLS else None
+        yield dict(zip(used, map(int, np.unravel_index(cell, table.shape)), strict=True))

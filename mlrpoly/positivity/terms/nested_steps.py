@@ -21,7 +21,6 @@ from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_expanded
 from mlrpoly.algebra.logic import times_event
 from mlrpoly.algebra.nested.lifting import as_nested
-from mlrpoly.algebra.nested.operations import are_latent_models
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.algebra.semirings import Bounds
@@ -119,7 +118,7 @@ class NestedSteps(PositivitySteps):
         terms = self.terms if event is None else times_event(self.terms, event, self.deadline)
         if terms.has_negative():
             return None
-        if are_latent_models(terms) and as_nested(terms).number_types() <= {int, float}:
+        if latent_search.applies(as_nested(terms)):
             return latent_search.improving_modes(as_nested(terms), count, self.deadline)
         plans = self._plans(as_nested(terms), 1)
         bounds = [

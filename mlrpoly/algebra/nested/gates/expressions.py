@@ -199,7 +199,8 @@ def product(left: Form, right: Form) -> Form:
     for terms, other in ((left, right), (right, left)):
         is_waiting = isinstance(terms, Deferred) and not terms.is_built
         if not is_waiting and not isinstance(other, Nested) and not other.scope:
-            return arithmetic.multiply(left, right)  # a number only scales, which keeps the plans
+            made = arithmetic.multiply(left, right)  # a number only scales, which keeps the plans
+            return _written(SCALED, other, terms, made) if _has_formula(terms) else made
     return Deferred(Node(PRODUCT, [_factor(left), _factor(right)], count=_length(left, right)))
 
 
