@@ -18,6 +18,7 @@ from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.nested.gates import expressions
+from mlrpoly.algebra.nested.lifting import is_mixture
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.base.numbers.coefficients import Coefficient, float_if_equal
 from mlrpoly.errors import LimitError
@@ -147,4 +148,6 @@ def within(terms: Form, event: Form) -> Form:
     """Return the terms times an exact event, with nothing rounded."""
     if isinstance(terms, FlatSum) and isinstance(event, FlatSum) and not terms.is_symbolic():
         return times_exactly(terms, event)
-    return arithmetic.nested_product([terms if isinstance(terms, Nested) else terms.exact(), event])
+    # In nested form, a mixture keeps its numbers, but other flat terms may be added up in a table.
+    keeps_numbers = isinstance(terms, Nested) or is_mixture(terms)
+    return arithmetic.nested_product([terms if keeps_numbers else terms.exact(), event])

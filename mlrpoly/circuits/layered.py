@@ -147,7 +147,7 @@ class LayeredScorer(TermScorer):
 
     @cached_property
     def has_exact_zeros(self) -> bool:
-        return self._log_least > math.log(TINY)
+        return not self.parts and self._log_least > math.log(TINY)
 
     def _weighted_outputs(self, runner: Runner, weights: LogWeights) -> Floats:
         leaves = np.zeros((self.circuit.one, 1))
@@ -185,11 +185,12 @@ class LayeredScorer(TermScorer):
     @cached_property
     def _support(self) -> Runner:
         """A backward pass with the same zeros, whose other values are too large to underflow."""
-        tempered = self.circuit.tempered(math.log(TINY) / self._log_least)
+        tempered = self.circuit.tempered(math.log(TINY) / min(self._log_least, math.log(TINY)))
         return self.runner(differentiated(tempered), self.offsets)
 
-    def _are_possible(self, codes: Codes, literals: Integers) -> Array:
-        """Tell for each row and each of these literals whether its leave-one-out sum is above 0."""
+    def are_possible(self, codes: Codes, literals: Integers) -> Array:
+        if self.parts:
+            return np.asarray(np.any([p.are_possible(codes, literals) for p in self.parts], axis=0))
         low, high = literals.min(), literals.max() + 1
         with np.errstate(over="ignore", invalid="ignore"):
             values = self._support.outputs(codes, slice(low, high))
@@ -205,7 +206,7 @@ class LayeredScorer(TermScorer):
         if not self.has_exact_zeros:
             floors = TINY / np.maximum(least, LEAST_TOTAL)
             if len(rows := np.flatnonzero((out.min(axis=1) < floors) & ~is_lost)):
-                possible = self._are_possible(codes[rows], literals)
+                possible = self.are_possible(codes[rows], literals)
                 is_lost[rows] = ((out[rows] < floors[rows, None]) & possible).any(axis=1)
         return is_lost
 
@@ -252,13 +253,6 @@ class LayeredScorer(TermScorer):
             values = found.values * np.exp(found.log_unit - self.log_unit)
             total = values if total is None else total + values
         return None if total is None else StateSums(total, self.log_unit)
-
-    def has_underflowed(self, codes: Codes, position: int, sums: Floats) -> Array:
-        # Nothing cancels, so a 0 is true unless the support has that state.
-        is_small = (sums <= TINY) & (not self.has_exact_zeros)
-        if len(rows := np.flatnonzero(is_small.any(axis=0))):
-            is_small[:, rows] &= self._are_possible(codes[rows], self.literals_of([position])).T
-        return np.asarray(is_small.any(axis=0))
 
     # Sampling
 

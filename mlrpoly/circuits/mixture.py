@@ -132,6 +132,20 @@ class MixtureScorer(TermScorer):
             values, log_unit, np.full(len(codes), TINY * np.exp(-_LEAST_LOG_DIVISOR))
         )
 
+    @cached_property
+    def _support(self) -> MixtureScorer:
+        """The mixture with 1 for every number but 0, in which nothing can underflow."""
+        masses, table = (
+            np.where(logs > _FINITE_LOG_ZERO, 0, -np.inf)
+            for logs in (self.log_masses, self.log_table)
+        )
+        return type(self)(Mixture(self.offsets, masses, table))
+
+    def are_possible(self, codes: Codes, literals: Integers) -> Array:
+        if not self.has_zeros:
+            return super().are_possible(codes, literals)
+        return np.asarray(self._support.leave_one_out(codes).values[:, literals] > 0)
+
     def state_sums(self, codes: Codes, position: int) -> StateSums:
         others, table = codes.copy(), self.table[self.states(position)]
         others[:, position] = MISSING

@@ -176,13 +176,19 @@ class Scorer(ABC):
         totals = np.add.reduceat(values, starts, axis=1)
         np.divide(values, np.repeat(totals, sizes, axis=1), out=out)
         if len(redone):
-            self._rescore(codes[redone], literals, is_unreliable[redone], logs)
+            logs[is_unreliable[redone]] = -np.inf
+            is_lost = is_unreliable[redone] & self.are_possible(codes[redone], literals)
+            self._rescore(codes[redone], literals, is_lost, logs)
             out[redone] = shares_from_logs(logs, starts)
 
     @cached_property
     def has_exact_zeros(self) -> bool:
         """Whether every value is either 0 or too large to underflow."""
         return False
+
+    def are_possible(self, codes: Codes, literals: Integers) -> Array:
+        """Return (rows, literals) marks, which are False only where `leave_one_out` is truly 0."""
+        return np.ones((len(codes), len(literals)), bool)
 
     def expect(self, position: int, n_rows: int) -> None:  # noqa: B027
         """Take note that `posterior` is about to be asked for so many rows."""
@@ -201,16 +207,19 @@ class Scorer(ABC):
                 np.divide(sums, totals, out.T)
                 return True
             np.divide(sums, np.maximum(totals, TINY), out.T)
-            redone = np.flatnonzero((totals <= TINY) | self.has_underflowed(codes, position, sums))
+            redone = np.flatnonzero((totals <= TINY) | self._has_underflowed(codes, position, sums))
         if len(rest := codes[redone]):
             shares = np.empty((len(rest), out.shape[1]), order=self.order)
             self.conditionals(rest, self.literals_of([position]), shares)
             out[redone] = shares
         return not np.isnan(out[:, 0]).any()
 
-    def has_underflowed(self, codes: Codes, position: int, sums: Floats) -> Array:
+    def _has_underflowed(self, codes: Codes, position: int, sums: Floats) -> Array:
         """Tell for each row whether some of its `state_sums` may be too small to be accurate."""
-        return np.asarray(sums.min(axis=0) <= TINY)
+        is_small = (sums <= TINY) & (not self.has_exact_zeros)
+        if len(rows := np.flatnonzero(is_small.any(axis=0))):
+            is_small[:, rows] &= self.are_possible(codes[rows], self.literals_of([position])).T
+        return np.asarray(is_small.any(axis=0))
 
     def _rescore(self, codes: Codes, literals: Integers, cells: Array, logs: Floats) -> None:
         """Fill the entries of `logs` that `cells` marks, by scoring each changed row anew."""

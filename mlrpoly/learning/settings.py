@@ -168,7 +168,8 @@ class Graph:
             likelihood. With None, each table gets the one that suits its counts, and cases of the
             parents that would give rows away are pooled.
         max_size: the most cells in the junction tree, which sets the cost of every query. By
-            default it is 2^18, or less for a small table or for many rows with gaps.
+            default it is 2^18, or less for a small table or for many rows with gaps, but always
+            enough for a tree.
         max_parents: the most parents of one variable.
         required: `(parent, child)` pairs that must be arcs.
         forbidden: `(parent, child)` pairs that must not be arcs. The opposite arc stays allowed.

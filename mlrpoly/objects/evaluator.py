@@ -523,7 +523,7 @@ def _source(table: EncodedRows | pd.DataFrame) -> pd.DataFrame | list[dict[str, 
 def _index(table: EncodedRows | pd.DataFrame) -> pd.Index:
     source = table._frame if isinstance(table, EncodedRows) else table
     is_frame = source is not None and not isinstance(source, list)
-    return source.index if is_frame else _decoding().row_numbers(len(table)).view()  # type: ignore[union-attr]
+    return (source.index if is_frame else _decoding().row_numbers(len(table))).view()  # type: ignore[union-attr]
 
 
 @cache

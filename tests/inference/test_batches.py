@@ -203,3 +203,29 @@ def test_the_terms_of_an_improbable_row_are_weighed_without_its_own_cell(monkeyp
     evaluator = mp.mixture([chain.d for chain in chains]).compile("numpy")
     found = np.stack(list(evaluator.posteriors(frame(codes)).values()), axis=1)
     np.testing.assert_allclose(found, softmax(logs, axis=2), rtol=1e-8)
+
+
+def test_true_zeros_of_a_mixture_are_not_scored_again(backend, monkeypatch):
+    xs = [mp.Variable(f"x{n}", range(4)) for n in range(3)]
+    weights = np.random.default_rng(0).random((5, 3, 4))
+    weights[:, 0, 3] = weights[:2, 1, 0] = weights[2:, 2, 0] = 0
+    d = sum(mp.product(list(map(mp.from_array, own, [[x] for x in xs]))) for own in weights)
+    evaluator = d.normalize().compile(backend)
+    monkeypatch.setattr(evaluator._engine.scorer, "log_sums", None)
+    found = evaluator.posteriors([{"x1": 0}])
+    sums = d.to_array(xs)[:, 0].sum(axis=0)
+    np.testing.assert_allclose(found["x2"].iloc[0], sums / sums.sum(), rtol=1e-12)
+    assert found["x2"].iloc[0, 0] == found["x0"].iloc[0, 3] == 0
+
+
+def test_results_do_not_share_their_index_with_the_rows():
+    evaluator, rows = mp.parse("1 + x*y").normalize().compile("numpy"), pd.DataFrame({"x": [0, 1]})
+    for result in (evaluator.predict_proba(rows, "y"), evaluator.cell_log_prob(rows)):
+        result.index.name = "changed"
+    assert rows.index.name is None
+
+
+def test_a_number_beyond_all_floats_counts_as_the_nearest_state():
+    d = mp.from_array(np.array([0.25, 0.75]), [mp.Variable("w", [0.5, 1.5])]).normalize()
+    found = d.compile("numpy", unknown="sum-out").log_prob([{"w": 10**400}])
+    assert found[0] == pytest.approx(np.log(0.75))

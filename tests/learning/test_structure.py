@@ -15,6 +15,7 @@ from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.base.progress import Progress
 from mlrpoly.learning.graphs.scores import FamilyScores
 from mlrpoly.learning.graphs.triangulation import Triangulation
+from mlrpoly.learning.shared.em import Counts, EMSchedule, EMSteps, run_em
 from mlrpoly.learning.shared.sample import Sample
 from mlrpoly.networks.plans.junction import tree_of_order
 
@@ -172,6 +173,8 @@ def test_every_score_matches_its_definition(seed, parents, digits):
         )
 
     expected = [score(parents), *(score(parents ^ {other}) for other in (1, 2, 3))]
+    if parents:  # A table may ignore its parents.
+        expected = [max(value, score(set())) for value in expected]
     assert FamilyScores(sample).of(0, frozenset(parents)) == pytest.approx(expected)
 
 
@@ -200,3 +203,34 @@ def test_the_report_names_a_column_that_was_too_wide_to_be_a_parent():
     d = mp.learn({"zip": codes, "north": codes.codes < 100}, terms=mp.Graph())
     assert d.parents == {"zip": ("north",), "north": ()}
     assert "not tried as parents: 'zip'" in d.report.notes[-1]
+
+
+def test_heavy_respondents_make_no_arcs_in_noise():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(5, size=(2000, 8))).add_prefix("c")
+    table["copy"] = table["c0"]
+    weights = rng.lognormal(0, 1.5, len(table))
+    d = mp.learn(table, terms=mp.Graph(), weights=weights, weight_kind="sampling")
+    assert [{c, *own} for c, own in d.parents.items() if own] == [{"c0", "copy"}]
+
+
+def test_a_sparse_required_table_takes_no_further_parents():
+    table = pd.DataFrame(np.random.default_rng(0).integers(8, size=(1200, 6))).add_prefix("c")
+    table["coin"] = np.random.default_rng(1).integers(2, size=len(table))
+    d = mp.learn(table, terms=mp.Graph(required=[(f"c{n}", "coin") for n in range(3)]))
+    assert set(d.parents["coin"]) == {"c0", "c1", "c2"}
+
+
+def test_em_stops_when_it_goes_round_in_a_cycle():
+    class Seesaw(EMSteps):
+        sample = Sample.of(Scope([mp.Variable("x")]), np.zeros((1, 1), int), np.ones(1))
+        start = None
+
+        def e_step(self, model, rows):
+            return Counts(-1.0 - model, np.empty(0), np.empty(0))
+
+        def m_step(self, model, counts):
+            return (model + 1) % 3
+
+    run = run_em(Seesaw(), 0, EMSchedule(most_steps=500, tolerance=1e-5), None, lambda: None)
+    assert (run.converged, len(run.objectives)) == (True, 4)

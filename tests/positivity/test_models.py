@@ -173,6 +173,8 @@ def test_sixteen_booleans_are_enumerated():
     assert not (a - 1.001 * least * b).check_positivity()
     event = mp.at_least(4, mp.booleans([v.name for v in a.variables]))
     assert (a - 0.999 * least * b).check_positivity(subject_to=event).step == "enumeration"
+    exactly = (a - 0.999 * least * b).as_form("nested").map_coefficients(Fraction)
+    assert exactly.check_positivity(subject_to=event).step == "enumeration"
 
 
 def test_a_wide_model_less_a_part_of_itself_needs_no_search():

@@ -57,16 +57,19 @@ def as_nested(terms: Form) -> Nested:
     listed = list(terms.terms())
     if len(listed) > 1:
         by_class = len(listed) * sum(scope.sizes[position] for position in used)
-        # A table would round a float mixture's sums, and lose its classes.
-        is_mixture = isinstance(terms, Products) and terms.has_floats() and len(used) > 2
         is_small = scope.volume(used) <= min(max(_SMALL_TABLE, by_class), _LARGEST_TABLE)
-        if not is_mixture and is_small:
+        if not is_mixture(terms) and is_small:
             return Nested.of_factors(scope, [as_table(terms, used)])
-        if not is_mixture and (factors := _decision_diagram(terms)):
+        if not is_mixture(terms) and (factors := _decision_diagram(terms)):
             return Nested.of_factors(scope, factors)
         if by_class <= _SPARSE * terms.cells() + 4096:
             return Nested.of_factors(scope, _with_class(listed, scope.sizes))
     return Nested.collect(scope, (build(value, _unary(factors)) for value, factors in listed))
+
+
+def is_mixture(terms: Form) -> bool:
+    """Return whether these are factored floats, which one table would round and rob of classes."""
+    return isinstance(terms, Products) and terms.has_floats() and len(terms.used()) > 2
 
 
 def as_table(terms: Form, used: list[int]) -> Table:

@@ -467,4 +467,6 @@ def nearest_code(variable: Variable, value: object) -> int | None:
         return None
     place = bisect_left(states, (number, 0))
     neighbours: Any = states[max(0, place - 1) : place + 1]
+    if len(neighbours) == 1:  # The number lies beyond the states, perhaps beyond all floats.
+        return int(neighbours[0][1])
     return int(min(neighbours, key=lambda pair: abs(pair[0] - number))[1])

@@ -50,10 +50,14 @@ class FamilyScores:
     def of(self, child: int, parents: frozenset[int]) -> Floats:
         """Return for each variable the score with it added to the parents, or taken from them.
 
-        The child's own place has the score of the parents as they are.
+        The child's own place has the score of the parents as they are. Where there are parents, no
+        score is below that of none, since a table may ignore them.
         """
         if (child, parents) not in self._known:
-            self._known[child, parents] = self._counted([*parents, child])
+            scores = self._counted([*parents, child])
+            if parents:  # A table that is too sparse would gain by being split even more finely.
+                scores = np.maximum(scores, self.of(child, frozenset())[child])
+            self._known[child, parents] = scores
         return self._known[child, parents]
 
     def _counted(self, family: list[int]) -> Floats:

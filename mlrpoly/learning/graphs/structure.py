@@ -195,11 +195,23 @@ def _bare(rules: Rules, sample: Sample) -> _Network:
     return _Network(State(rules.required, rules.first_tree), families, smoothers)
 
 
+def _unweighted(sample: Sample, rng: np.random.Generator) -> Sample:
+    """Under sampling weights, keep each respondent with a chance of their weight, or at most 1.
+
+    A score would take one heavy respondent for several who agree, and add arcs to single them out.
+    """
+    if sample.respondents is None:
+        return sample
+    kept = rng.binomial(sample.respondents, np.minimum(1, sample.weights / sample.respondents))
+    return sample.reweighted((kept if kept.any() else sample.respondents).astype(float))
+
+
 def learn_structure(sample: Sample, graph: Graph, rng: np.random.Generator, bar: Progress) -> Fit:
     """Tune on a split of the rows, search on from there with all of them, and fit the tables."""
     rules = _rules(graph, sample)
     search = GraphSearch(rules, bar.tick)
-    searched = sample.at_most(max(2000, _SEARCHED_CELLS // len(sample.scope)), rng)
+    most_rows = max(2000, _SEARCHED_CELLS // len(sample.scope))
+    searched = _unweighted(sample, rng).at_most(most_rows, rng)
     # The more variables there are, the less likely it is that any two are linked.
     usual = round(max(0.5, math.log(len(sample.scope) / 4)), 1)
     if splits := searched.at_most(TUNING_ROWS, rng).splits(rng, 1):

@@ -7,6 +7,7 @@ A learner supplies its E-step and M-step as a subclass of `EMSteps`, and `em_pat
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, pairwise
@@ -181,8 +182,11 @@ def run_em(
         # Dropping a state costs some likelihood, which is no sign of convergence.
         is_steady = step >= max(1, schedule.least_steps) and counts.masses.size == n_states
         model = better
-        if is_steady and steps.has_converged(
-            counts, objectives[-1] - objectives[-2], schedule.tolerance
+        *earlier, latest = objectives[-step - 1 :]
+        # An M-step that chooses its own smoothing may go round in a cycle.
+        is_cycle = any(math.isclose(latest, past) for past in earlier[:-1])
+        if is_steady and (
+            is_cycle or steps.has_converged(counts, latest - earlier[-1], schedule.tolerance)
         ):
             return Run(model, counts, objectives, True)
         n_states = counts.masses.size

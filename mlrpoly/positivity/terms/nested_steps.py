@@ -26,7 +26,7 @@ from mlrpoly.algebra.scopes.variables import Variable
 from mlrpoly.algebra.semirings import Bounds
 from mlrpoly.base import budget, limits
 from mlrpoly.base.deadline import NEVER
-from mlrpoly.base.numbers.coefficients import exact, public, times
+from mlrpoly.base.numbers.coefficients import bit_size, exact, public, times
 from mlrpoly.errors import LimitError
 from mlrpoly.networks.gates import GateBuilder, TooManyValues
 from mlrpoly.networks.network import Term
@@ -38,6 +38,7 @@ from mlrpoly.positivity.terms.mixture_search import TIE, Leaders
 from mlrpoly.positivity.terms.steps import Decision, PositivitySteps, integer_objective
 
 _FEW_MONOMIALS = 4096
+_FLOAT_BITS = 50  # An exact number this long is likely to have been a float of a model.
 # A sum of terms gets only bounds from its plans, and the SAT solver may need no plan at all. So its
 # plans may take only this share of the time.
 _PLANNING_SHARE = 0.1
@@ -82,7 +83,9 @@ class NestedSteps(PositivitySteps):
         return found
 
     def is_logic(self) -> bool:
-        return not self.terms.has_floats() and any(n.gates for _, n in as_nested(self.terms).terms)
+        has_gates = any(network.gates for _, network in as_nested(self.terms).terms)
+        is_exact = has_gates and not self.terms.has_floats()
+        return is_exact and max(map(bit_size, self.terms.numbers())) < _FLOAT_BITS
 
     def decide(self, tolerance: Fraction, *, conditioned: bool) -> Decision | None:
         if self._bounds is None:
