@@ -23,23 +23,25 @@ import numpy as np
 from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.fingerprint import fingerprint, product_fingerprint
 from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.expanding import expansion_size
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
-from mlrpoly.algebra.forms import as_factored, expanded_if_free, simplify
+from mlrpoly.algebra.forms import as_expanded, as_factored, expanded_if_free, simplify
 from mlrpoly.algebra.nested.gates import events, values
 from mlrpoly.algebra.nested.gates.expressions import NUMERIC_HEADS, Deferred, Node, leaf, node_of
-from mlrpoly.algebra.nested.lifting import as_nested
+from mlrpoly.algebra.nested.lifting import as_nested, as_table
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.scopes.scope import Scope
 from mlrpoly.algebra.scopes.variables import Variable, labels_beside_bins, numeric_values
 from mlrpoly.algebra.semirings import Likelihood
-from mlrpoly.algebra.subcubes import nonnegative_monomials
+from mlrpoly.algebra.subcubes import nonnegative_boxes
 from mlrpoly.base import limits
 from mlrpoly.base.deadline import NEVER, Deadline
 from mlrpoly.base.numbers.coefficients import Coefficient, exact, rounded
 from mlrpoly.errors import ArgumentError, LimitError, VariableError, listing
 from mlrpoly.networks.gates import GateBuilder, Signal
 
+_FEW_VALUES = 64  # cases of a cofactor that make one table, or else numbers in its terms
 _BOXED_WEIGHTS = 2**21  # terms times states, up to which an event's monomials are merged
 
 
@@ -241,22 +243,41 @@ def as_sets(event: Form) -> dict[int, Likelihood] | None:
     return {p: dict.fromkeys(codes, 1) for p, codes in zip(used, sets, strict=True)}
 
 
+def by_value(cofactor: Form) -> Form:
+    """Return exact terms as one term that looks up their value, so that nothing in it cancels.
+
+    Terms with many different numbers are returned as they are, since they have too many values.
+    """
+    if cofactor.is_symbolic():
+        return cofactor
+    if cofactor.scope.volume(used := cofactor.used()) <= _FEW_VALUES:
+        return Nested.of_factors(cofactor.scope, [as_table(cofactor, used)])
+    if len(set(cofactor.numbers())) > _FEW_VALUES:
+        return cofactor
+    try:
+        return values.applied(lambda value: value, [cofactor])
+    except LimitError:
+        return cofactor
+
+
 def as_cofactor_of(terms: Form, factor: Form, deadline: Deadline = NEVER) -> Form:
     """Return an exact factor, written as best suits its product with some terms.
 
     Beside floats it loses its minus signs if it can, since then no rounding can undo a zero. For
     factored terms it is merged into few boxes, since each box copies every term.
     """
+    may_round = factor.may_cancel() and terms.has_floats()
     if isinstance(factor, Nested):
-        return factor
+        return by_value(factor) if may_round else factor
     if isinstance(terms, Nested):
         return as_nested(factor)  # as tables, it has nothing to cancel
-    most_states = max(factor.scope.sizes, default=1)
-    if factor.may_cancel() and terms.has_floats():
+    if may_round:
         with suppress(LimitError):
-            plain = nonnegative_monomials(factor, 100 * factor.size(), deadline)
-            if len(plain) <= factor.cells() * most_states and not plain.has_negative():
-                factor = plain
+            boxes = nonnegative_boxes(factor, 100 * factor.cells() + 1000, deadline)
+            if len(boxes) <= (most_terms := 2 * factor.cells()) and not boxes.has_negative():
+                is_short = terms.form == "expanded" and expansion_size(boxes) <= most_terms
+                factor = as_expanded(boxes, None) if is_short else boxes
+    most_states = max(factor.scope.sizes, default=1)
     if terms.form == "factored" and len(factor) * most_states <= _BOXED_WEIGHTS:
         return simplify(as_factored(factor), deadline)
     return factor

@@ -64,7 +64,8 @@ class Factorization(NamedTuple):
 
 def _is_light(factor: Form) -> bool:
     """Return whether a factor is quick to multiply exactly, as another model is not."""
-    return not factor.is_symbolic() and not (factor.has_floats() and factor.size() > _FEW_FLOATS)
+    is_model = factor.has_floats() and factor.written_cells() > _FEW_FLOATS
+    return not is_model and not factor.is_symbolic()
 
 
 def product(
@@ -80,11 +81,11 @@ def product(
         made = expressions.product(left, right) if made is None else made
     except LimitError:
         return arithmetic.nested_product(factorization.listed()), None
+    if factorization.model is not None:
+        is_light = _is_light(factorization.others[-1])
+        return made, factorization if is_light else factorization.derived(made)
     # Only a product of monomials waits, and that never grows.
-    is_kept = isinstance(made, FlatSum) and made.waiting is None
-    if is_kept and factorization.model is not None and not _is_light(factorization.others[-1]):
-        return made, factorization.derived(made)
-    return made, factorization if is_kept else None
+    return made, factorization if isinstance(made, FlatSum) and made.waiting is None else None
 
 
 def beside(terms: Form, factorization: Factorization | None, other: Form) -> Form:
@@ -92,7 +93,9 @@ def beside(terms: Form, factorization: Factorization | None, other: Form) -> For
 
     Beside nested terms, a multiple of a model is made again in nested form, which rounds nothing.
     """
-    if factorization is None or factorization.model is None or not isinstance(other, Nested):
+    if factorization is None or isinstance(terms, Nested) or not isinstance(other, Nested):
+        return terms
+    if factorization.model is None:
         return terms
     if not factorization.others or (cofactor := factorization.cofactor()) is None:
         return terms
@@ -122,12 +125,10 @@ def _unrounded(factorization: Factorization) -> Form | None:
     if not (cofactor.has_negative() and cofactor.negate().has_negative()):
         return None
     model = arithmetic.widened(model, cofactor.scope)
-    cofactor = cofactor.moved(model.scope)
-    try:
-        return times_exactly(model, logic.as_cofactor_of(model, cofactor))
-    except LimitError:  # Monomials may be too many, where a few factored boxes are not.
-        model = as_factored(model)
-        return times_exactly(model, logic.as_cofactor_of(model, cofactor))
+    cofactor = logic.as_cofactor_of(model, cofactor.moved(model.scope))
+    if isinstance(cofactor, Nested):
+        return arithmetic.nested_product([model, cofactor])
+    return times_exactly(model, cofactor)
 
 
 def times_exactly(terms: Form, factor: Form) -> Form:

@@ -16,13 +16,12 @@ from mlrpoly.algebra import arithmetic
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import as_factored, expanded_if_free
-from mlrpoly.algebra.nested.gates import values
-from mlrpoly.algebra.nested.lifting import as_nested, as_table
+from mlrpoly.algebra.logic import by_value
+from mlrpoly.algebra.nested.lifting import as_nested
 from mlrpoly.algebra.nested.terms import Nested
 from mlrpoly.algebra.products import times_exactly
 from mlrpoly.base.deadline import NEVER, Deadline
 from mlrpoly.base.numbers.coefficients import exact, float_if_equal, is_negative
-from mlrpoly.errors import LimitError
 from mlrpoly.networks.gates import GateBuilder
 from mlrpoly.networks.network import build, gates_read_by, table_key
 from mlrpoly.networks.products import multiplied
@@ -30,7 +29,6 @@ from mlrpoly.networks.tables import Conditional, Table
 
 _MOST_PARTS = 32  # splits of flat terms, or groups of nested ones with the same hidden part
 _COMMON = 1 / 8  # A state is worth a split if this share of the negative terms have it.
-_FEW_VALUES = 64  # cases of a cofactor that make one table, or else numbers in its terms
 _FIRST_FREE = -(2**40)  # Free hidden axes are numbered from here down, clear of any gate's.
 
 
@@ -156,23 +154,6 @@ def with_cofactors_rewritten(
             )
     made = Nested.collect(terms.scope, found)
     return made.map_exact_numbers(float_if_equal) if terms.has_floats() else made
-
-
-def by_value(cofactor: Form) -> Form:
-    """Return exact terms as one term that looks up their value, so that nothing in it cancels.
-
-    Terms with many different numbers are returned as they are, since they have too many values.
-    """
-    if cofactor.is_symbolic():
-        return cofactor
-    if cofactor.scope.volume(used := cofactor.used()) <= _FEW_VALUES:
-        return Nested.of_factors(cofactor.scope, [as_table(cofactor, used)])
-    if len(set(cofactor.numbers())) > _FEW_VALUES:
-        return cofactor
-    try:
-        return values.applied(lambda value: value, [cofactor])
-    except LimitError:
-        return cofactor
 
 
 def uncancelled(terms: Form) -> Form:

@@ -1,15 +1,19 @@
-"""Writes a nonnegative function as nonnegative monomials, by way of its decision diagram.
+"""Writes a nonnegative function as nonnegative terms, by way of its decision diagram.
 
 The diagram is reduced and ordered, so the result depends on the function alone. At each node, what
-all the states of its variable share is written once, and then the rest for each state.
+all the states of its variable share is written once, and then the rest for each state. States
+with the same rest stay together, so a term is a *box*: a set of states for each of some variables.
 """
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from mlrpoly.algebra.flat.expanded import Monomials
+from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.literals import Monomial
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.scopes.scope import Scope
@@ -21,19 +25,35 @@ from mlrpoly.networks.semiring import Semiring
 
 Operation: TypeAlias = Callable[[Coefficient, Coefficient], Coefficient]
 
+_Box: TypeAlias = tuple[tuple[int, tuple[int, ...]], ...]
+"""Some positions, each with the codes that it may have."""
+
 _MOST_VARIABLES = 200  # which keeps the recursion below Python's limit
 _ZERO, _ONE = 0, 1  # the numbers of these two nodes
 
 
-def nonnegative_monomials(terms: Form, steps: float, deadline: Deadline) -> Monomials:
-    """Return the same function in monomials, which are nonnegative if the function is.
+def nonnegative_boxes(terms: Form, steps: float, deadline: Deadline) -> Products:
+    """Return the same function as a sum of boxes, whose weights are nonnegative if it is.
 
     It raises a `LimitError` after that many steps.
     """
-    if len(terms.used()) > _MOST_VARIABLES:
-        raise LimitError("There are too many variables for a decision diagram.")
-    diagram = _Diagram(terms.scope, steps, deadline)
-    return Monomials.of(terms.scope, diagram.cover(terms.fold(diagram)))
+    sizes, boxes = terms.scope.sizes, _Diagram(terms.scope, steps, deadline).boxes(terms)
+    keys = (
+        tuple((p, tuple(int(code in codes) for code in range(sizes[p]))) for p, codes in box)
+        for box in boxes
+    )
+    return Products.collect(terms.scope, zip(keys, boxes.values(), strict=True))
+
+
+def nonnegative_monomials(terms: Form, steps: float, deadline: Deadline) -> Monomials:
+    """Do as `nonnegative_boxes`, and write each box as monomials."""
+    diagram, offsets = _Diagram(terms.scope, steps, deadline), terms.scope.offsets
+    monomials: dict[Monomial, Coefficient] = {}
+    for box, value in diagram.boxes(terms).items():
+        choices = [[offsets[position] + code for code in codes] for position, codes in box]
+        diagram.spend(math.prod(map(len, choices)) // 4)
+        monomials |= dict.fromkeys(itertools.product(*choices), value)
+    return Monomials.of(terms.scope, monomials)
 
 
 def _shared(left: Coefficient, right: Coefficient) -> Coefficient:
@@ -55,9 +75,9 @@ class _Diagram(Semiring[int]):
         self._nodes: list[tuple[int, Coefficient]] = [(len(scope), 0), (len(scope), 1)]
         self._numbers = {node: number for number, node in enumerate(self._nodes)}
         self._results: dict[tuple[Operation, int, int], int] = {}
-        self._covers: dict[int, dict[Monomial, Coefficient]] = {_ZERO: {}}
+        self._covers: dict[int, dict[_Box, Coefficient]] = {_ZERO: {}}
 
-    def _spend(self, steps: int) -> None:
+    def spend(self, steps: int) -> None:
         self._deadline.check()
         self._steps -= steps
         if self._steps < 0:
@@ -97,7 +117,7 @@ class _Diagram(Semiring[int]):
             is_absorbed = operation is times and _ZERO in (left, right)
             return _ZERO if is_absorbed else max(left, right)
         if (key := (operation, left, right)) not in self._results:
-            self._spend(1)
+            self.spend(1)
             (mine, own), (its, other) = self._nodes[left], self._nodes[right]
             if (position := min(mine, its)) == len(self._scope):
                 self._results[key] = self.number(operation(own, other))
@@ -109,17 +129,23 @@ class _Diagram(Semiring[int]):
                 self._results[key] = self._branch(position, tuple(children))
         return self._results[key]
 
-    def cover(self, node: int) -> dict[Monomial, Coefficient]:
-        """Return monomials that add up to a node's function."""
+    def boxes(self, terms: Form) -> dict[_Box, Coefficient]:
+        """Return boxes with their weights, which add up to the terms."""
+        if len(terms.used()) > _MOST_VARIABLES:
+            raise LimitError("There are too many variables for a decision diagram.")
+        return self._cover(terms.fold(self))
+
+    def _cover(self, node: int) -> dict[_Box, Coefficient]:
         if node not in self._covers:
             position, children = self._nodes[node]
             if position == len(self._scope):
                 return {(): children}
             shared = self._joined(_shared, list(children))
-            found = dict(self.cover(shared))
-            for literal, child in zip(self._scope.literals(position), children, strict=True):
-                rest = self.cover(self._applied(_minus, child, shared))
-                found |= {(literal, *key): value for key, value in rest.items()}
-            self._spend(len(found) // 4)
+            found = dict(self._cover(shared))
+            for child in dict.fromkeys(children):
+                side = position, tuple(k for k, own in enumerate(children) if own == child)
+                rest = self._cover(self._applied(_minus, child, shared))
+                found |= {(side, *box): value for box, value in rest.items()}
+            self.spend(len(found) // 4)
             self._covers[node] = found
         return self._covers[node]

@@ -873,7 +873,8 @@ class Polynomial(HasTerms):
         2 + x1 + 2*x2
         """
         summed = dict.fromkeys(positions(self._terms.scope, variables))
-        return self._of(sharing.uncancelled(self._terms).contract(summed))
+        terms = sharing.uncancelled(self._terms).contract(summed)
+        return cast("Self", self._derived(terms)) if type(self) is Polynomial else self._of(terms)
 
     def to_array(self, *variables: Variables) -> Array:
         """Tabulate the values.
@@ -1006,7 +1007,7 @@ class Polynomial(HasTerms):
         (3, 6)
         """
         wider = declared_scope(variables, self._terms.scope)
-        return Polynomial._of(arithmetic.widened(self._terms, wider))
+        return self._derived(arithmetic.widened(self._terms, wider))
 
     def expand(self, max_terms: int | None = limits.TERMS) -> Self:
         """Multiply out into monomials.

@@ -14,6 +14,7 @@ from typing import Any
 from mlrpoly.algebra import sharing
 from mlrpoly.algebra.form import Form
 from mlrpoly.algebra.forms import is_model, simplify
+from mlrpoly.algebra.logic import by_value
 from mlrpoly.algebra.nested.gates import values
 from mlrpoly.algebra.subcubes import nonnegative_monomials
 from mlrpoly.base import limits
@@ -78,7 +79,7 @@ def _by_shared_factors(terms: Form, deadline: Deadline) -> Form | None:
         return None
 
     def rewrite(cofactor: Form) -> Form:
-        if not (looked_up := sharing.by_value(cofactor)).may_cancel():
+        if not (looked_up := by_value(cofactor)).may_cancel():
             return looked_up
         return without_negatives(cofactor, limits.REWRITE_TERMS, deadline.remaining())
 

@@ -102,6 +102,7 @@ def test_no_later_verb_rounds_a_difference_below_zero(kind):
     for e in (x * y, x | y | z, mp.at_least(3, [x, y, *rest])):
         p = a - a * e
         derived = a / a.marginal("v2"), a + b, a.substitute({"v7": 1}), a * b.marginal("v1", "v4")
+        derived += ((2 * a).marginalize("v6").over("v6"),)
         later = p / 3, 0.3 * p, p.marginalize("v1", "v4"), p.substitute({"v2": 0})
         for q in (*later, *(c - c * e for c in derived)):
             assert q.check_positivity()
@@ -118,6 +119,18 @@ def test_the_search_for_modes_sees_an_edited_model_whole(kind):
         assert latent_search.applies(d._terms)
         found = [chance for chance, _ in ranked(d._terms, 6, NEVER)]
         assert np.allclose(found, np.sort(cells(d), axis=None)[:-7:-1])
+
+
+@pytest.mark.parametrize("form", ["expanded", "factored", "nested"])
+def test_a_model_of_many_states_less_any_event_needs_no_search(form):
+    rng, xs = np.random.default_rng(0), [mp.Variable(f"v{n}", range(16)) for n in range(12)]
+    keys = ({xs[n]: int(rng.integers(16)) for n in rng.permutation(12)[:2]} for _ in range(300))
+    a = mp.Polynomial.from_terms([(rng.random(), key) for key in keys], xs).normalize()
+    a, firsts = a.as_form(form), [mp.indicator(x, 0) for x in xs]
+    for e in (firsts[1] | firsts[5] | firsts[9], mp.at_least(2, firsts[:6])):
+        p = (a - a * e).marginalize("v1") / 3
+        assert p.check_positivity(timeout=20).step == "signs"
+        assert p.total() == pytest.approx(a.prob(~e) / 3)
 
 
 def test_a_difference_on_a_small_scope_has_optima_by_enumeration():
@@ -184,7 +197,7 @@ def test_a_wide_model_less_a_part_of_itself_needs_no_search():
         [a, a.as_form("nested")], [x * y | z, mp.at_least(2, [x, y, z])]
     ):
         p = model - model * event
-        step = "shared factors" if p.form == "nested" else "signs"
+        step = "shared factors" if model.form == "nested" else "signs"
         assert p.check_positivity().step == step
         assert p.nonnegative_expansion() == p
         assert not (model - 1.5 * model * event).check_positivity()

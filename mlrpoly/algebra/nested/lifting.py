@@ -27,6 +27,8 @@ _SMALL_TABLE, _LARGEST_TABLE = 256, 2**20
 # A table of classes by states is mostly ones, and not worth making, if it is this many times larger
 # than the flat terms.
 _SPARSE = 32
+# But a plan for each of a model's many terms is slower still, so it may have this many cells.
+_MANY_TERMS, _LARGEST_MIXTURE = 100, 2**23
 _MOST_STATES, _DIAGRAM_WORK = 64, 300_000  # the width of a diagram, and the steps to find it
 
 
@@ -62,7 +64,8 @@ def as_nested(terms: Form) -> Nested:
             return Nested.of_factors(scope, [as_table(terms, used)])
         if not is_mixture(terms) and (factors := _decision_diagram(terms)):
             return Nested.of_factors(scope, factors)
-        if by_class <= _SPARSE * terms.cells() + 4096:
+        is_learned = len(listed) > _MANY_TERMS and terms.has_floats() and not terms.may_cancel()
+        if by_class <= max(_SPARSE * terms.cells() + 4096, is_learned * _LARGEST_MIXTURE):
             return Nested.of_factors(scope, _with_class(listed, scope.sizes))
     return Nested.collect(scope, (build(value, _unary(factors)) for value, factors in listed))
 
@@ -103,9 +106,10 @@ def _decision_diagram(terms: Flat) -> list[Factor] | None:
     Each state of a gate stands for a polynomial that can be left once the variables so far are set.
     So an event of many rules gets tables of 0 and 1, whatever minus signs its monomials have.
     """
-    if not terms.number_types() <= EXACT or (
-        isinstance(terms, Products) and not terms.has_negative()
-    ):
+    if not terms.number_types() <= EXACT:
+        return None
+    are_boxes = set(terms.map(lambda _: 1).numbers()) <= {0, 1}
+    if not are_boxes and not terms.has_negative():  # A true mixture keeps its classes.
         return None
     # The variables of one short term stay together.
     order = list(dict.fromkeys(p for _, factors in terms.ordered_terms() for p, _ in factors))

@@ -69,13 +69,13 @@ def improving_modes(terms: Nested, count: int, deadline: Deadline) -> Iterator[A
     wider = Scope(Variable(v.name, range(len(v.states) + 1)) for v in terms.scope)
     scorer = scorer_of(Nested(wider, [_with_open_states(*term) for term in terms.terms]))
     others = (f for _, n in terms.terms for f in n.factors if n.free.isdisjoint(f.axes))
-    in_others = sorted({axis for factor in others for axis in factor.axes if axis >= 0})
+    in_others = {axis for factor in others for axis in factor.axes if axis >= 0}
     marginals = scorer_of(terms) if in_others else None
 
-    def bounded(rows: Codes, n_set: int) -> Floats:
-        """Return the log bounds of nodes with so many variables set. A leaf's is its own value."""
+    def bounded(rows: Codes, depth: int) -> Floats:
+        """Return the log bounds of nodes that have just set a variable. A leaf's is its value."""
         bounds = scorer.log_sums(rows)
-        if marginals is not None and (n_set <= len(in_others) or n_set == len(sizes)):
+        if marginals is not None and (depth < len(in_others) or depth == len(order) - 1):
             alive = np.flatnonzero(bounds > leaders.cutoff)
             codes = np.where(rows[alive] == sizes, MISSING, rows[alive])
             bounds[alive] = np.minimum(bounds[alive], marginals.log_sums(codes))
@@ -85,9 +85,8 @@ def improving_modes(terms: Nested, count: int, deadline: Deadline) -> Iterator[A
     # The variables that lower the root's bound the most, whatever their state, are set first.
     firsts = scorer.log_sums(np.vstack([_children(root, p, n) for p, n in enumerate(sizes)]))
     peaks = np.maximum.reduceat(firsts, terms.scope.offsets[:-1])
-    peaks[in_others] = -np.inf
-    order = peaks.argsort(kind="stable")
-    stack = [(0, root, np.array([np.inf]))]
+    peaks[list(in_others)] = -np.inf
+    order, stack = peaks.argsort(kind="stable"), [(0, root, np.array([np.inf]))]
     while stack:
         deadline.check()
         depth, rows, bounds = stack.pop()
@@ -97,7 +96,7 @@ def improving_modes(terms: Nested, count: int, deadline: Deadline) -> Iterator[A
                     yield dict(enumerate(row))
         elif len(rows := rows[bounds > leaders.cutoff + TIE]):
             rows = _children(rows, order[depth], sizes[order[depth]])
-            bounds = bounded(rows, depth + 1)
+            bounds = bounded(rows, depth)
             best = np.argsort(-bounds, kind="stable")[: np.count_nonzero(bounds > leaders.cutoff)]
             room = _BATCH if leaders.cutoff > -np.inf else _FIRST_BATCH
             width = max(1, room // sizes[order[min(depth + 1, len(order) - 1)]])
