@@ -13,6 +13,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from mlrpoly.algebra import arithmetic, logic
+from mlrpoly.algebra.fingerprint import fingerprint
+from mlrpoly.algebra.flat.expanded import Monomials
 from mlrpoly.algebra.flat.factored import Products
 from mlrpoly.algebra.flat.terms import FlatSum
 from mlrpoly.algebra.form import Form
@@ -20,14 +22,15 @@ from mlrpoly.algebra.forms import as_factored
 from mlrpoly.algebra.nested.gates import expressions
 from mlrpoly.algebra.nested.lifting import is_mixture
 from mlrpoly.algebra.nested.terms import Nested
-from mlrpoly.base.numbers.coefficients import Coefficient, float_if_equal
+from mlrpoly.base.numbers import vectors
+from mlrpoly.base.numbers.coefficients import Coefficient, float_if_equal, rounded
 from mlrpoly.errors import LimitError
 
 _FEW_FLOATS = 32  # in a factor that is no model
 
 
 class Factorization(NamedTuple):
-    """Flat terms, as the product of at most one model of floats and some other factors."""
+    """Terms, as the product of at most one flat model of floats and some other factors."""
 
     model: Form | None
     others: tuple[Form, ...]
@@ -73,12 +76,10 @@ def product(
 ) -> tuple[Form, Factorization | None]:
     """Return `left * right`, and its factorization if that is worth remembering."""
     try:
-        made = (
-            _unrounded(factorization)
-            if isinstance(left, FlatSum) and isinstance(right, FlatSum)
-            else None
-        )
-        made = expressions.product(left, right) if made is None else made
+        are_flat = isinstance(left, FlatSum) and isinstance(right, FlatSum)
+        if are_flat and (rewritten := _without_cancelling(factorization)):
+            return rewritten
+        made = expressions.product(left, right)
     except LimitError:
         return arithmetic.nested_product(factorization.listed()), None
     if factorization.model is not None:
@@ -93,9 +94,9 @@ def beside(terms: Form, factorization: Factorization | None, other: Form) -> For
 
     Beside nested terms, a multiple of a model is made again in nested form, which rounds nothing.
     """
-    if factorization is None or isinstance(terms, Nested) or not isinstance(other, Nested):
+    if isinstance(terms, Nested) or not isinstance(other, Nested):
         return terms
-    if factorization.model is None:
+    if factorization is None or factorization.model is None:
         return terms
     if not factorization.others or (cofactor := factorization.cofactor()) is None:
         return terms
@@ -113,22 +114,42 @@ def sum_of_multiples(
         return None, None
     if (mine := left.cofactor()) is None or (its := right.cofactor()) is None:
         return None, None
-    total = Factorization(left.model, (arithmetic.add(mine, its.scale(sign)),))
-    return _unrounded(total), total
+    cofactor = arithmetic.add(mine, its.scale(sign))
+    total = Factorization(left.model, (cofactor,))
+    constant = arithmetic.constant(cofactor.value_at({}), cofactor.scope)
+    if left.model is not None and fingerprint(cofactor) == fingerprint(constant):
+        return arithmetic.multiply(left.model, constant), Factorization(left.model, (constant,))
+    return _without_cancelling(total) or (None, total)
 
 
-def _unrounded(factorization: Factorization) -> Form | None:
-    """Return a model times a cofactor that has both signs, and None for any other product."""
+def _without_cancelling(factorization: Factorization) -> tuple[Form, Factorization] | None:
+    """Multiply a model by a cofactor that has both signs, and return None for any other product.
+
+    A sum of one variable's indicators is taken too, so that `d * ~x` rounds as `d - d*x` does. The
+    new factorization has the cofactor as it was rewritten.
+    """
     model, cofactor = factorization.model, factorization.cofactor()
     if model is None or cofactor is None:
         return None
-    if not (cofactor.has_negative() and cofactor.negate().has_negative()):
+    has_both_signs = cofactor.has_negative() and cofactor.negate().has_negative()
+    if not has_both_signs and not _is_mask(cofactor):
         return None
-    model = arithmetic.widened(model, cofactor.scope)
-    cofactor = logic.as_cofactor_of(model, cofactor.moved(model.scope))
-    if isinstance(cofactor, Nested):
-        return arithmetic.nested_product([model, cofactor])
-    return times_exactly(model, cofactor)
+    terms = arithmetic.widened(model, cofactor.scope)
+    plain = logic.as_cofactor_of(terms, cofactor.moved(terms.scope))
+    rewritten = Factorization(model, (plain,))
+    if not isinstance(plain, Nested) and plain.has_negative():
+        return times_exactly(terms, plain), rewritten
+    if isinstance(plain, Products):  # Beside whole numbers, each weight would be an object.
+        weights = vectors.mapped(rounded, plain.arrays.weights)
+        plain = Products(plain.scope, plain.values, plain.arrays.with_weights(weights))
+    return arithmetic.multiply(terms, plain), rewritten
+
+
+def _is_mask(terms: Form) -> bool:
+    """Return whether the terms are a sum of several indicators of one variable."""
+    if not isinstance(terms, Monomials) or len(terms) < 2 or len(terms.used()) > 1:
+        return False
+    return all(key and value == 1 for key, value in terms.items())
 
 
 def times_exactly(terms: Form, factor: Form) -> Form:

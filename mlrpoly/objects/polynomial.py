@@ -496,7 +496,7 @@ class Polynomial(HasTerms):
             terms, factors = products.sum_of_multiples(self._factors, other._factors, sign)
         if terms is None:
             terms = expressions.added(*self._operands(other), sign)
-        if factors is None and sign > 0 and other._factors and other._factors.model is not None:
+        if factors is None and other._factors and other._factors.model is not None:
             return other._derived(terms)
         return self._of_product(terms, factors)
 

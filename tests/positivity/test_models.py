@@ -71,6 +71,9 @@ def test_every_verb_matches_brute_force(kind, tmp_path):
     assert np.allclose((a - b).marginalize(x).to_array(NAMES[1:]), (own - cells(b)).sum(0))
 
     assert (a - a * e).check_positivity()
+    for event in (x, e, x | y):
+        assert a - a * event == a * ~event
+        assert a - a * event + a * event == a
     assert (a - a * x * mp.any_of([x, y])).check_positivity()
     assert (a * 0.3 - 0.3 * a * x * y).check_positivity()
     verdict = (a - b).check_positivity()
