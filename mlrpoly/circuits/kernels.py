@@ -220,12 +220,20 @@ def _run(
                     total = total + _edge(indices, weights, slots, left + cell, at + cell)
                 store(slots, start + node, total)
         else:
+            cell = np.intp(0)
             for node in range(size):
-                total = like(slots, 0.0)
-                for cell in range(load(indices, ends + node), load(indices, ends + node + 1)):
-                    weight = like(slots, load(weights, at + cell))
-                    side = weight * load(slots, load(indices, left + cell))
-                    total = total + side * load(slots, load(indices, right + cell))
+                # Most of these sums have only a few edges, so the loop takes two at a time.
+                high, total = np.intp(load(indices, ends + node + 1)), like(slots, 0.0)
+                while cell + 2 <= high:
+                    one = _edge(indices, weights, slots, left + cell, at + cell)
+                    two = _edge(indices, weights, slots, left + cell + 1, at + cell + 1)
+                    total = total + one * load(slots, load(indices, right + cell))
+                    total = total + two * load(slots, load(indices, right + cell + 1))
+                    cell += 2
+                if cell < high:
+                    one = _edge(indices, weights, slots, left + cell, at + cell)
+                    total = total + one * load(slots, load(indices, right + cell))
+                    cell += 1
                 store(slots, start + node, total)
 
 
