@@ -220,20 +220,20 @@ def _run(
                     total = total + _edge(indices, weights, slots, left + cell, at + cell)
                 store(slots, start + node, total)
         else:
-            cell = np.intp(0)
+            edge = np.intp(0)
             for node in range(size):
                 # Most of these sums have only a few edges, so the loop takes two at a time.
-                high, total = np.intp(load(indices, ends + node + 1)), like(slots, 0.0)
-                while cell + 2 <= high:
-                    one = _edge(indices, weights, slots, left + cell, at + cell)
-                    two = _edge(indices, weights, slots, left + cell + 1, at + cell + 1)
-                    total = total + one * load(slots, load(indices, right + cell))
-                    total = total + two * load(slots, load(indices, right + cell + 1))
-                    cell += 2
-                if cell < high:
-                    one = _edge(indices, weights, slots, left + cell, at + cell)
-                    total = total + one * load(slots, load(indices, right + cell))
-                    cell += 1
+                stop, total = np.intp(load(indices, ends + node + 1)), like(slots, 0.0)
+                while edge + 2 <= stop:
+                    one = _edge(indices, weights, slots, left + edge, at + edge)
+                    two = _edge(indices, weights, slots, left + edge + 1, at + edge + 1)
+                    total = total + one * load(slots, load(indices, right + edge))
+                    total = total + two * load(slots, load(indices, right + edge + 1))
+                    edge += 2
+                if edge < stop:
+                    one = _edge(indices, weights, slots, left + edge, at + edge)
+                    total = total + one * load(slots, load(indices, right + edge))
+                    edge += 1
                 store(slots, start + node, total)
 
 
