@@ -167,10 +167,11 @@ def is_close(left: Form, right: Form, rtol: float) -> bool:
     the polynomials are too large for it.
     """
     left = arithmetic.widened(left, right.scope)
+    right = right.moved(left.scope)
     with suppress(LimitError):
-        if _are_close_in_ratio(left, right.moved(left.scope), rtol):
+        if _are_close_in_ratio(left, right, rtol):
             return True
-        if _differ_along_a_product(left, right.moved(left.scope), rtol):
+        if _differ_along_a_product(left, right, rtol):
             return False
     left, right = arithmetic.aligned(left, right)
     difference = arithmetic.subtract(left.exact_coefficients(), right.exact_coefficients())

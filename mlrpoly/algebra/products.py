@@ -77,7 +77,8 @@ def product(
     """Return `left * right`, and its factorization if that is worth remembering."""
     try:
         are_flat = isinstance(left, FlatSum) and isinstance(right, FlatSum)
-        if are_flat and (rewritten := _without_cancelling(factorization)):
+        cofactor = factorization.cofactor() if are_flat else None
+        if rewritten := _without_cancelling(factorization.model, cofactor):
             return rewritten
         made = expressions.product(left, right)
     except LimitError:
@@ -110,25 +111,25 @@ def sum_of_multiples(
 
     For any others, both are None. So are the terms if nothing cancels, since plain addition serves.
     """
-    if left.model is not right.model:
+    if (model := left.model) is None or model is not right.model:
         return None, None
     if (mine := left.cofactor()) is None or (its := right.cofactor()) is None:
         return None, None
     cofactor = arithmetic.add(mine, its.scale(sign))
-    total = Factorization(left.model, (cofactor,))
     constant = arithmetic.constant(cofactor.value_at({}), cofactor.scope)
-    if left.model is not None and fingerprint(cofactor) == fingerprint(constant):
-        return arithmetic.multiply(left.model, constant), Factorization(left.model, (constant,))
-    return _without_cancelling(total) or (None, total)
+    if fingerprint(cofactor) == fingerprint(constant):
+        return arithmetic.multiply(model, constant), Factorization(model, (constant,))
+    return _without_cancelling(model, cofactor) or (None, Factorization(model, (cofactor,)))
 
 
-def _without_cancelling(factorization: Factorization) -> tuple[Form, Factorization] | None:
+def _without_cancelling(
+    model: Form | None, cofactor: Form | None
+) -> tuple[Form, Factorization] | None:
     """Multiply a model by a cofactor that has both signs, and return None for any other product.
 
     A sum of one variable's indicators is taken too, so that `d * ~x` rounds as `d - d*x` does. The
     new factorization has the cofactor as it was rewritten.
     """
-    model, cofactor = factorization.model, factorization.cofactor()
     if model is None or cofactor is None:
         return None
     has_both_signs = cofactor.has_negative() and cofactor.negate().has_negative()

@@ -19,7 +19,7 @@ from pathlib import Path
 from mlrpoly.errors import missing_extra, warn
 
 # The seconds to import Numba and load a kernel from its cache, to load a further one, and to
-# compile one. They were measured with benchmarks/first_answers.py.
+# compile one. The first and the last were measured with benchmarks/first_answers.py.
 _START_SECONDS, _LOAD_SECONDS, _COMPILE_SECONDS = 0.5, 0.01, 5.0
 _PACKAGE = Path(__file__).parents[1]
 

@@ -60,12 +60,14 @@ def as_nested(terms: Form) -> Nested:
     if len(listed) > 1:
         by_class = len(listed) * sum(scope.sizes[position] for position in used)
         is_small = scope.volume(used) <= min(max(_SMALL_TABLE, by_class), _LARGEST_TABLE)
-        if not is_mixture(terms) and is_small:
-            return Nested.of_factors(scope, [as_table(terms, used)])
-        if not is_mixture(terms) and (factors := _decision_diagram(terms)):
-            return Nested.of_factors(scope, factors)
+        if not is_mixture(terms):
+            if is_small:
+                return Nested.of_factors(scope, [as_table(terms, used)])
+            if factors := _decision_diagram(terms):
+                return Nested.of_factors(scope, factors)
+        is_dense = by_class <= _SPARSE * terms.cells() + 4096
         is_learned = len(listed) > _MANY_TERMS and terms.has_floats() and not terms.may_cancel()
-        if by_class <= max(_SPARSE * terms.cells() + 4096, is_learned * _LARGEST_MIXTURE):
+        if is_dense or (is_learned and by_class <= _LARGEST_MIXTURE):
             return Nested.of_factors(scope, _with_class(listed, scope.sizes))
     return Nested.collect(scope, (build(value, _unary(factors)) for value, factors in listed))
 

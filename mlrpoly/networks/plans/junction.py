@@ -29,7 +29,7 @@ _MOST_AXES = 64  # NumPy's own limit
 # never recovered that much.
 _HOPELESS = 2**14
 # One more try of min-fill takes about as long as a pass over this many cells for each variable.
-# Tuned with benchmarks/circuits.py.
+# benchmarks/circuits.py shows the sizes that result.
 _CELLS_PER_TRY, _MOST_TRIES = 20, 24
 # The same for a single pass, which also suits the moves of annealing. Tuned with
 # benchmarks/first_answers.py.
